@@ -1,0 +1,21 @@
+"""The science and the file formats of Cytoplatform: arrays in, results out, no server needed."""
+
+from importlib import import_module
+from typing import Any
+
+# Loaded on first use, so that importing one module does not import the whole numerical stack.
+_EXPORTS = {
+    "InputError": "cytocore.errors",
+    "abc_analysis": "cytocore.expression.abc",
+    "delong_test": "cytocore.evaluation.delong",
+    "fit_mixture": "cytocore.expression.mixture",
+    "lasso_path": "cytocore.solver.path",
+    "read_fcs": "cytocore.flow.fcs",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'cytocore' has no attribute {name!r}")
+    return getattr(import_module(_EXPORTS[name]), name)
