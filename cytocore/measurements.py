@@ -5,6 +5,16 @@ from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
 from cytocore.arrays import FloatArray
+from cytocore.errors import InputError
+
+
+class SampleError(InputError):
+    """One sample cannot be used. A caller who knows its name can say `f"Sample {name} {error.problem}"`."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(f"The sample in position {row + 1} {problem}")
+        self.row = row
+        self.problem = problem
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,127 @@
+"""What a method learns, and what it can say about itself and about a sample.
+
+Classes are numbered from 0. Of two classes, 1 is the positive one and there is one score a sample; of more, scores,
+contributions and weights gain a last axis with one entry for each class.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+import numpy as np
+
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.feature_names import parse_feature
+from cytocore.measurements import EventCohort, FeatureTable
+
+Data = TypeVar("Data", EventCohort, FeatureTable)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    scores: FloatArray  # higher means more like the class; rank by these, as probabilities saturate
+    calls: IntArray
+    probabilities: FloatArray | None  # samples × classes, for two classes too
+
+
+@dataclass(frozen=True)
+class Contributions:
+    """A sample's score is `baseline + values.sum(axis=1)`."""
+
+    names: list[str]  # channels, such as "T4:CD16-PC5"
+    values: FloatArray  # samples × names
+    baseline: FloatArray  # the same for every sample
+
+    @classmethod
+    def by_channel(cls, features: Sequence[str], values: FloatArray, baseline: FloatArray) -> "Contributions":
+        """Add up the features, such as a mean and an SD, that come from one channel."""
+        places: dict[str, int] = {}
+        columns = [places.setdefault(parse_feature(name).channel, len(places)) for name in features]
+        totals = np.zeros((len(values), len(places), *values.shape[2:]))
+        np.add.at(totals, (slice(None), np.array(columns, dtype=int)), values)
+        return cls(list(places), totals, baseline)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Coefficients are per standard deviation of a feature. Relevances sum to 1, and never have an axis of classes."""
+
+    kind: Literal["coefficient", "relevance"]
+    names: list[str]
+    values: FloatArray  # 0 where the model does not use the feature
+
+    @property
+    def magnitudes(self) -> FloatArray:
+        return np.abs(self.values) if self.values.ndim == 1 else np.linalg.norm(self.values, axis=1)
+
+
+@dataclass(frozen=True)
+class Subset:
+    features: list[str]  # the largest coefficient first
+    step: int
+    l1_norm: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Path:
+    """The regularisation path on the training samples, with the inner cross-validation that chose a step of it."""
+
+    names: list[str]
+    lambdas: FloatArray
+    coefficients: FloatArray  # steps × names, per standard deviation
+    criterion: str
+    errors: FloatArray  # the criterion at each step
+    standard_errors: FloatArray
+    chosen: int
+
+    @property
+    def magnitudes(self) -> FloatArray:
+        sizes = np.abs(self.coefficients)
+        return sizes if sizes.ndim == 2 else sizes.sum(axis=2)
+
+    @property
+    def l1_norms(self) -> FloatArray:
+        return self.magnitudes.sum(axis=1)
+
+    def best_subsets(self) -> list[Subset]:
+        """For each number of features along the path, the step with the least error, and the first among ties."""
+        magnitudes = self.magnitudes
+        sizes = np.count_nonzero(magnitudes, axis=1)
+        subsets = []
+        for size in np.unique(sizes):
+            step = int(np.argmin(np.where(sizes == size, self.errors, np.inf)))
+            features = [self.names[column] for column in np.argsort(-magnitudes[step], kind="stable")[:size]]
+            subsets.append(Subset(features, step, float(magnitudes[step].sum()), float(self.errors[step])))
+        return subsets
+
+
+class Model(ABC, Generic[Data]):
+    """A frozen dataclass of numbers, text, arrays, lists, dicts and such dataclasses: its fields are the model file."""
+
+    @abstractmethod
+    def inputs(self) -> list[str]:
+        """The features or channels on which scores depend."""
+
+    @abstractmethod
+    def scores(self, data: Data) -> FloatArray:
+        """Each sample's score. `data` holds the inputs, and maybe more, in any order."""
+
+    @abstractmethod
+    def contributions(self, data: Data) -> Contributions: ...
+
+    @abstractmethod
+    def weights(self) -> Weights: ...
+
+    def path(self) -> Path | None:
+        return None
+
+    def calls(self, scores: FloatArray) -> IntArray:
+        return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+
+    def probabilities(self, scores: FloatArray) -> FloatArray:
+        """Asked only of methods registered as having them, whose scores are log-odds unless this is overridden."""
+        logits = np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
