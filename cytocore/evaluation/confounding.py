@@ -1,0 +1,63 @@
+"""Whether the label can be told from an annotation alone, such as the site, the instrument or the batch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from cytocore.arrays import IntArray
+from cytocore.evaluation.outcome import Outcome
+from cytocore.evaluation.performance import area_under_roc
+
+WORRYING_AUC = 0.65
+SIGNIFICANCE = 0.01
+MAX_NUMERIC_LEVELS = 20
+NUMERIC_BINS = 5
+
+
+def check_confounding(
+    outcome: Outcome, annotations: Mapping[str, Sequence[str | float | None]]
+) -> list[dict[str, Any]]:
+    """One row for each annotation that varies, the most telling first. Samples without a value take no part."""
+    rows = []
+    for name, values in annotations.items():
+        known = np.flatnonzero([value is not None for value in values])
+        if len(known) and (row := _association(outcome.take(known), _levels([values[index] for index in known]))):
+            rows.append({"annotation": name} | row)
+    return sorted(rows, key=lambda row: -row["auc_roc"])
+
+
+def _levels(values: list[Any]) -> IntArray:
+    array = np.array(values)
+    if array.dtype.kind in "fiu" and len(np.unique(array)) > MAX_NUMERIC_LEVELS:
+        array = np.searchsorted(np.quantile(array, np.arange(1, NUMERIC_BINS) / NUMERIC_BINS), array)
+    return np.unique(array, return_inverse=True)[1]
+
+
+def _association(outcome: Outcome, levels: IntArray) -> dict[str, Any] | None:
+    present, codes = np.unique(outcome.codes, return_inverse=True)
+    if len(present) < 2 or levels.max() == 0:
+        return None
+    outcome = Outcome(tuple(outcome.classes[code] for code in present), codes, outcome.patients)
+    # A patient counts once, however many samples they gave.
+    weights = np.eye(len(present))[codes] / np.bincount(outcome.patients)[outcome.patients, None]
+    counts = _sum_by(levels, weights)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    p_value = float(chdtrc((len(counts) - 1) * (len(present) - 1), np.sum((counts - expected) ** 2 / expected)))
+
+    # Each sample is scored by the classes of the other patients at its level, as a model that knew nothing else would.
+    visits = np.unique(outcome.patients * len(counts) + levels, return_inverse=True)[1]
+    others = counts[levels] - _sum_by(visits, weights)[visits] + counts.sum(axis=0) / counts.sum()
+    shares = (others / others.sum(axis=1, keepdims=True)).round(9).T[-len(outcome.scored_classes) :]
+    area = area_under_roc(outcome, shares[None]).value
+    return {
+        "levels": len(counts),
+        "auc_roc": area,
+        "p_value": p_value,
+        "confounded": area >= WORRYING_AUC and p_value < SIGNIFICANCE,
+    }
+
+
+def _sum_by(groups: IntArray, weights: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.bincount(groups, column) for column in weights.T])

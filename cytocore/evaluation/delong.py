@@ -1,0 +1,76 @@
+"""The area under the ROC curve, its variance, and the test of two areas on the same samples.
+
+After DeLong, DeLong and Clarke-Pearson (Biometrics 1988), with Obuchowski's extension (Biometrics 1997) to
+patients who gave several samples.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtr
+
+from cytocore.arrays import BoolArray, FloatArray, IntArray
+from cytocore.errors import InputError
+
+
+@dataclass(frozen=True)
+class RocArea:
+    value: float
+    deviations: FloatArray  # each patient's independent share of the estimate's error
+
+    @property
+    def variance(self) -> float:
+        return float(self.deviations @ self.deviations)
+
+
+@dataclass(frozen=True)
+class DelongTest:
+    auc_a: float
+    auc_b: float
+    z: float
+    p_value: float
+
+
+def roc_area(is_case: BoolArray, scores: FloatArray, patients: IntArray) -> RocArea:
+    """The chance that a case outscores a control, ties counting half. `patients` are numbered from 0."""
+    placements = np.empty(len(scores))
+    placements[is_case] = _share_below(scores[~is_case], scores[is_case])
+    placements[~is_case] = 1 - _share_below(scores[is_case], scores[~is_case])
+    area = float(placements[is_case].mean())
+    deviations = placements - area
+    for side in (is_case, ~is_case):
+        people = np.count_nonzero(np.bincount(patients[side]))
+        deviations[side] *= np.sqrt(people / max(people - 1, 1)) / side.sum()
+    return RocArea(area, np.bincount(patients, deviations))
+
+
+def mean_area(areas: list[RocArea]) -> RocArea:
+    """The mean of areas measured on the same patients, however they are correlated."""
+    return RocArea(float(np.mean([area.value for area in areas])), np.mean([area.deviations for area in areas], axis=0))
+
+
+def compare_areas(a: RocArea, b: RocArea) -> DelongTest:
+    difference = a.value - b.value
+    with np.errstate(divide="ignore"):
+        z = float(difference / np.linalg.norm(a.deviations - b.deviations)) if abs(difference) > 1e-12 else 0.0
+    return DelongTest(a.value, b.value, z, float(2 * ndtr(-abs(z))))
+
+
+def delong_test(
+    y: ArrayLike, scores_a: ArrayLike, scores_b: ArrayLike, patients: ArrayLike | None = None
+) -> DelongTest:
+    """The paired two-sided test that two scores have the same area. The greater of `y`'s two values marks a case."""
+    classes, codes = np.unique(np.asarray(y), return_inverse=True)
+    if len(classes) != 2 or np.bincount(codes).min() < 2:
+        raise InputError("DeLong's test needs exactly two classes, with at least two samples in each.")
+    scores = [np.asarray(values, dtype=float) for values in (scores_a, scores_b)]
+    if any(values.shape != codes.shape or np.isnan(values).any() for values in scores):
+        raise InputError(f"DeLong's test needs one score from each method for each of the {len(codes)} samples.")
+    people = np.arange(len(codes)) if patients is None else np.unique(np.asarray(patients), return_inverse=True)[1]
+    return compare_areas(*(roc_area(codes == 1, values, people) for values in scores))
+
+
+def _share_below(others: FloatArray, scores: FloatArray) -> FloatArray:
+    others = np.sort(others)
+    return (others.searchsorted(scores, "left") + others.searchsorted(scores, "right")) / (2 * len(others))

@@ -1,0 +1,162 @@
+import csv
+from itertools import combinations
+from math import comb, log10
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics
+
+import cytocore
+from cytocore.errors import InputError
+from cytocore.evaluation import curves
+from cytocore.evaluation.confounding import check_confounding
+from cytocore.evaluation.delong import roc_area
+from cytocore.evaluation.dream import dream_score
+from cytocore.evaluation.outcome import define_outcome
+from cytocore.evaluation.performance import HeldOut, by_sample, summarise
+
+
+def test_delong_matches_r_proc(reference_data):
+    scores = np.genfromtxt(reference_data / "reference/delong_scores.csv", delimiter=",", names=True)
+    expected = list(csv.DictReader((reference_data / "reference/delong_expected.csv").read_text().splitlines()))
+    assert expected
+    for row in expected:
+        test = cytocore.delong_test(scores["aml"], scores[row["a"]], scores[row["b"]])
+        assert (test.auc_a, test.auc_b, test.p_value) == pytest.approx(
+            [float(row[key]) for key in ("auc_a", "auc_b", "p")], rel=1e-9
+        )
+
+
+def test_copies_of_a_patients_sample_add_no_evidence():
+    rng = np.random.default_rng(0)
+    y = np.arange(40) % 2
+    a, b = rng.normal(size=(2, 40)) + np.outer([2, 1], y)
+    copies = np.repeat(np.arange(40), 5)
+    repeated = cytocore.delong_test(y[copies], a[copies], b[copies], patients=copies)
+    assert repeated.p_value == pytest.approx(cytocore.delong_test(y, a, b).p_value)
+    assert cytocore.delong_test(y, a, 2 * a).p_value == 1
+
+
+@pytest.mark.parametrize(("y", "scores"), [([1, 1, 1, 1], [1, 2, 3, 4]), ([0, 0, 1, 1], [1, 2, np.nan, 4])])
+def test_delong_refuses_what_it_cannot_test(y, scores):
+    with pytest.raises(InputError):
+        cytocore.delong_test(y, scores, [4, 3, 2, 1])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_two_class_measures_match_scikit_learn_with_ties(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.random(80) < 0.3
+    scores = ((rng.random((3, 80)) + 0.6 * y) / 1.6).round(1)
+    outcome = define_outcome(["AML" if case else "normal" for case in y])
+    summary = summarise(outcome, HeldOut(scores[:, None], (scores > 0.5).astype(int), True))
+    for key, measure in {
+        "auc_roc": metrics.roc_auc_score,
+        "auc_pr": metrics.average_precision_score,
+        "brier_score": metrics.brier_score_loss,
+        "sensitivity": lambda y, repeat: metrics.recall_score(y, repeat > 0.5),
+        "specificity": lambda y, repeat: metrics.recall_score(~y, repeat <= 0.5),
+        "confusion": lambda y, repeat: metrics.confusion_matrix(y, repeat > 0.5),
+    }.items():
+        np.testing.assert_allclose(summary[key], np.mean([measure(y, repeat) for repeat in scores], axis=0))
+    drawn = summary["by_class"]["AML"]["curves"]
+    assert 1 - np.trapezoid(drawn["false_positive_rate"], drawn["sensitivity"]) == pytest.approx(
+        summary["auc_roc"], 1e-4
+    )
+    assert np.trapezoid(drawn["precision"], drawn["sensitivity"]) == pytest.approx(summary["auc_pr"], 1e-4)
+    bins = summary["by_class"]["AML"]["calibration"]
+    assert sum(row["observed"] * row["samples"] for row in bins) == pytest.approx(y.sum())
+
+
+def test_many_class_measures_match_scikit_learn():
+    rng = np.random.default_rng(1)
+    y = rng.integers(4, size=90)
+    shares = rng.dirichlet(np.ones(4), 90) * 0.8 + 0.2 * np.eye(4)[y]
+    outcome = define_outcome([f"type {code}" for code in y])
+    held_out = HeldOut(shares.T[None], shares.argmax(axis=1)[None], True)
+    summary = summarise(outcome, held_out)
+    assert summary["auc_roc"] == pytest.approx(metrics.roc_auc_score(y, shares, multi_class="ovr"))
+    assert summary["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(y, shares.argmax(axis=1)))
+    assert [row["missed_by_all"] for row in by_sample(outcome, {"one": held_out})] == list(shares.argmax(axis=1) != y)
+
+
+@pytest.mark.parametrize(("cases", "controls", "shift"), [(10, 10, 3.0), (20, 100, 1.0)])
+def test_roc_intervals_cover_the_true_area(cases, controls, shift):
+    rng = np.random.default_rng(0)
+    is_case = np.arange(cases + controls) < cases
+    covered = 0
+    for _ in range(300):
+        area = roc_area(is_case, rng.normal(size=len(is_case)) + shift * is_case, np.arange(len(is_case)))
+        low, high = curves.roc_interval(area, cases, controls)
+        covered += low <= stats.norm.cdf(shift / np.sqrt(2)) <= high
+    assert covered / 300 >= 0.94
+
+
+def test_wilson_interval_matches_scipy():
+    assert curves.wilson_interval(39 / 43, 43) == pytest.approx(stats.binomtest(39, 43).proportion_ci(method="wilson"))
+
+
+@pytest.mark.parametrize("ranks", [(1, 2, 3, 4), (1, 2, 3, 7), (1, 3, 6, 12), (4, 9, 15, 20)])
+def test_dream_score_matches_counting_every_ranking(ranks):
+    found = np.arange(1, 5)
+    rankings = np.array([ranks, *combinations(range(1, 23), 4)])
+    areas = np.array([1 - (rankings - found).mean(axis=1) / 18, (found / rankings).mean(axis=1)])
+    tails = np.mean(areas[:, 1:] >= areas[:, :1] - 1e-12, axis=1)
+    assert dream_score(*areas[:, 0], 4, 18) == pytest.approx(-np.log10(tails).mean(), abs=0.06)
+
+
+def test_a_perfect_ranking_scores_the_number_of_rankings():
+    assert dream_score(1, 1, 43, 316) == pytest.approx(log10(comb(359, 43)), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("control", "case"),
+    [
+        ("normal", "AML"),
+        ("-", "+"),
+        ("0", "1"),
+        ("Healthy control", "Crohn's disease"),
+        ("HIV-", "HIV+"),
+        ("normal", "abnormal"),
+        ("normal", "not normal"),
+        ("non-AML", "AML"),
+        ("healthy_donor", "CLL"),
+    ],
+)
+def test_the_class_not_named_like_a_control_is_positive(control, case):
+    outcome = define_outcome([case, control, case])
+    assert (outcome.classes, outcome.codes.tolist()) == ((control, case), [1, 0, 1])
+
+
+def test_positive_is_asked_for_rather_than_guessed():
+    with pytest.raises(InputError, match='"ALL" or "AML"'):
+        define_outcome(["AML", "ALL"])
+    with pytest.raises(InputError, match="ALL, AML"):
+        define_outcome(["AML", "ALL"], positive="CLL")
+    assert define_outcome(["AML", "ALL"], positive="all").positive == "ALL"
+    assert define_outcome(["M1", "M2", "M3"], positive="M3").classes == ("not M3", "M3")
+
+
+def test_only_an_annotation_that_tells_the_label_is_a_confounder():
+    rng = np.random.default_rng(0)
+    sick = np.arange(80) < 30
+    patients = np.repeat(np.arange(80), 3)
+    annotations = {
+        "site": np.where(sick ^ (rng.random(80) < 0.1), "north", "south"),
+        "age": rng.normal(50, 8, 80) + 20 * sick,
+        "sex": rng.choice(["f", "m"], 80),
+        "barcode": np.arange(80).astype(str),
+        "subtype": np.where(sick, rng.choice(["M1", "M2"], 80), None),
+    }
+    outcome = define_outcome(np.where(sick, "AML", "normal")[patients].tolist(), patients.tolist())
+    rows = check_confounding(outcome, {name: values[patients].tolist() for name, values in annotations.items()})
+    assert {row["annotation"]: row["confounded"] for row in rows} == {
+        "site": True,
+        "age": True,
+        "sex": False,
+        "barcode": False,
+    }
+    site = next(row for row in rows if row["annotation"] == "site")
+    table = stats.contingency.crosstab(annotations["site"], sick).count
+    assert site["p_value"] == pytest.approx(stats.chi2_contingency(table, correction=False).pvalue)
