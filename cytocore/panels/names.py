@@ -1,0 +1,182 @@
+"""What a channel measures, read from the way an instrument or a person wrote its name."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import lru_cache
+
+from cytocore.panels.vocabulary import DYE_FAMILIES, DYES, MARKERS, METALS, spelling_key
+
+WrittenChannel = tuple[str, str]  # the detector ($PnN) and the description ($PnS), which may be empty
+
+
+class Kind(StrEnum):
+    MARKER = "marker"
+    SCATTER = "scatter"
+    UNNAMED = "unnamed"  # a detector whose marker is not stated
+    TECHNICAL = "technical"  # says nothing about the cell: time, barcodes, row numbers, embeddings
+
+
+@dataclass(frozen=True)
+class ChannelName:
+    kind: Kind
+    marker: str  # "CD16" or "FSC"; where no marker is named, the detector
+    label: str  # "CD16-PC5", "FSC-A", "FL1 Log"
+    detector: str
+    dye: str = ""
+    signal: str = ""  # of the pulse: "A" (area), "H" (height) or "W" (width)
+
+    @property
+    def marker_key(self) -> str:
+        return spelling_key(self.marker)
+
+    @property
+    def key(self) -> str:
+        return spelling_key(self.label)
+
+
+SIGNAL = re.compile(r"(?i)[-_. ](?:(?:log|lin)[-_ ])?(a|h|w|area|height|width|int|peak|tof)(?:[-_ ](?:lin|log))?$")
+SIGNALS = {"a": "A", "area": "A", "int": "A", "h": "H", "height": "H", "peak": "H", "w": "W", "width": "W", "tof": "W"}
+SCATTER = re.compile(
+    r"(?:\d{3})?(?:(fsc?|forwardscatter)|ssc?|sidescatter)[\db]?(?:lin|log)?"
+    r"(a|h|w|area|height|width|int|peak|tof)?(?:lin|log)?"
+)
+DETECTOR = re.compile(r"(?i)(?:FL|PMT|[BRVY]L|UV|YG|[BRVY])\d{1,2}(?:[-_ ](?:lin|log|height|area|width).*)?")
+FILTER = re.compile(r"(?i)(?:\d{3}[- ])?\d{3}(?:/\d{2}|LP).*")
+ISOTOPE = re.compile(rf"(?i)\(?(?:(\d{{2,3}})({METALS})|({METALS})(\d{{2,3}}))\)?(di|dd)?")
+TECHNICAL = re.compile(
+    r"|time(?:\d|[lm]sw|stamp|m?s|sec)?|hdr[a-z]{1,2}|(?:event|cell)length|(?:pulse)?width|center|offset|residual"
+    r"|unnamed\d+|unused\d*|(?:event|cell|row|file|sample|original)s?(?:id|index|number|num|no|count)?|index|id"
+    r"|(?:bc|barcode|mcb)\d*|bc(?:separationdist|neg|pos)|mahalanobisdist|(?:eq)?beads?\d*|beaddist|bckg\d*(?:di)?"
+    r"|(?:t?sne|bhsne|visne|optsne|fitsne|umap|pca|phate|trimap|pacmap|embedsom)[a-z]{0,4}\d*|pc[1-46]"
+    r"|(?:flowsom|phenograph|leiden|louvain|(?:meta)?cluster)\w*|label|class|population|gate|individual"
+)
+AMOUNT = re.compile(r"(?i)\s*[(\[]?\b\d[\d.,-]*\s*[uµμ][lg]\b[)\]]?|\s*\(v\)$|\s*\(?\b1:\d+\)?")
+EXPORT_PREFIX = re.compile(r"(?i)^(?:FJ)?comp[-_]|^<|>$")
+SEPARATOR = re.compile(r"[-_\s/;:,.()]+")
+
+
+def parse_channel(detector: str, description: str = "", aliases: Mapping[str, str] | None = None) -> ChannelName:
+    """`aliases` gives further markers by the `spelling_key` of their other names."""
+    channel = _parse(detector.strip(), description.strip())
+    if aliases and channel.kind is Kind.MARKER and channel.marker_key in aliases:
+        return with_marker(channel, aliases[channel.marker_key])
+    return channel
+
+
+def parse_channels(written: Sequence[WrittenChannel], aliases: Mapping[str, str] | None = None) -> list[ChannelName]:
+    """All the channels of one file, each with a label of its own."""
+    channels = [parse_channel(detector, description, aliases) for detector, description in written]
+    uses = Counter(channel.key for channel in channels)
+    seen: Counter[str] = Counter()
+    distinct = []
+    for channel in channels:
+        label = channel.label
+        if uses[channel.key] > 1:
+            label = f"{label} ({channel.detector})" if channel.kind is Kind.MARKER else channel.detector or label
+        seen[spelling_key(label)] += 1
+        repeat = seen[spelling_key(label)]
+        distinct.append(replace(channel, label=label if repeat == 1 else f"{label} #{repeat}"))
+    return distinct
+
+
+def with_marker(channel: ChannelName, marker: str) -> ChannelName:
+    signal = "" if channel.signal == "A" else channel.signal
+    label = "-".join(filter(None, [marker, channel.dye, signal]))
+    return replace(channel, kind=Kind.MARKER, marker=marker, label=label)
+
+
+def is_feature(channel: ChannelName, tube: Sequence[ChannelName]) -> bool:
+    """Whether a channel counts among the features until a manager says otherwise."""
+    if channel.kind is Kind.UNNAMED:
+        # Where markers are named as a rule, a detector without one is an empty channel.
+        kinds = Counter(other.kind for other in tube)
+        return kinds[Kind.UNNAMED] > 2 * kinds[Kind.MARKER]
+    return channel.kind is not Kind.TECHNICAL
+
+
+def standard_marker(written: str) -> str:
+    written = written.strip(" -_/;:,")
+    if known := MARKERS.get(spelling_key(written)):
+        return known
+    if parts := re.fullmatch(r"(?i)cd[-_ ]?0*(\d+)[-_ ]?([a-z]{0,2})", written):
+        number, suffix = parts.groups()
+        return f"CD{number}{suffix.upper() if len(suffix) == 2 or suffix in 'lLpPrR' else suffix.lower()}"
+    return re.sub(r"\s*\+\s*", "+", " ".join(written.split())).replace(":", " ")
+
+
+@lru_cache(maxsize=4096)
+def _parse(detector: str, description: str) -> ChannelName:
+    if "::" in detector:  # FlowJo exports "FITC-A :: CD3"
+        detector, _, exported = (part.strip() for part in detector.partition("::"))
+        description = description or exported
+    detector = EXPORT_PREFIX.sub("", detector)
+    stem, signal = _split_signal(detector)
+    for written in (detector, description):
+        if scatter := SCATTER.fullmatch(spelling_key(written)):
+            marker, signal = "FSC" if scatter[1] else "SSC", SIGNALS.get(scatter[2], signal)
+            return ChannelName(Kind.SCATTER, marker, f"{marker}-{signal}".rstrip("-"), detector, signal=signal)
+
+    detector_marker, detector_dye = _split_dye(stem)
+    marker, dye = _split_dye(_split_signal(description)[0])
+    if not dye and not signal:  # the A of "Granzyme A" is no area
+        marker, dye = _split_dye(description)
+    if spelling_key(marker) in ("", spelling_key(stem)) or _names_no_marker(marker):
+        marker = "" if _names_no_marker(detector_marker) else detector_marker
+    dye = dye or detector_dye
+    unnamed = ChannelName(Kind.UNNAMED, detector, detector.replace(":", " ") or "Row", detector, dye, signal)
+    if TECHNICAL.fullmatch(spelling_key(detector)) or (marker and TECHNICAL.fullmatch(spelling_key(marker))):
+        return replace(unnamed, kind=Kind.TECHNICAL)
+    if not marker or (marker == detector_marker and not dye and _is_hardware(stem, signal)):
+        return unnamed
+    return with_marker(unnamed, standard_marker(marker))
+
+
+def _split_signal(name: str) -> tuple[str, str]:
+    found = SIGNAL.search(name)
+    if not found or spelling_key(name) in MARKERS:
+        return name, ""
+    return name[: found.start()], SIGNALS[found[1].lower()]
+
+
+def _names_no_marker(name: str) -> bool:
+    placeholder = spelling_key(name) in ("na", "nan", "none", "empty", "blank", "unstained", "yg", "uv")
+    return placeholder or bool(DETECTOR.fullmatch(name) or FILTER.fullmatch(name))
+
+
+def _is_hardware(stem: str, signal: str) -> bool:
+    """A table's column may be a marker itself. A name with a pulse signal or a wavelength is a detector's."""
+    if spelling_key(stem) in MARKERS or re.match(r"(?i)cd[-_ ]?\d", stem):
+        return False
+    return bool(signal or re.search(r"(?i)^FL|\b[a-z]{0,2}[3-8]\d\d(?!\d)", stem))
+
+
+def _split_dye(name: str) -> tuple[str, str]:
+    """The rest of the name, and the longest dye that it ends or starts with."""
+    name = ";".join(AMOUNT.sub("", name).replace("™", "").replace("®", "").split(";")[:2])
+    gaps = list(SEPARATOR.finditer(name))
+    cuts = [("", name)]
+    cuts += [(name[: gap.start()], name[gap.end() :]) for gap in gaps]
+    cuts += [(name[gap.end() :], name[: gap.start()]) for gap in reversed(gaps)]
+    for rest, written in cuts:
+        if dye := _dye(written):
+            return rest, dye
+    return name, ""
+
+
+def _dye(written: str) -> str:
+    if isotope := ISOTOPE.fullmatch(written):
+        mass, metal = isotope[1] or isotope[4], isotope[2] or isotope[3]
+        is_cd_marker = (isotope[3] or "").lower() == "cd" and not isotope[5]  # CD110 is no cadmium
+        if 89 <= int(mass) <= 209 and not is_cd_marker:
+            return f"{mass}{metal.capitalize()}"
+    key = spelling_key(written)
+    if key in DYES:
+        return DYES[key]
+    member = re.fullmatch(r"(pe|apc|percp)?([a-z]+)([3-8]\d\d)", key)
+    if member and member[2] in DYE_FAMILIES:
+        donor = f"{DYES[member[1]]}-" if member[1] else ""
+        return f"{donor}{DYE_FAMILIES[member[2]]}{member[3]}"
+    return ""
