@@ -1,0 +1,399 @@
+"""Proximal Newton along a path of penalties, for the lasso, the group lasso and the multinomial model.
+
+A *variable* is one coefficient: a row of the design in the score of one class. Two classes share one score. A *block*
+is a run of variables that the penalty λ · weight · ‖β‖₂ drops together, so the lasso is the case of blocks of one,
+and an intercept is a block of weight 0. Newton steps move only the *working set*: the blocks that are in the model or
+want to enter. Its Hessian and Cholesky factor are kept from step to step and from λ to λ while they still serve.
+
+The kernels share a file because numba's cache does not notice a change in a callee's file.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from cytocore.arrays import BoolArray, FloatArray, IntArray
+
+MAX_NEWTON_STEPS = 200
+MAX_SWEEPS = 50
+MAX_HALVINGS = 30
+# The Hessian only steers, so single precision serves; this share of its diagonal outweighs the rounding.
+DAMPING = 4e-6
+# Probabilities stay above exp(−30): their products would otherwise be subnormal in single precision, and slow.
+MAX_LOG_ODDS = 30.0
+
+kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+
+
+class Problem(NamedTuple):
+    design: FloatArray  # rows × samples, each row with a mean square of 1
+    targets: FloatArray  # scores × samples: 1 where the sample is of that score's class
+    row_of: IntArray  # by variable
+    score_of: IntArray  # by variable
+    edges: IntArray  # block b holds the variables edges[b]:edges[b + 1]
+    weights: FloatArray  # by block
+
+
+@kernel
+def _dot(left: FloatArray, a: int, right: FloatArray, b: int, length: int) -> float:
+    total = 0.0
+    for i in range(length):
+        total += left[a, i] * right[b, i]
+    return total
+
+
+@kernel
+def _inner(left: FloatArray, right: FloatArray, start: int, stop: int) -> float:
+    total = 0.0
+    for i in range(start, stop):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel
+def _penalty(beta: FloatArray, edges: IntArray, weights: FloatArray, blocks: int) -> float:
+    total = 0.0
+    for b in range(blocks):
+        total += weights[b] * math.sqrt(_inner(beta, beta, edges[b], edges[b + 1]))
+    return total
+
+
+@kernel
+def _loss(problem: Problem, variables: IntArray, beta: FloatArray, size: int, fitted: FloatArray) -> float:
+    """−log-likelihood / n. Leaves the probabilities in `fitted`."""
+    design, targets = problem.design, problem.targets
+    scores, n = targets.shape
+    for k in range(scores):
+        for i in range(n):
+            fitted[k, i] = 0.0
+    for a in range(size):
+        value, row, k = beta[a], problem.row_of[variables[a]], problem.score_of[variables[a]]
+        if value != 0.0:
+            for i in range(n):
+                fitted[k, i] += value * design[row, i]
+    loss, product = 0.0, 1.0  # one logarithm of a product stands for hundreds of logarithms
+    for k in range(scores):
+        loss -= _dot(fitted, k, targets, k, n)
+    for i in range(n):
+        if scores == 1:
+            top = max(fitted[0, i], 0.0)
+            odds = math.exp(-min(abs(fitted[0, i]), MAX_LOG_ODDS))
+            total = 1.0 + odds
+            fitted[0, i] = (1.0 if top > 0.0 else odds) / total
+        else:
+            top, total = fitted[0, i], 0.0
+            for k in range(scores):
+                top = max(top, fitted[k, i])
+            for k in range(scores):
+                fitted[k, i] = math.exp(max(fitted[k, i] - top, -MAX_LOG_ODDS))
+                total += fitted[k, i]
+            for k in range(scores):
+                fitted[k, i] /= total
+        loss += top
+        product *= total
+        if product > 1e250:
+            loss, product = loss + math.log(product), 1.0
+    return (loss + math.log(product)) / n
+
+
+@kernel
+def _extend_hessian(
+    problem: Problem, variables: IntArray, size: int, fitted: FloatArray, known: FloatArray, kept: int
+) -> FloatArray:
+    """The working set's Hessian at `fitted`, of which `known` already holds the first `kept` rows and columns."""
+    design, row_of, score_of = problem.design, problem.row_of, problem.score_of
+    scores, n = fitted.shape
+    hessian = np.empty((size, size))
+    for a in range(kept):
+        for b in range(kept):
+            hessian[a, b] = known[a, b]
+    members = np.empty(size, np.int64)
+    weighted = np.empty((size - kept, n), np.float32)
+    for c in range(scores):
+        count = 0
+        for a in range(size):
+            members[count] = a
+            count += score_of[variables[a]] == c
+        plain = np.empty((count, n), np.float32)
+        for b in range(count):
+            row = row_of[variables[members[b]]]
+            for i in range(n):
+                plain[b, i] = design[row, i]
+        for a in range(size - kept):
+            row, k = row_of[variables[kept + a]], score_of[variables[kept + a]]
+            same = 1.0 if k == c else 0.0
+            for i in range(n):
+                weighted[a, i] = design[row, i] * fitted[k, i] * (same - fitted[c, i])
+        products = np.dot(weighted, plain.T)
+        for a in range(size - kept):
+            for b in range(count):
+                hessian[kept + a, members[b]] = hessian[members[b], kept + a] = products[a, b] / n
+    for a in range(kept, size):
+        hessian[a, a] *= 1.0 + DAMPING
+    return hessian
+
+
+@kernel
+def _sweep(
+    hessian: FloatArray, slope: FloatArray, beta: FloatArray, edges: IntArray, penalties: FloatArray, blocks: int
+) -> float:
+    """One round of block coordinate descent on the quadratic model. Gives the largest pull on any block."""
+    size, largest = len(hessian), 0.0
+    target = np.empty(size)
+    for b in range(blocks):
+        start, stop = edges[b], edges[b + 1]
+        curvature = 0.0
+        for a in range(start, stop):
+            curvature += hessian[a, a]
+        for a in range(start, stop):
+            target[a] = curvature * beta[a] - slope[a]
+        norm = math.sqrt(_inner(target, target, start, stop))
+        shrink = (1.0 - penalties[b] / norm) / curvature if norm > penalties[b] else 0.0
+        for a in range(start, stop):
+            change = shrink * target[a] - beta[a]
+            if change != 0.0:
+                beta[a] += change
+                largest = max(largest, curvature * abs(change))
+                for i in range(size):
+                    slope[i] += change * hessian[a, i]
+    return largest
+
+
+@kernel
+def _solve_on_support(
+    hessian: FloatArray,
+    slope: FloatArray,
+    beta: FloatArray,
+    edges: IntArray,
+    penalties: FloatArray,
+    blocks: int,
+    factor: FloatArray,
+    factored: IntArray,
+) -> FloatArray:
+    """Newton's direction in the blocks that are not zero, where the penalty is smooth.
+
+    Row r of the Cholesky `factor` belongs to the variable `factored[r]`, and is kept while all rows above it are.
+    """
+    work = np.empty((1, len(hessian)))
+    rank = 0
+    for b in range(blocks):
+        start, stop, first = edges[b], edges[b + 1], rank
+        squared = _inner(beta, beta, start, stop)
+        if squared == 0.0 and penalties[b] > 0.0:
+            continue
+        bend = penalties[b] / math.sqrt(squared) if penalties[b] > 0.0 else 0.0
+        for a in range(start, stop):
+            if factored[rank] != a or stop - start > 1:
+                factored[rank], factored[rank + 1] = a, -1
+                for r in range(rank + 1):
+                    value = hessian[a, factored[r]] - _dot(factor, rank, factor, r, r)
+                    if r >= first and stop - start > 1:
+                        value += bend * ((r == rank) - beta[a] * beta[factored[r]] / squared)
+                    if r < rank:
+                        factor[rank, r] = value * factor[r, r]
+                    else:  # the diagonal holds reciprocals
+                        factor[r, r] = 1.0 / math.sqrt(max(value, DAMPING * hessian[a, a]))
+            work[0, rank] = (-slope[a] - bend * beta[a] - _dot(factor, rank, work, 0, rank)) * factor[rank, rank]
+            rank += 1
+    direction = np.zeros(len(hessian))
+    for r in range(rank - 1, -1, -1):
+        value = direction[factored[r]] = work[0, r] * factor[r, r]
+        for i in range(r):
+            work[0, i] -= value * factor[r, i]
+    return direction
+
+
+@kernel
+def _advance(
+    hessian: FloatArray,
+    slope: FloatArray,
+    beta: FloatArray,
+    edges: IntArray,
+    penalties: FloatArray,
+    blocks: int,
+    direction: FloatArray,
+) -> bool:
+    """Go along `direction` while the quadratic model falls. Says whether a block reached zero and stopped the move."""
+    size = len(hessian)
+    length, blocking = 1.0, -1
+    for b in range(blocks):
+        squared = _inner(beta, beta, edges[b], edges[b + 1])
+        inward = -_inner(beta, direction, edges[b], edges[b + 1])
+        if penalties[b] > 0.0 and squared < length * inward:
+            length, blocking = squared / inward, b
+    moved, change, bent = np.empty(size), np.empty((1, size)), np.empty(size)
+    before = _penalty(beta, edges, penalties, blocks)
+    for _ in range(MAX_HALVINGS):
+        for b in range(blocks):
+            for a in range(edges[b], edges[b + 1]):
+                change[0, a] = -beta[a] if b == blocking else length * direction[a]
+                moved[a] = beta[a] + change[0, a]
+        rise = _penalty(moved, edges, penalties, blocks) - before
+        for a in range(size):
+            bent[a] = _dot(hessian, a, change, 0, size)
+            rise += change[0, a] * (slope[a] + bent[a] / 2)
+        if rise <= 1e-14 * before:
+            for a in range(size):
+                beta[a] = moved[a]
+                slope[a] += bent[a]
+            return blocking >= 0
+        length, blocking = length / 2, -1
+    return False
+
+
+@kernel
+def _check_optimality(
+    problem: Problem,
+    fitted: FloatArray,
+    penalty: float,
+    beta: FloatArray,
+    residuals: FloatArray,
+    gradient: FloatArray,
+    pulls: FloatArray,
+) -> float:
+    """The largest violation of the optimality conditions, in units of λ, as are `residuals` and `gradient`.
+
+    A block at zero may stay there while its pull, ‖gradient‖ / weight, is at most 1. No pull can grow by more than
+    the residuals have moved, so `pulls` keeps upper bounds, and a block's gradient is computed only once its bound
+    passes 1. That skips most of a wide design.
+    """
+    design, edges, weights = problem.design, problem.edges, problem.weights
+    scores, n = fitted.shape
+    drift = 0.0
+    for k in range(scores):
+        squared = 0.0
+        for i in range(n):
+            residual = (fitted[k, i] - problem.targets[k, i]) * (1.0 / penalty)
+            squared += (residual - residuals[k, i]) ** 2
+            residuals[k, i] = residual
+        drift = max(drift, math.sqrt(squared / n))
+    worst = 0.0
+    for b in range(len(weights)):
+        pulls[b] += drift
+        if pulls[b] > 1.0:
+            start, stop = edges[b], edges[b + 1]
+            for v in range(start, stop):
+                gradient[v] = _dot(design, problem.row_of[v], residuals, problem.score_of[v], n) / n
+            norm, steepness = math.sqrt(_inner(beta, beta, start, stop)), _inner(gradient, gradient, start, stop)
+            if norm > 0.0:
+                squared = 0.0
+                for v in range(start, stop):
+                    squared += (gradient[v] + weights[b] * beta[v] / norm) ** 2
+                worst = max(worst, math.sqrt(squared))
+            else:
+                worst = max(worst, math.sqrt(steepness) - weights[b])
+            pulls[b] = math.inf if norm > 0.0 or weights[b] == 0.0 else math.sqrt(steepness) / weights[b]
+    return worst
+
+
+@kernel
+def solve_path(
+    problem: Problem,
+    lambdas: FloatArray,
+    tolerance: float,
+    least_loss: float,
+    beta: FloatArray,
+    solutions: FloatArray,
+    losses: FloatArray,
+    converged: BoolArray,
+) -> int:
+    """Fill a row of `solutions` for each λ, from the start `beta`. Ends early below `least_loss`; gives the count."""
+    total, total_blocks = len(beta), len(problem.weights)
+    fitted, hessian_fitted = np.empty(problem.targets.shape), np.empty(problem.targets.shape)
+    residuals, gradient, pulls = np.zeros(problem.targets.shape), np.zeros(total), np.empty(total_blocks)
+    # The working set, and its own compact copy of the coefficients.
+    working, is_working = np.empty(total_blocks, np.int64), np.zeros(total_blocks, np.int64)
+    variables, edges = np.empty(total, np.int64), np.zeros(total_blocks + 1, np.int64)
+    current, trial, slope, penalties = np.empty(total), np.empty(total), np.empty(total), np.empty(total_blocks)
+    hessian, factor, factored = np.empty((0, 0)), np.empty((0, 0)), np.empty(total + 1, np.int64)
+    blocks = size = wasted = np.int64(0)
+    loss, stale = math.inf, True
+    for b in range(total_blocks):
+        pulls[b] = math.inf
+    for v in range(total):
+        variables[v] = v
+    loss = _loss(problem, variables, beta, total, fitted)
+
+    for step in range(len(lambdas)):
+        penalty = lambdas[step]
+        for b in range(blocks):
+            penalties[b] = penalty * problem.weights[working[b]]
+        objective = loss + _penalty(current, edges, penalties, blocks)
+        # The first move continues the line through the last two solutions; the others are Newton's.
+        reach = 0.0
+        if step >= 2:
+            reach = min(math.log(penalty / lambdas[step - 1]) / math.log(lambdas[step - 1] / lambdas[step - 2]), 2.0)
+        for a in range(size):
+            guess = current[a] + reach * (current[a] - solutions[max(step - 2, 0), variables[a]])
+            trial[a] = guess if guess * current[a] > 0.0 else 0.0
+        previous = math.inf
+        for newton_step in range(MAX_NEWTON_STEPS):
+            for _ in range(MAX_HALVINGS if size else 0):
+                loss = _loss(problem, variables, trial, size, fitted)
+                reached = loss + _penalty(trial, edges, penalties, blocks)
+                if reached <= objective + 1e-13:
+                    objective = reached
+                    break
+                stale |= newton_step > 0
+                for a in range(size):
+                    trial[a] = (trial[a] + current[a]) / 2 if newton_step else current[a]
+            for a in range(size):
+                beta[variables[a]] = trial[a]
+            for b in range(blocks):
+                pulls[working[b]] = math.inf
+            violation = _check_optimality(problem, fitted, penalty, beta, residuals, gradient, pulls)
+            converged[step] = violation <= tolerance
+
+            # A new Hessian is due once the extra steps taken with the old one have cost as much.
+            wasted += newton_step > 0 and not converged[step]
+            stale |= wasted * 12 > size or violation > previous / 2
+            previous = violation
+            if not converged[step]:
+                kept = size
+                if stale:
+                    for b in range(blocks):
+                        is_working[working[b]] = 0
+                    survivors = np.int64(0)
+                    for b in range(blocks):
+                        if pulls[working[b]] > 1.0:
+                            working[survivors], is_working[working[b]] = working[b], 1
+                            survivors += 1
+                    blocks, kept, wasted, stale, factored[0] = survivors, np.int64(0), np.int64(0), False, -1
+                    for k in range(len(fitted)):
+                        for i in range(fitted.shape[1]):
+                            hessian_fitted[k, i] = fitted[k, i]
+                for b in range(total_blocks):
+                    if pulls[b] > 1.0 and not is_working[b]:
+                        working[blocks], is_working[b] = b, 1
+                        blocks += 1
+                size = np.int64(0)
+                for b in range(blocks):
+                    for v in range(problem.edges[working[b]], problem.edges[working[b] + 1]):
+                        variables[size] = v
+                        size += 1
+                    edges[b + 1], penalties[b] = size, penalty * problem.weights[working[b]]
+                if size > kept:
+                    hessian = _extend_hessian(problem, variables, size, hessian_fitted, hessian, kept)
+                if size > len(factor):
+                    factor, factored[0] = np.empty((size + size // 2, size + size // 2)), -1
+            for a in range(size):
+                current[a] = trial[a] = beta[variables[a]]
+                slope[a] = penalty * gradient[variables[a]]
+            if converged[step]:
+                break
+            for sweep in range(MAX_SWEEPS):
+                pull = _sweep(hessian, slope, trial, edges, penalties, blocks)
+                if sweep and pull < penalty * max(tolerance / 4, violation / 100):
+                    break
+                for _ in range(blocks):
+                    direction = _solve_on_support(hessian, slope, trial, edges, penalties, blocks, factor, factored)
+                    if not _advance(hessian, slope, trial, edges, penalties, blocks, direction):
+                        break
+        for v in range(total):
+            solutions[step, v] = beta[v]
+        losses[step] = loss
+        if loss < least_loss:
+            return step + 1
+    return len(lambdas)

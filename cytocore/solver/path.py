@@ -1,0 +1,167 @@
+"""Sparse logistic regression over a path of penalties, in glmnet's convention."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cytocore.arrays import BoolArray, FloatArray, IntArray
+from cytocore.errors import InputError
+from cytocore.solver.newton import Problem, solve_path
+
+PATH_LENGTH = 100
+ENOUGH_DEVIANCE = 0.999
+TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Path:
+    """One model for each λ. With two classes the score is the log-odds of the second; with more, each has a score."""
+
+    classes: NDArray[Any]
+    lambdas: FloatArray
+    intercepts: FloatArray  # lambdas, × classes if more than two
+    coefficients: FloatArray  # lambdas × features, × classes if more than two; in the features' own units
+    converged: BoolArray
+    deviance_explained: FloatArray
+    means: FloatArray
+    scales: FloatArray  # each feature's population SD, or 1 if it is constant
+
+    def class_scores(self, X: ArrayLike, steps: int | slice = slice(None)) -> FloatArray:
+        """Log-probabilities up to a constant: samples × classes, after an axis of lambdas unless one step is named."""
+        X = np.asarray(X, dtype=float)
+        if len(self.classes) > 2:
+            return X @ self.coefficients[steps] + self.intercepts[steps, None]
+        log_odds = self.coefficients[steps] @ X.T + self.intercepts[steps, None]
+        return np.stack([np.zeros_like(log_odds), log_odds], axis=-1)
+
+    def probabilities(self, X: ArrayLike, step: int) -> FloatArray:
+        scores = self.class_scores(X, step)
+        odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+        return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def lasso_path(
+    X: ArrayLike,
+    y: ArrayLike,
+    lambdas: ArrayLike | None = None,
+    *,
+    groups: ArrayLike | None = None,
+    tolerance: float = TOLERANCE,
+) -> Path:
+    """Minimise −log-likelihood / n + λ‖β‖₁ on standardised features, the intercept unpenalised, for each λ.
+
+    More than two classes give the multinomial model. `groups` labels each feature, and makes the penalty
+    λ Σ √size · ‖β‖₂ over the groups (Yuan and Lin, 2006). Without `lambdas`, the path has 100 values, geometric from
+    the least that keeps every feature out, and ends once 99.9% of the deviance is explained (Friedman, Hastie and
+    Tibshirani, 2010). A model has converged when the optimality conditions hold within `tolerance` · λ.
+    """
+    X, classes, codes = check_samples(X, y)
+    n, features = X.shape
+    design, means, scales, varies = _standardise(X)
+    targets = (codes == np.arange(len(classes))[:, None]).astype(float)
+    shares = targets.mean(axis=1)
+    null_loss = -shares @ np.log(shares)
+    null_intercepts = np.log(shares / shares[0])
+    if len(classes) == 2:
+        targets, shares, null_intercepts = targets[1:], shares[1:], null_intercepts[1:]
+    scores = len(targets)
+
+    problem = _pose(design, targets, varies, groups)
+    if automatic := lambdas is None:
+        gradient = (design @ (targets.T - shares) / n)[problem.row_of, problem.score_of]
+        pulls = np.sqrt(np.add.reduceat(gradient**2, problem.edges[:-1]))[scores:] / problem.weights[scores:]
+        # The floor gives a path, of empty models, even when no feature tells the classes apart at all.
+        lambdas = pulls.max(initial=1e-6) * (1e-2 if features > n else 1e-4) ** np.linspace(0, 1, PATH_LENGTH)
+    lambdas = np.atleast_1d(np.asarray(lambdas, dtype=float))
+    if lambdas.ndim != 1 or not lambdas.size or not np.all(np.isfinite(lambdas) & (lambdas > 0)):
+        raise InputError("The penalties must be a list of positive numbers.", field="lambdas")
+    negated, place = np.unique(-lambdas, return_inverse=True)
+
+    start = np.zeros(len(problem.row_of))
+    start[:scores] = null_intercepts
+    solutions = np.zeros((len(negated), len(start)))
+    losses, converged = np.empty(len(negated)), np.empty(len(negated), dtype=bool)
+    least_loss = (1 - ENOUGH_DEVIANCE) * null_loss if automatic else 0.0
+    count = solve_path(problem, -negated, float(tolerance), least_loss, start, solutions, losses, converged)
+    place = place[:count] if automatic else place
+
+    used = scores + np.flatnonzero(solutions[:, scores:].any(axis=0))
+    feature, score = problem.row_of[used] - 1, problem.score_of[used]
+    values = solutions[:, used][place] / scales[feature]
+    coefficients = np.zeros((len(place), features, scores))
+    coefficients[:, feature, score] = values
+    intercepts = solutions[place, :scores] - (values * means[feature]) @ np.eye(scores)[score]
+    if scores == 1:
+        intercepts, coefficients = intercepts[:, 0], coefficients[:, :, 0]
+    else:
+        intercepts -= intercepts.mean(axis=1, keepdims=True)
+    explained = 1 - losses[place] / null_loss
+    return Path(classes, -negated[place], intercepts, coefficients, converged[place], explained, means, scales)
+
+
+def check_samples(X: ArrayLike, y: ArrayLike) -> tuple[FloatArray, NDArray[Any], IntArray]:
+    """The features as floats, the sorted classes, and each sample's place among them."""
+    X, y = np.asarray(X, dtype=float), np.asarray(y)
+    if X.ndim != 2 or y.shape != X.shape[:1]:
+        raise InputError(f"The features must have one row for each label; their shapes are {X.shape} and {y.shape}.")
+    if not np.isfinite(X).all():
+        row, column = np.argwhere(~np.isfinite(X))[0] + 1
+        raise InputError(f"Feature {column} of sample {row} is missing or infinite. Fill it in or leave it out.")
+    if (missing := np.flatnonzero((y != y) | (y == None))).size:  # noqa: E711
+        raise InputError(f"Sample {missing[0] + 1} has no label. Label it or leave it out.")
+    classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError("A model needs samples of at least two classes.")
+    return X, classes, codes
+
+
+def _standardise(X: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:
+    """The design (a row of ones, then a row for each feature), the means, the SDs, and which features vary."""
+    design = np.empty((X.shape[1] + 1, len(X)))
+    design[0] = 1.0
+    means = X.mean(axis=0)
+    centred = np.subtract(X.T, means[:, None], out=design[1:])
+    scales = np.sqrt(np.einsum("ij,ij->i", centred, centred) / len(X))
+    varies = scales > 1e-12 * np.abs(means)  # below that, the spread is the rounding of the mean
+    scales[~varies] = 1.0
+    centred *= (varies / scales)[:, None]
+    return design, means, scales, varies
+
+
+def _pose(design: FloatArray, targets: FloatArray, varies: BoolArray, groups: ArrayLike | None) -> Problem:
+    """Lay the variables out in blocks: the intercepts first, then the features that can enter the model."""
+    scores = len(targets)
+    if groups is None:
+        features = np.flatnonzero(varies & ~_repeats_an_earlier_row(design[1:]))
+        sizes = np.ones(len(features) * scores, dtype=np.int64)
+    else:
+        groups = np.asarray(groups)
+        if groups.shape != varies.shape:
+            raise InputError(f"There are {len(varies)} features but {groups.size} group labels.", field="groups")
+        features = np.flatnonzero(varies)[np.argsort(groups[varies], kind="stable")]
+        sizes = np.unique(groups[varies], return_counts=True)[1] * scores
+    rows = np.concatenate([[0], features + 1])
+    return Problem(
+        design,
+        targets,
+        row_of=np.repeat(rows, scores),
+        score_of=np.tile(np.arange(scores), len(rows)),
+        edges=np.concatenate([np.arange(scores + 1), scores + np.cumsum(sizes)]),
+        weights=np.concatenate([np.zeros(scores), np.sqrt(sizes)]),
+    )
+
+
+def _repeats_an_earlier_row(rows: FloatArray) -> BoolArray:
+    """Copies, up to sign. The lasso may split a weight among them at will; the shortest list gives it to the first."""
+    fingerprints = np.abs(rows @ np.sin(np.arange(1.0, rows.shape[1] + 1) ** 2)).astype(np.float32)
+    _, first, kind = np.unique(fingerprints, return_index=True, return_inverse=True)
+    repeats = first[kind] != np.arange(len(rows))
+    correlations = np.einsum("ij,ij->i", rows[repeats], rows[first[kind[repeats]]]) / rows.shape[1]
+    repeats[repeats] = np.abs(correlations) > 1 - 1e-13
+    return repeats
+
+
+def warm_up() -> None:
+    lasso_path([[0.0], [1.0]], [0, 1], [0.1])

@@ -1,0 +1,86 @@
+"""The choice of λ by cross-validation within the training samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.errors import InputError
+from cytocore.solver.folds import assign_folds, most_folds
+from cytocore.solver.path import Path, check_samples, lasso_path
+
+Criterion: TypeAlias = Literal["error", "deviance"]
+
+# As in glmnet, one confident mistake costs no more than a probability of 1e-5 would.
+MAX_SURPRISE = -np.log(1e-5)
+
+
+@dataclass(frozen=True)
+class Selection:
+    path: Path
+    step: int  # the chosen row of the path
+    losses: FloatArray  # for each λ, the held-out samples' share of errors or mean deviance
+    standard_errors: FloatArray
+    folds: int
+    held_out_scores: FloatArray  # samples × classes at the chosen λ, each from the fold that left the sample out
+
+    @property
+    def intercept(self) -> FloatArray:
+        return self.path.intercepts[self.step]
+
+    @property
+    def coefficients(self) -> FloatArray:
+        return self.path.coefficients[self.step]
+
+    def probabilities(self, X: ArrayLike) -> FloatArray:
+        return self.path.probabilities(X, self.step)
+
+
+def choose_lambda(
+    X: ArrayLike,
+    y: ArrayLike,
+    patients: ArrayLike | None = None,
+    *,
+    groups: ArrayLike | None = None,
+    folds: int = 10,
+    criterion: Criterion = "error",
+    one_standard_error: bool = False,
+    seed: int | Sequence[int] = 0,
+) -> Selection:
+    """Fit the path, and choose the largest λ of least loss in stratified, patient-grouped cross-validation.
+
+    With `one_standard_error`, any loss within one standard error of the least counts as least.
+    """
+    if criterion not in ("error", "deviance"):
+        raise InputError(f'The criterion is "error" or "deviance", not "{criterion}".', field="criterion")
+    X, _, codes = check_samples(X, y)
+    if most_folds(codes, patients) < 2:
+        raise InputError(
+            "A class has only one patient to train on, and choosing the penalty needs two. "
+            "Add patients, or merge or leave out the rarest class."
+        )
+    fold_of = assign_folds(codes, patients, folds, seed)
+    sizes = np.bincount(fold_of)
+    path = lasso_path(X, y, groups=groups)
+    scores = np.empty((len(path.lambdas), len(X), len(path.classes)))
+    fold_losses = np.empty((len(sizes), len(path.lambdas)))
+    for fold in range(len(sizes)):
+        held = fold_of == fold
+        scores[:, held] = lasso_path(X[~held], codes[~held], path.lambdas, groups=groups).class_scores(X[held])
+        fold_losses[fold] = _losses(scores[:, held], codes[held], criterion).sum(axis=1)
+    losses = fold_losses.sum(axis=0) / len(X)
+    spread = np.average((fold_losses / sizes[:, None] - losses) ** 2, axis=0, weights=sizes)
+    standard_errors = np.sqrt(spread / (len(sizes) - 1))
+    best = losses.argmin()
+    step = int(np.argmax(losses <= losses[best] + one_standard_error * standard_errors[best]))
+    return Selection(path, step, losses, standard_errors, len(sizes), scores[step].copy())
+
+
+def _losses(scores: FloatArray, codes: IntArray, criterion: Criterion) -> FloatArray:
+    if criterion == "error":
+        return (scores.argmax(axis=-1) != codes).astype(float)
+    surprise = np.logaddexp.reduce(scores, axis=-1) - scores[:, np.arange(len(codes)), codes]
+    return 2 * np.minimum(surprise, MAX_SURPRISE)
