@@ -1,0 +1,111 @@
+"""Peers run in environments of their own, installed on first use. Arrays go in and out by name.
+
+A script sees each input as a variable, and ends with `answer(name=value, ...)`. It times its own work with
+`timed(function, repeats)`, which gives the least seconds and the result, so no peer pays for starting or loading.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from textwrap import dedent
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+R_PACKAGES = ("r-glmnet", "r-mclust")
+# They hold pandas below 3, so they cannot share our environment.
+PYTHON_PACKAGES = ("flowkit==1.3.2", "flowsom==0.2.2")
+
+_R_PRELUDE = """
+timed <- function(work, repeats = 1) {
+  seconds <- Inf
+  for (i in seq_len(repeats)) {
+    start <- Sys.time()
+    result <- work()
+    seconds <- min(seconds, as.numeric(Sys.time() - start, units = "secs"))
+  }
+  list(seconds = seconds, result = result)
+}
+answer <- function(...) {
+  values <- list(...)
+  for (name in names(values)) {
+    shape <- dim(values[[name]])
+    if (is.null(shape) && length(values[[name]]) != 1) shape <- length(values[[name]])
+    writeBin(as.double(c(length(shape), shape, values[[name]])), paste0(name, ".answer"))
+  }
+}
+"""
+_PYTHON_PRELUDE = """
+import numpy as np
+from timeit import default_timer
+def timed(work, repeats=1):
+    seconds = []
+    for _ in range(repeats):
+        start = default_timer()
+        result = work()
+        seconds.append(default_timer() - start)
+    return min(seconds), result
+def answer(**values):
+    np.savez("answer.npz", **values)
+globals().update({name: value if value.ndim else value.item() for name, value in np.load("inputs.npz").items()})
+"""
+
+
+def run_r(script: str, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
+    """Run R with glmnet and mclust, on numbers only. `CYTOPLATFORM_RSCRIPT` may name an Rscript that has them."""
+    with TemporaryDirectory() as folder:
+        lines = [_R_PRELUDE]
+        for name, value in inputs.items():
+            array = np.asarray(value, dtype=float)
+            array.T.tofile(Path(folder, name))
+            lines.append(f'{name} <- readBin("{name}", "double", {array.size})')
+            if array.ndim > 1:
+                lines.append(f"dim({name}) <- c{array.shape}")
+        Path(folder, "peer.R").write_text("\n".join([*lines, dedent(script)]))
+        _run([_rscript(), "--vanilla", "peer.R"], folder)
+        answers = {}
+        for file in Path(folder).glob("*.answer"):
+            numbers = np.fromfile(file)
+            shape, values = np.split(numbers[1:], [int(numbers[0])])
+            answers[file.stem] = values.reshape(shape.astype(int), order="F")
+        return answers
+
+
+def run_python(script: str, **inputs: Any) -> dict[str, NDArray[Any]]:
+    """Run Python with FlowKit and flowsom. Inputs are numbers, text (such as absolute paths) or arrays of them."""
+    with TemporaryDirectory() as folder:
+        np.savez(Path(folder, "inputs.npz"), **inputs)
+        Path(folder, "peer.py").write_text(_PYTHON_PRELUDE + dedent(script))
+        _run([_python(), "-E", "peer.py"], folder)
+        with np.load(Path(folder, "answer.npz")) as answers:
+            return dict(answers)
+
+
+def _run(command: list[str | Path], folder: str | Path) -> None:
+    process = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if process.returncode:
+        raise RuntimeError(f"{Path(command[0]).name} failed:\n{process.stderr[-3000:]}")
+
+
+def _rscript() -> Path:
+    if given := os.environ.get("CYTOPLATFORM_RSCRIPT"):
+        return Path(given)
+    from cytoplatform.embedded.programs import program_folder
+
+    return program_folder(*R_PACKAGES) / "Rscript"
+
+
+def _python() -> Path:
+    venv = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cytoplatform", "benchmark-peers")
+    receipt, wanted = venv / "installed", json.dumps([sys.version, *PYTHON_PACKAGES])
+    if not receipt.exists() or receipt.read_text() != wanted:
+        print(f"Installing {' and '.join(PYTHON_PACKAGES)}, once, into {venv}", file=sys.stderr)
+        venv.parent.mkdir(parents=True, exist_ok=True)
+        _run([sys.executable, "-m", "venv", "--clear", venv], venv.parent)
+        _run([venv / "bin/python", "-E", "-m", "pip", "install", "--no-compile", *PYTHON_PACKAGES], venv)
+        receipt.write_text(wanted)
+    return venv / "bin/python"
