@@ -1,0 +1,102 @@
+"""What a channel of a file measures, and how its stored numbers relate to the signal."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytocore.arrays import FloatArray
+
+Kind: TypeAlias = Literal["forward_scatter", "side_scatter", "time", "signal", "other"]
+
+_KINDS: dict[Kind, re.Pattern[str]] = {
+    "time": re.compile(r"^(time\d?|hdr tm?|time ?stamp)( |$)"),
+    "forward_scatter": re.compile(r"(^| )(fsc?\d*|fsc[ahw]|fals|sals|forward ?scatter)( |$)"),
+    "side_scatter": re.compile(r"(^| )(ssc?\d*|ssc[ahw]|[bvr]ssc\d*|bsc|rals|lals|(side|back) ?scatter)( |$)"),
+    "other": re.compile(
+        r"^(|\d+|unnamed \d+|hdr .*|(event|cell|row|file|sample|subject|patient)s? ?(length|number|num|no|id|index|count)?"
+        r"|id|index|width|pulse width|center|offset|residual|amplitude|bead ?dist|bc separation dist|mahalanobis dist"
+        r"|(barcode|bc) ?\d*|(umap|(opt|fit?|t|vi|bh) ?sne|pca|phate|trimap)( ?(\d+|[xy]).*)?|pc \d+"
+        r"|(meta ?)?cluster.*|flowsom.*|phenograph.*|label|population|gate|sort.*)$"
+    ),
+}
+# FlowJo and others mark an exported, compensated channel in its name.
+_COMPENSATED_NAME = re.compile(r"(?:FJ)?Comp[-_. ](.+)|<(.+)>", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Amplifier:
+    """Turns stored numbers into the linear values that the FCS standard calls scale values."""
+
+    range: float | None = None  # $PnR
+    decades: float = 0.0  # $PnE; 0 for a linear amplifier
+    offset: float = 1.0  # the linear value of a logarithmic channel's 0
+    gain: float = 1.0  # $PnG, which the standard allows on linear channels only
+
+    def __call__(self, stored: NDArray[np.number]) -> FloatArray:
+        values = stored.astype(np.float64)
+        if self.decades and self.range:
+            return 10.0 ** (self.decades * values / self.range) * self.offset
+        return values if self.gain == 1 else values / self.gain
+
+    @property
+    def top(self) -> float | None:
+        """The linear value at the top of the range."""
+        return self.range and float(self(np.array(self.range)))
+
+
+@dataclass(frozen=True)
+class Detector:
+    name: str  # $PnN, or a table's column
+    stain: str = ""  # $PnS
+    amplifier: Amplifier = Amplifier()
+    declared_type: str = ""  # $PnTYPE of FCS 3.2
+
+    @property
+    def range(self) -> float | None:
+        return self.amplifier.range
+
+    @property
+    def plain_name(self) -> str:
+        """The name without the mark of compensation: "FITC-A" for "Comp-FITC-A"."""
+        marked = _COMPENSATED_NAME.fullmatch(self.name)
+        return marked[1] or marked[2] if marked else self.name
+
+    @property
+    def kind(self) -> Kind:
+        return _kind(self.plain_name, self.stain, self.declared_type)
+
+    @property
+    def is_measurement(self) -> bool:
+        """Whether the channel says something about the cell, unlike a clock or a row number."""
+        return self.kind not in ("time", "other")
+
+    @property
+    def is_fluorescence(self) -> bool:
+        """Whether the channel spans decades: a marker, or a scatter that the instrument recorded logarithmically."""
+        return self.kind == "signal" or (
+            self.is_measurement and (self.amplifier.decades > 0 or "log" in self.name.lower())
+        )
+
+
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """What stays of a name however programs respell it: R writes "FL1-A" as "FL1.A", FlowJo "530/30" as "530_30"."""
+    return re.sub(r"[\W_]+", " ", name.casefold()).strip()
+
+
+@lru_cache(maxsize=4096)
+def _kind(name: str, stain: str, declared_type: str) -> Kind:
+    if name_key(declared_type) in ("classification", "index"):
+        return "other"
+    # A channel known only by its number takes its meaning from its stain.
+    own_name = stain if stain and name.isdigit() else name
+    for text in filter(None, (declared_type, own_name or " ")):
+        for kind, pattern in _KINDS.items():
+            if pattern.search(name_key(text)):
+                return kind
+    described = (kind for kind in ("time", "forward_scatter", "side_scatter") if _KINDS[kind].match(name_key(stain)))
+    return next(described, "signal")  # type: ignore[return-value]

@@ -1,0 +1,101 @@
+"""Reading FCS 2.0 to 3.2, and the LMD files that wrap them."""
+
+import re
+from typing import IO
+
+from cytocore.errors import InputError
+from cytocore.flow import fcs_data
+from cytocore.flow.acquisition import MAX_NAME_LENGTH, Acquisition, Metadata, Source, check_size, opened
+from cytocore.flow.detectors import Amplifier, Detector
+from cytocore.flow.fcs_text import Keywords, datasets, with_supplement
+from cytocore.flow.spillover import Spillover
+
+# Vendors keep inventing keywords for names, dates and case numbers, so only these ever leave the reader.
+TECHNICAL_KEYWORDS = re.compile(
+    r"\$(ABRT|BYTEORD|CYT|DATATYPE|LOST|MODE|PAR|TIMESTEP|TOT|VOL|DFC\d{1,3}TO\d{1,3}"
+    r"|P\d{1,4}(B|DATATYPE|E|F|G|L|N|O|R|S|TYPE|V))",
+    re.ASCII,
+)
+COMPENSATED_KEYWORD = "COMPENSATED"
+_SPILLOVER_KEYWORDS = ("$SPILLOVER", "SPILL", "SPILLOVER", "$SPILL")
+_MAX_DECADES = 20
+
+
+def read_fcs(source: Source, dataset: int = 0) -> Acquisition:
+    """The events of one data set, counted from 0, exactly as stored: before gain, log scaling or compensation."""
+    with opened(source) as file:
+        metadata, layout = _describe(file, dataset)
+        return Acquisition(metadata, fcs_data.decode(file, layout))
+
+
+def read_fcs_metadata(source: Source, dataset: int = 0) -> Metadata:
+    """All but the events. A file too short to hold them is refused here already."""
+    with opened(source) as file:
+        return _describe(file, dataset)[0]
+
+
+def _describe(file: IO[bytes], number: int) -> tuple[Metadata, fcs_data.Layout]:
+    found = [dataset if index == number else None for index, dataset in enumerate(datasets(file))]
+    dataset = next(filter(None, found), None)
+    if dataset is None:
+        raise InputError(f"The file has {len(found)} data set(s), so there is no data set {number + 1}.")
+    keywords = with_supplement(file, dataset)
+    channels = keywords.count("$PAR")
+    if not channels:
+        raise InputError("The file does not say how many channels it has ($PAR). Export it again.")
+    check_size(0, channels)
+    layout = fcs_data.locate(dataset, keywords, channels)
+    detectors = tuple(_detector(keywords, number) for number in range(1, channels + 1))
+    technical = {key: keywords.text(key)[:MAX_NAME_LENGTH] for key in filter(TECHNICAL_KEYWORDS.fullmatch, keywords)}
+    spillover, problem = _spillover(keywords, detectors)
+    compensated = _is_compensated(keywords, detectors)
+    return Metadata("fcs", detectors, layout.events, len(found), technical, spillover, problem, compensated), layout
+
+
+def _detector(keywords: Keywords, number: int) -> Detector:
+    name, stain, declared_type = (keywords.text(f"$P{number}{key}")[:MAX_NAME_LENGTH] for key in ("N", "S", "TYPE"))
+    name = name or stain or f"P{number}"
+    span, gain = (_positive(keywords.number(f"$P{number}{key}")) for key in "RG")
+    if Detector(name, stain, declared_type=declared_type).kind == "time":
+        # Instruments repeat $TIMESTEP in the clock's gain. Its linear values are seconds.
+        return Detector(name, stain, Amplifier(span, gain=1 / (_positive(keywords.number("$TIMESTEP")) or 1)), "time")
+    decades, offset = _amplification(keywords, number)
+    return Detector(name, stain, Amplifier(span, decades, offset, 1 if decades else gain or 1), declared_type)
+
+
+def _amplification(keywords: Keywords, number: int) -> tuple[float, float]:
+    parts = (keywords.text(f"$P{number}E") or "0").split(",")
+    if len(parts) == 4:  # written with decimal commas
+        parts = [".".join(parts[:2]), ".".join(parts[2:])]
+    try:
+        decades, offset = float(parts[0]), float(parts[-1]) if len(parts) == 2 else 0
+    except ValueError:
+        decades = offset = -1
+    if not (0 <= decades <= _MAX_DECADES and 0 <= offset < 1e9):
+        raise InputError(f"The amplification of channel {number} ($P{number}E) is invalid. Export the file again.")
+    return decades, offset or 1  # the standard reads the common "4,0" as "4,1"
+
+
+def _positive(value: float | None) -> float | None:
+    return value if value and 1e-20 < value < 1e20 else None
+
+
+def _spillover(keywords: Keywords, detectors: tuple[Detector, ...]) -> tuple[Spillover | None, str]:
+    problems = []
+    for value in map(keywords.text, _SPILLOVER_KEYWORDS):
+        if value not in ("", "0"):
+            try:
+                return Spillover.from_keyword(value, detectors), ""
+            except InputError as error:
+                problems.append(str(error))
+    return None, next(iter(problems), "")
+
+
+def _is_compensated(keywords: Keywords, detectors: tuple[Detector, ...]) -> bool:
+    # BD's "APPLY COMPENSATION" concerns the display only, and is no sign.
+    names = {detector.name for detector in detectors}
+    return (
+        any(keywords.number(key) for key in keywords if key.startswith("$DFC"))
+        or any(detector.plain_name not in names for detector in detectors)
+        or keywords.text(COMPENSATED_KEYWORD).lower() in ("true", "yes", "1")
+    )

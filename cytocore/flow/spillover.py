@@ -1,0 +1,96 @@
+"""Spillover matrices: row i holds the share of detector i's dye that each detector sees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cytocore.arrays import FloatArray
+from cytocore.errors import InputError
+from cytocore.flow.detectors import Detector, name_key
+
+MAX_DETECTORS = 256
+MAX_CONDITION = 1e8
+
+
+@dataclass(frozen=True)
+class Spillover:
+    detectors: tuple[str, ...]
+    rows: tuple[tuple[float, ...], ...]
+
+    @classmethod
+    def checked(cls, detectors: Sequence[str], rows: Any) -> "Spillover":
+        size = len(detectors)
+        if not 0 < size <= MAX_DETECTORS:
+            raise InputError(f"A spillover matrix needs 1 to {MAX_DETECTORS} detectors.")
+        if len({name_key(name) for name in detectors}) < size:
+            raise InputError("The spillover matrix names a detector twice.")
+        try:
+            matrix = np.array(rows, dtype=np.float64).reshape(size, size)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                f"The spillover matrix names {size} detectors but is not {size} × {size} numbers."
+            ) from None
+        if not (np.abs(matrix) < 1e6).all():
+            raise InputError("The spillover matrix has a missing or infinite value.")
+        if np.allclose(matrix.diagonal(), 100):  # percentages
+            matrix /= 100
+        if (matrix.diagonal() <= 0).any() or np.linalg.cond(matrix) > MAX_CONDITION:
+            raise InputError("The spillover matrix cannot be inverted: a detector's row is empty or repeats another's.")
+        return cls(tuple(detectors), tuple(map(tuple, matrix.tolist())))
+
+    @classmethod
+    def from_keyword(cls, value: str, detectors: Sequence[Detector]) -> "Spillover":
+        """Read "n, n names, n × n numbers", as $SPILLOVER and SPILL hold it."""
+        count, *fields = (field.strip() for field in value.strip(", ").split(","))
+        if not (count.isdecimal() and len(count) < 6):
+            raise InputError("The spillover matrix does not start with its size.")
+        names = fields[: int(count)]
+        known = {detector.name for detector in detectors}
+        numbered = {str(number): detector.name for number, detector in enumerate(detectors, 1)}
+        # Accuri instruments give the detectors' numbers in place of their names.
+        return cls.checked(
+            [name if name in known else numbered.get(name, name) for name in names], fields[len(names) :]
+        )
+
+    @classmethod
+    def from_json(cls, data: Any) -> "Spillover":
+        names = data.get("detectors") if isinstance(data, dict) else None
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise InputError('A spillover matrix is an object with a list of "detectors" and a list of "rows".')
+        return cls.checked(names, data.get("rows"))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"detectors": list(self.detectors), "rows": [list(row) for row in self.rows]}
+
+    def to_keyword(self) -> str:
+        return ",".join([str(len(self.rows)), *self.detectors, *(repr(value) for row in self.rows for value in row)])
+
+    @cached_property
+    def matrix(self) -> FloatArray:
+        return np.array(self.rows)
+
+    def unmixing(self, detectors: Sequence[Detector]) -> tuple[list[int], FloatArray]:
+        """The file's columns that the matrix changes, and the matrix that compensates them (channels × events)."""
+        keys = [name_key(detector.name) for detector in detectors]
+        stains = [name_key(detector.stain) for detector in detectors]
+        differs = self.matrix != np.eye(len(self.rows))
+        found: dict[int, int] = {}
+        for row in np.flatnonzero(differs.any(axis=0) | differs.any(axis=1)).tolist():
+            key = name_key(self.detectors[row])
+            names = keys if key in keys else stains
+            if names.count(key) > 1:
+                raise InputError(f"Detector {row + 1} of the spillover matrix matches several of the file's channels.")
+            if key in names:
+                found[row] = names.index(key)
+        rows = list(found)
+        # An absent detector does no harm if its dye spills into none that is present.
+        for row in set(range(len(self.rows))) - set(rows):
+            if differs[row, rows].any() or (differs[row].any() and not rows):
+                raise InputError(f"Detector {row + 1} of the spillover matrix is not among the file's channels.")
+        present = self.matrix[np.ix_(rows, rows)]
+        if rows and np.linalg.cond(present) > MAX_CONDITION:
+            raise InputError("The spillover matrix cannot be inverted for the file's channels.")
+        return list(found.values()), np.linalg.inv(present).T
