@@ -1,0 +1,40 @@
+"""File names and ids as people spell them."""
+
+import hashlib
+import re
+import unicodedata
+
+Words = tuple[str, ...]
+
+EXTENSIONS = re.compile(r"(?i)(?:\.(?:fcs|lmd|mqd|csv|tsv|tab|txt|dat|parquet|pq|gz))+$")
+WORD = re.compile(r"\d+|[^\W\d_]+")
+PLAIN_WORD = re.compile(
+    r"(?i:sample|specimen|patient|subject|donor|case|control|tube|well|data|file|events|export|run|day|visit|plate)"
+)
+
+
+def path_parts(name: str) -> list[str]:
+    return [part.strip() for part in re.split(r"[/\\]", name) if part.strip() not in ("", ".")] or [""]
+
+
+def stem(name: str) -> str:
+    return EXTENSIONS.sub("", path_parts(name)[-1])
+
+
+def words(text: str) -> Words:
+    """Runs of letters and of digits, without case or leading zeros: `P_007` and `p7` have the same words."""
+    found = WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return tuple((word.lstrip("0") or "0") if word.isdecimal() else word for word in found)
+
+
+def natural_order(text: str) -> list[tuple[int, str]]:
+    return [(len(word) if word.isdecimal() else 1000, word) for word in words(text)]
+
+
+def pseudonym(name: str, file_hash: str) -> str:
+    """A sample's id, from the name of its file. Ids are shown to everyone, so a name that may be a person's is not."""
+    # Letters that lead straight into a number, as in DC01, are a code.
+    rest = re.sub(r"(?<![^\W\d_])[A-Za-z]{1,3}(?=\d)", " ", name)
+    if name and all(len(word) == 1 or PLAIN_WORD.fullmatch(word) for word in re.findall(r"[^\W\d_]+", rest)):
+        return name[:100]
+    return "S-" + hashlib.sha256(file_hash.encode()).hexdigest()[:8]

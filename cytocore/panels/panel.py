@@ -1,0 +1,154 @@
+"""A panel's tubes, and where their channels lie in a given file."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from cytocore.panels.names import ChannelName, Kind, is_feature
+from cytocore.panels.vocabulary import spelling_key
+
+Layout = tuple[ChannelName, ...]  # the channels of a file, in its own order
+
+# A marker that fewer of a tube's files have would cost too many samples, so it stays out of the features.
+LEAST_COVERAGE = 0.9
+
+
+@dataclass(frozen=True)
+class PanelChannel(ChannelName):
+    is_feature: bool = True
+    aliases: tuple[str, ...] = ()  # other labels under which files hold this channel
+
+
+@dataclass(frozen=True)
+class PanelTube:
+    name: str
+    channels: tuple[PanelChannel, ...]
+    set_aside: bool = False
+
+    @property
+    def features(self) -> tuple[PanelChannel, ...]:
+        return tuple(channel for channel in self.channels if channel.is_feature)
+
+    def to_json(self) -> dict[str, Any]:
+        channels = [asdict(c) | {"kind": c.kind.value, "aliases": list(c.aliases)} for c in self.channels]
+        return {"name": self.name, "set_aside": self.set_aside, "channels": channels}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "PanelTube":
+        channels = (c | {"kind": Kind(c["kind"]), "aliases": tuple(c["aliases"])} for c in data["channels"])
+        return cls(data["name"], tuple(PanelChannel(**channel) for channel in channels), data["set_aside"])
+
+
+Sameness = Callable[[PanelChannel, ChannelName], bool]
+
+
+def _same_label(wanted: PanelChannel, found: ChannelName) -> bool:
+    return found.key == wanted.key
+
+
+def _known_alias(wanted: PanelChannel, found: ChannelName) -> bool:
+    return found.key in map(spelling_key, wanted.aliases)
+
+
+def _same_marker(wanted: PanelChannel, found: ChannelName) -> bool:
+    signals_agree = wanted.signal == found.signal or not (wanted.signal and found.signal)
+    return wanted.kind is found.kind and wanted.marker_key == found.marker_key and signals_agree
+
+
+def _same_reagent(wanted: PanelChannel, found: ChannelName) -> bool:
+    same_signal = (wanted.signal or "A") == (found.signal or "A")
+    return _same_marker(wanted, found) and wanted.dye == found.dye and same_signal
+
+
+def _same_detector(wanted: PanelChannel, found: ChannelName) -> bool:
+    return spelling_key(wanted.detector) == spelling_key(found.detector)
+
+
+def _same_marker_and_detector(wanted: PanelChannel, found: ChannelName) -> bool:
+    return _same_marker(wanted, found) and _same_detector(wanted, found)
+
+
+def locate(wanted: Sequence[PanelChannel], found: Sequence[ChannelName], *, trusted: bool = False) -> dict[int, int]:
+    """The place in `found` of each wanted channel that is there beyond doubt, by the wanted channel's own place.
+
+    Detectors alone decide only where no marker is stated, and the file is `trusted` to be of this tube.
+    """
+    tests: list[Sameness] = [_same_label, _known_alias, _same_reagent, _same_marker_and_detector, _same_marker]
+    if trusted:
+        nameless = not markers_of(found)
+        tests.append(lambda one, other: (nameless or one.kind is Kind.UNNAMED) and _same_detector(one, other))
+    places: dict[int, int] = {}
+    for same in tests:
+        free = set(range(len(found))) - set(places.values())
+        pairs = [(w, f) for w in range(len(wanted)) if w not in places for f in free if same(wanted[w], found[f])]
+        for w, f in pairs:
+            if sum(w == other_w or f == other_f for other_w, other_f in pairs) == 1:
+                places[w] = f
+    return places
+
+
+def markers_of(channels: Sequence[ChannelName]) -> list[ChannelName]:
+    return [channel for channel in channels if channel.kind is Kind.MARKER]
+
+
+def likeness(tube: PanelTube, found: Sequence[ChannelName]) -> float:
+    """The share of their markers that a tube and a file have in common, or of detectors if the file names none."""
+    kinds = {channel.kind for channel in found}
+    telling = next((kind for kind in (Kind.MARKER, Kind.UNNAMED) if kind in kinds), Kind.SCATTER)
+    located = set(locate(tube.channels, found).values())
+    own = [place for place, channel in enumerate(found) if channel.kind is telling]
+    expected = sum(channel.kind in (telling, Kind.MARKER) for channel in tube.features)
+    return len(located.intersection(own)) / max(len(own), expected, 1)
+
+
+def tube_like(name: str, layout: Layout) -> PanelTube:
+    return PanelTube(name, tuple(PanelChannel(**asdict(c), is_feature=is_feature(c, layout)) for c in layout))
+
+
+def widen(tube: PanelTube, layouts: Mapping[Layout, int], *, is_new: bool) -> PanelTube:
+    """The tube with every channel that its files, counted by layout, have. Only a new tube's features change."""
+    for layout in layouts:
+        located = set(locate(tube.channels, layout, trusted=True).values())
+        labels = {channel.key for channel in tube.channels}
+        extra = (c for place, c in enumerate(layout) if place not in located and c.key not in labels)
+        tube = replace(tube, channels=(*tube.channels, *(PanelChannel(**asdict(c), is_feature=False) for c in extra)))
+    if not is_new:
+        return tube
+    enough = LEAST_COVERAGE * sum(layouts.values())
+    counted = zip(tube.channels, coverage(tube, layouts), strict=True)
+    return replace(tube, channels=tuple(replace(c, is_feature=c.is_feature and n >= enough) for c, n in counted))
+
+
+def coverage(tube: PanelTube, layouts: Mapping[Layout, int]) -> list[int]:
+    """How many files have each channel."""
+    counts = [0] * len(tube.channels)
+    for layout, files in layouts.items():
+        for place in locate(tube.channels, layout, trusted=True):
+            counts[place] += files
+    return counts
+
+
+def differences(tube: PanelTube, layout: Layout) -> Iterator[str]:
+    """In words, how a file departs from its tube."""
+    places = locate(tube.channels, layout, trusted=True)
+    for place, channel in enumerate(tube.channels):
+        if not channel.is_feature:
+            continue
+        if place not in places:
+            instead = [found.label for found in layout if _same_detector(channel, found)]
+            yield f"has {instead[0]} in place of {channel.label}" if instead else f"lacks {channel.label}"
+        elif (found := layout[places[place]]).dye and channel.dye not in ("", found.dye):
+            yield f"has {found.label}, which is read as {channel.label}"
+
+
+def counterpart(wanted: PanelTube, panel: Sequence[PanelTube]) -> PanelTube | None:
+    """The tube of another panel that has the most of `wanted`'s markers. Names decide only among equals."""
+    telling = {Kind.MARKER} if markers_of(wanted.features) else {Kind.UNNAMED, Kind.SCATTER}
+    channels = [channel for channel in wanted.features if channel.kind in telling]
+    shared = [len(locate(channels, tube.channels)) for tube in panel]
+    best = [
+        tube for tube, count in zip(panel, shared, strict=True) if count == max(shared) and 2 * count > len(channels)
+    ]
+    if len(best) == 1 and (Kind.MARKER in telling or len(panel) == 1):
+        return best[0]
+    return next((tube for tube in best if tube.name == wanted.name), None)
