@@ -1,0 +1,72 @@
+from django.apps import apps
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Now
+
+from apps.projects.models import Action, Project, Restricted, User
+
+
+class Deed(models.TextChoices):
+    INSERT = "insert", "Added"
+    UPDATE = "update", "Changed"
+    DELETE = "delete", "Deleted"
+    READ = "read", "Read"
+    DOWNLOAD = "download", "Downloaded"
+
+
+class Via(models.TextChoices):
+    ADMIN = "admin"
+    API = "api", "API"
+    COMMAND = "command"
+    WORKER = "worker"
+    DATABASE = "database"
+
+
+CHANGES_TO_DATA = models.Q(action__in=[Deed.INSERT, Deed.UPDATE, Deed.DELETE]) & ~models.Q(
+    model__in=["jobs.job", "cohorts.snapshot"]
+)
+
+
+class Entry(Restricted):
+    """One line of the trail. The database refuses every change to it but the erasure of `before` and `after`."""
+
+    time = models.DateTimeField(db_default=Now())
+    project = models.ForeignKey(
+        Project, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
+    )
+    user = models.ForeignKey(User, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+")
+    via = models.CharField(max_length=10, choices=Via)
+    action = models.CharField(max_length=10, choices=Deed)
+    model = models.CharField(max_length=100)
+    rows = ArrayField(models.BigIntegerField(), help_text="The ids of the records.")
+    fields = ArrayField(models.TextField(), db_default=[], help_text="The fields that changed.")
+    before = models.JSONField(null=True)
+    after = models.JSONField(null=True)
+    route = models.TextField(db_default="", help_text="The address that was read.")
+    patient_id = models.BigIntegerField(null=True)
+    sample_id = models.BigIntegerField(null=True)
+
+    view_action = Action.ADMINISTER
+    audited = False
+
+    class Meta:
+        ordering = ["-pk"]
+        verbose_name = "audit entry"
+        verbose_name_plural = "audit trail"
+        indexes = [models.Index(fields=["project", "id"], condition=CHANGES_TO_DATA, name="latest_change")]
+
+    def __str__(self) -> str:
+        return f"{self.get_action_display()} {self.record}"
+
+    @classmethod
+    def allowed(cls, user: User, action: Action) -> models.Q:
+        """Accounts and the catalog belong to no project; their trail is for superusers."""
+        unowned = user.is_superuser and not (user.token and user.token.project_id)
+        return super().allowed(user, action) | models.Q(project=None) if unowned else super().allowed(user, action)
+
+    @property
+    def record(self) -> str:
+        names = apps.get_model(self.model)._meta
+        if len(self.rows) == 1:
+            return f"{names.verbose_name} {self.rows[0]}"
+        return f"{len(self.rows)} {names.verbose_name_plural}"

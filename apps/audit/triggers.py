@@ -1,0 +1,54 @@
+"""Puts the trail's triggers on every audited table, so that no way of writing can skip it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from django.apps import apps
+from django.db import connection
+from psycopg import sql
+
+from apps.projects.documents import DocumentField
+from apps.projects.models import Project
+
+TRANSITIONS = {
+    "insert": "NEW TABLE new_rows",
+    "update": "OLD TABLE old_rows NEW TABLE new_rows",
+    "delete": "OLD TABLE old_rows",
+}
+
+
+def install(**_: Any) -> None:
+    tables = set(connection.introspection.table_names())
+    if "audit_entry" not in tables:
+        return
+    statements = [Path(__file__).with_suffix(".sql").read_text()]
+    for model in apps.get_models(include_auto_created=True):
+        owner = model._meta.auto_created or model  # a many-to-many table follows the model that declares it
+        if getattr(owner, "audited", False) and model._meta.db_table in tables:
+            statements += _triggers(model, owner)
+    with connection.cursor() as cursor:
+        cursor.execute("\n".join(statements))
+
+
+def _triggers(model: Any, owner: Any) -> Iterator[str]:
+    documents = [field.column for field in model._meta.concrete_fields if isinstance(field, DocumentField)]
+    values = [
+        model._meta.label_lower,
+        _project(model, owner),
+        *documents,
+        *getattr(model, "values_kept_from_trail", ()),
+    ]
+    arguments = ", ".join(map(sql.quote, values))
+    for event, transition in TRANSITIONS.items():
+        yield (
+            f"CREATE OR REPLACE TRIGGER audit_{event} AFTER {event} ON {model._meta.db_table} "
+            f"REFERENCING {transition} EXECUTE FUNCTION audit_record({arguments});"
+        )
+
+
+def _project(model: Any, owner: Any) -> str:
+    if owner is not model and hasattr(owner, "project"):
+        link = f"(whole ->> '{owner._meta.model_name}_id')::bigint"
+        return f"(SELECT project_id FROM {owner._meta.db_table} WHERE id = {link})"
+    return f"(whole ->> '{'id' if model is Project else 'project_id'}')::bigint"

@@ -1,0 +1,97 @@
+"""Jobs that run on a snapshot of a cohort."""
+
+from typing import Any
+
+from rest_framework import serializers
+
+from apps.cohorts.analyses.snapshots import Frozen, cohort_changed
+from apps.cohorts.analyses.sources import SourceKind
+from apps.cohorts.models import Snapshot
+from apps.jobs import services as jobs
+from apps.jobs.forms import Choices
+from apps.jobs.kinds import KINDS, JobKind, Params
+from apps.jobs.models import Job
+from apps.jobs.reports.blocks import Link
+from apps.projects.models import User
+from cytocore.errors import InputError
+
+
+class AnnotationField(serializers.CharField):
+    """Names a categorical annotation. The form lists them, and queueing checks the name."""
+
+
+class AnalysisParams(Params):
+    dataset = serializers.CharField(default=None, allow_null=True, help_text="Needed when the cohort has several.")
+
+
+class Analysis(JobKind):
+    """Stages read `job.snapshot.frozen` and `job.params`, never the living cohort."""
+
+    params: type[Params] = AnalysisParams
+    sources: tuple[SourceKind, ...] = ("events", "features")
+
+    def check(self, frozen: Frozen, params: dict[str, Any]) -> dict[str, Any]:
+        """Refuse what cannot work, before it is queued, and settle what was left open. Loads no measurements."""
+        return params
+
+    def attach(self, job: Job) -> None:
+        """Store rows that tie the new job to others, such as a foreign key that protects the model it uses."""
+
+    def choices(self, frozen: Frozen) -> dict[str, Choices]:
+        """What the form offers for each parameter."""
+        datasets = [(source.name, source.name) for source in frozen.sources if source.kind in self.sources]
+        annotations = [(name, name) for name in frozen.categorical]
+        return {"dataset": datasets, **dict.fromkeys(self.annotation_params(), annotations)}
+
+    def initial(self, frozen: Frozen) -> dict[str, Any]:
+        """What the form proposes, where the parameters' own defaults do not suit this cohort."""
+        return {}
+
+    def annotation_params(self) -> list[str]:
+        fields = self.params().fields
+        return [name for name in fields if isinstance(getattr(fields[name], "child", fields[name]), AnnotationField)]
+
+    def source(self, job: Job) -> Any:
+        return job.snapshot.frozen.source(job.params.get("dataset"), self.sources)
+
+    def start(self, *, user: User, snapshot: Snapshot, params: dict[str, Any], **fields: Any) -> Job:
+        def attach(job: Job) -> None:
+            snapshot.job = job
+            snapshot.save()
+            self.attach(job)
+
+        project, subject = snapshot.cohort.project, snapshot.cohort.name
+        return jobs.enqueue(self, user=user, project=project, subject=subject, params=params, attach=attach, **fields)
+
+    def run_again(self, job: Job, user: User) -> Job:
+        """On the same snapshot, to the same numbers."""
+        copy = Snapshot.objects.get(job=job)
+        if copy.withdrawn:
+            raise InputError("A patient of this snapshot has withdrawn. Start a new job from the cohort.")
+        copy.pk, copy._state.adding = None, True
+        return self.start(user=user, snapshot=copy, params=self.check(copy.frozen, job.params))
+
+    def provenance(self, job: Job) -> dict[str, Any]:
+        snapshot = summary_of(job)
+        return {
+            "Cohort": Link(snapshot.cohort, snapshot.cohort.get_absolute_url()),
+            "Snapshot": f"{snapshot.digest[:12]}, of {snapshot.size} samples",
+            **super().provenance(job),
+        }
+
+    def cautions(self, job: Job) -> list[str]:
+        snapshot = summary_of(job)
+        if snapshot.withdrawn:
+            return [f"Since this job ran, {snapshot.withdrawn} of its samples were withdrawn. Start a new one."]
+        if not job.is_active and cohort_changed(snapshot):
+            return ["The cohort has changed since this job ran. The result describes it as it was."]
+        return []
+
+
+def analyses() -> dict[str, Analysis]:
+    return {name: kind for name, kind in KINDS.items() if isinstance(kind, Analysis)}
+
+
+def summary_of(job: Job) -> Snapshot:
+    """The job's snapshot without its content, which is as large as the cohort."""
+    return Snapshot.objects.defer("content").select_related("cohort").get(job=job)

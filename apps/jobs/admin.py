@@ -1,0 +1,84 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import path, reverse
+from django.utils.html import format_html
+from rest_framework.exceptions import APIException
+
+from apps.jobs import services
+from apps.jobs.kinds import KINDS
+from apps.jobs.models import Job, with_progress
+from apps.jobs.reports.blocks import Button
+from apps.jobs.reports.views import ReportPages
+from apps.projects.errors import describe
+from apps.projects.models import Action
+from apps.projects.pages import ReadOnlyAdmin, require_post
+from cytocore.errors import InputError
+
+
+class KindFilter(admin.SimpleListFilter):
+    title = parameter_name = "kind"
+
+    def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
+        return [(name, kind.title) for name, kind in KINDS.items()]
+
+    def queryset(self, request: Any, queryset: Any) -> Any:
+        return queryset.filter(kind=self.value()) if self.value() else queryset
+
+
+@admin.register(Job)
+class JobAdmin(ReportPages, ReadOnlyAdmin):
+    list_display = ["job", "state", "outcome", "user", "created"]
+    list_filter = ["status", KindFilter, "project"]
+    list_select_related = ["user"]
+    search_fields = ["subject", "headline"]
+    empty_hint = "Open a cohort and start an analysis from its page."
+
+    def get_queryset(self, request: Any) -> Any:
+        return with_progress(super().get_queryset(request).defer("result"))
+
+    def get_urls(self) -> list[Any]:
+        view = self.admin_site.admin_view
+        return [
+            path("<int:object_id>/cancel/", view(self.cancel_view), name="jobs_job_cancel"),
+            path("<int:object_id>/again/", view(self.again_view), name="jobs_job_again"),
+            *super().get_urls(),
+        ]
+
+    @admin.display(ordering="pk")
+    def job(self, job: Job) -> str:
+        return str(job)
+
+    @admin.display(ordering="status", description="Status")
+    def state(self, job: Job) -> str:
+        text = f"{job.progress:.0%}" if job.status == "running" else job.get_status_display()
+        return format_html('<span class="cp-badge {}">{}</span>', job.status, text)
+
+    def outcome(self, job: Job) -> str:
+        return job.headline or job.error
+
+    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        job = self.get_row(request, object_id)
+        context = self.report_context(request, job)
+        if job.is_active and request.user.may(job.cancel_action(request.user), job.project_id):
+            context["buttons"].append(Button("Cancel", reverse("admin:jobs_job_cancel", args=[job.pk]), post=True))
+        if not job.is_active and job.definition.can_run_again and request.user.may(Action.ANALYSE, job.project_id):
+            context["buttons"].append(Button("Run again", reverse("admin:jobs_job_again", args=[job.pk]), post=True))
+        return self.render_page(request, "jobs/page.html", str(job), job=job, original=job, **context)
+
+    def cancel_view(self, request: Any, object_id: int) -> HttpResponse:
+        return self._act(request, object_id, services.cancel)
+
+    def again_view(self, request: Any, object_id: int) -> HttpResponse:
+        return self._act(request, object_id, services.run_again)
+
+    def _act(self, request: Any, object_id: int, service: Any) -> HttpResponse:
+        job = self.get_row(request, object_id)
+        require_post(request)
+        try:
+            return redirect(service(user=request.user, job=job))
+        except (InputError, APIException) as error:
+            messages.error(request, describe(error))
+            return redirect(job)

@@ -1,0 +1,129 @@
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from apps.projects.documents import DocumentField
+from apps.projects.models import Action, ProjectOwned, User
+
+if TYPE_CHECKING:
+    from apps.jobs.kinds import JobKind
+    from apps.jobs.reports.blocks import Report
+
+
+class Status(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+ACTIVE = [Status.QUEUED, Status.RUNNING]
+
+
+class Job(ProjectOwned):
+    kind = models.CharField(max_length=40)
+    params = DocumentField(default=dict)
+    subject = models.CharField(max_length=200, help_text="What the job works on, such as a cohort's name.")
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    visible_to = models.PositiveSmallIntegerField(default=Action.VIEW.value)
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    stage = models.PositiveSmallIntegerField(default=0)
+    headline = models.TextField(blank=True, help_text="The result in a sentence.")
+    result = DocumentField(null=True)
+    error = models.TextField(blank=True)
+    version = models.CharField(max_length=40, help_text="The version of Cytoplatform that ran it.")
+    idempotency_key = models.CharField(max_length=255, blank=True)
+    request_digest = models.CharField(max_length=64, blank=True)
+    created = models.DateTimeField(auto_now_add=True)
+    started = models.DateTimeField(null=True)
+    finished = models.DateTimeField(null=True)
+
+    write_action = Action.ANALYSE
+    values_kept_from_trail = ("error", "headline")
+    snapshot: Any  # an analysis has one
+    stage_progress: float | None  # see `with_progress`
+
+    class Meta:
+        ordering = ["-pk"]
+        indexes = [models.Index(fields=["user"], condition=models.Q(status__in=ACTIVE), name="active_jobs")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["user", "idempotency_key"], condition=~models.Q(idempotency_key=""), name="one_job_for_a_key"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.definition.title}: {self.subject}"
+
+    @classmethod
+    def allowed(cls, user: User, action: Action) -> models.Q:
+        rule = models.Q(pk__in=[])
+        for level in Action:
+            rule |= models.Q(visible_to=level, project__in=user.project_ids(max(action, level)))
+        return rule
+
+    def cancel_action(self, user: User) -> Action:
+        return Action.ANALYSE if user.pk == self.user_id else Action.CURATE
+
+    def report(self) -> "Report":
+        return self.definition.report(self)
+
+    @property
+    def definition(self) -> "JobKind":
+        from apps.jobs.kinds import KINDS
+
+        return KINDS[self.kind]
+
+    @property
+    def holds_patient_data(self) -> bool:
+        return vars(self).get("result") is not None
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def activity(self) -> str:
+        return self.definition.stages[self.stage].title if self.status == Status.RUNNING else self.get_status_display()
+
+    @property
+    def progress(self) -> float:
+        if not self.is_active:
+            return float(self.status == Status.SUCCEEDED)
+        weights = [stage.weight for stage in self.definition.stages]
+        within = getattr(self, "stage_progress", None) or 0
+        return (sum(weights[: self.stage]) + weights[self.stage] * within) / sum(weights)
+
+    @property
+    def seconds_left(self) -> float | None:
+        if not (self.is_active and self.started and self.progress > 0.02):
+            return None
+        return (timezone.now() - self.started).total_seconds() * (1 / self.progress - 1)
+
+
+class Part(models.Model):
+    """A piece of a job that one worker does. Parts are deleted when their job ends."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="parts")
+    stage = models.PositiveSmallIntegerField()
+    queue = models.CharField(max_length=10)
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    attempt = models.PositiveSmallIntegerField(default=0)
+    renewed = models.DateTimeField(db_default=Now(), help_text="When it was published, or its worker last reported.")
+    progress = models.FloatField(default=0)
+    input = DocumentField(null=True)
+    output = DocumentField(null=True)
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"part {self.pk} of job {self.job_id}"
+
+
+def with_progress(jobs: Any) -> Any:
+    parts = Part.objects.filter(job=models.OuterRef("pk"), stage=models.OuterRef("stage")).order_by().values("job")
+    return jobs.annotate(stage_progress=models.Subquery(parts.annotate(mean=models.Avg("progress")).values("mean")))

@@ -1,0 +1,171 @@
+"""A result, for people. One description serves the admin, the printable report, the API and the terminal."""
+
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from itertools import islice
+from numbers import Integral, Real
+from typing import Any, Self
+
+PAGE_ROWS = 200
+
+
+class Link(str):
+    """Text that leads somewhere on a page, and is plain text in a download."""
+
+    url: str
+
+    def __new__(cls, text: object, url: str) -> Self:
+        link = super().__new__(cls, text)
+        link.url = url
+        return link
+
+
+@dataclass
+class Cell:
+    text: str
+    url: str = ""
+    is_number: bool = False
+
+    @classmethod
+    def of(cls, value: Any) -> "Cell":
+        match value:
+            case None:
+                return cls("")
+            case bool():
+                return cls("yes" if value else "no")
+            case Real():
+                return cls(_rounded(value), is_number=True)
+            case datetime():
+                return cls(f"{value:%Y-%m-%d %H:%M}")
+        return cls(str(value), getattr(value, "url", ""))
+
+
+@dataclass
+class Table:
+    key: str  # names its download: letters, digits, "-" and "_"
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]] | Callable[[], Iterable[Sequence[Any]]]
+    note: str = ""
+    wide: bool = False
+    download_only: bool = False
+    in_summary: bool = False  # printed by commands
+
+    template = "jobs/table.html"
+    formats = ("csv", "xlsx")
+
+    def all_rows(self) -> Iterable[Sequence[Any]]:
+        return self.rows() if callable(self.rows) else self.rows
+
+    @cached_property
+    def first_rows(self) -> list[list[Cell]]:
+        return [[Cell.of(value) for value in row] for row in islice(self.all_rows(), PAGE_ROWS + 1)]
+
+    @property
+    def shown(self) -> list[list[Cell]]:
+        return self.first_rows[:PAGE_ROWS]
+
+    @property
+    def is_cut(self) -> bool:
+        return len(self.first_rows) > PAGE_ROWS
+
+    @property
+    def header(self) -> list[Cell]:
+        numeric = {position for row in self.shown for position, cell in enumerate(row) if cell.is_number}
+        return [Cell(name, is_number=position in numeric) for position, name in enumerate(self.columns)]
+
+    def content(self, extension: str) -> bytes:
+        from cytocore.tables import writing
+
+        return (writing.to_csv if extension == "csv" else writing.to_xlsx)(self.columns, self.all_rows())
+
+
+@dataclass
+class Figure:
+    key: str
+    title: str
+    draw: Callable[[Any], object]  # onto a blank matplotlib Figure
+    data: Table | None = None
+    note: str = ""
+    wide: bool = False
+
+    template = "jobs/figure.html"
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        return ("svg", "png", *(Table.formats if self.data else ()))
+
+    def content(self, extension: str) -> bytes:
+        from cytocore.drawing import render
+
+        if self.data and extension in Table.formats:
+            return self.data.content(extension)
+        return render(self.draw, extension)  # type: ignore[arg-type]
+
+    def data_url(self) -> str:
+        return "data:image/svg+xml;base64," + b64encode(self.content("svg")).decode()
+
+
+@dataclass
+class Facts:
+    title: str
+    items: dict[str, Any]
+    wide: bool = False
+
+    template = "jobs/facts.html"
+    formats = ()
+
+    @property
+    def shown(self) -> list[tuple[str, Cell]]:
+        return [(name, Cell.of(value)) for name, value in self.items.items()]
+
+
+@dataclass
+class Text:
+    title: str
+    paragraphs: Sequence[str]
+    wide: bool = True
+
+    template = "jobs/text.html"
+    formats = ()
+
+
+@dataclass
+class Button:
+    label: str
+    url: str
+    post: bool = False
+    primary: bool = False
+    needs: int = 1  # the least `Action` that the reader must be allowed
+
+
+@dataclass
+class Report:
+    headline: str
+    blocks: list[Table | Figure | Facts | Text] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    buttons: list[Button] = field(default_factory=list)
+    methods: str = ""  # a paragraph fit for a manuscript
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def sections(self) -> list[Table | Figure | Facts | Text]:
+        methods = [Text("Methods", [self.methods])] if self.methods else []
+        provenance = [Facts("Provenance", self.provenance, wide=True)] if self.provenance else []
+        return [*self.blocks, *methods, *provenance]
+
+    @property
+    def files(self) -> dict[str, Table | Figure]:
+        blocks = [block for block in self.blocks if isinstance(block, Table | Figure)]
+        return {f"{block.key}.{extension}": block for block in blocks for extension in block.formats}
+
+
+def _rounded(number: Any) -> str:
+    if number != number:
+        return ""
+    if isinstance(number, Integral):
+        return str(number)
+    return f"{number:.0f}" if abs(number) >= 1000 else f"{number:.4g}"

@@ -1,0 +1,101 @@
+"""A row's report as a page, a printable file and downloads, in the admin and in the API."""
+
+from pathlib import Path
+from typing import Any
+
+from django.contrib.staticfiles import finders
+from django.http import Http404, HttpResponse
+from django.template.loader import render_to_string
+from django.urls import path, reverse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.jobs.reports.blocks import Report
+from apps.projects.pages import RestrictedAdmin
+from apps.projects.renderers import attachment
+from apps.projects.viewsets import RestrictedViewSet
+
+
+def printable(title: str, report: Report) -> HttpResponse:
+    """One HTML file that needs nothing else."""
+    style = Path(str(finders.find("projects/workbench.css"))).read_text()
+    context = {"title": title, "report": report, "style": style, "printing": True}
+    return HttpResponse(render_to_string("jobs/printable.html", context))
+
+
+def report_file(report: Report, name: str) -> HttpResponse:
+    block = report.files.get(name)
+    if block is None:
+        raise Http404("The report has no such file.")
+    return attachment(name, block.content(name.rpartition(".")[2]))
+
+
+class ReportPages(RestrictedAdmin):
+    """For a model with a `report()` method. Templates show it with `jobs/report.html` and `report_context`."""
+
+    def get_urls(self) -> list[Any]:
+        view, name = self.admin_site.admin_view, f"{self.opts.app_label}_{self.opts.model_name}"
+        return [
+            path("<int:object_id>/report/", view(self.printable_view), name=f"{name}_report"),
+            path("<int:object_id>/files/<str:name>", view(self.file_view), name=f"{name}_file"),
+            *super().get_urls(),
+        ]
+
+    def printable_view(self, request: Any, object_id: int) -> HttpResponse:
+        row = self.get_row(request, object_id)
+        return printable(str(row), row.report())
+
+    def file_view(self, request: Any, object_id: int, name: str) -> HttpResponse:
+        return report_file(self.get_row(request, object_id).report(), name)
+
+    def report_context(self, request: Any, row: Any) -> dict[str, Any]:
+        report = row.report()
+        report_url = reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_report", args=[row.pk])
+        return {
+            "report": report,
+            "buttons": [button for button in report.buttons if request.user.may(button.needs, row.project_id)],
+            "report_url": report_url,
+            "files_url": report_url.removesuffix("report/") + "files/",
+        }
+
+
+class ReportFileSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    title = serializers.CharField()
+    url = serializers.URLField()
+
+
+class ReportEndpoints(RestrictedViewSet):
+    """For a model with a `report()` method."""
+
+    @extend_schema(responses={(200, "text/html"): OpenApiTypes.STR})
+    @action(detail=True)
+    def report(self, request: Request, pk: str) -> HttpResponse:
+        """A self-contained, printable report."""
+        row = self.get_object()
+        return printable(str(row), row.report())
+
+    @extend_schema(responses=ReportFileSerializer(many=True), filters=False)
+    @action(detail=True, pagination_class=None)
+    def files(self, request: Request, pk: str) -> Response:
+        """The report's figures and tables, in each format."""
+        files = self.get_object().report().files
+        return Response(
+            [
+                {"name": name, "title": block.title, "url": request.build_absolute_uri(f"{name}/")}
+                for name, block in files.items()
+            ]
+        )
+
+    @extend_schema(
+        parameters=[OpenApiParameter("name", str, OpenApiParameter.PATH)],
+        responses={(200, "*/*"): OpenApiTypes.BINARY},
+    )
+    @action(detail=True, url_path=r"files/(?P<name>[^/]+)")
+    def file(self, request: Request, pk: str, name: str) -> HttpResponse:
+        """One figure or table."""
+        return report_file(self.get_object().report(), name)

@@ -1,0 +1,112 @@
+"""A job's life. Every change of its state is made under its row lock."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.utils import timezone
+from rest_framework.exceptions import Throttled
+
+from apps.jobs.broker import publish_on_commit
+from apps.jobs.kinds import JobKind
+from apps.jobs.models import ACTIVE, Job, Part, Status, with_progress
+from apps.projects.errors import Conflict
+from apps.projects.models import Action, Project, User, require
+from cytocore import __version__
+
+
+@transaction.atomic
+def enqueue(
+    kind: JobKind,
+    *,
+    user: User,
+    project: Project,
+    subject: str,
+    params: dict[str, Any],
+    attach: Callable[[Job], object] = lambda job: None,
+    **fields: Any,
+) -> Job:
+    """Queue a job. `attach` stores the rows that point to it, before its first stage is split."""
+    require(user, max(Action.ANALYSE, kind.visible_to), project.pk)
+    take_turn(user)
+    if Job.objects.filter(user=user, status__in=ACTIVE).count() >= settings.JOBS_PER_USER:
+        raise Throttled(
+            detail=f"You have {settings.JOBS_PER_USER} jobs waiting or running. Let one end, or cancel one."
+        )
+    job = Job.objects.create(
+        project=project,
+        kind=kind.name,
+        params=params,
+        subject=subject[:200],
+        user=user,
+        visible_to=kind.visible_to,
+        version=__version__,
+        **fields,
+    )
+    attach(job)
+    open_stage(job, 0)
+    return job
+
+
+def take_turn(user: User) -> None:
+    """Make this user's other requests to queue a job wait until the transaction ends."""
+    User.objects.select_for_update(no_key=True).get(pk=user.pk)
+
+
+def lock(job_id: int, *, skip_locked: bool = False) -> Job | None:
+    """The job, locked, if it has not ended."""
+    jobs = Job.objects.select_for_update(no_key=True, skip_locked=skip_locked)
+    return jobs.filter(pk=job_id, status__in=ACTIVE).first()
+
+
+def open_stage(job: Job, position: int) -> None:
+    """Queue the first stage from `position` on that has any work."""
+    for job.stage in range(position, len(job.definition.stages)):  # noqa: B020
+        stage = job.definition.stages[job.stage]
+        if parts := [Part(job=job, stage=job.stage, queue=stage.queue, input=each) for each in stage.split(job)]:
+            break
+    publish_on_commit(Part.objects.bulk_create(parts))
+    if job.stage:
+        job.save(update_fields=["stage"])
+
+
+def end(job: Job, status: Status, *, result: Any = None, error: str = "") -> None:
+    if status != Status.SUCCEEDED:
+        job.definition.abandon(job)
+    job.status, job.result, job.error, job.finished = status, result, error, timezone.now()
+    job.headline = (result or {}).get("headline", "")
+    job.save(update_fields=["status", "result", "error", "finished", "headline"])
+    job.parts.all().delete()
+    with connection.cursor() as cursor:
+        cursor.execute(f"NOTIFY job_{job.pk:d}")
+
+
+@transaction.atomic
+def cancel(*, user: User, job: Job) -> Job:
+    require(user, job.cancel_action(user), job.project_id)
+    active = lock(job.pk)
+    if active is None:
+        raise Conflict("This job has already ended.")
+    end(active, Status.CANCELLED)
+    return active
+
+
+def run_again(*, user: User, job: Job) -> Job:
+    require(user, Action.ANALYSE, job.project_id)
+    return job.definition.run_again(job, user)
+
+
+def wait(job: Job, seconds: float) -> Job:
+    """The job as it is when it ends, or after `seconds`."""
+    deadline = time.monotonic() + seconds
+    with connection.cursor() as cursor:
+        cursor.execute(f"LISTEN job_{job.pk:d}")
+        try:
+            while Job.objects.filter(pk=job.pk, status__in=ACTIVE).exists() and time.monotonic() < deadline:
+                with connection.wrap_database_errors:
+                    list(connection.connection.notifies(timeout=max(deadline - time.monotonic(), 0), stop_after=1))
+        finally:
+            cursor.execute("UNLISTEN *")
+    return with_progress(Job.objects.filter(pk=job.pk)).get()

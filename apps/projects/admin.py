@@ -1,0 +1,126 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.models import Group
+from unfold import forms as unfold_forms
+from unfold import widgets
+from unfold.admin import ModelAdmin
+
+from apps.projects import services
+from apps.projects.models import Membership, Project, Token, User
+from apps.projects.pages import RestrictedAdmin, RestrictedInline
+
+admin.site.unregister(Group)
+
+
+@admin.register(User)
+class UserAdmin(auth_admin.UserAdmin, ModelAdmin):
+    form = unfold_forms.UserChangeForm
+    add_form = unfold_forms.UserCreationForm
+    change_password_form = unfold_forms.AdminPasswordChangeForm
+    list_display = ["username", "email", "is_active", "is_superuser", "last_login"]
+    list_filter = ["is_active", "is_superuser"]
+    fieldsets = [
+        (None, {"fields": ["username", "password", "first_name", "last_name", "email", "is_active", "is_superuser"]})
+    ]
+
+
+class MemberForm(forms.ModelForm):
+    # Typed, not picked: an owner has no need to see every account of the institution.
+    user = forms.ModelChoiceField(
+        User.objects.filter(is_active=True),
+        to_field_name="username",
+        widget=widgets.UnfoldAdminTextInputWidget,
+        label="User name",
+        error_messages={"invalid_choice": "There is no active user of this name."},
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk:
+            self.initial["user"] = self.instance.user
+            self.fields["user"].disabled = True
+
+
+class MemberInline(RestrictedInline):
+    model = Membership
+    form: Any = MemberForm
+    fields = ["user", "role"]
+    verbose_name = "member"
+    hide_title = True
+
+    def get_queryset(self, request: Any) -> Any:
+        return super().get_queryset(request).select_related("user")
+
+
+@admin.register(Project)
+class ProjectAdmin(RestrictedAdmin):
+    list_display = ["name", "description", "created"]
+    search_fields = ["name"]
+    inlines = [MemberInline]
+    empty_hint = "Add a project, or ask a project's owner to make you a member."
+
+    def has_view_permission(self, request: Any, obj: Any = None) -> bool:
+        return super().has_view_permission(request, obj) if obj else request.user.is_active
+
+    def has_add_permission(self, request: Any, obj: Any = None) -> bool:
+        return request.user.is_active
+
+    def get_inlines(self, request: Any, obj: Any) -> Any:
+        return self.inlines if obj else []
+
+    def save_model(self, request: Any, obj: Project, form: Any, change: bool) -> None:
+        if change:
+            super().save_model(request, obj, form, change)
+        else:
+            obj.pk = services.create_project(user=request.user, name=obj.name, description=obj.description).pk
+
+    def save_formset(self, request: Any, form: Any, formset: Any, change: bool) -> None:
+        changes = [(member.user, member.role) for member in formset.save(commit=False)]
+        changes += [(member.user, None) for member in formset.deleted_objects]
+        # New owners first, so that handing a project over never leaves it without one.
+        for member, role in sorted(changes, key=lambda change: change[1] != "owner"):
+            services.set_role(user=request.user, project=form.instance, member=member, role=role)
+
+
+class TokenForm(forms.ModelForm):
+    days = forms.IntegerField(
+        label="Valid for (days)",
+        min_value=1,
+        max_value=services.MAX_TOKEN_DAYS,
+        initial=services.DEFAULT_TOKEN_DAYS,
+        widget=widgets.UnfoldAdminIntegerFieldWidget,
+    )
+
+
+@admin.register(Token)
+class TokenAdmin(ModelAdmin):
+    form = TokenForm
+    list_display = ["name", "project", "read_only", "created", "expiry"]
+    list_select_related = ["project"]
+    change_list_template = RestrictedAdmin.change_list_template
+    empty_hint = "Add a token to call the API from a script. Deleting a token revokes it."
+
+    def get_queryset(self, request: Any) -> Any:
+        return super().get_queryset(request).filter(user=request.user)
+
+    def get_fields(self, request: Any, obj: Any = None) -> list[str]:
+        return ["name", "project", "read_only", "expiry" if obj else "days"]
+
+    def get_field_queryset(self, db: Any, db_field: Any, request: Any) -> Any:
+        return Project.objects.restrict(request.user)
+
+    def has_view_permission(self, request: Any, obj: Any = None) -> bool:
+        return request.user.is_active
+
+    has_add_permission = has_delete_permission = has_view_permission
+
+    def has_change_permission(self, request: Any, obj: Any = None) -> bool:
+        return False
+
+    def save_model(self, request: Any, obj: Token, form: Any, change: bool) -> None:
+        token = services.issue_token(user=request.user, **form.cleaned_data)
+        obj.pk = token.pk
+        messages.warning(request, f"Copy the token now; it is not shown again: {token.secret}")

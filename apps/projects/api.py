@@ -1,0 +1,96 @@
+from typing import Any
+
+from rest_framework import mixins, serializers, viewsets
+from rest_framework.authentication import BasicAuthentication
+from rest_framework.settings import api_settings
+
+from apps.projects import services
+from apps.projects.models import Membership, Project, Token, User
+from apps.projects.viewsets import RestrictedRelatedField, RestrictedSerializer, WriteViewSet, context_user
+
+
+class ProjectSerializer(RestrictedSerializer):
+    role = serializers.SerializerMethodField(help_text="Your role in the project.")
+
+    class Meta:
+        model = Project
+        fields = ["id", "name", "description", "role", "created"]
+
+    def get_role(self, project: Project) -> str:
+        return context_user(self.context).roles[project.pk]
+
+    def create(self, validated_data: dict[str, Any]) -> Project:
+        return services.create_project(user=context_user(self.context), **validated_data)
+
+
+class ProjectViewSet(WriteViewSet):
+    """Your projects. Whoever creates one owns it; only an empty one can be deleted."""
+
+    queryset = Project.objects.all()
+    serializer_class = ProjectSerializer
+    filterset_fields = ["name"]
+    ordering_fields = ["id", "name"]
+
+
+class MembershipSerializer(serializers.ModelSerializer):
+    project = RestrictedRelatedField(queryset=Project.objects.all())
+    user = serializers.SlugRelatedField(slug_field="username", queryset=User.objects.filter(is_active=True))
+
+    class Meta:
+        model = Membership
+        fields = ["id", "project", "user", "role"]
+        validators: list[Any] = []  # naming a member again sets their role
+
+    def create(self, validated_data: dict[str, Any]) -> Any:
+        member = validated_data.pop("user")
+        return services.set_role(user=context_user(self.context), member=member, **validated_data)
+
+    def update(self, instance: Membership, validated_data: dict[str, Any]) -> Any:
+        role = validated_data.get("role", instance.role)
+        return self.create({"project": instance.project, "user": instance.user, "role": role})
+
+
+class MembershipViewSet(WriteViewSet):
+    """Who has which role in your projects. Owners change them."""
+
+    queryset = Membership.objects.select_related("user")
+    serializer_class = MembershipSerializer
+    filterset_fields = ["project", "role"]
+
+    def perform_destroy(self, row: Membership) -> None:
+        services.set_role(user=self.user, project=row.project, member=row.user, role=None)
+
+
+class TokenSerializer(serializers.ModelSerializer):
+    serializer_related_field = RestrictedRelatedField
+
+    days = serializers.IntegerField(
+        write_only=True, min_value=1, max_value=services.MAX_TOKEN_DAYS, default=services.DEFAULT_TOKEN_DAYS
+    )
+    token = serializers.CharField(source="secret", read_only=True, allow_null=True, help_text="Shown only once.")
+
+    class Meta:
+        model = Token
+        fields = ["id", "name", "project", "read_only", "days", "created", "expiry", "token"]
+        read_only_fields = ["expiry"]
+
+    def create(self, validated_data: dict[str, Any]) -> Token:
+        return services.issue_token(user=context_user(self.context), **validated_data)
+
+
+class TokenViewSet(mixins.CreateModelMixin, mixins.ListModelMixin, mixins.DestroyModelMixin, viewsets.GenericViewSet):
+    """Your API tokens. To get the first one, POST with your user name and password as Basic authentication."""
+
+    authentication_classes = [*api_settings.DEFAULT_AUTHENTICATION_CLASSES, BasicAuthentication]  # type: ignore[list-item]
+    queryset = Token.objects.all()
+    serializer_class = TokenSerializer
+    lookup_value_regex = r"\d+"
+    ordering_fields = ["id", "expiry"]
+
+    def get_queryset(self) -> Any:
+        tokens = super().get_queryset().filter(user=self.request.user.pk)
+        # A token sees and revokes only itself: the others may reach further.
+        return tokens.filter(pk=self.request.auth.pk) if isinstance(self.request.auth, Token) else tokens
+
+
+routes = [("projects", ProjectViewSet), ("memberships", MembershipViewSet), ("tokens", TokenViewSet)]

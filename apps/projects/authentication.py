@@ -1,0 +1,36 @@
+from typing import Any
+
+from django.utils.timezone import now
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from rest_framework import authentication
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.permissions import SAFE_METHODS, IsAuthenticated
+from rest_framework.request import Request
+
+from apps.projects.models import Token, User
+
+
+class TokenAuthentication(authentication.TokenAuthentication):
+    def authenticate_credentials(self, key: str) -> tuple[User, Token]:
+        valid = Token.objects.filter(digest=Token.digest_of(key), expiry__gt=now(), user__is_active=True)
+        token = valid.select_related("user").first()
+        if token is None:
+            raise AuthenticationFailed("This token is unknown, expired or revoked.")
+        token.user.token = token
+        return token.user, token
+
+
+class TokenScheme(OpenApiAuthenticationExtension):
+    target_class = TokenAuthentication
+    name = "token"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "apiKey", "in": "header", "name": "Authorization", "description": "`Token <secret>`"}
+
+
+class IsAuthenticatedWithinScope(IsAuthenticated):
+    message = "This token is read-only."
+
+    def has_permission(self, request: Request, view: Any) -> bool:
+        read_only = isinstance(request.auth, Token) and request.auth.read_only
+        return super().has_permission(request, view) and (request.method in SAFE_METHODS or not read_only)

@@ -1,0 +1,26 @@
+"""JSON documents that are read and written whole."""
+
+from typing import Any
+
+import msgspec
+from django.db import models
+
+# `tolist` covers NumPy's arrays and scalars without importing it.
+_encoder = msgspec.json.Encoder(enc_hook=lambda value: str(value) if isinstance(value, str) else value.tolist())
+encode = _encoder.encode
+
+
+class DocumentField(models.Field):
+    """Unlike jsonb it keeps the order of keys, and takes NumPy values. NaN and infinities are stored as null."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **{**kwargs, "editable": False})
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def from_db_value(self, value: str | None, *_: Any) -> Any:
+        return None if value is None else msgspec.json.decode(value)
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else encode(value).decode()

@@ -1,0 +1,74 @@
+"""Every refusal, from any layer, in one shape: a list of problems that each name their field."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.core import exceptions as django
+from django.db import IntegrityError
+from django.db.models import ProtectedError, RestrictedError
+from rest_framework import exceptions, serializers
+from rest_framework.response import Response
+
+from cytocore.errors import InputError
+
+STALE_EDIT = "Someone else changed this after you opened it. Nothing was saved. Reload it and make your change again."
+
+
+class Conflict(exceptions.APIException):
+    status_code = 409
+    default_code = "conflict"
+
+
+class StaleEdit(exceptions.APIException):
+    status_code = 412
+    default_code = "stale"
+    default_detail = STALE_EDIT
+
+
+def problems(detail: Any, field: str | None = None) -> Iterator[dict[str, Any]]:
+    """Flatten DRF's nested error detail; nested fields are joined with dots."""
+    if isinstance(detail, dict):
+        for key, inner in detail.items():
+            path = field if key == "non_field_errors" else f"{field}.{key}" if field else str(key)
+            yield from problems(inner, path)
+    elif isinstance(detail, list):
+        for position, inner in enumerate(detail):
+            yield from problems({position: inner} if isinstance(inner, dict) else inner, field)
+    else:
+        yield {"field": field, "code": getattr(detail, "code", "invalid"), "message": str(detail)}
+
+
+def describe(error: InputError | exceptions.APIException) -> str:
+    """The refusal as text, for a command or a page."""
+    if isinstance(error, InputError):
+        return str(error)
+    found = problems(error.detail)
+    return " ".join(f"{each['field']}: {each['message']}" if each["field"] else each["message"] for each in found)
+
+
+def _as_api_error(error: Exception) -> Exception:
+    match error:
+        case InputError():
+            return exceptions.ValidationError({error.field or "non_field_errors": str(error)})
+        case django.ValidationError():
+            detail: Any = serializers.as_serializer_error(error)
+            return exceptions.ValidationError(
+                {key.replace("__all__", "non_field_errors"): detail[key] for key in detail}
+            )
+        case ProtectedError() | RestrictedError():
+            return Conflict("Other records depend on this one, so it cannot be deleted.")
+        case IntegrityError():
+            return Conflict("This conflicts with a record that already exists.")
+        case django.SuspiciousOperation() | RecursionError():
+            return exceptions.ParseError("The request is too large or too deeply nested.")
+    return error
+
+
+def handle_api_error(error: Exception, context: Any) -> Response | None:
+    from rest_framework.views import exception_handler  # DRF's views import the settings that name this module
+
+    response = exception_handler(_as_api_error(error), context)
+    if response is not None:
+        detail = response.data.get("detail", response.data) if isinstance(response.data, dict) else response.data
+        response.data = {"errors": list(problems(detail))}
+    return response

@@ -1,0 +1,185 @@
+"""Base classes that put every admin page, filter and foreign key under the access rule."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.http import Http404, HttpResponse, HttpResponseRedirect
+from django.shortcuts import get_object_or_404
+from django.template.response import TemplateResponse
+from unfold import admin as unfold
+
+from apps.projects.errors import STALE_EDIT
+from apps.projects.models import Action, Project, ProjectOwned, Restricted, RestrictedQuerySet, require
+from cytocore.errors import InputError
+
+
+class RestrictedChoicesFilter(admin.RelatedFieldListFilter):
+    def field_choices(self, field: Any, request: Any, model_admin: Any) -> list[tuple[Any, str]]:
+        return [(row.pk, str(row)) for row in field.related_model.objects.restrict(request.user)]
+
+
+admin.FieldListFilter.register(
+    lambda field: field.is_relation and issubclass(field.related_model, Restricted),
+    RestrictedChoicesFilter,
+    take_priority=True,
+)
+
+
+class RestrictedForm(forms.ModelForm):
+    def clean(self) -> Any:
+        row = self.instance
+        if isinstance(row, ProjectOwned):
+            if project := self.cleaned_data.get("project"):
+                row.project = project
+            for field in row._meta.many_to_many:
+                row.check_same_project(field.name, self.cleaned_data.get(field.name, ()))
+        return super().clean()
+
+    def _get_validation_exclusions(self) -> set[str]:
+        # Constraints on fields outside the form, such as the project, must be reported rather than crash the save.
+        exclusions = super()._get_validation_exclusions()  # type: ignore[misc]
+        return exclusions - {"project"} if self.instance.pk else exclusions
+
+
+class Restriction:
+    """What pages and inlines share."""
+
+    model: Any
+    form = RestrictedForm
+
+    def get_queryset(self, request: Any) -> Any:
+        return super().get_queryset(request).restrict(request.user)  # type: ignore[misc]
+
+    def allows(self, request: Any, action: Action, row: Any = None) -> bool:
+        if not request.user.is_authenticated:
+            return False
+        return request.user.may(action, row.project_id) if row else bool(request.user.project_ids(action))
+
+    def has_module_permission(self, request: Any) -> bool:
+        return request.user.is_active
+
+    def has_view_permission(self, request: Any, obj: Any = None) -> bool:
+        return self.allows(request, self.model.view_action, obj)
+
+    def has_add_permission(self, request: Any, obj: Any = None) -> bool:
+        return self.allows(request, self.model.write_action, obj)
+
+    def has_change_permission(self, request: Any, obj: Any = None) -> bool:
+        return self.allows(request, self.model.write_action, obj)
+
+    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+        return self.allows(request, self.model.write_action, obj)
+
+    def get_field_queryset(self, db: Any, db_field: Any, request: Any) -> Any:
+        rows = db_field.related_model._default_manager.all()
+        return rows.restrict(request.user, self.model.write_action) if isinstance(rows, RestrictedQuerySet) else rows
+
+
+class RestrictedInline(Restriction, unfold.TabularInline):
+    extra = 0
+
+
+class RestrictedAdmin(Restriction, unfold.ModelAdmin):
+    change_form_template = "projects/change_form.html"
+    change_list_template = "projects/change_list.html"
+    show_full_result_count = False
+    list_per_page = 50
+    view_on_site = False
+    empty_hint = ""  # what to do next, shown on an empty list
+
+    def get_row(self, request: Any, object_id: Any, action: Action = Action.VIEW) -> Any:
+        """For views of your own: 404 for what the user cannot see, 403 for what their role does not allow."""
+        if not str(object_id).isdecimal():
+            raise Http404
+        row = get_object_or_404(self.get_queryset(request), pk=object_id)
+        require(request.user, action, row.project_id)
+        return row
+
+    def render_page(self, request: Any, template: str, title: str, **context: Any) -> TemplateResponse:
+        request.current_app = self.admin_site.name
+        site = self.admin_site.each_context(request)
+        return TemplateResponse(request, template, {**site, "opts": self.opts, "title": title, **context})
+
+    def _get_obj_does_not_exist_redirect(self, request: Any, opts: Any, object_id: str) -> HttpResponse:
+        raise Http404
+
+    def get_readonly_fields(self, request: Any, obj: Any = None) -> Any:
+        fixed = ["project"] if isinstance(obj, ProjectOwned) else []
+        return list(dict.fromkeys([*super().get_readonly_fields(request, obj), *fixed]))
+
+    def get_changeform_initial_data(self, request: Any) -> dict[str, Any]:
+        first = Project.objects.restrict(request.user, self.model.write_action).first()
+        return {"project": first, **super().get_changeform_initial_data(request)}
+
+    def changeform_view(self, request: Any, object_id: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if request.method != "POST":
+            return super().changeform_view(request, object_id, *args, **kwargs)
+        try:
+            with transaction.atomic():
+                if object_id:
+                    self._refuse_stale_edit(request, object_id)
+                return super().changeform_view(request, object_id, *args, **kwargs)
+        except InputError as error:
+            messages.error(request, str(error))
+            return HttpResponseRedirect(request.get_full_path())
+
+    def _refuse_stale_edit(self, request: Any, object_id: str) -> None:
+        self.model.objects.select_for_update(no_key=True).get(pk=self.get_row(request, object_id).pk)
+        current = self.fingerprint(self.get_row(request, object_id))
+        if request.POST.get("_fingerprint", current) != current:
+            raise InputError(STALE_EDIT)
+
+    def fingerprint(self, row: Restricted) -> str:
+        """Covers all that the page edits: the row and the rows of its inlines."""
+        children = [
+            child.fingerprint
+            for inline in self.inlines
+            for child in inline.model.objects.filter(
+                **{forms.models._get_foreign_key(self.model, inline.model, inline.fk_name).name: row}  # type: ignore[attr-defined]
+            ).order_by("pk")
+        ]
+        return "".join([row.fingerprint, *children])
+
+    def render_change_form(self, request: Any, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if row := context["original"]:
+            context["fingerprint"] = request.POST.get("_fingerprint") or self.fingerprint(row)
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
+        require(request.user, obj.write_action, obj.project_id)
+        obj.save()
+
+    def response_action(self, request: Any, queryset: Any) -> Any:
+        """Bulk actions act only on rows that the user may change."""
+        try:
+            with transaction.atomic():
+                return super().response_action(request, queryset.restrict(request.user, self.model.write_action))
+        except InputError as error:
+            messages.error(request, str(error))
+            return HttpResponseRedirect(request.get_full_path())
+
+    # Django's own log would copy ids and labels to a table that withdrawal does not erase; the audit trail replaces it.
+    def log_addition(self, *args: Any) -> Any: ...
+
+    def log_change(self, *args: Any) -> Any: ...
+
+    def log_deletions(self, *args: Any) -> Any: ...
+
+
+class ReadOnlyAdmin(RestrictedAdmin):
+    def has_add_permission(self, request: Any, obj: Any = None) -> bool:
+        return False
+
+    def has_change_permission(self, request: Any, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+        return False
+
+
+def require_post(request: Any) -> None:
+    if request.method != "POST":
+        raise PermissionDenied

@@ -1,0 +1,110 @@
+"""Base classes that put every endpoint and every foreign key under the access rule."""
+
+import copy
+from typing import Any
+
+from django.db import models, transaction
+from rest_framework import mixins, serializers, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.projects.documents import DocumentField
+from apps.projects.errors import StaleEdit
+from apps.projects.models import ProjectOwned, Restricted, RestrictedQuerySet, User, require
+
+
+def context_user(context: Any) -> User:
+    return context["user"] if "user" in context else context["request"].user
+
+
+class RestrictedRelatedField(serializers.PrimaryKeyRelatedField):
+    """An id that names only what the user can see, and only in the context's project if there is one."""
+
+    def get_queryset(self) -> Any:
+        rows = super().get_queryset()
+        if isinstance(rows, RestrictedQuerySet):
+            rows = rows.restrict(context_user(self.context))
+            if issubclass(rows.model, ProjectOwned) and "project" in self.context:
+                rows = rows.filter(project=self.context["project"])
+        return rows
+
+
+class RestrictedSerializer(serializers.ModelSerializer):
+    """Runs the model's own `clean`, and keeps a row and all that it names in one project."""
+
+    serializer_related_field = RestrictedRelatedField
+    serializer_field_mapping = {
+        **serializers.ModelSerializer.serializer_field_mapping,
+        DocumentField: serializers.JSONField,
+    }
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        row: Any = copy.copy(self.instance) if isinstance(self.instance, models.Model) else self.Meta.model()
+        project_before = row.project_id
+        for field in row._meta.concrete_fields:
+            if field.name in attrs:
+                setattr(row, field.name, attrs[field.name])
+        if project_before not in (None, row.project_id):
+            raise serializers.ValidationError({"project": "A record cannot move to another project."})
+        row.clean()
+        if isinstance(row, ProjectOwned):
+            for field in row._meta.many_to_many:
+                row.check_same_project(field.name, attrs.get(field.name, ()))
+            require(context_user(self.context), row.write_action, row.project_id)
+            row.validate_constraints()
+            attrs["project"] = row.project
+        return attrs
+
+
+class RestrictedViewSet(viewsets.GenericViewSet):
+    lookup_value_regex = r"\d+"
+    ordering_fields = ["id"]
+
+    @property
+    def user(self) -> User:
+        return self.request.user  # type: ignore[return-value]
+
+    def get_queryset(self) -> Any:
+        rows: Any = super().get_queryset()
+        return rows.restrict(self.user)
+
+    def get_writable_object(self) -> Any:
+        row = self.get_object()
+        require(self.user, row.write_action, row.project_id)
+        return row
+
+
+class ReadViewSet(mixins.ListModelMixin, RestrictedViewSet):
+    def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        row: Restricted = self.get_object()
+        return Response(self.get_serializer(row).data, headers={"ETag": f'"{row.fingerprint}"'})
+
+
+class UpdateMixin(RestrictedViewSet):
+    @transaction.atomic
+    def partial_update(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        row = self.get_writable_object()
+        row.refresh_from_db(from_queryset=type(row).objects.select_for_update(no_key=True))
+        if request.headers.get("If-Match", row.fingerprint).strip('"') != row.fingerprint:
+            raise StaleEdit
+        serializer = self.get_serializer(row, data=request.data, partial=True)
+        serializer.is_valid(raise_exception=True)
+        self.perform_update(serializer)
+        return Response(serializer.data, headers={"ETag": f'"{row.fingerprint}"'})
+
+    def perform_update(self, serializer: Any) -> None:
+        serializer.save()
+
+
+class DestroyMixin(RestrictedViewSet):
+    @transaction.atomic
+    def destroy(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        self.perform_destroy(self.get_writable_object())
+        return Response(status=204)
+
+    def perform_destroy(self, row: Any) -> None:
+        row.delete()
+
+
+class WriteViewSet(mixins.CreateModelMixin, UpdateMixin, DestroyMixin, ReadViewSet):
+    pass

@@ -1,0 +1,36 @@
+from typing import Any
+
+from django.apps import apps
+from django.contrib import admin
+from django.http import HttpRequest
+from django.urls import reverse
+
+# In the order of the work. Each entry is a title, a Material Symbols icon and a model.
+SECTIONS: dict[str, list[tuple[str, str, str]]] = {
+    "Curate": [
+        ("Cohorts", "groups", "cohorts.Cohort"),
+    ],
+    "Analyse": [
+        ("Jobs and results", "analytics", "jobs.Job"),
+    ],
+    "Catalog": [
+    ],
+    "Administer": [
+        ("Projects", "folder_shared", "projects.Project"),
+        ("API tokens", "key", "projects.Token"),
+        ("Users", "group", "projects.User"),
+    ],
+}  # fmt: skip
+
+
+def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
+    groups: list[dict[str, Any]] = [{"items": [{"title": "Home", "icon": "home", "link": reverse("admin:index")}]}]
+    for section, entries in SECTIONS.items():
+        items = [
+            {"title": title, "icon": icon, "link": reverse(f"admin:{model.lower().replace('.', '_')}_changelist")}
+            for title, icon, model in entries
+            if admin.site.get_model_admin(apps.get_model(model)).has_view_permission(request)
+        ]
+        if items:
+            groups.append({"title": section, "items": items})
+    return groups

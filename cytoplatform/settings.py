@@ -1,0 +1,149 @@
+"""Settings, all from the environment. docs/configuring.md describes each variable."""
+
+from datetime import timedelta
+from pathlib import Path
+
+import django_stubs_ext
+import environ
+
+django_stubs_ext.monkeypatch()
+
+env = environ.Env()
+PACKAGE = Path(__file__).parent
+
+HOME = Path(env.str("CYTOPLATFORM_HOME", "~/.local/share/cytoplatform")).expanduser().resolve()
+CACHE_ROOT = Path(env.str("CYTOPLATFORM_CACHE", str(HOME / "cache")))
+MEDIA_ROOT = HOME / "files"
+FILE_UPLOAD_PERMISSIONS = 0o600
+FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
+
+SECRET_KEY = env.str("SECRET_KEY", "")
+DEBUG = False
+ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
+TIME_ZONE = env.str("TIME_ZONE", "UTC")
+USE_I18N = False
+
+DATABASES = {
+    "default": env.db("DATABASE_URL", "postgres:///cytoplatform") | {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+REDIS_URL = env.str("REDIS_URL", "")
+
+INSTALLED_APPS = [
+    "apps.projects",
+    "apps.audit",
+    "apps.jobs",
+    "apps.cohorts",
+    "unfold.apps.BasicAppConfig",
+    "unfold.contrib.filters",
+    "cytoplatform.apps.WorkbenchConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "rest_framework",
+    "django_filters",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "apps.audit.middleware.audit_requests",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+ROOT_URLCONF = "cytoplatform.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [PACKAGE / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # serves from the installed packages, so there is nothing to collect
+
+AUTH_USER_MODEL = "projects.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "admin:index"
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "apps.projects.authentication.TokenAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["apps.projects.authentication.IsAuthenticatedWithinScope"],
+    "DEFAULT_FILTER_BACKENDS": [
+        "apps.projects.filters.FilterBackend",
+        "rest_framework.filters.SearchFilter",
+        "rest_framework.filters.OrderingFilter",
+    ],
+    "DEFAULT_PAGINATION_CLASS": "apps.projects.filters.Pagination",
+    "DEFAULT_RENDERER_CLASSES": ["apps.projects.renderers.JSONRenderer"],
+    "DEFAULT_SCHEMA_CLASS": "apps.projects.schema.Schema",
+    "EXCEPTION_HANDLER": "apps.projects.errors.handle_api_error",
+    "TEST_REQUEST_DEFAULT_FORMAT": "json",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Cytoplatform API",
+    "VERSION": "1",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "POSTPROCESSING_HOOKS": [],  # choices stay inline, where two fields named `kind` cannot collide
+}
+
+JOB_LEASE = timedelta(seconds=env.float("CYTOPLATFORM_LEASE_SECONDS", 20))
+JOBS_PER_USER = env.int("CYTOPLATFORM_JOBS_PER_USER", 50)
+JOB_PUBLISHER = "cytoplatform.celery.app"
+
+CELERY_BROKER_URL = REDIS_URL
+# A request never waits for Redis: what it fails to publish, recovery publishes later.
+CELERY_BROKER_TRANSPORT_OPTIONS = {"max_retries": 0, "socket_connect_timeout": 3, "socket_timeout": 10}
+CELERY_TASK_DEFAULT_QUEUE = "short"
+CELERY_TASK_IGNORE_RESULT = True
+# Together these keep a busy worker from holding a part that an idle one could run.
+CELERY_TASK_ACKS_LATE = True
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BEAT_SCHEDULE = {
+    "recover": {"task": "jobs.recover", "schedule": JOB_LEASE / 4, "options": {"expires": JOB_LEASE.total_seconds()}}
+}
+
+UNFOLD = {
+    "SITE_TITLE": "Cytoplatform",
+    "SITE_HEADER": "Cytoplatform",
+    "SITE_SUBHEADER": "For research use",
+    "SITE_SYMBOL": "scatter_plot",
+    "SITE_URL": None,
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": STATIC_URL + "projects/icon.svg"}],
+    "STYLES": [STATIC_URL + "projects/workbench.css"],
+    "LOGIN": {"form": "cytoplatform.site.LoginForm"},
+    "SIDEBAR": {"navigation": "cytoplatform.navigation.sidebar"},
+    "COLORS": {
+        "primary": {
+            "50": "#f0f8fd", "100": "#ddeefa", "200": "#bcdef4", "300": "#8ac6eb", "400": "#56b4e9",
+            "500": "#1a8ccc", "600": "#0072b2", "700": "#005c91", "800": "#064d77", "900": "#0b4163", "950": "#072942",
+        }
+    },
+}  # fmt: skip

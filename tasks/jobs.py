@@ -1,0 +1,21 @@
+from typing import Any
+
+from celery import shared_task, signals
+
+from apps.jobs import recovery, runner
+
+
+@shared_task(name="jobs.run_part")
+def run_part(part_id: int) -> None:
+    runner.run_part(part_id)
+
+
+@shared_task(name="jobs.recover")
+def recover() -> None:
+    recovery.recover()
+
+
+@signals.worker_init.connect
+def warm_up(**_: Any) -> None:
+    """Runs before the pool forks, so that every child starts with the kernels loaded."""
+    runner.warm_up()
