@@ -1,0 +1,170 @@
+"""The combined Bayesian and ABC analysis of Thrun et al. (Bioengineering 2022), from a matrix to its few markers."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.errors import InputError
+from cytocore.expression.differences import FEWEST_TO_SPLIT, Differences, Selection, differences, select
+from cytocore.expression.goodness import Goodness, goodness_of_fit
+from cytocore.expression.matrix import ExpressionMatrix
+from cytocore.expression.mixture import Mixture, fit_mixtures
+from cytocore.expression.posteriors import BayesRule, bayes_rule
+from cytocore.expression.stability import Stability, contingency, stability
+from cytocore.expression.ward import MOST_CLUSTERS, clusters_at_largest_jump, cut, ward_tree
+from cytocore.progress import Progress, portion, unreported
+
+FEWEST_SAMPLES = 4
+MOST_GROUPS = 20
+MOST_COMPONENTS = 6
+SUBSAMPLE_SHARE = 0.8
+MOST_RESAMPLED = 1000  # patients; Ward's cost grows with the square of their number
+
+
+@dataclass(frozen=True)
+class Settings:
+    components: int | Literal["aic", "bic"] = 2
+    clusters: int | None = None  # None cuts the tree at its largest jump
+    rounds: int = 3
+    keep_b: bool = False
+    resamples: int = 50
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Subgroups:
+    rows: IntArray  # the samples that were clustered
+    tree: FloatArray
+    labels: IntArray
+    stability: Stability
+
+
+@dataclass(frozen=True)
+class Analysis:
+    matrix: ExpressionMatrix
+    settings: Settings
+    mixtures: list[Mixture]  # of 1, 2 ... components
+    rule: BayesRule
+    goodness: Goodness
+    posteriors: FloatArray
+    subgroups: Subgroups
+    known_groups: list[str]
+    groups: IntArray  # of each sample: the known groups in their order, then the subgroups
+    differences: Differences
+    selection: Selection
+    frequencies: FloatArray  # the share of the subsamples that select each gene
+
+
+def analyse(
+    matrix: ExpressionMatrix,
+    settings: Settings | None = None,
+    *,
+    known: Sequence[str | None] | None = None,
+    patients: Sequence[Hashable] | None = None,
+    progress: Progress = unreported,
+) -> Analysis:
+    """`known` holds each sample's fixed group, or None where Ward is to find one.
+
+    When every sample has a known group, those groups are compared, and Ward's subgroups stand beside them.
+    """
+    settings = settings or Settings()
+    known = known or [None] * len(matrix.samples)
+    check_design(known, settings.clusters)
+    if len(matrix.genes) < FEWEST_TO_SPLIT:
+        raise InputError(f"The analysis needs at least {FEWEST_TO_SPLIT} genes, and the data hold {len(matrix.genes)}.")
+
+    detected = matrix.log10[np.isfinite(matrix.log10)]
+    mixtures = fit_mixtures(detected, range(1, MOST_COMPONENTS + 1))
+    rule = bayes_rule(_choose(mixtures, settings.components), mixtures[1])
+    posteriors = rule.posteriors(matrix.log10)
+    progress(0.1)
+
+    known_groups = sorted({name for name in known if name is not None})
+    fixed = np.array([-1 if name is None else known_groups.index(name) for name in known])
+    clustered = fixed < 0 if (fixed < 0).any() else fixed >= 0
+    points = _with_gene_means(posteriors)
+    tree = ward_tree(points[clustered], portion(progress, 0.1, 0.4))
+    clusters = settings.clusters or clusters_at_largest_jump(tree)
+    labels = np.full(len(fixed), -1)
+    labels[clustered] = cut(tree, clusters)
+
+    def compare(rows: IntArray, found: IntArray) -> tuple[IntArray, Differences, Selection]:
+        groups = np.where(fixed[rows] < 0, len(known_groups) + found, fixed[rows])
+        result = differences(posteriors[rows], groups)
+        return groups, result, select(result.p_deg, settings.rounds, keep_b=settings.keep_b)
+
+    random = np.random.default_rng(settings.seed)
+    units = np.unique(np.arange(len(fixed)) if patients is None else np.array(patients), return_inverse=True)[1]
+    tables, chosen = [], []
+    for done in range(settings.resamples):
+        progress(0.4 + 0.55 * done / settings.resamples)
+        rows = _subsample(units, fixed, random)
+        again = clustered[rows]
+        found = np.full(len(rows), -1)
+        found[again] = cut(ward_tree(points[rows[again]]), min(clusters, again.sum()))
+        tables.append(contingency(labels[rows[again]], found[again], clusters))
+        chosen.append(compare(rows, found)[2].selected.any(axis=0))
+
+    subgroups = Subgroups(
+        np.flatnonzero(clustered),
+        tree,
+        labels[clustered],
+        stability(points[clustered], labels[clustered], tables, random),
+    )
+    return Analysis(
+        matrix,
+        settings,
+        mixtures,
+        rule,
+        goodness_of_fit(rule.mixture, detected),
+        posteriors,
+        subgroups,
+        known_groups,
+        *compare(np.arange(len(fixed)), labels),
+        frequencies=np.mean(chosen, axis=0),
+    )
+
+
+def check_design(known: Sequence[str | None], clusters: int | None) -> None:
+    """Refuse groups and counts that leave nothing to compare. It needs no values, so it can run before queueing."""
+    names = set(known) - {None}
+    free = known.count(None)
+    if len(names) > MOST_GROUPS:
+        raise InputError(f"{len(names)} groups are too many to compare; the most is {MOST_GROUPS}.", field="groups")
+    if len(names) + (free and (clusters or 2)) < 2:
+        raise InputError("The samples make up one group, so there is nothing to compare it with.", field="groups")
+    count = free or len(known)
+    if count < FEWEST_SAMPLES:
+        raise InputError(f"Finding subgroups needs at least {FEWEST_SAMPLES} samples, and there are {count}.")
+    if clusters and not 1 <= clusters <= min(MOST_CLUSTERS, count - 1):
+        most = min(MOST_CLUSTERS, count - 1)
+        raise InputError(f"{count} samples can be cut into at most {most} subgroups.", field="clusters")
+
+
+def _choose(mixtures: list[Mixture], components: int | str) -> Mixture:
+    if isinstance(components, str):
+        return min(mixtures[1:], key=lambda mixture: getattr(mixture, components))
+    if not 2 <= components <= len(mixtures):
+        raise InputError(f"A border needs 2 to {len(mixtures)} components.", field="components")
+    return mixtures[components - 1]
+
+
+def _with_gene_means(posteriors: FloatArray) -> FloatArray:
+    """A missing value takes its gene's mean, which pulls the sample towards no subgroup."""
+    missing = np.isnan(posteriors)
+    means = np.nansum(posteriors, axis=0) / np.maximum((~missing).sum(axis=0), 1)
+    return np.where(missing, means, posteriors)
+
+
+def _subsample(units: IntArray, strata: IntArray, random: np.random.Generator) -> IntArray:
+    """The samples of most of each stratum's patients. Two samples of one patient would vouch for each other."""
+    share = min(SUBSAMPLE_SHARE, MOST_RESAMPLED / (units.max() + 1))
+    drawn = np.zeros(len(units), dtype=bool)
+    for stratum in np.unique(strata):
+        members = strata == stratum
+        patients = random.permutation(np.unique(units[members]))
+        drawn |= members & np.isin(units, patients[: max(round(share * len(patients)), 2)])
+    return np.flatnonzero(drawn)
