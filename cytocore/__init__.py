@@ -9,10 +9,12 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "InputError": "cytocore.errors",
     "abc_analysis": "cytocore.expression.abc",
+    "cross_validate": "cytocore.evaluation.validation",
     "delong_test": "cytocore.evaluation.delong",
     "fit_mixture": "cytocore.expression.mixture",
     "lasso_path": "cytocore.solver.path",
     "read_fcs": "cytocore.flow.fcs",
+    "reduce_panel": "cytocore.evaluation.reduction",
 }
 __all__ = list(_EXPORTS)
 

@@ -23,7 +23,8 @@ def check_confounding(
     rows = []
     for name, values in annotations.items():
         known = np.flatnonzero([value is not None for value in values])
-        if len(known) and (row := _association(outcome.take(known), _levels([values[index] for index in known]))):
+        levels = _levels([value for value in values if value is not None])
+        if len(known) and (row := _association(outcome.take(known), levels)):
             rows.append({"annotation": name} | row)
     return sorted(rows, key=lambda row: -row["auc_roc"])
 

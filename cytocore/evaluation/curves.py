@@ -17,7 +17,7 @@ def called_counts(is_case: BoolArray, scores: FloatArray) -> tuple[IntArray, Int
     order = np.argsort(-scores)
     ranked = scores[order]
     last_of_tie = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
-    true = np.cumsum(is_case[order])[last_of_tie]
+    true = np.cumsum(is_case[order], dtype=int)[last_of_tie]
     return true, last_of_tie + 1 - true
 
 

@@ -40,9 +40,9 @@ def roc_area(is_case: BoolArray, scores: FloatArray, patients: IntArray) -> RocA
     area = float(placements[is_case].mean())
     deviations = placements - area
     for side in (is_case, ~is_case):
-        people = np.count_nonzero(np.bincount(patients[side]))
+        people = len(np.unique(patients[side]))
         deviations[side] *= np.sqrt(people / max(people - 1, 1)) / side.sum()
-    return RocArea(area, np.bincount(patients, deviations))
+    return RocArea(area, np.bincount(patients, deviations).astype(float))
 
 
 def mean_area(areas: list[RocArea]) -> RocArea:

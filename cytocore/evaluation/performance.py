@@ -9,6 +9,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.evaluation import curves
@@ -23,7 +24,12 @@ class HeldOut:
 
     scores: FloatArray  # repeats × scored classes × samples
     calls: IntArray  # repeats × samples
-    are_probabilities: bool
+    are_log_odds: bool
+
+    @property
+    def shown_scores(self) -> FloatArray:
+        """Probabilities, where the method has them."""
+        return expit(self.scores) if self.are_log_odds else self.scores
 
 
 def area_under_roc(outcome: Outcome, scores: FloatArray) -> RocArea:
@@ -55,12 +61,12 @@ def summarise(outcome: Outcome, held_out: HeldOut) -> dict[str, Any]:
     recalls = np.diag(confusion) / confusion.sum(axis=1)
     by_class = {name: _summarise_class(outcome, held_out, column) for column, name in enumerate(outcome.scored_classes)}
     auc_pr = float(np.mean([summary["auc_pr"] for summary in by_class.values()]))
-    summary = discrimination(outcome, held_out) | {
+    summary: dict[str, Any] = discrimination(outcome, held_out) | {
         "auc_pr": auc_pr,
         "auc_pr_ci": curves.wilson_interval(auc_pr, _smallest_contrast(outcome)[0]),
         "balanced_accuracy": float(recalls.mean()),
         "confusion": confusion.tolist(),
-        "scores_are_probabilities": held_out.are_probabilities,
+        "scores_are_probabilities": held_out.are_log_odds,
         "brier_score": None,
         "dream_score": None,
         "by_class": by_class,
@@ -69,8 +75,8 @@ def summarise(outcome: Outcome, held_out: HeldOut) -> dict[str, Any]:
             for scores, calls in zip(held_out.scores, held_out.calls, strict=True)
         ],
     }
-    if held_out.are_probabilities:
-        summary["brier_score"] = float(np.mean(np.sum((held_out.scores - outcome.is_case) ** 2, axis=1)))
+    if held_out.are_log_odds:
+        summary["brier_score"] = float(np.mean(np.sum((held_out.shown_scores - outcome.is_case) ** 2, axis=1)))
     if outcome.positive is not None:
         controls, cases = outcome.patients_by_class().values()
         summary["dream_score"] = dream_score(summary["auc_roc"], auc_pr, cases, controls)
@@ -94,7 +100,7 @@ def by_sample(outcome: Outcome, methods: Mapping[str, HeldOut]) -> list[dict[str
     own_column = outcome.codes if outcome.positive is None else 0
     rows: list[dict[str, Any]] = [{"label": outcome.classes[code], "methods": {}} for code in outcome.codes]
     for name, held_out in methods.items():
-        scores = held_out.scores.mean(axis=0)[own_column, samples]
+        scores = held_out.shown_scores.mean(axis=0)[own_column, samples]
         votes = np.mean(held_out.calls == np.arange(len(outcome.classes))[:, None, None], axis=1)
         wrong = 1 - votes[outcome.codes, samples]
         for row, score, call, share in zip(rows, scores.tolist(), votes.argmax(axis=0), wrong.tolist(), strict=True):
@@ -109,8 +115,8 @@ def _summarise_class(outcome: Outcome, held_out: HeldOut, column: int) -> dict[s
     called = held_out.calls == outcome.classes.index(outcome.scored_classes[column])
     sensitivity, specificity = float(called[:, is_case].mean()), float(1 - called[:, ~is_case].mean())
     calibration = None
-    if held_out.are_probabilities:
-        calibration = curves.calibration_bins(np.tile(is_case, len(repeats)), repeats.ravel())
+    if held_out.are_log_odds:
+        calibration = curves.calibration_bins(np.tile(is_case, len(repeats)), expit(repeats.ravel()))
         calibration = [row | {"samples": row["samples"] / len(repeats)} for row in calibration]
     return {
         "auc_roc": mean_area([roc_area(is_case, scores, outcome.patients) for scores in repeats]).value,

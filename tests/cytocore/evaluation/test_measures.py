@@ -5,6 +5,7 @@ from math import comb, log10
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import logit
 from sklearn import metrics
 
 import cytocore
@@ -50,7 +51,7 @@ def test_two_class_measures_match_scikit_learn_with_ties(seed):
     y = rng.random(80) < 0.3
     scores = ((rng.random((3, 80)) + 0.6 * y) / 1.6).round(1)
     outcome = define_outcome(["AML" if case else "normal" for case in y])
-    summary = summarise(outcome, HeldOut(scores[:, None], (scores > 0.5).astype(int), True))
+    summary = summarise(outcome, HeldOut(logit(scores)[:, None], (scores > 0.5).astype(int), True))
     for key, measure in {
         "auc_roc": metrics.roc_auc_score,
         "auc_pr": metrics.average_precision_score,
@@ -74,7 +75,7 @@ def test_many_class_measures_match_scikit_learn():
     y = rng.integers(4, size=90)
     shares = rng.dirichlet(np.ones(4), 90) * 0.8 + 0.2 * np.eye(4)[y]
     outcome = define_outcome([f"type {code}" for code in y])
-    held_out = HeldOut(shares.T[None], shares.argmax(axis=1)[None], True)
+    held_out = HeldOut(logit(shares).T[None], shares.argmax(axis=1)[None], True)
     summary = summarise(outcome, held_out)
     assert summary["auc_roc"] == pytest.approx(metrics.roc_auc_score(y, shares, multi_class="ovr"))
     assert summary["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(y, shares.argmax(axis=1)))

@@ -1,0 +1,156 @@
+"""The tubes and antibodies behind a set of measurements, what they cost, and the order in which they earn a place."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.errors import InputError
+from cytocore.feature_names import parse_feature, spelling
+from cytocore.measurements import EventCohort, FeatureTable, Measurements
+from cytocore.panels.names import Kind, parse_channel
+from cytocore.predictors.linear import standardisation, standardised
+from cytocore.selection import channels_of, listed, take_channels, take_columns
+
+Unit: TypeAlias = Literal["tubes", "antibodies"]
+
+RIDGE = 0.05  # of a feature's variance; keeps near copies and wide tubes from fitting noise
+MAX_CANDIDATES = 200  # antibodies; of more, those that tell most on their own
+
+
+@dataclass(frozen=True)
+class Costs:
+    tube: float = 1.0  # of running one, its antibodies aside
+    antibody: float = 1.0  # in each tube that holds it
+    named: Mapping[str, float] = field(default_factory=dict)  # by tube, channel, label or marker
+
+
+@dataclass(frozen=True)
+class Stain:
+    tube: str | None  # None for a table's column that belongs to no one tube
+    is_antibody: bool  # scatters come free with their tube
+    cost: float
+
+
+class Menu:
+    """What a panel can be made of. A panel is a tuple of the names of its channels."""
+
+    def __init__(self, data: Measurements, costs: Costs) -> None:
+        self.data = data
+        described: dict[str, tuple[str | None, str, str, bool]] = {}
+        if isinstance(data, EventCohort):
+            for each in channels_of(data):
+                described[each.name] = each.tube, each.label, each.marker, each.is_scatter
+        else:
+            for feature in map(parse_feature, data.names):
+                parsed = parse_channel(feature.label)
+                described[feature.channel] = feature.tube, feature.label, parsed.marker, parsed.kind is Kind.SCATTER
+        prices = {spelling(name): price for name, price in costs.named.items()}
+        known = {spelling(text or "") for name, facts in described.items() for text in (name, *facts[:3])}
+        if unknown := [name for name in costs.named if spelling(name) not in known]:
+            raise InputError(f"The data have no tube or antibody {listed(unknown)}. Check the spelling.", field="costs")
+        self.stains: dict[str, Stain] = {}
+        self.tube_costs: dict[str, float] = {}
+        for name, (tube, label, marker, is_scatter) in described.items():
+            price = next((prices[key] for key in map(spelling, (name, label, marker)) if key in prices), costs.antibody)
+            self.stains[name] = Stain(tube, not is_scatter, 0.0 if is_scatter else price)
+            if tube:
+                self.tube_costs[tube] = prices.get(spelling(tube), costs.tube)
+
+    def choices(self, unit: Unit) -> list[str]:
+        return list(self.tube_costs) if unit == "tubes" else self.antibodies(self.stains)
+
+    def panel(self, unit: Unit, chosen: Collection[str]) -> tuple[str, ...]:
+        if unit == "tubes":
+            return tuple(name for name, stain in self.stains.items() if not stain.tube or stain.tube in chosen)
+        tubes = {None, *(self.stains[name].tube for name in chosen)}
+        return tuple(
+            name
+            for name, stain in self.stains.items()
+            if name in chosen or (not stain.is_antibody and stain.tube in tubes)
+        )
+
+    def tubes(self, panel: Collection[str]) -> list[str]:
+        return list(dict.fromkeys(tube for name in panel if (tube := self.stains[name].tube)))
+
+    def antibodies(self, panel: Collection[str]) -> list[str]:
+        return [name for name in panel if self.stains[name].is_antibody]
+
+    def cost(self, panel: Collection[str], running: Collection[str] = ()) -> float:
+        """Tubes that are `running` anyway cost nothing more."""
+        tubes = sum(self.tube_costs[tube] for tube in self.tubes(panel) if tube not in running)
+        return tubes + sum(self.stains[name].cost for name in panel)
+
+    def take(self, panel: Collection[str]) -> Measurements:
+        if isinstance(self.data, EventCohort):
+            return take_channels(self.data, [each for each in channels_of(self.data) if each.name in panel])
+        return take_columns(self.data, [name for name in self.data.names if parse_feature(name).channel in panel])
+
+
+class Ranker:
+    """Forward selection: each step adds what most lowers a ridge regression's expected error, for its cost.
+
+    The regression of the classes on the features is a regularised linear discriminant, and Mallows's Cp estimates
+    its error. Trying the method itself on every candidate would need a third level of cross-validation.
+    """
+
+    def __init__(self, menu: Menu, table: FeatureTable, unit: Unit) -> None:
+        self.menu, self.values, self.unit = menu, table.values, unit
+        self.columns: dict[str, list[int]] = {name: [] for name in menu.stains}
+        for column, name in enumerate(table.names):
+            self.columns[parse_feature(name).channel].append(column)
+        self.given = menu.panel(unit, ())
+        self.offers = {name: self._offer(name) for name in menu.choices(unit)}
+
+    def order(self, rows: IntArray, codes: IntArray, length: int) -> list[str]:
+        """The first `length` choices, learned from these rows alone. `codes` are their classes."""
+        blocks = self.values[rows], np.eye(codes.max() + 1)[codes]
+        values, classes = (standardised(block, *standardisation(block)) for block in blocks)
+        candidates = self._screen(values, classes)
+        channels = list(dict.fromkeys([*self.given, *(each for name in candidates for each in self.offers[name])]))
+        columns = [column for name in channels for column in self.columns[name]]
+        place = {column: position for position, column in enumerate(columns)}
+        joint = np.hstack([values[:, columns], classes])
+        covariance = joint.T @ joint / len(rows) + np.diag([RIDGE] * len(columns) + [0.0] * classes.shape[1])
+        targets = slice(len(columns), None)
+
+        def positions(names: Sequence[str]) -> list[int]:
+            return [place[column] for name in names for column in self.columns[name]]
+
+        def worth(name: str) -> float:
+            added = [each for each in self.offers[name] if each not in panel]
+            block = positions(added)
+            shared = covariance[block, targets]
+            explained = np.sum(shared * np.linalg.solve(covariance[block][:, block], shared))
+            gain = explained - 2 * len(block) / len(rows) * np.trace(covariance[targets, targets])
+            cost = max(self.menu.cost(added, running=tubes), 1e-9)
+            return gain / cost if gain > 0 else gain * cost
+
+        panel: set[str] = set()
+        tubes: set[str] = set()
+        order: list[str] = []
+        added = list(self.given)
+        while len(order) < length:
+            block = positions(added)
+            covariance -= covariance[:, block] @ np.linalg.solve(covariance[block][:, block], covariance[block])
+            panel.update(added)
+            tubes.update(self.menu.tubes(added))
+            order.append(max(candidates, key=worth))
+            candidates.remove(order[-1])
+            added = [each for each in self.offers[order[-1]] if each not in panel]
+        return order
+
+    def _offer(self, name: str) -> list[str]:
+        """The channels that come with a choice."""
+        stains = self.menu.stains
+        if self.unit == "antibodies" and not stains[name].tube:
+            return [name]
+        return [each for each in self.menu.panel(self.unit, [name]) if stains[each].tube]
+
+    def _screen(self, values: FloatArray, classes: FloatArray) -> list[str]:
+        if self.unit == "tubes" or len(self.offers) <= MAX_CANDIDATES:
+            return list(self.offers)
+        strength = np.sum((values.T @ classes) ** 2, axis=1)
+        return sorted(self.offers, key=lambda name: -strength[self.columns[name]].max())[:MAX_CANDIDATES]

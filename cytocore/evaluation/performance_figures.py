@@ -1,0 +1,106 @@
+"""Drawings of a cross-validation or an evaluation, from its report: the paper's Figures 2 to 4, and calibration."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from cytocore.drawing import PALETTE
+from cytocore.predictors.registry import METHODS
+
+Report = Mapping[str, Any]
+
+LINE_STYLES = ("-", "--", "-.", ":")  # colour alone does not survive a black-and-white print
+
+
+def draw_curves(figure: Figure, report: Report, scored_class: str) -> None:
+    figure.set_size_inches(9.6, 4.3)
+    roc, precision = figure.subplots(1, 2)
+    for number, (name, summary) in enumerate(report["methods"].items()):
+        measures, style = summary["by_class"][scored_class], LINE_STYLES[number % len(LINE_STYLES)]
+        curves, title = measures["curves"], METHODS[name].title
+        x, y = [0, *curves["false_positive_rate"], 1], [0, *curves["sensitivity"], 1]
+        roc.plot(x, y, style, label=f"{title}: {measures['auc_roc']:.3f}")
+        precision.plot(curves["sensitivity"], curves["precision"], style, label=f"{title}: {measures['auc_pr']:.3f}")
+    roc.plot([0, 1], [0, 1], color="0.8", linewidth=1, zorder=0)
+    precision.axhline(np.mean([row["label"] == scored_class for row in report["samples"]]), color="0.8", lw=1, zorder=0)
+    roc.set(title="ROC", xlabel="False positive rate (1 − specificity)", ylabel="Sensitivity")
+    precision.set(title="Precision and recall", xlabel="Recall (sensitivity)", ylabel="Precision")
+    for axes in roc, precision:
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+        axes.legend(title="Area under the curve", fontsize=9, alignment="left")
+
+
+def draw_scores(figure: Figure, report: Report) -> None:
+    for axes, name, summary in _panels(figure, report, 3.0):
+        scores = np.array([row["methods"][name]["score"] for row in report["samples"]])
+        labels = np.array([row["label"] for row in report["samples"]])
+        edges = np.histogram_bin_edges(scores, 20, (0, 1) if summary["scores_are_probabilities"] else None)
+        colours = [PALETTE[code % len(PALETTE)] for code in range(len(report["classes"]))]
+        by_class = [scores[labels == label] for label in report["classes"]]
+        counts = axes.hist(by_class, edges.tolist(), color=colours, rwidth=0.9, label=report["classes"])[0]
+        if np.max(counts) > 40:  # a single misplaced patient must stay visible
+            axes.set_yscale("symlog", linthresh=1, linscale=0.4)
+            axes.yaxis.set_major_formatter("{x:g}")
+        else:
+            axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+        quantity = "Probability" if summary["scores_are_probabilities"] else "Score"
+        axes.set(xlabel=f"{quantity} of {report['positive'] or 'the true class'}", ylabel="Samples")
+        if summary["dream_score"] is not None:
+            axes.set_title(f"{METHODS[name].title}\nDREAM score {summary['dream_score']:.1f}")
+    entries = figure.axes[0].get_legend_handles_labels()[0]
+    figure.legend(entries, report["classes"], loc="outside lower center", ncols=min(len(entries), 5))
+
+
+def draw_confusion(figure: Figure, report: Report) -> None:
+    classes = report["classes"]
+    many = len(classes) > 2
+    for axes, _, summary in _panels(figure, report, 2.0 + 0.4 * len(classes), 2 if many else 3):
+        counts = np.array(summary["confusion"])
+        shares = counts / counts.sum(axis=1, keepdims=True)
+        axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
+        for (row, column), count in np.ndenumerate(counts):
+            text = f"{round(count, 1):g}" + ("" if len(classes) > 5 else f"\n{shares[row, column]:.0%}")
+            colour = "white" if shares[row, column] > 0.6 else "black"
+            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
+        centres = np.arange(len(classes)) + 0.5
+        axes.set_xticks(centres, classes, rotation=30 if many else 0, ha="right" if many else "center")
+        axes.set_yticks(centres, classes)
+        axes.set(xlabel="Called", ylabel="True class", ylim=(len(classes), 0))
+        axes.spines[:].set_visible(False)
+        axes.tick_params(length=0)
+
+
+def draw_calibration(figure: Figure, report: Report, scored_class: str) -> None:
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], color="0.8", linewidth=1)
+    for number, (name, summary) in enumerate(report["methods"].items()):
+        if bins := summary["by_class"][scored_class]["calibration"]:
+            x, y, samples = (np.array([row[key] for row in bins]) for key in ("predicted", "observed", "samples"))
+            colour, style = PALETTE[number % len(PALETTE)], LINE_STYLES[number % len(LINE_STYLES)]
+            axes.plot(x, y, style, color=colour, linewidth=1, label=METHODS[name].title)
+            axes.scatter(x, y, s=8 + 150 * np.sqrt(samples / samples.sum()), color=colour, alpha=0.7, linewidths=0)
+    axes.set(xlabel=f"Predicted probability of {scored_class}", ylabel=f"Share that is {scored_class}")
+    figure.legend(loc="outside right upper")
+
+
+def draw_permutations(figure: Figure, report: Report) -> None:
+    for axes, name, summary in _panels(figure, report, 2.8):
+        test = summary["permutation_test"]
+        axes.hist(test["null_areas"], np.linspace(0, 1, 41).tolist(), color=PALETTE[7])
+        axes.axvline(test["observed"], color=PALETTE[1], linewidth=2)
+        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set(title=f"{METHODS[name].title}: p = {test['p_value']:.2g}", xlabel="AUC", ylabel="Shuffles")
+
+
+def _panels(figure: Figure, report: Report, height: float, across: int = 3) -> Iterator[tuple[Axes, str, Report]]:
+    """A panel for each method."""
+    count = len(report["methods"])
+    columns = 2 if count == 4 else min(count, across)
+    rows = -(-count // columns)
+    figure.set_size_inches(5.4 if count == 1 else 9.6, height * rows + 0.3)
+    for number, (name, summary) in enumerate(report["methods"].items(), start=1):
+        yield figure.add_subplot(rows, columns, number, title=METHODS[name].title), name, summary
