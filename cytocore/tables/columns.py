@@ -1,0 +1,162 @@
+"""Fixes the role of each column of a table, and the type of each annotation."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from cytocore.errors import InputError
+from cytocore.tables import roles as names
+from cytocore.tables.reading import Table
+from cytocore.tables.roles import ID_ROLES, ROLES
+from cytocore.tables.values import date_readings, fold, is_missing, usual_spellings
+
+Value: TypeAlias = str | float  # dates are ISO text
+
+MAX_CLASSES = 50  # more distinct words than this are free text
+MAX_ID_LENGTH = 200
+_FILE_NAME = re.compile(r".+\.(fcs|lmd|csv|tsv|txt|parquet|cel)(\.gz)?", re.IGNORECASE)
+_BY_HAND = "set by hand"
+
+
+@dataclass
+class Column:
+    sheet: str
+    name: str
+    role: str  # one of ROLES
+    kind: str = ""  # of an annotation: "category", "number", "date" or "text"
+    reason: str = ""
+
+    @property
+    def by_hand(self) -> bool:
+        return self.reason == _BY_HAND
+
+
+def check_roles(tables: Sequence[Table], roles: Mapping[str, str]) -> None:
+    known = {fold(name): name for table in tables for name in table.columns}
+    for name, role in roles.items():
+        if role not in ROLES:
+            raise InputError(f'"{role}" is not a role for column "{name}". Choose from: {", ".join(ROLES)}.')
+        if fold(name) not in known:
+            raise InputError(f'There is no column "{name}". The columns are: {_listed(list(known.values()))}.')
+
+
+def assign_roles(table: Table, roles: Mapping[str, str]) -> list[Column]:
+    """Ids by hand, then by their usual names, then by their look. The rest are annotations, unless they are unsafe."""
+    chosen = {fold(name): role for name, role in roles.items()}
+    columns = [Column(table.name, name, chosen.get(fold(name), ""), reason=_BY_HAND) for name in table.columns]
+    for role in ID_ROLES:
+        if len(twice := [column.name for column in columns if column.role == role]) > 1:
+            raise InputError(f"{table.name}: {_listed(twice)} are both set as the {role} column. Choose one.")
+    _find_usual_ids(table, columns)
+    if not any(column.role in ("file", "patient", "sample") for column in columns):
+        _find_unusual_id(table, columns)
+    for position, column in enumerate(columns):
+        if not column.role:
+            column.reason = _reason_to_skip(table, position)
+            column.role = "skip" if column.reason else "annotation"
+    return columns
+
+
+def _find_usual_ids(table: Table, columns: list[Column]) -> None:
+    usual = [(found, position) for position, name in enumerate(table.columns) if (found := names.usual_role(name))]
+    for (role, _), position in sorted(usual):
+        column, cells = columns[position], [cell for cell in table.cells(position) if not is_missing(cell)]
+        if column.role or not cells or names.is_personal(column.name):
+            continue
+        if role != "tube" and _are_classes(cells, column.name):
+            continue
+        if role == "sample" and all(map(_FILE_NAME.fullmatch, cells)):  # as gating programs export them
+            role = "file"
+        if all(other.role != role for other in columns):
+            column.role, column.reason = role, "recognised by its name"
+
+
+def _are_classes(cells: list[str], name: str) -> bool:
+    """ "Case" may hold yes and no, and "Specimen" blood and marrow."""
+    distinct = {fold(cell) for cell in cells}
+    if distinct == {"0", "1"}:
+        return len(cells) > 2 and names.words(name) in ("case", "patient")
+    is_bare = names.words(name) in ("case", "patient", "sample", "specimen")
+    return is_bare and len(distinct) <= min(4, len(cells) / 2) and not re.search(r"\d|\b\w\b", " ".join(distinct))
+
+
+def _find_unusual_id(table: Table, columns: list[Column]) -> None:
+    free = [position for position, column in enumerate(columns) if not column.role]
+    for position in sorted(
+        free, key=lambda position: (not names.is_numbering(table.columns[position]), table.is_unnamed(position))
+    ):
+        column, cells = columns[position], [cell for cell in table.cells(position) if cell]
+        is_first = position == 0 and not names.holds_classes(column.name)
+        if not cells or not (is_first or names.is_numbering(column.name) or _FILE_NAME.fullmatch(cells[0])):
+            continue
+        if all(map(_FILE_NAME.fullmatch, cells)):
+            column.role, column.reason = "file", "holds file names"
+            return
+        is_coded = all(re.search(r"\d", cell) for cell in cells)  # unlike people's names
+        is_safe = not names.is_personal(column.name) or (names.words(column.name) == "name" and is_coded)
+        is_measured = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in cells)
+        if is_safe and not is_measured and (names.words(column.name) == "id" or len(set(cells)) == len(cells)):
+            column.role, column.reason = "sample", "looks like an id"
+            return
+    raise InputError(
+        f"{table.name}: no column names the file, the patient or the sample. "
+        f"Say which one does. The columns are: {_listed(table.columns)}."
+    )
+
+
+def _reason_to_skip(table: Table, position: int) -> str:
+    name = table.columns[position]
+    if names.is_personal(name):
+        return "may identify a person"
+    if names.names_files(name):
+        return "file names may identify a person"
+    if all(map(is_missing, table.cells(position))):
+        return "empty"
+    return "has no name" if table.is_unnamed(position) else ""
+
+
+def read_ids(table: Table, position: int, role: str) -> list[str]:
+    """Ids stay text. Only the `.0` that a program added to every one of them, and slips of letter case, are undone."""
+    cells = ["" if is_missing(cell) else cell for cell in table.cells(position)]
+    if all(re.fullmatch(r"\d+\.0|", cell) for cell in cells):
+        cells = [cell.removesuffix(".0") for cell in cells]
+    if role == "file":
+        return cells
+    for row, cell in enumerate(cells):
+        if len(cell) > MAX_ID_LENGTH:
+            raise InputError(f"{table.place(row)}: the {role} is longer than {MAX_ID_LENGTH} characters. Shorten it.")
+    usual = usual_spellings(cells)
+    return [usual[cell] for cell in cells]
+
+
+def read_annotation(table: Table, position: int) -> tuple[str, list[Value | None], str]:
+    """The column's kind, its values, and why it is text if it nearly had another kind."""
+    name = table.columns[position]
+    cells = [None if is_missing(cell) else cell for cell in table.cells(position)]
+    present = {cell for cell in cells if cell}
+    doubt = ""
+    if table.is_numeric(position) and not any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in present):
+        try:
+            numbers = [None if number != number else number for number in table.numbers(position).tolist()]
+        except InputError as error:
+            doubt = str(error)
+        else:
+            distinct = set(numbers) - {None}
+            are_codes = all(number.is_integer() for number in distinct) and len(distinct) <= MAX_CLASSES
+            if are_codes and (distinct == {0, 1} or names.holds_classes(name)):
+                return "category", [None if number is None else str(int(number)) for number in numbers], ""
+            return "number", numbers, ""
+    readings = date_readings(present) if present else []
+    if len(readings) == 1:
+        return "date", [cell and readings[0][cell] for cell in cells], ""
+    if readings:
+        doubt = (
+            f'{table.name}: the dates in column "{name}" may have the day or the month first. Write them as 2024-01-31.'
+        )
+    is_text = (doubt and not names.holds_classes(name)) or len({fold(cell) for cell in present}) > MAX_CLASSES
+    return "text" if is_text else "category", list(cells), doubt if is_text else ""
+
+
+def _listed(columns: Sequence[str]) -> str:
+    return ", ".join(f'"{name[:60]}"' for name in columns[:20]) + (", …" if len(columns) > 20 else "")

@@ -1,0 +1,122 @@
+"""Feature tables: statistics exported from a gating program, with the ids and labels that lie beside them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytocore.arrays import FloatArray
+from cytocore.errors import InputError
+from cytocore.tables import roles as names
+from cytocore.tables.columns import Column, assign_roles, check_roles
+from cytocore.tables.reading import Table
+from cytocore.tables.sheets import Sheet, SheetRow, few, file_stem, group_by, join_sheets, read_sheet
+
+MOST_MISSING = 0.2  # of a feature's values; with more, keeping it would cost too many samples
+_MARKER_COLUMNS = ("marker", "antibody", "feature", "population", "channel", "parameter")
+
+
+@dataclass
+class Features:
+    sheet: Sheet  # with one row for each row of `values`
+    names: list[str]
+    values: FloatArray  # samples × features, NaN where missing
+
+
+def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: Sequence[Table] = ()) -> Features:
+    """A table with one row for each sample, or for each of its tubes or markers; `sheets` may add to what it says."""
+    roles = roles or {}
+    check_roles([table, *sheets], roles)
+    columns = assign_roles(table, roles)
+    marker = _marker_column(table, columns)
+    numbers = _fix_features(table, columns)
+    own = read_sheet(table, columns)
+    values = np.column_stack(list(numbers.values()))
+    is_measured = ~np.isnan(values).all(axis=1)
+    if blank := [str(table.row_numbers[row.position]) for row in own.rows if not is_measured[row.position]]:
+        own.notes.append(f"{table.name}: rows without any feature were left out: {few(blank)}.")
+    own.rows = rows = [row for row in own.rows if is_measured[row.position]]
+    if not rows:
+        raise InputError(f"{table.name}: no row has both an id and a feature.")
+    sheet = join_sheets([own, *(read_sheet(other, assign_roles(other, roles)) for other in sheets)])
+    for row in rows:
+        row.sample = row.sample or ("" if row.patient else file_stem(row.file))
+    samples = group_by(rows, lambda row: row.sample_id)
+    feature_names, values = _one_row_each(table, samples, marker, list(numbers), values)
+    sheet.rows = [group[0] for group in samples.values()]
+    if gaps := [sample for sample, row in zip(samples, values, strict=True) if np.isnan(row).any()]:
+        sheet.notes.append(f"Analyses that use a feature leave out the samples that lack it: {few(gaps)}.")
+    return Features(sheet, feature_names, values)
+
+
+def _marker_column(table: Table, columns: list[Column]) -> int | None:
+    """In a long table, the column that says what each row measured."""
+    found = {
+        names.words(column.name): position
+        for position, column in enumerate(columns)
+        if column.role == "annotation" and not column.by_hand and names.words(column.name) in _MARKER_COLUMNS
+    }
+    ids = [table.cells(position) for position, column in enumerate(columns) if column.role in names.ID_ROLES]
+    if not found or len(set(zip(*ids, strict=True))) == len(table.rows):
+        return None
+    for position in found.values():
+        columns[position].role, columns[position].reason = "skip", "says what each row measured"
+    return next(found[name] for name in _MARKER_COLUMNS if name in found)
+
+
+def _fix_features(table: Table, columns: list[Column]) -> dict[str, FloatArray]:
+    numbers = {}
+    for position, column in enumerate(columns):
+        if column.role == "feature":
+            numbers[column.name] = table.numbers(position)
+        elif column.role == "annotation" and not column.by_hand and table.is_numeric(position):
+            if names.describes_samples(column.name):
+                column.reason = "named like a label, an id or a clinical fact"
+                continue
+            values = table.numbers(position)
+            column.role, column.reason = _role_of_numbers(column.name, values)
+            if column.role == "feature":
+                numbers[column.name] = values
+    if not numbers:
+        raise InputError(f"{table.name}: no column holds measurements. To import only labels, import it as a sheet.")
+    return numbers
+
+
+def _role_of_numbers(name: str, values: FloatArray) -> tuple[str, str]:
+    present = values[~np.isnan(values)]
+    if len(values) - len(present) > max(MOST_MISSING * len(values), 1):
+        return "skip", f"empty in {len(values) - len(present)} of {len(values)} rows"
+    if ":" not in name and (present == np.round(present)).all():
+        distinct = np.unique(present)
+        if len(present) >= 5 and (np.diff(present) == 1).all():
+            return "skip", "numbers the rows"
+        if 2 <= len(distinct) <= min(6, len(present) / 2) and np.ptp(distinct) <= len(distinct):
+            return "annotation", "holds a few whole numbers, like a label"
+    return "feature", ""
+
+
+def _one_row_each(
+    table: Table, samples: dict[str, list[SheetRow]], marker: int | None, statistics: list[str], values: FloatArray
+) -> tuple[list[str], FloatArray]:
+    """Lay the rows of each sample side by side, under names such as `T4:CD16-PC5:sd`."""
+    is_long = any(len(rows) > 1 for rows in samples.values())
+    blocks: dict[str, dict[int, SheetRow]] = {}
+    for number, (sample, rows) in enumerate(samples.items()):
+        for row in rows:
+            tube = f"T{row.tube}" if row.tube.isdecimal() else row.tube
+            parts = [tube, "" if marker is None else table.rows[row.position][marker]] if is_long else []
+            first = blocks.setdefault("".join(f"{part}:" for part in parts if part), {}).setdefault(number, row)
+            if first is not row:
+                raise InputError(
+                    f"{row.place}: {sample} is also in row {table.row_numbers[first.position]}. Nothing was imported. "
+                    "Remove one of the rows or, if they are separate draws, add a column of sample ids."
+                )
+    if len(blocks) * len(samples) > 4 * len(values):
+        raise InputError(f"{table.name}: few samples share the same tubes or markers. Check those columns.")
+    wide = np.full((len(samples), len(blocks), len(statistics)), np.nan)
+    for block, found in enumerate(blocks.values()):
+        wide[list(found), block] = values[[row.position for row in found.values()]]
+    wide = wide.reshape(len(samples), -1)
+    is_used = ~np.isnan(wide).all(axis=0)
+    every_name = [prefix + statistic for prefix in blocks for statistic in statistics]
+    return [name for name, used in zip(every_name, is_used, strict=True) if used], wide[:, is_used]

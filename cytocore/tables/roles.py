@@ -1,0 +1,84 @@
+"""What the name of a column says about its use."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from itertools import product
+
+ID_ROLES = ("file", "patient", "sample", "tube")
+ROLES = (*ID_ROLES, "annotation", "feature", "skip")
+
+_ID_STEMS = {
+    "file": ["file", "fcs", "fcsfile", "lmd", "lmdfile", "datafile", "csvfile", "fil", "path", "datei", "fichier"],
+    "patient": ["patient", "subject", "individual", "participant", "donor", "case", "person", "pat", "pt", "subj"],
+    "sample": ["sample", "specimen", "biosample", "probe", "echantillon", "geoaccession"],
+    "tube": ["tube", "paneltube", "stain", "rohrchen"],
+}
+# In order of preference: a "Patient ID" is a better id than a "Patient".
+_ID_ENDINGS = ["id", "identifier", "code", "barcode", "number", "no", "nr", "num", "", "name", "path"]
+_ID_NAMES = {
+    stem + ending: (role, rank)
+    for role, stems in _ID_STEMS.items()
+    for rank, (stem, ending) in enumerate(product(stems, _ID_ENDINGS))
+} | dict.fromkeys(["pid", "pseudonym", "usubjid", "bcrpatientbarcode", "casesubmitterid"], ("patient", 1000))
+
+_PERSONAL = re.compile(
+    r"\b(dob|d o b|born|mrn|ssn|nhs|address|street|postcode|zip|e ?mail|(tele)?phone|initials|nom|prenom|geb)\b"
+    r"|birth|geburt|naissance|medical record|social security"
+    r"|\b(sur|fore|vor|nach|first|last|full|given|family|middle|maiden|patient(en)?|pat|pt|subject|donor) ?(s )?names?\b"
+    r"|^names?( of\b.*)?$"
+)
+_LABEL = re.compile(
+    r"\b(label|diagnosis|dx|class|condition|group|status|outcome|disease|subtype|response|target|y|fab|phenotype)\b"
+)
+_BATCH = re.compile(r"\b(batch|site|cent(er|re)|plate|run|instrument|split|fold|cohort|sex|gender|stage|grade|arm)\b")
+_CLINICAL = re.compile(r"\b(age|date|years?|months?|days?|weeks?|survival|os|dfs|efs|bmi|weight|height|replicate)\b")
+_NUMBERING = re.compile(r"\b(id|identifier|barcode|accession)\b|\b(no|nr|code)$|^(index|row|number|unnamed \d+)$")
+_VISIT = re.compile(r"(visit|time ?point|draw|day|week|(draw|sample|sampling|collection) date)( (id|no|number))?")
+
+
+def words(name: str) -> str:
+    """`FCSFileName`, `fcs_file_name` and `FCS file name` all give "fcs file name"."""
+    plain = "".join(letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", plain)
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def usual_role(name: str) -> tuple[str, int] | None:
+    """The id that a column of this name usually holds, and the name's rank among that id's names."""
+    return _ID_NAMES.get(words(name).replace(" ", ""))
+
+
+def names_an_id(cells: Iterable[str]) -> bool:
+    return any(usual_role(cell) or words(cell) == "id" for cell in cells)
+
+
+def is_personal(name: str) -> bool:
+    return bool(_PERSONAL.search(words(name)))
+
+
+def names_files(name: str) -> bool:
+    return bool(re.search(r"\b(file(name)?|path)\b", words(name)))
+
+
+def is_label(name: str) -> bool:
+    return bool(_LABEL.search(words(name)))
+
+
+def holds_classes(name: str) -> bool:
+    return is_label(name) or bool(_BATCH.search(words(name)))
+
+
+def is_numbering(name: str) -> bool:
+    return bool(_NUMBERING.search(words(name)) or usual_role(name))
+
+
+def is_visit(name: str) -> bool:
+    return bool(_VISIT.fullmatch(words(name)))
+
+
+def describes_samples(name: str) -> bool:
+    """Whether numbers under this name are facts about a sample rather than measurements of it."""
+    if re.search(r"[:/|]|\bcd ?\d", name.casefold()):  # a statistic of a gate or a marker, whatever its other words
+        return False
+    return holds_classes(name) or is_numbering(name) or is_visit(name) or bool(_CLINICAL.search(words(name)))

@@ -1,0 +1,261 @@
+"""Sample sheets: which file, patient, sample and tube each row means, and what is known of them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from cytocore.errors import InputError
+from cytocore.tables import roles as names
+from cytocore.tables.columns import Column, Value, assign_roles, check_roles, read_annotation, read_ids
+from cytocore.tables.reading import Table
+from cytocore.tables.roles import ID_ROLES
+from cytocore.tables.values import fold, usual_spellings
+
+Item = TypeVar("Item")
+
+MAX_ANNOTATIONS = 1000
+_MOST_CONFLICTS_SHOWN = 10
+
+
+@dataclass(slots=True)
+class SheetRow:
+    file: str = ""
+    patient: str = ""
+    sample: str = ""
+    tube: str = ""
+    values: dict[str, Value] = field(default_factory=dict)  # the same in all rows of a sample
+    place: str = ""  # "sheet.xlsx, row 41"
+    position: int = 0  # among the rows of its table
+
+    @property
+    def sample_id(self) -> str:
+        return self.sample or self.patient
+
+    @property
+    def patient_id(self) -> str:
+        return self.patient or self.sample
+
+
+@dataclass
+class Sheet:
+    rows: list[SheetRow] = field(default_factory=list)
+    kinds: dict[str, str] = field(default_factory=dict)  # of the annotations, by name
+    columns: list[Column] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def has(self, role: str) -> bool:
+        return any(column.role == role for column in self.columns)
+
+
+def loose_id(text: str) -> str:
+    """A key blind to what spreadsheets and typists do to an id: letter case, leading zeros and separators."""
+    return " ".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+|[+]|-$", fold(text))) or text
+
+
+def read_sheets(tables: Sequence[Table], roles: Mapping[str, str] | None = None) -> Sheet:
+    """One sheet from any number: further rows are added, and further columns joined by the ids that they share."""
+    check_roles(tables, roles or {})
+    sheets = [read_sheet(table, assign_roles(table, roles or {})) for table in tables]
+    return join_sheets(
+        sorted(sheets, key=lambda sheet: [not sheet.has(role) for role in ("file", "sample", "patient")])
+    )
+
+
+def read_sheet(table: Table, columns: list[Column]) -> Sheet:
+    rows = [SheetRow(place=table.place(position), position=position) for position in range(len(table.rows))]
+    sheet = Sheet(rows, {}, columns, list(table.notes))
+    if sum(column.role == "annotation" for column in columns) > MAX_ANNOTATIONS:
+        raise InputError(f"{table.name} has more than {MAX_ANNOTATIONS} annotations. Is it a table of features?")
+    for position, column in enumerate(columns):
+        if column.role in ID_ROLES:
+            for row, value in zip(rows, read_ids(table, position, column.role), strict=True):
+                setattr(row, column.role, value)
+        elif column.role == "annotation":
+            column.kind, values, doubt = read_annotation(table, position)
+            sheet.kinds[column.name] = column.kind
+            sheet.notes += [f"{doubt} The column is kept as text."] if doubt else []
+            for row, typed in zip(rows, values, strict=True):
+                if typed is not None:
+                    row.values[column.name] = typed
+    sheet.rows = [row for row in rows if row.file or row.sample_id]
+    if nameless := [str(table.row_numbers[row.position]) for row in rows if not (row.file or row.sample_id)]:
+        sheet.notes.append(f"{table.name}: rows that name no file, patient or sample were left out: {few(nameless)}.")
+    if not sheet.rows:
+        raise InputError(f"{table.name}: no row names a file, a patient or a sample.")
+    _unify_spellings([sheet])
+    _tell_draws_apart(sheet)
+    _skip_columns_about_files(sheet)
+    return sheet
+
+
+def join_sheets(sheets: Sequence[Sheet]) -> Sheet:
+    """The rows of the first sheet are kept, and completed from the others."""
+    joined = Sheet()
+    for sheet in sheets:
+        _adopt_annotations(joined, sheet)
+    _unify_spellings(sheets)
+    remarks: list[tuple[SheetRow, SheetRow]] = []
+    for sheet in sheets:
+        remarks += _join_rows(joined, sheet)
+        joined.columns += sheet.columns
+        joined.notes += sheet.notes
+    _settle(joined, remarks)
+    return joined
+
+
+def _unify_spellings(sheets: Sequence[Sheet]) -> None:
+    rows = [row for sheet in sheets for row in sheet.rows]
+    for name in {name for sheet in sheets for name, kind in sheet.kinds.items() if kind == "category"}:
+        usual = usual_spellings(str(row.values[name]) for row in rows if name in row.values)
+        for row in rows:
+            if name in row.values:
+                row.values[name] = usual[str(row.values[name])]
+
+
+def _tell_draws_apart(sheet: Sheet) -> None:
+    """Samples numbered within each patient, or told apart only by a visit, get ids of their own: `P7-2`."""
+    rows = [row for row in sheet.rows if row.patient]
+    if sheet.has("sample"):
+        patients = group_by((row for row in rows if row.sample), lambda row: row.sample).values()
+        # One shared id among many is a slip, which is reported as a conflict.
+        shared = sum(len(group) for group in patients if len({row.patient for row in group}) > 1)
+        if len({row.patient for row in rows}) > 2 and shared > 0.75 * len(rows):
+            for row in rows:
+                row.sample = row.sample and f"{row.patient}-{row.sample}"
+            sheet.notes.append(f'Samples are numbered within each patient, so they are named like "{rows[0].sample}".')
+        return
+    for name in filter(names.is_visit, sheet.kinds):
+        if any(_varies(group, name) for group in group_by(rows, lambda row: row.patient).values()):
+            for row in rows:
+                row.sample = f"{row.patient}-{shown(row.values[name])}" if name in row.values else row.patient
+            sheet.notes.append(f'Each "{name}" of a patient is a sample of its own, named like "{rows[0].sample}".')
+            return
+
+
+def _skip_columns_about_files(sheet: Sheet) -> None:
+    """A column that differs between the files of most samples, such as a count of events, describes no sample."""
+    if not (sheet.has("file") or sheet.has("tube")):
+        return
+    samples = group_by((row for row in sheet.rows if row.sample_id), lambda row: row.sample_id)
+    several = [group for group in samples.values() if len(group) > 1]
+    for column in sheet.columns:
+        may_skip = column.role == "annotation" and not column.by_hand and not names.is_label(column.name)
+        if may_skip and sum(_varies(group, column.name) for group in several) > len(several) / 2:
+            column.role, column.kind, column.reason = "skip", "", "differs between the files of a sample"
+            del sheet.kinds[column.name]
+            for row in sheet.rows:
+                row.values.pop(column.name, None)
+
+
+def _adopt_annotations(joined: Sheet, sheet: Sheet) -> None:
+    """`Label` and `label` of two sheets are one annotation, and it has one kind."""
+    known = {fold(name): name for name in joined.kinds}
+    renamed = {name: known.get(fold(name), name) for name in sheet.kinds}
+    if any(old != new for old, new in renamed.items()):
+        sheet.kinds = {renamed[name]: kind for name, kind in sheet.kinds.items()}
+        for row in sheet.rows:
+            row.values = {renamed[name]: value for name, value in row.values.items()}
+    for name, kind in sheet.kinds.items():
+        kinds = {kind, joined.kinds.get(name, kind)}
+        joined.kinds[name] = kind if len(kinds) == 1 else "category" if "category" in kinds else "text"
+
+
+def _join_rows(joined: Sheet, sheet: Sheet) -> list[tuple[SheetRow, SheetRow]]:
+    """Add the rows that are new. The others are returned, each beside the earlier rows that it speaks of."""
+    if not joined.rows:
+        joined.rows = list(sheet.rows)
+        return []
+    key = _shared_key(joined, sheet)
+    exact = group_by(joined.rows, key)
+    own = set(map(key, sheet.rows))
+    loose = group_by((spelling for spelling in exact if spelling and spelling not in own), loose_id)
+    remarks = []
+    for row in sheet.rows:
+        spellings = [key(row)] if key(row) in exact else loose.get(loose_id(key(row)), [])
+        if not key(row) or len(spellings) != 1:
+            joined.rows.append(row)
+            continue
+        for earlier in exact[spellings[0]]:
+            for role in ID_ROLES[1:]:
+                if not getattr(earlier, role) and (role != "tube" or (row.file and earlier.file)):
+                    setattr(earlier, role, getattr(row, role))
+            remarks.append((earlier, row))
+    return remarks
+
+
+def _shared_key(joined: Sheet, sheet: Sheet) -> Callable[[SheetRow], str]:
+    if sheet.has("file") and joined.has("file"):
+        return lambda row: re.sub(r"[^/\\]+$", lambda name: file_stem(name[0]), row.file)
+    if sheet.has("sample") and joined.has("sample"):
+        return lambda row: row.sample
+    return lambda row: row.patient_id or file_stem(row.file)
+
+
+def file_stem(path: str) -> str:
+    """A file's name without its folders and extensions. Other dots stay: `2024.03.sample1` is a name."""
+    name = re.split(r"[/\\]", path)[-1]
+    return re.sub(r"(\.(fcs|lmd|csv|tsv|txt|parquet|cel|mqd|dat))*(\.gz)?$", "", name, flags=re.IGNORECASE) or name
+
+
+def _settle(sheet: Sheet, remarks: list[tuple[SheetRow, SheetRow]]) -> None:
+    """Give all rows of a sample the same values, or name every pair of rows that disagree."""
+    statements = [(row, row) for row in sheet.rows] + remarks
+    conflicts: dict[tuple[str, str], str] = {}
+    facts: dict[str, dict[str, Value]] = defaultdict(dict)
+    places: dict[tuple[str, str], str] = {}
+    ids: dict[tuple[str, str], tuple[str, str]] = {}
+
+    def disagree(subject: str, what: str, here: Value, place: str, there: Value, other: str) -> None:
+        sheet_name, _, _ = place.rpartition(", ")
+        conflicts.setdefault(
+            (subject, what),
+            f'{place}: the {what} of {subject} is "{shown(here)}" here and "{shown(there)}" '
+            f"in {other.removeprefix(sheet_name + ', ')}.",
+        )
+
+    for row, said in statements:
+        about_file = [(f"file {row.file}", role) for role in ID_ROLES[1:] if said.file and row.file]
+        for subject, role in about_file + ([(f"sample {row.sample}", "patient")] if row.sample else []):
+            if here := getattr(said, role):
+                there, other = ids.setdefault((subject, role), (here, said.place))
+                if here != there and (said is row or loose_id(here) != loose_id(there)):
+                    disagree(subject, role, here, said.place, there, other)
+        subject = _subject(row)
+        for name, value in said.values.items():
+            value = value if sheet.kinds[name] == "number" else shown(value)
+            if facts[subject].setdefault(name, value) != value:
+                disagree(subject, name, value, said.place, facts[subject][name], places[subject, name])
+            places.setdefault((subject, name), said.place)
+    if conflicts:
+        lines = list(conflicts.values())
+        more = [f"There are {len(lines) - _MOST_CONFLICTS_SHOWN} more."] if len(lines) > _MOST_CONFLICTS_SHOWN else []
+        draws = "" if sheet.has("sample") else " If they are separate draws, add a column of sample ids."
+        advice = f"Nothing was imported. Correct one of the rows.{draws}"
+        raise InputError(" ".join([*lines[:_MOST_CONFLICTS_SHOWN], *more, advice]))
+    for row in sheet.rows:
+        row.values = facts[_subject(row)]
+
+
+def _subject(row: SheetRow) -> str:
+    return f"sample {row.sample}" if row.sample else f"patient {row.patient}" if row.patient else f"file {row.file}"
+
+
+def group_by(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
+    groups: dict[str, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def _varies(rows: list[SheetRow], name: str) -> bool:
+    return len({row.values[name] for row in rows if name in row.values}) > 1
+
+
+def shown(value: Value) -> str:
+    return value if isinstance(value, str) else repr(value).removesuffix(".0")
+
+
+def few(items: list[str]) -> str:
+    return ", ".join(items[:10]) + (f" and {len(items) - 10} more" if len(items) > 10 else "")
