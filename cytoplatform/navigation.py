@@ -17,6 +17,7 @@ SECTIONS: dict[str, list[tuple[str, str, str]]] = {
     ],
     "Administer": [
         ("Projects", "folder_shared", "projects.Project"),
+        ("Audit trail", "history", "audit.Entry"),
         ("API tokens", "key", "projects.Token"),
         ("Users", "group", "projects.User"),
     ],

@@ -4,12 +4,14 @@ from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
+from apps.audit import api as audit
 from apps.cohorts.analyses import api as analyses
 from apps.projects import api as projects
 
 router = SimpleRouter()
 for prefix, viewset in [
     *projects.routes,
+    *audit.routes,
     *analyses.routes,
 ]:
     router.register(prefix, viewset, basename=prefix)

@@ -2,6 +2,7 @@ from typing import Any
 
 from celery import shared_task, signals
 
+from apps.cohorts.withdrawal import caches
 from apps.jobs import recovery, runner
 
 
@@ -19,3 +20,8 @@ def recover() -> None:
 def warm_up(**_: Any) -> None:
     """Runs before the pool forks, so that every child starts with the kernels loaded."""
     runner.warm_up()
+
+
+@signals.worker_ready.connect
+def sweep_caches(**_: Any) -> None:
+    caches.keep_sweeping()

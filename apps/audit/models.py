@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.apps import apps
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -25,6 +27,7 @@ class Via(models.TextChoices):
 CHANGES_TO_DATA = models.Q(action__in=[Deed.INSERT, Deed.UPDATE, Deed.DELETE]) & ~models.Q(
     model__in=["jobs.job", "cohorts.snapshot"]
 )
+DELETED_PATIENTS = models.Q(action=Deed.DELETE, model="cohorts.patient")
 
 
 class Entry(Restricted):
@@ -53,7 +56,10 @@ class Entry(Restricted):
         ordering = ["-pk"]
         verbose_name = "audit entry"
         verbose_name_plural = "audit trail"
-        indexes = [models.Index(fields=["project", "id"], condition=CHANGES_TO_DATA, name="latest_change")]
+        indexes = [
+            models.Index(fields=["project", "id"], condition=CHANGES_TO_DATA, name="latest_change"),
+            models.Index(fields=["project"], condition=DELETED_PATIENTS, name="deleted_patients"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.get_action_display()} {self.record}"
@@ -70,3 +76,10 @@ class Entry(Restricted):
         if len(self.rows) == 1:
             return f"{names.verbose_name} {self.rows[0]}"
         return f"{len(self.rows)} {names.verbose_name_plural}"
+
+    @property
+    def changes(self) -> list[tuple[str, Any, Any]]:
+        """Each field with its values before and after, as far as the trail holds them."""
+        before, after = self.before or {}, self.after or {}
+        absent = "(not kept)" if self.action == Deed.UPDATE else ""
+        return [(name, before.get(name, absent), after.get(name, absent)) for name in self.fields or before | after]

@@ -81,7 +81,7 @@ class TokenSerializer(serializers.ModelSerializer):
 class TokenViewSet(mixins.CreateModelMixin, mixins.ListModelMixin, mixins.DestroyModelMixin, viewsets.GenericViewSet):
     """Your API tokens. To get the first one, POST with your user name and password as Basic authentication."""
 
-    authentication_classes = [*api_settings.DEFAULT_AUTHENTICATION_CLASSES, BasicAuthentication]  # type: ignore[list-item]
+    authentication_classes = [*api_settings.DEFAULT_AUTHENTICATION_CLASSES, BasicAuthentication]
     queryset = Token.objects.all()
     serializer_class = TokenSerializer
     lookup_value_regex = r"\d+"

@@ -17,12 +17,12 @@ from cytocore.errors import InputError
 
 
 class RestrictedChoicesFilter(admin.RelatedFieldListFilter):
-    def field_choices(self, field: Any, request: Any, model_admin: Any) -> list[tuple[Any, str]]:
+    def field_choices(self, field: Any, request: Any, model_admin: Any) -> Any:
         return [(row.pk, str(row)) for row in field.related_model.objects.restrict(request.user)]
 
 
 admin.FieldListFilter.register(
-    lambda field: field.is_relation and issubclass(field.related_model, Restricted),
+    lambda field: issubclass(field.related_model or object, Restricted),
     RestrictedChoicesFilter,
     take_priority=True,
 )
@@ -95,7 +95,8 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
         if not str(object_id).isdecimal():
             raise Http404
         row = get_object_or_404(self.get_queryset(request), pk=object_id)
-        require(request.user, action, row.project_id)
+        if action > Action.VIEW:
+            require(request.user, action, row.project_id)
         return row
 
     def render_page(self, request: Any, template: str, title: str, **context: Any) -> TemplateResponse:
@@ -138,7 +139,7 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
             child.fingerprint
             for inline in self.inlines
             for child in inline.model.objects.filter(
-                **{forms.models._get_foreign_key(self.model, inline.model, inline.fk_name).name: row}  # type: ignore[attr-defined]
+                **{forms.models._get_foreign_key(self.model, inline.model, inline.fk_name).name: row}
             ).order_by("pk")
         ]
         return "".join([row.fingerprint, *children])

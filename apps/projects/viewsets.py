@@ -39,7 +39,8 @@ class RestrictedSerializer(serializers.ModelSerializer):
     }
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        row: Any = copy.copy(self.instance) if isinstance(self.instance, models.Model) else self.Meta.model()
+        model: Any = self.Meta.model
+        row: Any = copy.copy(self.instance) if isinstance(self.instance, models.Model) else model()
         project_before = row.project_id
         for field in row._meta.concrete_fields:
             if field.name in attrs:

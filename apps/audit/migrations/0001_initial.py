@@ -98,7 +98,12 @@ class Migration(migrations.Migration):
                         ),
                         fields=["project", "id"],
                         name="latest_change",
-                    )
+                    ),
+                    models.Index(
+                        condition=models.Q(("action", "delete"), ("model", "cohorts.patient")),
+                        fields=["project"],
+                        name="deleted_patients",
+                    ),
                 ],
             },
         ),

@@ -48,8 +48,8 @@ class Analysis(JobKind):
         return {}
 
     def annotation_params(self) -> list[str]:
-        fields = self.params().fields
-        return [name for name in fields if isinstance(getattr(fields[name], "child", fields[name]), AnnotationField)]
+        fields = self.params().fields.items()
+        return [name for name, field in fields if isinstance(getattr(field, "child", field), AnnotationField)]
 
     def source(self, job: Job) -> Any:
         return job.snapshot.frozen.source(job.params.get("dataset"), self.sources)

@@ -1,0 +1,35 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpResponse
+from django.utils.text import Truncator
+
+from apps.audit.export import export
+from apps.audit.models import Deed, Entry
+from apps.projects.pages import ReadOnlyAdmin
+
+
+@admin.register(Entry)
+class EntryAdmin(ReadOnlyAdmin):
+    list_display = ["time", "user", "action", "record", "summary", "via"]
+    list_filter = ["action", "via", "time", "project"]
+    list_select_related = ["user"]
+    search_fields = ["user__username", "model", "before", "after", "route"]
+    actions = ["export_as_csv"]
+
+    def has_view_permission(self, request: Any, obj: Any = None) -> bool:
+        return request.user.is_superuser or super().has_view_permission(request, obj)
+
+    @admin.display(description="Details")
+    def summary(self, entry: Entry) -> str:
+        if entry.action == Deed.UPDATE:
+            return Truncator("; ".join(f"{name}: {old} → {new}" for name, old, new in entry.changes)).chars(100)
+        return entry.route
+
+    @admin.action(description="Export as CSV")
+    def export_as_csv(self, request: Any, entries: Any) -> HttpResponse:
+        return export(entries)
+
+    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        entry = self.get_row(request, object_id)
+        return self.render_page(request, "audit/entry.html", str(entry), entry=entry, original=entry)
