@@ -42,6 +42,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "axes",
     "rest_framework",
     "django_filters",
     "drf_spectacular",
@@ -51,6 +52,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "cytoplatform.guards.guard",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -58,6 +60,7 @@ MIDDLEWARE = [
     "apps.audit.middleware.audit_requests",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 
 ROOT_URLCONF = "cytoplatform.urls"
@@ -85,6 +88,27 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+SESSION_COOKIE_AGE = env.int("CYTOPLATFORM_IDLE_MINUTES", 30) * 60
+SESSION_SAVE_EVERY_REQUEST = True  # makes that age an idle timeout
+REQUESTS_PER_MINUTE = env.int("CYTOPLATFORM_REQUESTS_PER_MINUTE", 3000)
+
+# Locked by account and not by address: a whole hospital may share one, and a guesser can change theirs.
+AXES_LOCKOUT_PARAMETERS = ["username"]
+SILENCED_SYSTEM_CHECKS = ["axes.W006"]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_LOCKOUT_CALLABLE = "cytoplatform.guards.locked_out"
+AXES_ENABLE_ADMIN = False
+AXES_DISABLE_ACCESS_LOG = True
+AXES_VERBOSE = False
+
+OIDC_ISSUER = env.str("OIDC_ISSUER", "")
+OIDC_CLIENT_ID = env.str("OIDC_CLIENT_ID", "")
+OIDC_CLIENT_SECRET = env.str("OIDC_CLIENT_SECRET", "")
+OIDC_NAME = env.str("OIDC_NAME", "your institution")
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
@@ -92,6 +116,7 @@ REST_FRAMEWORK = {
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["apps.projects.authentication.IsAuthenticatedWithinScope"],
+    "DEFAULT_THROTTLE_CLASSES": ["apps.projects.throttling.UserThrottle"],
     "DEFAULT_FILTER_BACKENDS": [
         "apps.projects.filters.FilterBackend",
         "rest_framework.filters.SearchFilter",
@@ -138,6 +163,7 @@ UNFOLD = {
     "SITE_URL": None,
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": STATIC_URL + "projects/icon.svg"}],
     "STYLES": [STATIC_URL + "projects/workbench.css"],
+    "DASHBOARD_CALLBACK": "cytoplatform.home_page.context",
     "LOGIN": {"form": "cytoplatform.site.LoginForm"},
     "SIDEBAR": {"navigation": "cytoplatform.navigation.sidebar"},
     "COLORS": {

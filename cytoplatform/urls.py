@@ -7,6 +7,7 @@ from rest_framework.routers import SimpleRouter
 from apps.audit import api as audit
 from apps.cohorts.analyses import api as analyses
 from apps.projects import api as projects
+from apps.projects import sso
 
 router = SimpleRouter()
 for prefix, viewset in [
@@ -18,8 +19,13 @@ for prefix, viewset in [
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
+    path("sso/", sso.start, name="sso-start"),
+    path("sso/finish/", sso.finish, name="sso-finish"),
     path("admin/", admin.site.urls),
     path("api/v1/", include((router.urls, "api"))),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="schema"),
     path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
 ]
+
+handler404 = "cytoplatform.guards.not_found"
+handler500 = "cytoplatform.guards.server_error"

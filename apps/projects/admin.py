@@ -23,8 +23,25 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):
     list_display = ["username", "email", "is_active", "is_superuser", "last_login"]
     list_filter = ["is_active", "is_superuser"]
     fieldsets = [
-        (None, {"fields": ["username", "password", "first_name", "last_name", "email", "is_active", "is_superuser"]})
+        (
+            None,
+            {
+                "fields": [
+                    "username",
+                    "password",
+                    "first_name",
+                    "last_name",
+                    "email",
+                    "is_active",
+                    "is_superuser",
+                    "sso_subject",
+                ]
+            },
+        )
     ]
+
+    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+        return False  # the audit trail names them; they are deactivated instead
 
 
 class MemberForm(forms.ModelForm):

@@ -33,6 +33,15 @@ HIGHEST_ACTION = dict(zip(Role.values, Action, strict=True))
 
 
 class User(AbstractUser):
+    sso_subject = models.CharField(
+        "single sign-on identity",
+        max_length=500,
+        unique=True,
+        null=True,
+        blank=True,
+        help_text="The provider's issuer and the person's subject, with a space between.",
+    )
+
     token: "Token | None" = None  # set for a request made with a token, which may narrow the user's rights
     audited = True
     values_kept_from_trail = ("password",)

@@ -72,6 +72,17 @@ class Migration(migrations.Migration):
                 ),
                 ("date_joined", models.DateTimeField(default=django.utils.timezone.now, verbose_name="date joined")),
                 (
+                    "sso_subject",
+                    models.CharField(
+                        blank=True,
+                        help_text="The provider's issuer and the person's subject, with a space between.",
+                        max_length=500,
+                        null=True,
+                        unique=True,
+                        verbose_name="single sign-on identity",
+                    ),
+                ),
+                (
                     "groups",
                     models.ManyToManyField(
                         blank=True,

@@ -1,0 +1,77 @@
+"""Single sign-on by OpenID Connect: the code flow with PKCE, state and nonce."""
+
+import logging
+from functools import cache
+from typing import Any
+
+from django.conf import settings
+from django.contrib import auth, messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+
+from apps.projects.models import User
+from cytocore.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+def start(request: HttpRequest) -> HttpResponse:
+    client, destination = _client(settings.OIDC_ISSUER), request.GET.get("next", "")
+    request.session["sso_next"] = destination if url_has_allowed_host_and_scheme(destination, None) else ""
+    try:
+        return client.authorize_redirect(request, request.build_absolute_uri(reverse("sso-finish")))
+    except OSError:
+        return _back_to_login(request, "The sign-on provider does not answer.")
+
+
+def finish(request: HttpRequest) -> HttpResponse:
+    from authlib.common.errors import AuthlibBaseError
+    from joserfc.errors import JoseError
+
+    client = _client(settings.OIDC_ISSUER)
+    try:
+        user = _account_of(client.authorize_access_token(request)["userinfo"])
+    except InputError as error:
+        return _back_to_login(request, str(error))
+    except (AuthlibBaseError, JoseError, KeyError, OSError) as error:
+        logger.warning("Single sign-on failed (%s).", type(error).__name__)
+        return _back_to_login(request, "The sign-on provider did not confirm who you are.")
+    destination = request.session.pop("sso_next", "")
+    auth.login(request, user, backend="django.contrib.auth.backends.ModelBackend")
+    return redirect(destination if destination.startswith("/") else "admin:index")
+
+
+def _account_of(claims: dict[str, Any]) -> User:
+    """Only the provider's subject identifies an account: names and addresses can be claimed by someone else."""
+    subject = f"{claims['iss']} {claims['sub']}"
+    user = User.objects.filter(sso_subject=subject).first()
+    if user is None:
+        name = (claims.get("preferred_username") or claims.get("email") or claims["sub"])[:150]
+        if User.objects.filter(username__iexact=name).exists():
+            raise InputError(f'An account "{name}" exists already. Ask an administrator to link it to: {subject}')
+        user = User.objects.create_user(name, claims.get("email", ""), sso_subject=subject)
+    if not user.is_active:
+        raise InputError("Your account is deactivated.")
+    return user
+
+
+def _back_to_login(request: HttpRequest, reason: str) -> HttpResponse:
+    messages.error(request, reason)
+    return redirect("admin:login")
+
+
+@cache
+def _client(issuer: str) -> Any:
+    if not issuer:
+        raise Http404
+    from authlib.integrations.django_client import OAuth
+
+    return OAuth().register(
+        "institution",
+        client_id=settings.OIDC_CLIENT_ID,
+        client_secret=settings.OIDC_CLIENT_SECRET,
+        server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
+        client_kwargs={"scope": "openid profile email", "code_challenge_method": "S256", "default_timeout": 10},
+    )

@@ -1,0 +1,38 @@
+"""One allowance of requests a minute for each user, counted in Redis across all web processes."""
+
+import time
+from functools import cache
+from typing import Any
+
+from django.conf import settings
+from rest_framework.throttling import BaseThrottle
+
+
+def over_allowance(user_id: int) -> bool:
+    from redis import RedisError
+
+    key = f"requests:{user_id}:{_minute()}"
+    try:
+        count, _ = _redis(settings.REDIS_URL).pipeline().incr(key).expire(key, 120).execute()
+    except RedisError:  # the site stays up while Redis restarts
+        return False
+    return count > settings.REQUESTS_PER_MINUTE
+
+
+class UserThrottle(BaseThrottle):
+    def allow_request(self, request: Any, view: Any) -> bool:
+        return not (request.user.is_authenticated and over_allowance(request.user.pk))
+
+    def wait(self) -> float:
+        return 60 - time.time() % 60
+
+
+def _minute() -> int:
+    return int(time.time() // 60)
+
+
+@cache
+def _redis(url: str) -> Any:
+    from redis import Redis
+
+    return Redis.from_url(url.replace("redis+socket://", "unix://"), socket_timeout=1, retry=None)
