@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
 from typing import TypeAlias
 
 from cytocore.errors import InputError
@@ -16,6 +17,7 @@ Value: TypeAlias = str | float  # dates are ISO text
 MAX_CLASSES = 50  # more distinct words than this are free text
 MAX_ID_LENGTH = 200
 _FILE_NAME = re.compile(r".+\.(fcs|lmd|csv|tsv|txt|parquet|cel)(\.gz)?", re.IGNORECASE)
+_SPREADSHEET_EPOCH = date(1899, 12, 30)
 _BY_HAND = "set by hand"
 
 
@@ -73,7 +75,7 @@ def _find_usual_ids(table: Table, columns: list[Column]) -> None:
 
 
 def _are_classes(cells: list[str], name: str) -> bool:
-    """ "Case" may hold yes and no, and "Specimen" blood and marrow."""
+    """A column "Case" may hold yes and no, and "Specimen" blood and marrow."""
     distinct = {fold(cell) for cell in cells}
     if distinct == {"0", "1"}:
         return len(cells) > 2 and names.words(name) in ("case", "patient")
@@ -142,20 +144,28 @@ def read_annotation(table: Table, position: int) -> tuple[str, list[Value | None
         except InputError as error:
             doubt = str(error)
         else:
-            distinct = set(numbers) - {None}
-            are_codes = all(number.is_integer() for number in distinct) and len(distinct) <= MAX_CLASSES
-            if are_codes and (distinct == {0, 1} or names.holds_classes(name)):
-                return "category", [None if number is None else str(int(number)) for number in numbers], ""
-            return "number", numbers, ""
+            return *_type_numbers(name, numbers), ""
     readings = date_readings(present) if present else []
     if len(readings) == 1:
         return "date", [cell and readings[0][cell] for cell in cells], ""
     if readings:
-        doubt = (
-            f'{table.name}: the dates in column "{name}" may have the day or the month first. Write them as 2024-01-31.'
-        )
-    is_text = (doubt and not names.holds_classes(name)) or len({fold(cell) for cell in present}) > MAX_CLASSES
-    return "text" if is_text else "category", list(cells), doubt if is_text else ""
+        doubt = f'{table.name}: the dates in "{name}" may have the day or the month first. Write them as 2024-01-31.'
+        return "text", list(cells), doubt
+    classes = len({fold(cell) for cell in present})
+    values_repeat = classes <= (len(cells) - cells.count(None)) / 5
+    if classes <= MAX_CLASSES and (not doubt or values_repeat or names.holds_classes(name)):
+        return "category", list(cells), ""
+    return "text", list(cells), doubt
+
+
+def _type_numbers(name: str, numbers: list[float | None]) -> tuple[str, list[Value | None]]:
+    distinct = {number for number in numbers if number is not None}
+    if all(number.is_integer() for number in distinct):
+        if names.holds_dates(name) and all(20_000 < number < 80_000 for number in distinct):
+            return "date", [day and (_SPREADSHEET_EPOCH + timedelta(day)).isoformat() for day in numbers]
+        if distinct == {0, 1} or (names.holds_classes(name) and len(distinct) <= MAX_CLASSES):
+            return "category", [None if number is None else str(int(number)) for number in numbers]
+    return "number", list(numbers)
 
 
 def _listed(columns: Sequence[str]) -> str:

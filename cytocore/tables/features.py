@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
     numbers = _fix_features(table, columns)
     own = read_sheet(table, columns)
     values = np.column_stack(list(numbers.values()))
-    is_measured = ~np.isnan(values).all(axis=1)
+    is_measured = (~np.isnan(values)).sum(axis=1) > 0
     if blank := [str(table.row_numbers[row.position]) for row in own.rows if not is_measured[row.position]]:
         own.notes.append(f"{table.name}: rows without any feature were left out: {few(blank)}.")
     own.rows = rows = [row for row in own.rows if is_measured[row.position]]
@@ -66,15 +67,22 @@ def _marker_column(table: Table, columns: list[Column]) -> int | None:
 
 def _fix_features(table: Table, columns: list[Column]) -> dict[str, FloatArray]:
     numbers = {}
+    # A row without any number, such as a footnote, counts as no column's gap.
+    numeric = {
+        position
+        for position, column in enumerate(columns)
+        if column.role not in names.ID_ROLES and table.is_numeric(position)
+    }
+    measured = sum(any(row[position] for position in numeric) for row in table.rows)
     for position, column in enumerate(columns):
         if column.role == "feature":
             numbers[column.name] = table.numbers(position)
-        elif column.role == "annotation" and not column.by_hand and table.is_numeric(position):
+        elif column.role == "annotation" and not column.by_hand and position in numeric:
             if names.describes_samples(column.name):
                 column.reason = "named like a label, an id or a clinical fact"
                 continue
             values = table.numbers(position)
-            column.role, column.reason = _role_of_numbers(column.name, values)
+            column.role, column.reason = _role_of_numbers(column.name, values, measured)
             if column.role == "feature":
                 numbers[column.name] = values
     if not numbers:
@@ -82,10 +90,10 @@ def _fix_features(table: Table, columns: list[Column]) -> dict[str, FloatArray]:
     return numbers
 
 
-def _role_of_numbers(name: str, values: FloatArray) -> tuple[str, str]:
+def _role_of_numbers(name: str, values: FloatArray, rows: int) -> tuple[str, str]:
     present = values[~np.isnan(values)]
-    if len(values) - len(present) > max(MOST_MISSING * len(values), 1):
-        return "skip", f"empty in {len(values) - len(present)} of {len(values)} rows"
+    if rows - len(present) > max(MOST_MISSING * rows, 1):
+        return "skip", f"empty in {rows - len(present)} of {rows} rows"
     if ":" not in name and (present == np.round(present)).all():
         distinct = np.unique(present)
         if len(present) >= 5 and (np.diff(present) == 1).all():
@@ -116,7 +124,6 @@ def _one_row_each(
     wide = np.full((len(samples), len(blocks), len(statistics)), np.nan)
     for block, found in enumerate(blocks.values()):
         wide[list(found), block] = values[[row.position for row in found.values()]]
-    wide = wide.reshape(len(samples), -1)
-    is_used = ~np.isnan(wide).all(axis=0)
+    is_used = (~np.isnan(wide)).sum(axis=0).ravel() > 0
     every_name = [prefix + statistic for prefix in blocks for statistic in statistics]
-    return [name for name, used in zip(every_name, is_used, strict=True) if used], wide[:, is_used]
+    return list(compress(every_name, is_used)), wide.reshape(len(samples), -1)[:, is_used]

@@ -136,9 +136,9 @@ def _refuse_running_numbers(matches: Matches) -> None:
         stem = file_stem(path)
         if stem.isdecimal() and stem != row.sample_id and loose_id(stem) == loose_id(row.sample_id):
             raise InputError(
-                f'{row.place}: the sheet has no file column, and "{path}" may be a running number rather than a file of '
-                f"{row.sample_id}. Add the sheet that lists the files or, if these ids do name them, set their column "
-                "as the file column."
+                f'{row.place}: the sheet has no file column, and "{path}" may be a running number rather than a '
+                f"file of {row.sample_id}. Add the sheet that lists the files or, if these ids do name them, set their "
+                "column as the file column."
             )
 
 

@@ -25,7 +25,8 @@ _ID_NAMES = {
 _PERSONAL = re.compile(
     r"\b(dob|d o b|born|mrn|ssn|nhs|address|street|postcode|zip|e ?mail|(tele)?phone|initials|nom|prenom|geb)\b"
     r"|birth|geburt|naissance|medical record|social security"
-    r"|\b(sur|fore|vor|nach|first|last|full|given|family|middle|maiden|patient(en)?|pat|pt|subject|donor) ?(s )?names?\b"
+    r"|\b(sur|fore|vor|nach|first|last|full|given|family|middle|maiden) ?names?\b"
+    r"|\b(patient(en)?|pat|pt|subject|donor|participant|person) ?(s )?names?\b"
     r"|^names?( of\b.*)?$"
 )
 _LABEL = re.compile(
@@ -71,6 +72,10 @@ def holds_classes(name: str) -> bool:
 
 def is_numbering(name: str) -> bool:
     return bool(_NUMBERING.search(words(name)) or usual_role(name))
+
+
+def holds_dates(name: str) -> bool:
+    return bool(re.search(r"\b(date|datum|drawn|collected|acquired)\b", words(name)))
 
 
 def is_visit(name: str) -> bool:

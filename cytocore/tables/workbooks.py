@@ -23,7 +23,7 @@ def read_workbook(content: bytes) -> tuple[list[NumberedRow], list[str]]:
             _check_size(content)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.height]
+        sheets = [sheet for name in names if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=True)).height]
     except PasswordError as error:
         raise InputError("The workbook has a password. Save a copy without one.") from error
     except (CalamineError, zipfile.BadZipFile) as error:

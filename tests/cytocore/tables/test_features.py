@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from cytocore.errors import InputError
+from cytocore.tables.features import read_features
+from cytocore.tables.reading import read_table
+
+
+def features(text, *sheets, **roles):
+    return read_features(read_table(text.encode(), "t.csv"), roles, [read_table(sheet.encode()) for sheet in sheets])
+
+
+def test_an_id_or_a_label_is_never_a_feature():
+    header = ",subject,lab_id,label,HIV,grp,age,n,CD45,T1:y"
+    rows = [f"{i},{100 - i},{i * i},{i % 2},{i % 2},{i % 3 + 1},{40 + 3 * i},{i + 1},0.{i}5,{i % 2}" for i in range(9)]
+    found = features("\n".join([header, *rows]))
+    assert found.names == ["CD45", "T1:y"]
+    assert list(found.sheet.kinds) == ["lab_id", "label", "HIV", "grp", "age"]
+    assert "age" in features("\n".join([header, *rows]), age="feature").names
+
+
+def test_a_gating_programs_export_is_read_without_its_summary_rows():
+    found = features(
+        ",Lymph | Freq. of Parent\na1.fcs,12.5 %\nb2.fcs,40 %\nMean,26.25 %\nSD,19.4 %", "id,label\nB2,AML"
+    )
+    assert [(row.sample_id, row.values) for row in found.sheet.rows] == [("a1", {}), ("B2", {"label": "AML"})]
+    assert found.values.tolist() == [[12.5], [40]]
+
+
+def test_gaps_stay_gaps_and_are_reported():
+    found = features("id,a,b,c\nP1,0.5,,\nP2,1.5,2.5,\nP3,2.5,0.5,1.5\nP4,,,")
+    assert found.names == ["a", "b"]
+    assert_array_equal(found.values, [[0.5, np.nan], [1.5, 2.5], [2.5, 0.5]])
+    assert "P1" in found.sheet.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,a\nP1,0.5\nP2,1.5\nP1,2.5", "row 4: P1 is also in row 2"),
+        ("id,a\nP1,0.5\nP2,1.5\nP3,about 2", 'row 4: "about 2" in column "a" is not a number'),
+        ("id,label\nP1,AML", "no column holds measurements"),
+        ("a,b\n0.5,1.5\n0.7,2.5", "no column names the file, the patient or the sample"),
+    ],
+)
+def test_a_table_that_cannot_be_trusted_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        features(text)
+
+
+def test_the_long_table_of_the_aml_study_gives_its_wide_one(reference_data):
+    long, wide = (
+        read_features(read_table(reference_data / "aml-359" / name))
+        for name in ("per_tube_statistics.csv", "means_and_sds.csv")
+    )
+    assert wide.values.shape == (359, 98)
+    assert_array_equal(long.values[:, [long.names.index(name) for name in wide.names]], wide.values)

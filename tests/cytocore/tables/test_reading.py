@@ -1,0 +1,167 @@
+import gzip
+import io
+import math
+from datetime import date
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from xlsxwriter import Workbook
+
+from cytocore.errors import InputError
+from cytocore.tables import reading
+from cytocore.tables.layout import sniff
+from cytocore.tables.reading import read_table
+from cytocore.tables.writing import to_csv, to_xlsx
+
+CLEAN = "Patient,Site,Blasts\n007,Köln,12.5\n008,Besançon,0.25\n009,Paris,3\n"
+
+
+def workbook(fill):
+    content = io.BytesIO()
+    with Workbook(content) as book:
+        fill(book)
+    return content.getvalue()
+
+
+def numbers(*cells, delimiter=";"):
+    text = "\n".join(f'p{row}{delimiter}"{cell}"' for row, cell in enumerate(cells))
+    return read_table(f"id{delimiter}x\n{text}".encode()).numbers(1).tolist()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(CLEAN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace(",", "\t").encode(),
+        CLEAN.replace(",", ";").replace(".", ",").encode(),
+        ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
+        CLEAN.replace(",", " , ").encode(),
+        CLEAN.replace("\n", ",,\r\n,,\r\n").encode(),
+        f"AML study, 2024\n\n{CLEAN}Total,,15.75\n".encode(),
+        f"Exported by,Ann,today\n\n{CLEAN}".encode(),
+        f"#Id,Town,Share\n#STRING,STRING,NUMBER\n{CLEAN}".encode(),
+        gzip.compress(CLEAN.encode()),
+        to_xlsx(
+            ["Patient", "Site", "Blasts"], [["007", "Köln", 12.5], ["008", "Besançon", "0,25"], ["009", "Paris", 3]]
+        ),
+    ],
+    ids=range(15),
+)
+def test_a_table_reads_the_same_however_it_was_saved(content):
+    table = read_table(content)
+    assert table.columns == ["Patient", "Site", "Blasts"]
+    assert table.cells(0) == ("007", "008", "009")
+    assert table.cells(1) == ("Köln", "Besançon", "Paris")
+    assert table.numbers(2).tolist() == [12.5, 0.25, 3]
+
+
+def test_rows_keep_the_numbers_that_a_spreadsheet_shows():
+    assert read_table(b"Title\n\nid,label\nA,x\n\nB,y\n", "s.csv").place(1) == "s.csv, row 6"
+
+
+def test_row_names_as_r_writes_them_do_not_shift_the_columns():
+    table = read_table(b'"a"\t"b"\n"P1"\t1.5\t2\n"P2"\t3.5\t4\n')
+    assert table.columns == ["Column 1", "a", "b"]
+    assert table.numbers(1).tolist() == [1.5, 3.5]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1.200", "12,5"], [1200, 12.5]),
+        (["1,200", "12.5"], [1200, 12.5]),
+        (["1,200", "0,5"], [1.2, 0.5]),
+        (["1 234,5", "−2", "1,5E-3", "12 %"], [1234.5, -2, 0.0015, 12]),
+    ],
+)
+def test_the_other_cells_tell_what_a_separator_means(cells, expected):
+    assert numbers(*cells) == expected
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("1.200", "could be 1.2 or 1200"), ("1,200", "could be 1.2 or 1200"), ("1_2", "not a number"), ("<5", "not a n")],
+)
+def test_a_cell_that_is_no_certain_number_is_named(cell, message):
+    with pytest.raises(InputError, match=f"row 3: .*{message}"):
+        numbers("7", cell)
+
+
+def test_missing_numbers_are_nan():
+    assert all(map(math.isnan, numbers("1", "NA", "#DIV/0!", "-", "inf")[1:]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "empty"),
+        (b"id,label\n", "no rows below"),
+        (b'id,label\nA,x\nB,"y\nC,z\nD,z\n', "Row 3 .* quotation mark"),
+        (b"id,label\nA,x\nB,AML, M3\nC,z\nD,z\n", "Row 3 has 3 cells"),
+        (b"PK\x03\x04broken", "damaged"),
+        (gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
+    ],
+)
+def test_a_broken_table_is_refused_with_its_cause(content, message):
+    with pytest.raises(InputError, match=f"^s.csv: .*{message}"):
+        read_table(content, "s.csv")
+
+
+@pytest.mark.parametrize(("limit", "message"), [("MAX_BYTES", "MB at most"), ("MAX_CELLS", "cells at most")])
+def test_limits_hold_after_unpacking(monkeypatch, limit, message):
+    monkeypatch.setattr(reading, limit, 1000)
+    with pytest.raises(InputError, match=message):
+        read_table(gzip.compress(b"a,b\n" * 1000))
+
+
+def test_a_workbook_gives_its_sheet_of_ids_with_merged_cells_filled():
+    def fill(book):
+        book.add_worksheet("Read me").write_column(0, 0, ["Some", "long", "notes"] * 9)
+        sheet = book.add_worksheet("Data")
+        sheet.write_row(2, 1, ["Patient", "Drawn"])
+        sheet.merge_range(3, 1, 4, 1, 17)
+        sheet.write_column(3, 2, [date(2024, 1, 2), date(2024, 3, 4)], book.add_format({"num_format": "d/m/yy"}))
+
+    table = read_table(workbook(fill), "s.xlsx")
+    assert table.rows == [["", "17", "2024-01-02"], ["", "17", "2024-03-04"]]
+    assert table.row_numbers == [4, 5]
+    assert 'not "Read me"' in table.notes[0]
+
+
+def test_a_cell_in_the_far_corner_is_refused_before_memory_is_spent():
+    def fill(book):
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, "id")
+        sheet.write(1_000_000, 16_000, 1)
+
+    with pytest.raises(InputError, match="far outside"):
+        read_table(workbook(fill))
+
+
+def test_sniffing_counts_the_lines_above_the_header():
+    layout = sniff(b"Export\n\nFSC;SSC\n1,5;2\n3,5;4\n5,5;")
+    assert (layout.delimiter, layout.decimal, layout.skip_lines, layout.columns) == (";", ",", 2, ["FSC", "SSC"])
+
+
+@pytest.mark.parametrize("write", [to_csv, to_xlsx])
+def test_an_export_holds_no_formula_and_reads_back_unchanged(write):
+    rows = [["P1", "=1+1", -0.1], ["P2", "+", 1e-300], ["P3", "@x", 1.234]]
+    content = write(["id", "label", "x"], rows)
+    table = read_table(content)
+    assert b",=" not in content or write is to_xlsx
+    assert table.cells(1) == ("=1+1", "+", "@x")
+    assert_array_equal(table.numbers(2), [-0.1, 1e-300, 1.234])
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.binary(max_size=60) | st.text('ab1,;.\t"\n\r #\0é', max_size=60).map(str.encode))
+def test_any_bytes_give_a_rectangle_or_a_message(content):
+    try:
+        table = read_table(content)
+    except InputError as error:
+        assert str(error).startswith("The table: ")
+    else:
+        assert {len(row) for row in table.rows} == {len(set(table.columns))}

@@ -1,0 +1,167 @@
+import pytest
+
+from cytocore.errors import InputError
+from cytocore.tables.matching import match_files, match_ids
+from cytocore.tables.reading import read_table
+from cytocore.tables.sheets import read_sheets
+
+
+def sheet(*texts, **roles):
+    return read_sheets([read_table(text.encode(), f"s{number}.csv") for number, text in enumerate(texts, 1)], roles)
+
+
+def roles_of(found):
+    return [column.role for column in found.columns]
+
+
+def values(found, name):
+    return [row.values.get(name) for row in found.rows]
+
+
+def samples_of(matches):
+    return {name: row.sample_id for name, row in matches.rows.items()}
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["file,patient,sample,tube", "FCSFileName,Subject_Number,SampleID,Tube No.", "FCS file,Individual,Specimen,TUBE"],
+)
+def test_id_columns_are_known_by_their_usual_names(header):
+    row = sheet(f"{header}\na.fcs,007,1e5,01").rows[0]
+    assert (row.file, row.patient, row.sample, row.tube) == ("a.fcs", "007", "1e5", "01")
+
+
+def test_a_column_set_by_hand_outranks_a_usual_name():
+    assert roles_of(sheet("Patient,Kennung\n1,A\n2,B", kennung="patient")) == ["annotation", "patient"]
+    with pytest.raises(InputError, match=r'no column "nope"\. The columns are: "Patient"'):
+        sheet("Patient,x\n1,A", nope="patient")
+
+
+def test_a_column_of_classes_is_no_id_whatever_its_name():
+    found = sheet("Subject,Specimen\n1,blood\n2,blood\n3,marrow\n4,marrow")
+    assert roles_of(found) == ["patient", "annotation"]
+
+
+def test_names_and_birth_dates_are_skipped_unless_asked_for():
+    text = "Patient name,ID,Surname,DOB,Date of birth,Site name\nAnn Lee,P1,Lee,1970-01-01,1970-01-01,Ulm"
+    assert sheet(text).rows[0].values == {"Site name": "Ulm"}
+    assert sheet(text).rows[0].sample_id == "P1"
+    assert "DOB" in sheet(text, DOB="annotation").kinds
+    with pytest.raises(InputError, match="no column names the file, the patient or the sample"):
+        sheet("Name,label\nAnn Lee,AML\nBo Ek,normal")
+
+
+def test_spellings_of_a_class_are_one_and_signs_are_labels():
+    found = sheet("id,label,HIV\n1,aml ,+\n2,AML,-\n3,Aml,NA\n4,AML,\n5,n/a,+")
+    assert values(found, "label") == ["AML", "AML", "AML", "AML", None]
+    assert values(found, "HIV") == ["+", "-", None, None, "+"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind", "expected"),
+    [
+        ("age", ["61", "7,5"], "number", [61, 7.5]),
+        ("relapsed", ["0", "1.0"], "category", ["0", "1"]),
+        ("batch", ["3", "7"], "category", ["3", "7"]),
+        ("code", ["01", "02"], "category", ["01", "02"]),
+        ("drawn", ["31/01/2024", "02/03/2024"], "date", ["2024-01-31", "2024-03-02"]),
+        ("drawn", ["1/31/2024", "2/3/2024"], "date", ["2024-01-31", "2024-02-03"]),
+        ("drawn", ["45306", "45307"], "date", ["2024-01-15", "2024-01-16"]),
+        ("drawn", ["01/02/2024", "02/03/2024"], "text", ["01/02/2024", "02/03/2024"]),
+    ],
+)
+def test_annotations_are_typed(name, cells, kind, expected):
+    found = sheet(f"id;{name}\nA;{cells[0]}\nB;{cells[1]}")
+    assert (found.kinds[name], values(found, name)) == (kind, expected)
+    assert bool(found.notes) == (kind == "text")
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        (
+            ["file,sample,label\na,17,normal\nb,17,AML"],
+            'row 3: the label of sample 17 is "AML" here and "normal" in row 2',
+        ),
+        (["sample,patient\nS1,A\nS1,B"], 'row 3: the patient of sample S1 is "B" here and "A" in row 2'),
+        (["file,patient\na,A\na,B"], 'row 3: the patient of file a is "B" here and "A" in row 2'),
+        (["patient,label\nA,AML", "patient,Label\nA,normal"], 's2.csv, row 2: .* "AML" in s1.csv, row 2'),
+    ],
+)
+def test_a_conflict_names_both_rows(texts, message):
+    with pytest.raises(InputError, match=message):
+        sheet(*texts)
+
+
+def test_a_label_written_once_holds_for_all_files_of_its_sample():
+    found = sheet("file,patient,label,events\na,P1,AML,10\nb,p1,,20")
+    assert [(row.patient, row.values) for row in found.rows] == [("P1", {"label": "AML"})] * 2
+
+
+def test_draws_of_a_patient_are_not_pooled():
+    by_visit = sheet("file,patient,visit,label\na,P1,1,AML\nb,P1,2,remission")
+    assert [row.sample for row in by_visit.rows] == ["P1-1", "P1-2"]
+    by_number = sheet("patient,sample\nA,1\nA,2\nB,1\nB,2\nC,1")
+    assert [row.sample for row in by_number.rows] == ["A-1", "A-2", "B-1", "B-2", "C-1"]
+
+
+def test_sheets_join_in_any_order_and_despite_lost_zeros():
+    files, labels, more = (
+        "file,patient\na,001\nb,002",
+        "subject,label\n1,AML\n2,normal",
+        "file,patient,LABEL\nc,003,aml",
+    )
+    for texts in ([files, labels, more], [labels, files, more]):
+        found = sheet(*texts)
+        (name,) = found.kinds
+        assert [(row.file, row.patient, row.values[name].lower()) for row in found.rows] == [
+            ("a", "001", "aml"),
+            ("b", "002", "normal"),
+            ("c", "003", "aml"),
+        ]
+
+
+def test_files_match_without_extension_zeros_or_case():
+    found = sheet("file,sample\n4,A\nTube 1.fcs,B\nC:\\data\\x.LMD,C\ngone,D\ny,E")
+    matches = match_files(found, ["run/0004.FCS", "tube_1.fcs.gz", "x.lmd", "y.xyz", "other.fcs"])
+    assert samples_of(matches) == {"run/0004.FCS": "A", "tube_1.fcs.gz": "B", "x.lmd": "C", "y.xyz": "E"}
+    assert (matches.unlisted, [row.file for row in matches.absent]) == (["other.fcs"], ["gone"])
+
+
+def test_folders_tell_files_of_one_name_apart():
+    paths = ["top/a/1.fcs", "top/b/1.fcs"]
+    assert samples_of(match_files(sheet("file,sample\nb/1,B\na/1,A"), paths)) == {paths[0]: "A", paths[1]: "B"}
+    with pytest.raises(InputError, match="could mean"):
+        match_files(sheet("file,sample\n1,A"), paths)
+
+
+def test_without_a_file_column_names_start_with_the_id():
+    matches = match_files(sheet("patient,x\nP1,a\nP12,b\nP2,c"), ["P1_t1.fcs", "p12-t1.fcs", "P123.fcs", "P2/1.fcs"])
+    assert samples_of(matches) == {"P1_t1.fcs": "P1", "p12-t1.fcs": "P12", "P2/1.fcs": "P2"}
+
+
+def test_running_numbers_are_not_taken_for_patients():
+    with pytest.raises(InputError, match="may be a running number"):
+        match_files(sheet("patient,label\n1,AML\n2,normal\n4,AML"), ["0001.FCS", "0004.FCS"])
+
+
+def test_a_sheet_that_matches_nothing_is_refused():
+    with pytest.raises(InputError, match='row 2 names "a", and the first of the data is "b'):
+        match_files(sheet("file,label\na,AML"), ["b.fcs"])
+
+
+def test_a_sheet_of_patients_matches_their_samples_barcodes():
+    matches = match_ids(sheet("PATIENT_ID,FAB\nTCGA-AB-2803,M3"), ["TCGA.AB.2803.03A", "TCGA-AB-28031"])
+    assert samples_of(matches) == {"TCGA.AB.2803.03A": "TCGA-AB-2803"}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["AML.csv"], ["AML-flowrepository.csv"], ["DREAM6_AML_TrainingSet.csv", "DREAM6_AML_FilesTubesAndSubjects.CSV"]],
+)
+def test_the_aml_studys_sheets_agree_on_its_files(reference_data, names):
+    found = read_sheets([read_table(reference_data / "aml-359/sheets" / name) for name in names])
+    matches = match_files(found, [path.name for path in (reference_data / "aml-raw/fcs").iterdir()])
+    row = matches.rows["0036.FCS"]
+    assert (len(matches.rows), len(matches.absent)) == (29, 2843)
+    assert (row.patient_id, row.tube, [value.lower() for value in row.values.values()]) == ("5", "4", ["aml"])
