@@ -1,0 +1,3 @@
+from cytoplatform.cli import main
+
+main()

@@ -1,0 +1,2 @@
+class StartError(RuntimeError):
+    """The servers or workers could not be started. The message is for the user."""

@@ -1,0 +1,28 @@
+"""Which commands there are."""
+
+import os
+from difflib import get_close_matches
+
+from django.core.management import BaseCommand, CommandError, get_commands, load_command_class
+
+PROGRAM = os.environ.get("CYTOPLATFORM_PROGRAM", "cytoplatform")
+
+
+def load_command(name: str) -> BaseCommand:
+    commands = get_commands()
+    if name not in commands:
+        guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name, commands, n=1))
+        raise CommandError(f"There is no command {name!r}.{guess} `{PROGRAM} --help` lists them.")
+    return load_command_class(commands[name], name)
+
+
+def overview() -> str:
+    own = sorted(name for name, app in get_commands().items() if app.startswith(("apps.", "cytoplatform")))
+    rows = [f"  {name:<20}{load_command(name).help.partition('. ')[0].rstrip('.')}" for name in own]
+    return "\n".join(
+        [
+            f"usage: {PROGRAM} COMMAND [arguments]\n",
+            *rows,
+            f"\n`{PROGRAM} COMMAND --help` describes one. Django's own commands, such as changepassword, work too.",
+        ]
+    )
