@@ -1,6 +1,7 @@
 """What a channel of a file measures, and how its stored numbers relate to the signal."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, TypeAlias
@@ -17,7 +18,8 @@ _KINDS: dict[Kind, re.Pattern[str]] = {
     "forward_scatter": re.compile(r"(^| )(fsc?\d*|fsc[ahw]|fals|sals|forward ?scatter)( |$)"),
     "side_scatter": re.compile(r"(^| )(ssc?\d*|ssc[ahw]|[bvr]ssc\d*|bsc|rals|lals|(side|back) ?scatter)( |$)"),
     "other": re.compile(
-        r"^(|\d+|unnamed \d+|hdr .*|(event|cell|row|file|sample|subject|patient)s? ?(length|number|num|no|id|index|count)?"
+        r"^(|\d+|unnamed \d+|hdr .*"
+        r"|(event|cell|row|file|sample|subject|patient)s? ?(length|number|num|no|id|index|count)?"
         r"|id|index|width|pulse width|center|offset|residual|amplitude|bead ?dist|bc separation dist|mahalanobis dist"
         r"|(barcode|bc) ?\d*|(umap|(opt|fit?|t|vi|bh) ?sne|pca|phate|trimap)( ?(\d+|[xy]).*)?|pc \d+"
         r"|(meta ?)?cluster.*|flowsom.*|phenograph.*|label|population|gate|sort.*)$"
@@ -82,6 +84,12 @@ class Detector:
         )
 
 
+def marked_as_compensated(detectors: Sequence[Detector]) -> bool:
+    """Whether compensated channels have replaced the raw ones. An export may also hold both."""
+    names = {detector.name for detector in detectors}
+    return any(detector.plain_name not in names for detector in detectors)
+
+
 @lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """What stays of a name however programs respell it: R writes "FL1-A" as "FL1.A", FlowJo "530/30" as "530_30"."""
@@ -98,5 +106,4 @@ def _kind(name: str, stain: str, declared_type: str) -> Kind:
         for kind, pattern in _KINDS.items():
             if pattern.search(name_key(text)):
                 return kind
-    described = (kind for kind in ("time", "forward_scatter", "side_scatter") if _KINDS[kind].match(name_key(stain)))
-    return next(described, "signal")  # type: ignore[return-value]
+    return next((kind for kind in _KINDS if kind != "other" and _KINDS[kind].match(name_key(stain))), "signal")

@@ -6,7 +6,7 @@ from typing import IO
 from cytocore.errors import InputError
 from cytocore.flow import fcs_data
 from cytocore.flow.acquisition import MAX_NAME_LENGTH, Acquisition, Metadata, Source, check_size, opened
-from cytocore.flow.detectors import Amplifier, Detector
+from cytocore.flow.detectors import Amplifier, Detector, marked_as_compensated
 from cytocore.flow.fcs_text import Keywords, datasets, with_supplement
 from cytocore.flow.spillover import Spillover
 
@@ -83,7 +83,8 @@ def _positive(value: float | None) -> float | None:
 def _spillover(keywords: Keywords, detectors: tuple[Detector, ...]) -> tuple[Spillover | None, str]:
     problems = []
     for value in map(keywords.text, _SPILLOVER_KEYWORDS):
-        if value not in ("", "0"):
+        # Some instruments list the detectors of a matrix that was never filled in.
+        if re.search(r",\s*[\d.]+\s*(,|$)", value):
             try:
                 return Spillover.from_keyword(value, detectors), ""
             except InputError as error:
@@ -93,9 +94,8 @@ def _spillover(keywords: Keywords, detectors: tuple[Detector, ...]) -> tuple[Spi
 
 def _is_compensated(keywords: Keywords, detectors: tuple[Detector, ...]) -> bool:
     # BD's "APPLY COMPENSATION" concerns the display only, and is no sign.
-    names = {detector.name for detector in detectors}
     return (
         any(keywords.number(key) for key in keywords if key.startswith("$DFC"))
-        or any(detector.plain_name not in names for detector in detectors)
+        or marked_as_compensated(detectors)
         or keywords.text(COMPENSATED_KEYWORD).lower() in ("true", "yes", "1")
     )

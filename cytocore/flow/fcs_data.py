@@ -87,7 +87,8 @@ def decode(file: IO[bytes], layout: Layout) -> NDArray[np.number]:
         values = _numbers(rows.reshape(-1, fields[0].width), fields[0], layout.byte_order).reshape(layout.events, -1)
         if fields[0].type == "I":
             masks = {field.mask for field in fields}
-            values &= masks.pop() if len(masks) == 1 else np.array([field.mask for field in fields], values.dtype)
+            mask = masks.pop() if len(masks) == 1 else np.array([field.mask for field in fields], values.dtype)
+            np.bitwise_and(values, mask, out=values)
         return values
     columns = []
     for field, end in zip(fields, np.cumsum([field.width for field in fields]), strict=True):

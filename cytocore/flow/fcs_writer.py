@@ -34,7 +34,7 @@ def write_deidentified(acquisition: Acquisition, file: IO[bytes]) -> None:
 
 
 def write_fcs(file: IO[bytes], values: NDArray[np.number], keywords: Mapping[str, str]) -> None:
-    """Write events × channels of unsigned integers or floats. `keywords` must hold each channel's name, range and $PnE."""
+    """Write events × channels of unsigned integers or floats. `keywords` must hold every $PnN, $PnR and $PnE."""
     events, channels = values.shape
     layout = {
         "$BYTEORD": "1,2,3,4",

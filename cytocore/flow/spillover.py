@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -55,20 +54,10 @@ class Spillover:
             [name if name in known else numbered.get(name, name) for name in names], fields[len(names) :]
         )
 
-    @classmethod
-    def from_json(cls, data: Any) -> "Spillover":
-        names = data.get("detectors") if isinstance(data, dict) else None
-        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-            raise InputError('A spillover matrix is an object with a list of "detectors" and a list of "rows".')
-        return cls.checked(names, data.get("rows"))
-
-    def to_json(self) -> dict[str, Any]:
-        return {"detectors": list(self.detectors), "rows": [list(row) for row in self.rows]}
-
     def to_keyword(self) -> str:
         return ",".join([str(len(self.rows)), *self.detectors, *(repr(value) for row in self.rows for value in row)])
 
-    @cached_property
+    @property
     def matrix(self) -> FloatArray:
         return np.array(self.rows)
 

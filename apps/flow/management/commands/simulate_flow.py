@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from cytocore.errors import InputError
+
+
+class Command(BaseCommand):
+    help = "Write a simulated AML study on the 8-tube DREAM6 panel: event files, and sheet.csv with labels in `label`."
+    requires_system_checks: list[str] = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("folder", type=Path, help="an earlier simulation in it is replaced")
+        parser.add_argument("--patients", type=int, default=60, help="the real study has 359 (default: %(default)s)")
+        parser.add_argument("--events", type=int, default=2000, help="in each tube (default: %(default)s)")
+        parser.add_argument("--seed", type=int, default=0)
+        parser.add_argument("--planted", action="store_true", help="cases differ only by a population of 1%%")
+        parser.add_argument("--format", dest="file_format", choices=["fcs", "csv"], default="fcs")
+
+    def handle(self, *, folder: Path, patients: int, events: int, seed: int, **options: Any) -> None:
+        from rich.console import Console
+        from rich.progress import Progress
+
+        from cytocore.flow.simulation import write_study
+
+        try:
+            with Progress(console=Console(stderr=True), transient=True) as bar:
+                task = bar.add_task("Simulating", total=1)
+                people = write_study(
+                    folder,
+                    patients,
+                    events,
+                    seed,
+                    planted=options["planted"],
+                    file_format=options["file_format"],
+                    progress=lambda done: bar.update(task, completed=done),
+                )
+        except InputError as error:
+            raise CommandError(error) from None
+        except OSError as error:
+            raise CommandError(f"Cannot write to {folder}: {error.strerror}.") from None
+        cases = sum(patient.label != "normal" for patient in people)
+        self.stdout.write(f"Wrote {patients:,} simulated patients ({cases:,} cases) and sheet.csv to {folder}.")

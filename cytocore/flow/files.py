@@ -1,0 +1,84 @@
+"""Reading a file of events, whose format is told by its content and never by its name."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from cytocore.errors import InputError
+from cytocore.flow import event_tables
+from cytocore.flow.acquisition import Acquisition, Metadata, Source, opened
+from cytocore.flow.fcs import read_fcs, read_fcs_metadata
+from cytocore.flow.fcs_text import is_fcs
+
+MAX_EXPANDED_BYTES = 4 * 2**30
+MAX_EXPANSION = 100  # times its own size; measurements shrink less than tenfold
+_ALWAYS_ALLOWED = 16 * 2**20
+
+
+def read_events(source: Source, dataset: int = 0) -> Acquisition:
+    """FCS, LMD, CSV, TSV or Parquet, gzipped or not, with its values as stored."""
+    with _expanded(source) as (file, head):
+        if is_fcs(head):
+            return read_fcs(file, dataset)
+        _check_single(dataset)
+        return event_tables.read_parquet(file) if event_tables.is_parquet(head) else event_tables.read_text(file, head)
+
+
+def read_metadata(source: Source, dataset: int = 0) -> Metadata:
+    """All but the events, for which most files need not be read to their end."""
+    if not dataset:
+        with opened(source) as file:
+            if _is_gzip(file) and (plain := event_tables.plain_table(_gunzip(file, event_tables.HEAD_BYTES))):
+                return plain.metadata
+    with _expanded(source) as (file, head):
+        if is_fcs(head):
+            return read_fcs_metadata(file, dataset)
+        _check_single(dataset)
+        if event_tables.is_parquet(head):
+            return event_tables.parquet_metadata(file)
+        return (event_tables.plain_table(head) or event_tables.read_text(file, head)).metadata
+
+
+@contextmanager
+def _expanded(source: Source) -> Iterator[tuple[IO[bytes], bytes]]:
+    with opened(source) as file:
+        if _is_gzip(file):
+            limit = min(_ALWAYS_ALLOWED + MAX_EXPANSION * file.seek(0, 2), MAX_EXPANDED_BYTES)
+            content = _gunzip(file, limit + 1)
+            if len(content) > limit:
+                raise InputError(
+                    f"The file expands more than {MAX_EXPANSION} times or to over {MAX_EXPANDED_BYTES >> 30} GB, "
+                    "which is the limit."
+                )
+            file = io.BytesIO(content)
+        head = file.read(event_tables.HEAD_BYTES)
+        if not head:
+            raise InputError("The file is empty.")
+        file.seek(0)
+        yield file, head
+
+
+def _is_gzip(file: IO[bytes]) -> bool:
+    signature = file.read(2)
+    file.seek(0)
+    return signature == b"\x1f\x8b"
+
+
+def _gunzip(file: IO[bytes], most: int) -> bytes:
+    file.seek(0)
+    content = io.BytesIO()
+    try:
+        with gzip.GzipFile(fileobj=file, mode="rb") as stream:
+            while content.write(stream.read(min(most - content.tell(), 2**22))):
+                pass
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError("The gzip file is truncated or damaged. Copy it again.") from None
+    return content.getvalue()
+
+
+def _check_single(dataset: int) -> None:
+    if dataset:
+        raise InputError(f"A table holds one data set, so there is no data set {dataset + 1}.")

@@ -1,0 +1,255 @@
+"""Applying a recipe to a file. All heavy work is NumPy's, on blocks of events, and so releases the GIL."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytocore.arrays import BoolArray, FloatArray
+from cytocore.errors import InputError
+from cytocore.flow.acquisition import Acquisition, Metadata
+from cytocore.flow.detectors import Amplifier, Detector, name_key
+from cytocore.flow.gates import Axis, Gate, applicable, lineage, memberships
+from cytocore.flow.recipes import Antilog, Compensate, Linearise, Margins, Recipe, selects
+from cytocore.flow.scales import Scale
+from cytocore.flow.spillover import Spillover
+
+BLOCK = 1 << 15  # events; a channel of them stays in the processor's cache
+DREAM6_AMPLIFIER = Amplifier(range=1023, decades=4)
+_LARGEST_LOOKUP = 1 << 16
+
+
+def preprocess(
+    acquisition: Acquisition, recipe: Recipe, columns: Sequence[int] | None = None, labels: Sequence[str] = ()
+) -> FloatArray:
+    """Finite float32 values, `columns` × events. `labels` are the panel's names for all the file's columns."""
+    events = Preprocessor(acquisition, recipe, labels).events(columns)
+    if not events.shape[1] and not recipe.within:
+        raise InputError("No event is left once those at the margins or with a missing value are dropped.")
+    return events
+
+
+def check_recipe(metadata: Metadata, recipe: Recipe) -> str:
+    """What the recipe does about this file's compensation, in words. Refuses a matrix that does not fit."""
+    step = recipe.step(Compensate)
+    if metadata.compensated:
+        return "compensated already, and not compensated again"
+    if not step:
+        return "not compensated"
+    if not _unmixing(metadata, step.matrix)[0]:
+        return "not compensated: there is no spillover matrix"
+    return "compensated with the uploaded matrix" if step.matrix else "compensated with the file's own matrix"
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """From one channel's stored numbers to its analysed values, compensation aside."""
+
+    amplifier: Amplifier
+    scale: Scale | None
+
+    def __call__(self, stored: NDArray[np.number]) -> FloatArray:
+        if self.scale is None and not self.amplifier.decades and self.amplifier.gain == 1:
+            return stored.astype(np.float32)
+        if stored.dtype.kind == "u" and (largest := int(stored.max(initial=0))) < _LARGEST_LOOKUP:
+            return _lookup(self, max(largest.bit_length(), 10)).take(stored.astype(np.intp), mode="wrap")
+        return self.from_linear(self.amplifier(stored))
+
+    def from_linear(self, linear: FloatArray) -> FloatArray:
+        return (self.scale.fast(linear) if self.scale else linear).astype(np.float32)
+
+
+class Preprocessor:
+    """One file under one recipe."""
+
+    def __init__(self, acquisition: Acquisition, recipe: Recipe, labels: Sequence[str] = ()) -> None:
+        self.metadata = acquisition.metadata
+        self.labels = list(labels) or [""] * len(self.metadata.detectors)
+        self.stored = acquisition.values
+        if recipe.step(Antilog):
+            channel_numbers = _dream6_channel_numbers(acquisition)
+            if channel_numbers is None:
+                recipe = Recipe((), recipe.gates, recipe.within)
+            else:
+                self.stored = channel_numbers
+        self.recipe = recipe
+        self.conversions = _conversions(self.metadata.detectors, tuple(self.labels), recipe.steps)
+
+    def column(self, channel: str) -> int | None:
+        """The column with this label or else detector or else stain, where there is exactly one."""
+        detectors = self.metadata.detectors
+        names = ([getattr(each, part) for each in detectors] for part in ("name", "plain_name", "stain"))
+        for candidates in (self.labels, *names):
+            found = [place for place, name in enumerate(candidates) if name == channel] or [
+                place for place, name in enumerate(candidates) if name and name_key(name) == name_key(channel)
+            ]
+            if found:
+                return found[0] if len(found) == 1 else None
+        return None
+
+    def applicable_gates(self) -> list[Gate]:
+        return applicable(self.recipe.gates, lambda channel: self.column(channel) is not None)
+
+    def events(self, columns: Sequence[int] | None = None) -> FloatArray:
+        """The events that the recipe keeps."""
+        gates = lineage(self.recipe.gates, self.recipe.within) if self.recipe.within else []
+        events, members = self.gated(columns, gates)
+        return events.compress(members[self.recipe.within], axis=1) if self.recipe.within else events
+
+    def gated(self, columns: Sequence[int] | None, gates: Sequence[Gate]) -> tuple[FloatArray, dict[str, BoolArray]]:
+        """The events, whichever gate they are in, and each of the ordered gates' members among them."""
+        columns = range(len(self.conversions)) if columns is None else columns
+        for gate in gates:
+            for channel in (channel for axis in gate.axes for channel in axis.channels):
+                if self.column(channel) is None:
+                    raise InputError(f"Gate “{gate.name}” needs the channel {channel}, which this tube lacks.")
+        kept = self._within_margins()
+        count = len(self.stored) if kept is None else np.count_nonzero(kept)
+        events = np.empty((len(columns), count), np.float32)
+        members = {gate.name: np.empty(count, dtype=bool) for gate in gates}
+        with np.errstate(all="ignore"):  # what is not finite is dropped below
+            for span, block in self._blocks(kept):
+                for row, column in zip(events, columns, strict=True):
+                    row[span] = block.analysed(column)
+                for name, inside in memberships(gates, block.coordinates).items():
+                    members[name][span] = inside
+        finite = np.isfinite(events)
+        if finite.all():
+            return events, members
+        usable = finite.all(axis=0)
+        return events.compress(usable, axis=1), {name: inside[usable] for name, inside in members.items()}
+
+    def _blocks(self, kept: BoolArray | None) -> Iterator[tuple[slice, "_Block"]]:
+        done = 0
+        for first in range(0, len(self.stored), BLOCK):
+            rows = self.stored[first : first + BLOCK]
+            if kept is not None:
+                rows = rows.take(np.flatnonzero(kept[first : first + BLOCK]), axis=0)
+            yield slice(done, done + len(rows)), _Block(self, rows)
+            done += len(rows)
+
+    def _within_margins(self) -> BoolArray | None:
+        step = self.recipe.step(Margins)
+        if not step:
+            return None
+        kept = np.ones(len(self.stored), dtype=bool)
+        for detector, label, strided in zip(self.metadata.detectors, self.labels, self.stored.T, strict=True):
+            if not selects(step.channels, detector, label):
+                continue
+            stored = np.ascontiguousarray(strided)
+            if step.at == "range":
+                kept &= ~at_top(stored, detector)
+            else:
+                left = stored * kept if stored.dtype.kind == "u" else stored[kept]
+                kept &= stored != np.fmax.reduce(left, initial=0)
+        return kept
+
+
+class _Block:
+    def __init__(self, file: Preprocessor, stored: NDArray[np.number]) -> None:
+        self.file = file
+        self.stored = stored.T
+        self.compensation = file.recipe.step(Compensate)
+        self._unmixed: dict[Spillover | None, dict[int, FloatArray]] = {}
+        self._coordinates: dict[Axis, FloatArray] = {}
+        self._compensated = self._unmix(self.compensation.matrix) if self.compensation else {}
+
+    def analysed(self, column: int) -> FloatArray:
+        conversion = self.file.conversions[column]
+        if column in self._compensated:
+            return conversion.from_linear(self._compensated[column])
+        return conversion(np.ascontiguousarray(self.stored[column]))
+
+    def coordinates(self, axis: Axis) -> FloatArray:
+        if axis not in self._coordinates:
+            self._coordinates[axis] = self._project(axis)
+        return self._coordinates[axis]
+
+    def _project(self, axis: Axis) -> FloatArray:
+        columns = [column for channel in axis.channels if (column := self.file.column(channel)) is not None]
+        if not (own := axis.own):
+            return self.analysed(columns[0])
+        unmixed = self._unmix(own.matrix) if own.compensate else {}
+        values, *divisors = (unmixed[column] if column in unmixed else self._linear(column) for column in columns)
+        if own.ratio:
+            values = own.ratio.factor * (values - own.ratio.offset) / (divisors[0] - own.ratio.divisor_offset)
+        return np.clip(own.scale(values) if own.scale else values, *own.bounds)
+
+    def _linear(self, column: int) -> FloatArray:
+        return self.file.metadata.detectors[column].amplifier(self.stored[column])
+
+    def _unmix(self, matrix: Spillover | None) -> dict[int, FloatArray]:
+        if matrix not in self._unmixed:
+            columns, unmixing = _unmixing(self.file.metadata, matrix)
+            linear = np.empty((len(columns), self.stored.shape[1]))
+            for row, column in zip(linear, columns, strict=True):
+                row[:] = self._linear(column)
+            self._unmixed[matrix] = dict(zip(columns, unmixing @ linear, strict=True))
+        return self._unmixed[matrix]
+
+
+def at_top(stored: NDArray[np.number], detector: Detector) -> BoolArray:
+    """The events that the instrument clipped. Floats may lawfully exceed the range, and are then no margin."""
+    if detector.range and not (stored > detector.range).any():
+        return stored >= detector.range - min(1, detector.range / 1024)
+    top = stored == np.fmax.reduce(stored)
+    return top & (np.count_nonzero(top) > 2)  # with no range to go by, clipping shows as a pile at the maximum
+
+
+def _unmixing(metadata: Metadata, uploaded: Spillover | None) -> tuple[list[int], FloatArray]:
+    matrix = uploaded or metadata.spillover
+    if not matrix and metadata.spillover_problem and not metadata.compensated:
+        raise InputError(f"{metadata.spillover_problem} Upload a matrix, or use a recipe that does not compensate.")
+    if not matrix or metadata.compensated:
+        return [], np.empty((0, 0))
+    return _inverted(matrix, metadata.detectors)
+
+
+_inverted = lru_cache(maxsize=64)(Spillover.unmixing)
+
+
+@lru_cache(maxsize=64)
+def _conversions(detectors: tuple[Detector, ...], labels: tuple[str, ...], steps: tuple) -> list[Conversion]:
+    recipe = Recipe(steps)
+
+    def amplifier(detector: Detector) -> Amplifier:
+        if recipe.step(Antilog) and selects("all_but_forward_scatter", detector):
+            return DREAM6_AMPLIFIER
+        return detector.amplifier if recipe.step(Linearise) else Amplifier()
+
+    pairs = zip(detectors, labels, strict=True)
+    return [Conversion(amplifier(detector), recipe.scale_of(detector, label)) for detector, label in pairs]
+
+
+@lru_cache(maxsize=128)
+def _lookup(conversion: Conversion, bits: int) -> FloatArray:
+    linear = conversion.amplifier(np.arange(1 << bits))
+    # For so few values the exact scale is cheaper than its table. Only a log has values that are off its axis.
+    exact = conversion.scale(linear) if conversion.scale else linear
+    return exact.astype(np.float32) if (exact >= 0).all() else conversion.from_linear(linear)
+
+
+def _dream6_channel_numbers(acquisition: Acquisition) -> NDArray[np.number] | None:
+    """The study's 10-bit numbers, also from a linearised export. None for the challenge's finished tables."""
+    values, detectors = acquisition.values, acquisition.metadata.detectors
+    with np.errstate(all="ignore"):
+        numbers = values.astype(np.uint16, copy=False)
+        if numbers.max() <= 1023 and (numbers is values or (numbers == values).all()):
+            return numbers
+        measured = [column for column, each in enumerate(detectors) if each.is_measurement]
+        logarithmic = [column for column in measured if detectors[column].kind != "forward_scatter"]
+        if all(np.nanmin(values[:, column]) > 0.14 and np.nanmax(values[:, column]) < 1.01 for column in logarithmic):
+            return None
+        restored = values.astype(np.float64)
+        if (restored[:, logarithmic] % 1 > 0).any():
+            restored[:, logarithmic] = 256 * np.log10(restored[:, logarithmic])
+        whole = np.rint(restored[:, measured])
+        if ((np.abs(restored[:, measured] - whole) > 0.01) | (whole < 0) | (whole > 1023)).any():
+            raise InputError(
+                "The dream6 preset is for channel numbers from 0 to 1023, and this file holds other values. "
+                "Use the fluorescence preset, or none."
+            )
+    restored[:, measured] = whole
+    return restored.astype(np.uint16) if len(measured) == len(detectors) and np.isfinite(whole).all() else restored

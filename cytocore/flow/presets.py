@@ -1,0 +1,48 @@
+"""The recipes that come with the product, and which of them a set of files calls for."""
+
+import re
+from collections.abc import Iterable
+from statistics import median_high
+
+from cytocore.errors import InputError
+from cytocore.flow.acquisition import Metadata
+from cytocore.flow.recipes import Antilog, Compensate, Linearise, Margins, Recipe, Transform
+from cytocore.flow.scales import Arcsinh, Logicle
+
+PRESETS = {
+    "dream6": Recipe(
+        (Margins("all", at="maximum"), Antilog(), Transform(Logicle(top=10_000), "all_but_forward_scatter"))
+    ),
+    "fluorescence": Recipe((Linearise(), Compensate(), Transform(Logicle()))),
+    "mass": Recipe((Linearise(), Transform(Arcsinh(cofactor=5)))),
+    "none": Recipe(),
+}
+
+_MASS_CYTOMETER = re.compile(r"cytof|helios|dvs ?sciences|fluidigm", re.IGNORECASE)
+_ISOTOPE = re.compile(r"\(?([A-Z][a-z]?\d{2,3}|\d{2,3}[A-Z][a-z]?)\)?D[id]$")
+_WIDE_RANGE = 2**22  # beyond it instruments resolve a decade more
+
+
+def default_preset(files: Iterable[Metadata]) -> str:
+    """What most of the files call for. An event table may be transformed already, so it is left alone."""
+    votes = ["none" if file.format == "table" else "mass" if _is_mass(file) else "fluorescence" for file in files]
+    return max(["none", "fluorescence", "mass"], key=votes.count)
+
+
+def preset_recipe(name: str, files: Iterable[Metadata] = ()) -> Recipe:
+    """The preset, fitted once to the instrument's range: all of a cohort's files must share one scale."""
+    if name not in PRESETS:
+        raise InputError(f"There is no preset “{name}”. Choose one of {', '.join(PRESETS)}.", field="preset")
+    if name != "fluorescence":
+        return PRESETS[name]
+    tops = [top for file in files for each in file.detectors if each.is_fluorescence and (top := each.amplifier.top)]
+    if not tops:
+        return PRESETS[name]
+    top = min(max(float(f"{median_high(tops):.8g}"), 1), 1e12)
+    scale = Logicle(top, decades=5.5 if top > _WIDE_RANGE else 4.5)
+    return Recipe((*PRESETS[name].steps[:-1], Transform(scale)))
+
+
+def _is_mass(file: Metadata) -> bool:
+    isotopes = sum(_ISOTOPE.search(detector.name) is not None for detector in file.detectors)
+    return 2 * isotopes > len(file.detectors) or _MASS_CYTOMETER.search(file.keywords.get("$CYT", "")) is not None

@@ -1,0 +1,162 @@
+"""A recipe: the immutable list of steps that turns a file's stored numbers into the values that are analysed."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from cytocore.errors import InputError
+from cytocore.flow.detectors import Detector, name_key
+from cytocore.flow.gates import MAX_GATES, Data, Gate, Name, in_order, lineage
+from cytocore.flow.scales import Scale
+from cytocore.flow.spillover import Spillover
+
+ALGORITHM_VERSION = 1  # raise it when the same recipe gives other values, so that caches lapse
+
+Group: TypeAlias = Literal["all", "fluorescence", "scatter", "all_but_forward_scatter"]
+Channels: TypeAlias = Group | Annotated[tuple[Name, ...], Meta(min_length=1, max_length=256)]
+Parsed = TypeVar("Parsed")
+
+
+class _Step(Data, frozen=True, tag_field="step", tag=str.lower):
+    pass
+
+
+class Margins(_Step, frozen=True):
+    """Drops the events at the top of a channel's range, or at its greatest value among the events still left."""
+
+    channels: Channels = "scatter"
+    at: Literal["range", "maximum"] = "range"
+
+    def __str__(self) -> str:
+        edge = "top of the range" if self.at == "range" else "maximum"
+        return f"Drop events at the {edge} of {_words(self.channels)}"
+
+
+class Linearise(_Step, frozen=True):
+    def __str__(self) -> str:
+        return "Undo each channel's log amplification and gain"
+
+
+class Antilog(_Step, frozen=True):
+    """The DREAM6 study's reading of its 10-bit channels, which ignores what the files declare."""
+
+    def __str__(self) -> str:
+        return "Read channel number c as 10^(4c/1023), except forward scatter"
+
+
+class Compensate(_Step, frozen=True):
+    matrix: Spillover | None = None  # None: each file's own
+
+    def __post_init__(self) -> None:
+        if self.matrix:
+            Spillover.checked(self.matrix.detectors, self.matrix.rows)
+
+    def __str__(self) -> str:
+        source = f"the uploaded {len(self.matrix.rows)}-colour matrix" if self.matrix else "each file's own matrix"
+        return f"Compensate with {source}, unless the file is compensated already"
+
+
+class Transform(_Step, frozen=True):
+    """Where several name one channel, the last one counts."""
+
+    scale: Scale
+    channels: Channels = "fluorescence"
+
+    def __str__(self) -> str:
+        return f"Transform {_words(self.channels)}: {self.scale}"
+
+
+Step: TypeAlias = Margins | Linearise | Antilog | Compensate | Transform
+StepType = TypeVar("StepType", bound=_Step)
+_STAGES: dict[object, int] = {Margins: 0, Linearise: 1, Antilog: 1, Compensate: 2, Transform: 3}
+
+
+class Recipe(Data, frozen=True):
+    steps: Annotated[tuple[Step, ...], Meta(max_length=300)] = ()
+    gates: Annotated[tuple[Gate, ...], Meta(max_length=MAX_GATES)] = ()
+    within: Name | None = None  # only this gate's events are kept
+    version: Literal[1] = 1
+
+    def __post_init__(self) -> None:
+        stages = [_STAGES[type(step)] for step in self.steps]
+        if stages != sorted(stages) or any(stages.count(stage) > 1 for stage in (0, 1, 2)):
+            raise InputError("A recipe drops margins, linearises and compensates, each at most once, then transforms.")
+        if self.step(Compensate) and not self.step(Linearise):
+            raise InputError("Compensation needs linear values: put a “linearise” step before it.")
+        in_order(self.gates)
+        if self.within:
+            lineage(self.gates, self.within)
+
+    @classmethod
+    def from_json(cls, data: Any) -> "Recipe":
+        return parse(data, cls, "recipe")
+
+    def to_json(self) -> dict[str, Any]:
+        return msgspec.json.decode(msgspec.json.encode(self))
+
+    @property
+    def digest(self) -> str:
+        """Equal for recipes that give the same events. Gates count only as far as the events are kept within one."""
+        effective = self.within_gate(self.within)
+        # Decoding makes 5 and 5.0 the same number.
+        canonical = msgspec.json.encode(msgspec.json.decode(msgspec.json.encode(effective), type=Recipe))
+        return hashlib.sha256(b"%d %b" % (ALGORITHM_VERSION, canonical)).hexdigest()
+
+    def describe(self) -> list[str]:
+        within = [f"Keep the events in gate “{self.within}”"] if self.within else []
+        return [*map(str, self.steps), *within] or ["Use the values as they are stored"]
+
+    def step(self, kind: type[StepType]) -> StepType | None:
+        return next((step for step in self.steps if isinstance(step, kind)), None)
+
+    def scale_of(self, detector: Detector, label: str = "") -> Scale | None:
+        transforms = (step for step in reversed(self.steps) if isinstance(step, Transform))
+        return next((step.scale for step in transforms if selects(step.channels, detector, label)), None)
+
+    def with_matrix(self, matrix: Spillover | None) -> "Recipe":
+        """This recipe, compensating with `matrix` or, if that is None, with each file's own."""
+        if self.step(Antilog):
+            raise InputError("The dream6 recipe takes no matrix: the study's instrument has compensated its files.")
+        others = [step for step in self.steps if not isinstance(step, Linearise | Compensate)]
+        steps = sorted([*others, Linearise(), Compensate(matrix)], key=lambda step: _STAGES[type(step)])
+        return Recipe(tuple(steps), self.gates, self.within)
+
+    def with_gates(self, gates: Sequence[Gate]) -> "Recipe":
+        return Recipe(self.steps, tuple(in_order(gates)), self.within)
+
+    def within_gate(self, name: str | None) -> "Recipe":
+        """The recipe that keeps one gate's events, or all, with no gate that it does not need."""
+        return replace(self, gates=tuple(lineage(self.gates, name)) if name else (), within=name or None)
+
+
+def parse(data: Any, kind: type[Parsed], what: str) -> Parsed:
+    """JSON from a user as a recipe or a part of one."""
+    try:
+        return msgspec.convert(data, kind)
+    except msgspec.ValidationError as error:
+        if isinstance(error.__cause__, InputError):
+            raise error.__cause__ from None
+        raise InputError(f"This is not a valid {what}: {error}.") from None
+
+
+def selects(channels: Channels, detector: Detector, label: str = "") -> bool:
+    match channels:
+        case "all":
+            return detector.is_measurement
+        case "fluorescence":
+            return detector.is_fluorescence
+        case "scatter":
+            return detector.kind in ("forward_scatter", "side_scatter")
+        case "all_but_forward_scatter":
+            return detector.is_measurement and detector.kind != "forward_scatter"
+    names = {name_key(name) for name in (label, detector.name, detector.plain_name, detector.stain) if name}
+    return any(name_key(name) in names for name in channels)
+
+
+def _words(channels: Channels) -> str:
+    groups = {"all": "every channel", "all_but_forward_scatter": "all but forward scatter"}
+    return groups.get(channels, f"the {channels} channels") if isinstance(channels, str) else ", ".join(channels)

@@ -1,0 +1,152 @@
+"""The scales that linear values are shown and analysed on, as Gating-ML 2.0 defines them."""
+
+from functools import lru_cache
+from typing import Annotated, TypeAlias
+
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+from cytocore.arrays import FloatArray
+from cytocore.errors import InputError
+
+Number: TypeAlias = Annotated[float, Meta(ge=-1e30, le=1e30)]
+Positive: TypeAlias = Annotated[float, Meta(ge=1e-6, le=1e15)]
+Decades: TypeAlias = Annotated[float, Meta(ge=0.01, le=12)]
+
+# A table has a straight piece for each sign, exponent and first ten bits of a float32: as exact as the float itself.
+_PIECE_BITS = 13
+_TABLE_LIMIT = 1e18
+
+
+class _Scale(Struct, frozen=True, tag=str.lower, forbid_unknown_fields=True):
+    def __call__(self, values: FloatArray) -> FloatArray:
+        raise NotImplementedError
+
+    def inverse(self, scaled: FloatArray) -> FloatArray:
+        raise NotImplementedError
+
+    def fast(self, values: FloatArray) -> FloatArray:
+        """The scaled values to the precision of a float32, finite wherever the input is."""
+        return self(values)
+
+
+class Linear(_Scale, frozen=True):
+    top: Positive = 262144
+    bottom: Number = 0
+
+    def __post_init__(self) -> None:
+        if self.top - self.bottom < 1e-6:
+            raise InputError("A linear scale's top must lie above its bottom.")
+
+    def __call__(self, values: FloatArray) -> FloatArray:
+        return (values - self.bottom) / (self.top - self.bottom)
+
+    def inverse(self, scaled: FloatArray) -> FloatArray:
+        return scaled * (self.top - self.bottom) + self.bottom
+
+    def __str__(self) -> str:
+        return f"linear from {self.bottom:.10g} to {self.top:.10g}"
+
+
+class Log(_Scale, frozen=True):
+    top: Positive = 262144
+    decades: Decades = 4.5
+
+    def __call__(self, values: FloatArray) -> FloatArray:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return (1 / self.decades) * np.log10(values / self.top) + 1
+
+    def inverse(self, scaled: FloatArray) -> FloatArray:
+        return self.top * 10 ** ((scaled - 1) * self.decades)
+
+    def fast(self, values: FloatArray) -> FloatArray:
+        return self(np.maximum(values, self.top / 10**self.decades))  # what lies below the axis piles up on it
+
+    def __str__(self) -> str:
+        return f"log (T = {self.top:.10g}, M = {self.decades:g})"
+
+
+class _Tabulated(_Scale, frozen=True):
+    def fast(self, values: FloatArray) -> FloatArray:
+        pieces = (values.astype(np.float32).view(np.uint32) >> _PIECE_BITS).astype(np.intp)
+        intercepts, slopes = _table(self)
+        scaled = slopes.take(pieces, mode="wrap")
+        scaled *= values
+        scaled += intercepts.take(pieces, mode="wrap")
+        return scaled
+
+
+class Arcsinh(_Tabulated, frozen=True):
+    """(arcsinh(x / cofactor) + shift) / divisor."""
+
+    cofactor: Positive = 5
+    shift: Annotated[float, Meta(ge=0, le=30)] = 0
+    divisor: Annotated[float, Meta(ge=0.01, le=60)] = 1
+
+    def __call__(self, values: FloatArray) -> FloatArray:
+        return (np.arcsinh(values / self.cofactor) + self.shift) / self.divisor
+
+    def inverse(self, scaled: FloatArray) -> FloatArray:
+        return np.sinh(scaled * self.divisor - self.shift) * self.cofactor
+
+    def __str__(self) -> str:
+        return f"arcsinh (cofactor {self.cofactor:g})"
+
+
+class _Biexponential(_Tabulated, frozen=True):
+    top: Positive = 262144  # T
+    width: Annotated[float, Meta(ge=0)] = 0.5  # W, in decades
+    decades: Decades = 4.5  # M
+    negative: float = 0  # A: further decades below zero
+
+    def __post_init__(self) -> None:
+        if not (2 * self.width <= self.decades and -self.width <= self.negative <= self.decades - 2 * self.width):
+            raise InputError(f"A {self._name} scale needs W ≤ M / 2 and −W ≤ A ≤ M − 2W.")
+        if self._name == "hyperlog" and not self.width:
+            raise InputError("A hyperlog scale needs W > 0.")
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__.lower()
+
+    def __call__(self, values: FloatArray) -> FloatArray:
+        return self._solve(self._name, values, _TABLE_LIMIT)
+
+    def inverse(self, scaled: FloatArray) -> FloatArray:
+        return self._solve(f"{self._name}_inverse", scaled, 10)
+
+    def _solve(self, function: str, values: FloatArray, limit: float) -> FloatArray:
+        from flowutils import transforms
+
+        bounded = np.clip(np.nan_to_num(values.ravel()), -limit, limit)  # its root finder needs ordinary numbers
+        solved = getattr(transforms, function)(bounded, None, self.top, self.decades, self.width, self.negative)
+        return np.where(np.isnan(values), np.nan, solved.reshape(values.shape))
+
+    def __str__(self) -> str:
+        return f"{self._name} (T = {self.top:.10g}, W = {self.width:g}, M = {self.decades:g}, A = {self.negative:g})"
+
+
+class Logicle(_Biexponential, frozen=True):
+    pass
+
+
+class Hyperlog(_Biexponential, frozen=True):
+    pass
+
+
+Scale: TypeAlias = Linear | Log | Arcsinh | Logicle | Hyperlog
+
+
+@lru_cache(maxsize=8)
+def _table(scale: _Tabulated) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Intercepts and slopes by the leading bits of a float32. These scales are symmetric about the image of zero."""
+    half = 1 << (31 - _PIECE_BITS)
+    first, last = np.array([1e-12, _TABLE_LIMIT], np.float32).view(np.uint32) >> _PIECE_BITS
+    knots = (np.arange(first, last + 1, dtype=np.uint32) << _PIECE_BITS).view(np.float32).astype(np.float64)
+    scaled, zero = scale(knots), scale(np.zeros(1))[0]
+    slopes, rises = np.zeros(half), np.zeros(half)
+    slopes[first:last] = np.diff(scaled) / np.diff(knots)
+    rises[first:last] = scaled[:-1] - zero - slopes[first:last] * knots[:-1]
+    rises[last:] = scaled[-1] - zero
+    return np.concatenate([zero + rises, zero - rises]), np.tile(slopes, 2)

@@ -1,0 +1,206 @@
+"""A simulated study on the DREAM6 panel. It is plausible enough for demos, tests and benchmarks, and proves nothing."""
+
+import csv
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.errors import InputError
+from cytocore.flow.acquisition import Acquisition, Metadata
+from cytocore.flow.cell_types import ABERRANT_MARKERS, BLASTS, HEALTHY, PLANTED, POSITIVE, CellType
+from cytocore.flow.detectors import Amplifier, Detector
+from cytocore.flow.fcs_writer import write_deidentified
+from cytocore.flow.preprocessing import preprocess
+from cytocore.flow.presets import PRESETS
+from cytocore.measurements import Channel, EventCohort, MemoryTube
+from cytocore.panels.dream6 import CONTROL_STAINS, DETECTORS, LABELS
+from cytocore.progress import Progress, counted, unreported
+from cytocore.threads import thread_map
+
+STUDY_PREVALENCE = 43 / 359
+MAX_PATIENTS, MAX_EVENTS = 100_000, 10_000_000
+SITES = ("north", "south", "west")
+
+_SHEET_COLUMNS = ["file", "patient", "tube", "label", "site", "subtype"]
+_CONTROL_TUBE = "T8"
+_STAINS = {
+    tube: CONTROL_STAINS if tube == _CONTROL_TUBE else ["FSC", "SSC", *labels.split()]
+    for tube, labels in LABELS.items()
+}
+_TUBE_MARKERS = {tube: [stain.rsplit("-", 1)[0] for stain in stains] for tube, stains in _STAINS.items()}
+_TUBE_MARKERS[_CONTROL_TUBE][:2] = "FSC", "SSC"
+_MARKERS = sorted({marker for markers in _TUBE_MARKERS.values() for marker in markers})
+_SPREADS = np.array([{"FSC": 70, "SSC": 30, "CD45": 30}.get(marker, 55) for marker in _MARKERS])
+_SIZE_CORRELATION = 0.4  # a larger cell scatters and binds more in every channel
+
+
+@dataclass(frozen=True, eq=False)
+class Patient:
+    number: int  # from 1
+    seed: int
+    label: str
+    subtype: str
+    site: str
+    shares: FloatArray  # by cell type
+    levels: FloatArray  # cell types × markers
+    spreads: FloatArray
+
+    def acquire(self, tube: str, events: int) -> Acquisition:
+        """One tube as the instrument stores it."""
+        random = np.random.default_rng([self.seed, self.number, list(LABELS).index(tube) + 1])
+        markers = [_MARKERS.index(marker) for marker in _TUBE_MARKERS[tube]]
+        levels = self.levels[:, markers] + random.normal(0, 2, len(markers))
+        noise = random.standard_normal((len(markers) + 1, events), dtype=np.float32)
+        values = noise[1:]
+        values += _SIZE_CORRELATION * noise[0]
+        ends = np.cumsum(random.multinomial(events, self.shares))
+        for cells, level, spread in zip(np.split(values, ends[:-1], 1), levels, self.spreads[:, markers], strict=True):
+            cells *= spread.astype(np.float32)[:, None]
+            cells += level.astype(np.float32)[:, None]
+        stored = np.ascontiguousarray(values.clip(0, 1023).astype(np.uint16).T)
+        return Acquisition(_metadata(tube, events), stored.take(random.permutation(events), axis=0))
+
+
+def simulate_patients(count: int, seed: int = 0, *, planted: bool = False) -> list[Patient]:
+    """With `planted`, half the patients differ from the healthy half in nothing but a population of 1%."""
+    if not 2 <= count <= MAX_PATIENTS:
+        raise InputError(f"Simulate between 2 and {MAX_PATIENTS:,} patients.", field="patients")
+    if seed < 0:
+        raise InputError("The seed cannot be negative.", field="seed")
+    random = np.random.default_rng([seed, 0])
+    # A small cohort gets more cases than the study's share, so that it can still be cross-validated.
+    cases = count // 2 if planted else min(count // 2, max(12, round(STUDY_PREVALENCE * count)))
+    site_shifts = random.normal(0, 6, (len(SITES), len(_MARKERS)))
+    patients = []
+    for number, rank in enumerate(random.permutation(count).tolist(), 1):
+        cell_types = dict(HEALTHY)
+        label, subtype = "normal", ""
+        if rank < cases and planted:
+            label, cell_types["planted"] = "planted", PLANTED
+        elif rank < cases:
+            label, subtype = "aml", list(BLASTS)[(0, 1, 2, 0, 1, 0)[rank % 6]]
+            cell_types["blasts"] = _clone(BLASTS[subtype], random, is_hard=rank % 12 == 11)
+        elif not planted and (rank - cases) % 25 == 24:  # a regenerating marrow, which is easily taken for leukaemia
+            for name in ("progenitors", "B precursors", "immature granulocytes"):
+                cell_types[name] = replace(HEALTHY[name], share=4 * HEALTHY[name].share)
+        site = int(random.integers(len(SITES)))
+        shares, levels, spreads = _vary(cell_types, random)
+        patients.append(Patient(number, seed, label, subtype, SITES[site], shares, levels + site_shifts[site], spreads))
+    return patients
+
+
+def simulate_cohort(
+    patients: int = 60, events: int = 2_000, seed: int = 0, *, planted: bool = False
+) -> tuple[EventCohort, IntArray]:
+    """The seven stained tubes after the dream6 recipe, and 1 for each case, 0 for each control."""
+    _check_events(events)
+    people = simulate_patients(patients, seed, planted=planted)
+    panel = {
+        tube: [
+            Channel(tube, marker, stain, is_scatter=marker in ("FSC", "SSC"))
+            for marker, stain in zip(_TUBE_MARKERS[tube], stains, strict=True)
+        ]
+        for tube, stains in _STAINS.items()
+        if tube != _CONTROL_TUBE
+    }
+
+    def sample(patient: Patient) -> dict[str, MemoryTube]:
+        return {tube: MemoryTube(preprocess(patient.acquire(tube, events), PRESETS["dream6"])) for tube in panel}
+
+    cases = np.array([patient.label != "normal" for patient in people], dtype=np.int64)
+    return EventCohort(panel, list(thread_map(sample, people))), cases
+
+
+def write_study(
+    folder: Path,
+    patients: int = 60,
+    events: int = 2_000,
+    seed: int = 0,
+    *,
+    planted: bool = False,
+    file_format: Literal["fcs", "csv"] = "fcs",
+    progress: Progress = unreported,
+) -> list[Patient]:
+    """Eight files for each patient, and sheet.csv. As in the challenge, CSV files hold the values after dream6."""
+    _check_events(events)
+    people = simulate_patients(patients, seed, planted=planted)
+    folder.mkdir(parents=True, exist_ok=True)
+    _clear(folder)
+
+    def write(patient: Patient) -> list[list[str]]:
+        rows = []
+        for tube in LABELS:
+            name = f"SIM{patient.number:04}"
+            path = folder / f"{name}_{tube}.{file_format}"
+            (_write_csv if file_format == "csv" else _write_fcs)(patient.acquire(tube, events), path)
+            rows.append([path.name, name, tube, patient.label, patient.site, patient.subtype])
+        return rows
+
+    rows = [row for written in counted(thread_map(write, people), patients, progress) for row in written]
+    with (folder / "sheet.csv").open("w", newline="") as sheet:
+        csv.writer(sheet).writerows([_SHEET_COLUMNS, *rows])
+    return people
+
+
+def _clear(folder: Path) -> None:
+    """Remove an earlier simulation, whose files would mix with the new ones, and never anything else."""
+    present = list(folder.iterdir())
+    earlier = [path for path in present if re.fullmatch(r"SIM\d{4,}_T[1-8]\.(fcs|csv)", path.name)]
+    sheet = folder / "sheet.csv"
+    if sheet in present and not sheet.read_bytes().startswith(f"{','.join(_SHEET_COLUMNS)}\r\nSIM".encode()):
+        raise InputError(f"{folder} holds a sheet.csv that is not simulated. Choose another folder.", field="folder")
+    for path in earlier:
+        path.unlink()
+
+
+def _check_events(events: int) -> None:
+    if not 20 <= events <= MAX_EVENTS:
+        raise InputError(f"Simulate between 20 and {MAX_EVENTS:,} events a tube.", field="events")
+
+
+def _clone(blasts: CellType, random: np.random.Generator, *, is_hard: bool) -> CellType:
+    """One patient's leukaemia. A hard case has hardly more blasts than a healthy marrow has progenitors."""
+    markers = {marker: level + random.normal(0, 50) for marker, level in blasts.markers.items()}
+    if random.random() < 0.4:
+        markers[str(random.choice(ABERRANT_MARKERS))] = POSITIVE - 60
+    share = random.uniform(0.02, 0.05) if is_hard else 0.15 + 0.75 * random.beta(1.5, 2)
+    return replace(blasts, share=share, markers=markers)
+
+
+def _vary(cell_types: Mapping[str, CellType], random: np.random.Generator) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """A patient's own shares, levels and spreads. What is added to the healthy cells keeps its share exactly."""
+    kinds = list(cell_types.values())
+    shares = np.array([kind.share for kind in kinds])
+    healthy = shares[: len(HEALTHY)] * random.lognormal(0, 0.45, len(HEALTHY))
+    shares[: len(HEALTHY)] = healthy / healthy.sum() * (1 - shares[len(HEALTHY) :].sum())
+    levels = np.array([[kind.level(marker) for marker in _MARKERS] for kind in kinds], dtype=np.float64)
+    staining = random.normal(0, 0.35, len(_MARKERS))  # the day's reagents and settings, for all cells alike
+    levels += _SPREADS * (staining + random.normal(0, 0.2, levels.shape))
+    return shares, levels, np.outer([kind.spread for kind in kinds], _SPREADS) * random.lognormal(0, 0.08, levels.shape)
+
+
+def _metadata(tube: str, events: int) -> Metadata:
+    detectors = tuple(
+        Detector(name, stain, Amplifier(1024, decades=4 if "Log" in name else 0))
+        for name, stain in zip(DETECTORS, _STAINS[tube], strict=True)
+    )
+    stains = {f"$P{number}S": detector.stain for number, detector in enumerate(detectors, 1)}
+    return Metadata("fcs", detectors, events, keywords={"$CYT": "Simulated by Cytoplatform", **stains})
+
+
+def _write_fcs(acquisition: Acquisition, path: Path) -> None:
+    with path.open("wb") as file:
+        write_deidentified(acquisition, file)
+
+
+def _write_csv(acquisition: Acquisition, path: Path) -> None:
+    import pyarrow as pa
+    from pyarrow.csv import write_csv
+
+    names = [detector.stain or detector.name for detector in acquisition.metadata.detectors]
+    write_csv(pa.table(list(preprocess(acquisition, PRESETS["dream6"])), names=names), path)
