@@ -23,7 +23,7 @@ class TubeRows:
         return self.whole.events()[list(self.rows)]
 
     def statistic(self, key: str, compute: Callable[[FloatArray], FloatArray]) -> FloatArray:
-        return self.whole.statistic(f"{key} rows={self.rows}", lambda events: compute(events[list(self.rows)]))
+        return statistic_of_rows(self.whole, self.rows, key, lambda events, rows: compute(events[list(rows)]))
 
 
 def channel_statistic(tube: Tube, key: str, compute: Callable[[FloatArray], FloatArray]) -> FloatArray:
@@ -31,6 +31,15 @@ def channel_statistic(tube: Tube, key: str, compute: Callable[[FloatArray], Floa
     if isinstance(tube, TubeRows):
         return channel_statistic(tube.whole, key, compute)[list(tube.rows)]
     return tube.statistic(key, compute)
+
+
+def statistic_of_rows(
+    tube: Tube, rows: Sequence[int], key: str, compute: Callable[[FloatArray, Sequence[int]], FloatArray]
+) -> FloatArray:
+    """`compute(events, rows)`, with no copy of the events. Every selection that has these channels shares it."""
+    if isinstance(tube, TubeRows):
+        return statistic_of_rows(tube.whole, [tube.rows[row] for row in rows], key, compute)
+    return tube.statistic(f"{key} rows={tuple(rows)}", lambda events: compute(events, rows))
 
 
 def channels_of(cohort: EventCohort) -> list[Channel]:

@@ -11,12 +11,13 @@ from threadpoolctl import threadpool_limits
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
-from cytocore.measurements import FeatureTable, Measurements
+from cytocore.measurements import EventCohort, FeatureTable, Measurements
 from cytocore.predictors.model import Contributions, Model, Path, Predictions, Weights
 from cytocore.predictors.needs import Needs, check_complete
 from cytocore.predictors.novelty import Departure, TrainingRange
 from cytocore.predictors.registry import METHODS, Method
 from cytocore.progress import Progress, counted, portion, unreported
+from cytocore.statistics.tables import summaries
 from cytocore.threads import thread_map
 
 Fold: TypeAlias = tuple[IntArray, IntArray]  # the training rows and the held-out rows
@@ -49,6 +50,11 @@ class Predictor(ABC):
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {"seed": self.seed, **self.params}
+
+    def set_params(self, **params: Any) -> Self:
+        self.seed = params.pop("seed", self.seed)
+        self.params = self.method.resolve(self.params | params)
+        return self
 
     def describe(self, data: Measurements, progress: Progress = unreported) -> Measurements:
         """What `learn` and the model take. It is computed once for all folds, so it must treat each sample alone."""
@@ -154,3 +160,12 @@ class Predictor(ABC):
             raise InputError("There is no measurement to learn from.")
         check_complete(data)
         return labels.astype(np.int64), patients
+
+
+class EventPredictor(Predictor):
+    """A method that learns from the events themselves."""
+
+    def describe(self, data: Measurements, progress: Progress = unreported) -> Measurements:
+        if isinstance(data, EventCohort):
+            summaries(data, progress)  # refuses a tube without events
+        return data

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from cytocore.arrays import IntArray
+from cytocore.arrays import FloatArray, IntArray
 from cytocore.measurements import FeatureTable, Measurements
 from cytocore.predictors.base import Predictor
 from cytocore.predictors.linear import LinearModel, standardisation, standardised
 from cytocore.progress import Progress, unreported
 from cytocore.statistics.tables import feature_table
+
+LEAST_SHRINKAGE = 1e-10  # matters only where features repeat each other or never vary within a class
 
 
 class MeanLda(Predictor):
@@ -24,11 +26,27 @@ class MeanLda(Predictor):
         values = standardised(data.values, mean, sd)
         counts = np.bincount(y)
         centres = np.array([values[y == label].mean(axis=0) for label in range(len(counts))])
-        residuals = (values - centres[y]) / np.sqrt(max(len(y) - len(counts), 1))
-        _, spread, axes = np.linalg.svd(residuals, full_matrices=False)
-        whitening = axes[spread > 1e-6] / spread[spread > 1e-6, None]
-        coefficients = whitening.T @ (whitening @ centres.T) * (sd > 0)[:, None]
+        coefficients = _solve_covariance(values - centres[y], max(len(y) - len(counts), 1), centres.T)
+        coefficients *= (sd > 0)[:, None]
         intercept = np.log(counts / len(y)) - (centres.T * coefficients).sum(axis=0) / 2
         if len(counts) == 2:
             coefficients, intercept = coefficients[:, 1] - coefficients[:, 0], intercept[1] - intercept[0]
         return LinearModel(list(data.names), mean, sd, coefficients, np.asarray(intercept))
+
+
+def _solve_covariance(residuals: FloatArray, freedom: int, right: FloatArray) -> FloatArray:
+    """Σ⁻¹ · right. With under two samples a feature, plain LDA falls towards chance, so Σ is then shrunk towards a
+    multiple of the identity by the oracle approximating rule of Chen, Wiesel, Eldar and Hero (2010).
+    """
+    features = residuals.shape[1]
+    _, singular_values, axes = np.linalg.svd(residuals, full_matrices=False)
+    variances = singular_values**2 / freedom
+    trace, squares = variances.sum(), variances @ variances
+    shrinkage = LEAST_SHRINKAGE
+    if 2 * features > freedom:
+        weight, unevenness = squares + trace**2, (freedom + 1) * (squares - trace**2 / features)
+        shrinkage = weight / unevenness if unevenness > weight else 1.0
+    floor = shrinkage * max(trace / features, LEAST_SHRINKAGE)
+    along = axes @ right
+    solution = axes.T @ (along / ((1 - shrinkage) * variances + floor)[:, None])
+    return solution + (right - axes.T @ along) / floor if features > len(axes) else solution

@@ -6,7 +6,7 @@ import numpy as np
 
 from cytocore.arrays import FloatArray
 from cytocore.measurements import FeatureTable
-from cytocore.predictors.model import Contributions, Model, Path, Weights
+from cytocore.predictors.model import Contributions, Model, Path, Weights, require
 from cytocore.selection import take_columns
 
 
@@ -30,6 +30,14 @@ class LinearModel(Model[FeatureTable]):
     coefficients: FloatArray  # features, or features × classes
     intercept: FloatArray  # no axis, or classes
     regularisation: Path | None = None
+
+    def __post_init__(self) -> None:
+        size = len(self.features)
+        require(len(set(self.features)) == size, "two features have the same name")
+        require(self.mean.shape == self.sd.shape == (size,), "each feature needs one mean and one SD")
+        require(self.intercept.ndim <= 1, "the intercept has too many axes")
+        require(self.coefficients.shape == (size, *self.intercept.shape), "the coefficients do not fit the features")
+        require((self.sd >= 0).all(), "an SD is negative")
 
     def inputs(self) -> list[str]:
         return [self.features[column] for column in np.flatnonzero(self.weights().magnitudes)]

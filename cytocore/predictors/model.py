@@ -18,6 +18,16 @@ from cytocore.measurements import EventCohort, FeatureTable
 Data = TypeVar("Data", EventCohort, FeatureTable)
 
 
+def require(condition: object, what: str) -> None:
+    """For `__post_init__`: a model may come from anyone's file, so each part checks that its fields fit together."""
+    if not condition:
+        raise ValueError(what)
+
+
+def likeliest_class(scores: FloatArray) -> IntArray:
+    return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
 @dataclass(frozen=True)
 class Predictions:
     scores: FloatArray  # higher means more like the class; rank by these, as probabilities saturate
@@ -39,7 +49,7 @@ class Contributions:
         places: dict[str, int] = {}
         columns = [places.setdefault(parse_feature(name).channel, len(places)) for name in features]
         totals = np.zeros((len(values), len(places), *values.shape[2:]))
-        np.add.at(totals, (slice(None), np.array(columns, dtype=int)), values)
+        np.add.at(totals.swapaxes(0, 1), np.array(columns, dtype=int), values.swapaxes(0, 1))
         return cls(list(places), totals, baseline)
 
 
@@ -50,6 +60,10 @@ class Weights:
     kind: Literal["coefficient", "relevance"]
     names: list[str]
     values: FloatArray  # 0 where the model does not use the feature
+
+    @classmethod
+    def relevances(cls, names: list[str], sizes: FloatArray) -> "Weights":
+        return cls("relevance", names, sizes / (sizes.sum() or 1))
 
     @property
     def magnitudes(self) -> FloatArray:
@@ -75,6 +89,12 @@ class Path:
     errors: FloatArray  # the criterion at each step
     standard_errors: FloatArray
     chosen: int
+
+    def __post_init__(self) -> None:
+        steps = (self.lambdas.size,)
+        require(self.lambdas.shape == self.errors.shape == self.standard_errors.shape == steps, "unequal path lengths")
+        require(self.coefficients.shape[:2] == (*steps, len(self.names)), "the path's coefficients do not fit it")
+        require(self.coefficients.ndim <= 3 and 0 <= self.chosen < steps[0], "the chosen step is not on the path")
 
     @property
     def magnitudes(self) -> FloatArray:
@@ -118,7 +138,7 @@ class Model(ABC, Generic[Data]):
         return None
 
     def calls(self, scores: FloatArray) -> IntArray:
-        return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return likeliest_class(scores)
 
     def probabilities(self, scores: FloatArray) -> FloatArray:
         """Asked only of methods registered as having them, whose scores are log-odds unless this is overridden."""

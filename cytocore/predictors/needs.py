@@ -53,5 +53,5 @@ def check_complete(data: Measurements) -> None:
                 raise SampleError(row, f"lacks tube {listed(missing)}. Add it, or leave the sample out.")
     elif not (finite := np.isfinite(data.values)).all():
         row = int(np.argmin(finite.all(axis=1)))
-        missing = [data.names[column] for column in np.flatnonzero(~finite[row])]
+        missing = [data.names[column] for column in np.flatnonzero(~finite[row]).tolist()]
         raise SampleError(row, f"has no value for {listed(missing)}. Fill it in, or leave the sample out.")

@@ -7,6 +7,7 @@ from scipy.special import stdtrit
 
 from cytocore.arrays import FloatArray
 from cytocore.measurements import Measurements
+from cytocore.predictors.model import require
 from cytocore.selection import take_columns
 from cytocore.statistics.tables import feature_table
 
@@ -28,6 +29,9 @@ class TrainingRange:
     features: list[str]
     low: FloatArray
     high: FloatArray
+
+    def __post_init__(self) -> None:
+        require(self.low.shape == self.high.shape == (len(self.features),), "each feature needs two limits")
 
     @classmethod
     def of(cls, training: Measurements) -> "TrainingRange":

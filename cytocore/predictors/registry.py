@@ -88,7 +88,6 @@ METHODS = {
             "Sparse logistic regression on how far each tube's projected distribution lies from each class's.",
             "edf_lasso:EdfLasso",
             needs_events=True,
-            multiclass=False,
             parameters=PENALTY,
         ),
         Method(

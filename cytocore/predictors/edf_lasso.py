@@ -1,0 +1,141 @@
+"""The EDF-MSE/LR-LASSO predictor of Manninen, Huttunen, Ruusuvuori and Nykter, PLoS ONE 2013."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.measurements import Channel, EventCohort, FeatureTable, Tube
+from cytocore.predictors.base import EventPredictor, Fold, FoldResult
+from cytocore.predictors.lasso import sparse_model
+from cytocore.predictors.linear import LinearModel
+from cytocore.predictors.model import Contributions, Model, Path, Weights, require
+from cytocore.predictors.projection import Projection, learn_projections
+from cytocore.progress import Progress, counted, portion, unreported
+from cytocore.selection import take_channels
+from cytocore.statistics.expansion import Expansion
+from cytocore.threads import thread_map
+
+PROJECTIONS_AT_ONCE = 128  # bounds memory however many folds are asked for; more would be no faster
+
+
+@dataclass(frozen=True)
+class TubeDistances:
+    """How one tube's events become features. Two classes have one projection; more have one each, against the rest."""
+
+    channels: list[Channel]
+    expansion: Expansion
+    projections: list[Projection]
+
+    def __post_init__(self) -> None:
+        require(len({channel.tube for channel in self.channels}) == 1, "a projection takes the channels of one tube")
+        require(self.expansion.floor > 0, "the floor of divisors must be positive")
+        shapes = {projection.direction.shape for projection in self.projections}
+        require(shapes == {(self.expansion.width(len(self.channels)),)}, "a direction does not fit its channels")
+
+    @property
+    def tube(self) -> str:
+        return self.channels[0].tube
+
+    @property
+    def features(self) -> list[str]:
+        sides = ["negatives", "positives"]
+        if len(self.projections) > 1:
+            sides = [f"{but}class {k + 1}" for k in range(len(self.projections)) for but in ("all but ", "")]
+        return [f"{self.tube}:distance to {side}" for side in sides]
+
+    def distances(self, cohort: EventCohort) -> FloatArray:
+        def measure(sample: Mapping[str, Tube]) -> FloatArray:
+            events = sample[self.tube].events()
+            return np.hstack([each.distances(each.count(events, self.expansion)[None]) for each in self.projections])
+
+        rows = list(thread_map(measure, take_channels(cohort, self.channels).samples))
+        return np.reshape(rows, (len(cohort), len(self.features)))
+
+
+@dataclass(frozen=True)
+class EdfModel(Model[EventCohort]):
+    tubes: list[TubeDistances]  # only those that the linear model uses
+    linear: LinearModel
+
+    def inputs(self) -> list[str]:
+        return [channel.name for tube in self.tubes for channel in tube.channels]
+
+    def scores(self, data: EventCohort) -> FloatArray:
+        return self.linear.scores(self._table(data))
+
+    def contributions(self, data: EventCohort) -> Contributions:
+        """By tube: a projection mixes the markers of its tube beyond telling apart."""
+        names = {feature: f"{tube.tube}:all markers" for tube in self.tubes for feature in tube.features}
+        terms = self.linear.terms(self._table(data))
+        return Contributions.by_channel([names[name] for name in self.linear.inputs()], terms, self.linear.intercept)
+
+    def weights(self) -> Weights:
+        return self.linear.weights()
+
+    def path(self) -> Path | None:
+        return self.linear.path()
+
+    def _table(self, data: EventCohort) -> FeatureTable:
+        return _joined(self.tubes, [tube.distances(data) for tube in self.tubes], len(data))
+
+
+class EdfLasso(EventPredictor):
+    """Project each tube's expanded events on Fisher's direction, and take the mean squared difference between a
+    sample's distribution function and each class's. These distances go to sparse logistic regression.
+    """
+
+    name = "edf_lasso"
+    model_type = EdfModel
+
+    def learn(self, data: EventCohort, y: IntArray, groups: IntArray, progress: Progress = unreported) -> EdfModel:
+        [(tubes, table)] = _learn_distances(data, y, [np.arange(len(data))], progress)
+        linear = sparse_model(table, y, groups, self.params, self.seed)
+        return EdfModel([tube for tube in tubes if set(tube.features) & set(linear.inputs())], linear)
+
+    def learn_folds(
+        self, data: EventCohort, y: IntArray, groups: IntArray, folds: Sequence[Fold], progress: Progress
+    ) -> Iterator[FoldResult]:
+        def learn_fold(work: tuple[Fold, FeatureTable]) -> FoldResult:
+            (train, test), table = work
+            linear = sparse_model(table.take(train), y[train], groups[train], self.params, self.seed)
+            return self.fold_result(linear, linear.scores(table.take(test)))
+
+        at_once = max(PROJECTIONS_AT_ONCE // len(_positives(y)), 1)
+        for first in range(0, len(folds), at_once):
+            batch = folds[first : first + at_once]
+            report = portion(progress, first / len(folds), (first + len(batch)) / len(folds))
+            learned = _learn_distances(data, y, [train for train, _ in batch], portion(report, 0, 0.95))
+            work = zip(batch, (table for _, table in learned), strict=True)
+            yield from counted(thread_map(learn_fold, work), len(batch), portion(report, 0.95, 1))
+
+
+def _positives(y: IntArray) -> IntArray:
+    """The classes that are each set against the rest."""
+    return np.arange(y.max() + 1) if y.max() > 1 else np.array([1])
+
+
+def _learn_distances(
+    cohort: EventCohort, y: IntArray, trainings: Sequence[IntArray], progress: Progress
+) -> list[tuple[list[TubeDistances], FeatureTable]]:
+    """For each set of training rows, its projections and the distances that they give to every sample."""
+    positive = y == _positives(y)[:, None]
+    trains = np.array([np.isin(np.arange(len(y)), rows) for rows in trainings])
+    sides = trains[:, None, None] & np.stack([~positive, positive], axis=1)
+    tubes: list[list[TubeDistances]] = [[] for _ in trainings]
+    columns: list[list[FloatArray]] = [[] for _ in trainings]
+    for done, (name, channels) in enumerate(cohort.panel.items()):
+        expansion = Expansion.for_channels(len(channels))
+        report = portion(progress, done / len(cohort.panel), (done + 1) / len(cohort.panel))
+        learned = learn_projections([each[name] for each in cohort.samples], expansion, len(channels), sides, report)
+        for fold in range(len(trainings)):
+            projections, distances = zip(*learned[fold * len(positive) : (fold + 1) * len(positive)], strict=True)
+            tubes[fold].append(TubeDistances(list(channels), expansion, list(projections)))
+            columns[fold] += distances
+    return [(each, _joined(each, values, len(y))) for each, values in zip(tubes, columns, strict=True)]
+
+
+def _joined(tubes: Sequence[TubeDistances], columns: Sequence[FloatArray], samples: int) -> FeatureTable:
+    names = [feature for tube in tubes for feature in tube.features]
+    return FeatureTable(names, np.hstack([np.empty((samples, 0)), *columns]))

@@ -1,0 +1,170 @@
+"""Fisher's projection of one tube's expanded events, learned for many training sets in the same passes over them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cytocore.arrays import BoolArray, FloatArray, IntArray
+from cytocore.measurements import Tube
+from cytocore.predictors.model import require
+from cytocore.progress import Progress, counted, portion
+from cytocore.statistics.expansion import ON_THE_POINT, Expansion, project, scatter, tally
+from cytocore.threads import thread_map
+
+POINTS = 128
+RIDGE = 1e-10  # on the unit diagonal; it matters only where columns repeat each other, as with a constant channel
+TUBES_AT_ONCE = 64
+EXTREME_EVENTS = 16
+
+
+@dataclass(frozen=True)
+class Projection:
+    direction: FloatArray  # a weight for each expanded column
+    low: float  # the least and the greatest projection of a training event
+    high: float
+    references: FloatArray  # the two sides' pooled distribution functions, at even points from low to high
+
+    def __post_init__(self) -> None:
+        require(self.references.shape == (2, POINTS), f"a projection needs two distributions of {POINTS} points")
+        require(self.low <= self.high, "a projection's range is reversed")
+
+    def distances(self, counts: IntArray) -> FloatArray:
+        """Samples × 2: the mean squared difference between each sample's distribution function and each side's."""
+        return np.square(_distribution(counts)[:, None] - self.references).mean(axis=2)
+
+    def count(self, events: FloatArray, expansion: Expansion) -> IntArray:
+        grid = _on_grid(self.direction[:, None], np.array([self.low]), np.array([self.high]))
+        return tally(events, expansion, *grid, POINTS).counts[0]
+
+
+class Moments(NamedTuple):
+    mean: FloatArray
+    covariance: FloatArray
+
+
+def fisher_direction(negative: Moments, positive: Moments) -> FloatArray:
+    """(Σ₀ + Σ₁)⁻¹ (μ₁ − μ₀), with no weight on a constant column."""
+    spread = negative.covariance + positive.covariance
+    # Ratios and squares of channels span twenty orders of magnitude; solve on the unit diagonal.
+    sd = np.sqrt(np.maximum(np.diag(spread), 0))
+    scale = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 1e-12 * np.abs(negative.mean))
+    correlation = spread * np.outer(scale, scale) + RIDGE * np.eye(len(scale))
+    return np.linalg.solve(correlation, (positive.mean - negative.mean) * scale) * scale
+
+
+def learn_projections(
+    tubes: Sequence[Tube], expansion: Expansion, channels: int, sides: BoolArray, progress: Progress
+) -> list[tuple[Projection, FloatArray]]:
+    """For each fold and then each contrast, its projection and the distances of every sample, held out or not.
+
+    `sides` is folds × contrasts × 2 × samples: which samples train as negative, and which as positive.
+    """
+    folds, contrasts = sides.shape[:2]
+    sides = sides.reshape(folds * contrasts, 2, len(tubes))
+    training = (sides[:, 0] | sides[:, 1]).T
+    moments = _pooled_moments(tubes, expansion, expansion.width(channels), sides, portion(progress, 0, 0.3))
+    directions = np.column_stack([fisher_direction(*pair) for pair in moments])
+
+    # The grid's ends are guessed from a few events and proved while counting, which saves a third of the work.
+    guides = directions.reshape(-1, folds, contrasts).mean(axis=1)
+    least, greatest = _guess_extremes(tubes, expansion, directions, guides, portion(progress, 0.3, 0.35))
+    low, high = _range(least, greatest, training)
+    counts, least, greatest = _count(tubes, expansion, directions, low, high, portion(progress, 0.35, 0.95))
+    true_low, true_high = _range(least, greatest, training)
+    wrong = np.maximum(low - true_low, true_high - high) > ON_THE_POINT * (high - low) / POINTS
+    if wrong.any():
+        low[wrong], high[wrong] = true_low[wrong], true_high[wrong]
+        again = _count(tubes, expansion, directions[:, wrong], low[wrong], high[wrong], portion(progress, 0.95, 1))
+        counts[:, wrong] = again[0]
+
+    learned = []
+    for k, pair in enumerate(sides):
+        references = _distribution(np.array([counts[side, k].sum(axis=0) for side in pair]))
+        projection = Projection(directions[:, k].copy(), float(low[k]), float(high[k]), references)
+        learned.append((projection, projection.distances(counts[:, k])))
+    return learned
+
+
+def _pooled_moments(
+    tubes: Sequence[Tube], expansion: Expansion, width: int, sides: BoolArray, progress: Progress
+) -> list[list[Moments]]:
+    """The moments of each side's pooled events, from what is cached for each tube."""
+
+    def cached(tube: Tube) -> FloatArray:
+        return tube.statistic(f"scatter 1 {expansion}", lambda events: scatter(events, expansion))
+
+    upper = np.triu_indices(width)
+    counts, means = np.empty(len(tubes)), np.empty((len(tubes), width))
+    within = np.zeros((len(sides), 2, len(upper[0])))
+    for first in range(0, len(tubes), TUBES_AT_ONCE):
+        rows = slice(first, first + TUBES_AT_ONCE)
+        scatters = np.array(list(thread_map(cached, tubes[rows])))
+        counts[rows], means[rows] = scatters[:, 0], scatters[:, 1 : 1 + width]
+        for total, pair in zip(within, sides, strict=True):
+            total += pair[:, rows].astype(float) @ scatters[:, 1 + width :]
+        progress((first + len(scatters)) / len(tubes))
+
+    def pool(side: BoolArray, triangle: FloatArray) -> Moments:
+        mean = np.average(means[side], axis=0, weights=counts[side])
+        between = (means[side] - mean) * np.sqrt(counts[side])[:, None]
+        products = np.empty((width, width))
+        products[upper] = products.T[upper] = triangle
+        return Moments(mean, (products + between.T @ between) / max(counts[side].sum() - 1, 1))
+
+    return [list(map(pool, pair, triangles)) for pair, triangles in zip(sides, within, strict=True)]
+
+
+def _guess_extremes(
+    tubes: Sequence[Tube], expansion: Expansion, directions: FloatArray, guides: FloatArray, progress: Progress
+) -> tuple[FloatArray, FloatArray]:
+    """Samples × directions: the least and the greatest projection among the events at either end of any guide."""
+
+    def guess(tube: Tube) -> tuple[FloatArray, FloatArray]:
+        events = tube.events()
+        if events.shape[1] > 2 * EXTREME_EVENTS:
+            guided = project(events, expansion, guides).T
+            ends = np.argpartition(np.vstack([guided, -guided]), EXTREME_EVENTS)[:, :EXTREME_EVENTS]
+            events = events[:, ends.ravel()]
+        projections = project(events, expansion, directions)
+        return projections.min(axis=0), projections.max(axis=0)
+
+    extremes = np.array(list(counted(thread_map(guess, tubes), len(tubes), progress)))
+    return extremes[:, 0], extremes[:, 1]
+
+
+def _count(
+    tubes: Sequence[Tube],
+    expansion: Expansion,
+    directions: FloatArray,
+    low: FloatArray,
+    high: FloatArray,
+    progress: Progress,
+) -> tuple[IntArray, FloatArray, FloatArray]:
+    """By sample and direction: the counts on the grid, and the least and the greatest projection."""
+    grid = _on_grid(directions, low, high)
+    counts = np.empty((len(tubes), len(low), POINTS + 1), dtype=np.int32)
+    least, greatest = np.empty((2, len(tubes), len(low)))
+    tallies = thread_map(lambda tube: tally(tube.events(), expansion, *grid, POINTS), tubes)
+    for row, result in enumerate(counted(tallies, len(tubes), progress)):
+        counts[row], least[row], greatest[row] = result
+    return counts, low + least * _step(low, high), low + greatest * _step(low, high)
+
+
+def _range(least: FloatArray, greatest: FloatArray, training: BoolArray) -> tuple[FloatArray, FloatArray]:
+    return least.min(axis=0, where=training, initial=np.inf), greatest.max(axis=0, where=training, initial=-np.inf)
+
+
+def _step(low: FloatArray, high: FloatArray) -> FloatArray:
+    return np.where(high > low, (high - low) / (POINTS - 1), 1.0)
+
+
+def _on_grid(directions: FloatArray, low: FloatArray, high: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Directions and offsets that put `low` at 0 and `high` at the last point."""
+    return directions / _step(low, high), -low / _step(low, high)
+
+
+def _distribution(counts: IntArray) -> FloatArray:
+    cumulative = counts.cumsum(axis=1)
+    return cumulative[:, :POINTS] / cumulative[:, POINTS:]

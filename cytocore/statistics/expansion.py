@@ -1,0 +1,123 @@
+"""The expanded features of Manninen et al., which never exist for more than a block of events."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.statistics.kernels import frozen, kernel
+
+FLOOR = 0.1  # below every value of the paper's data, so that those are expanded exactly as published
+MOST_PAIRED_CHANNELS = 12
+BLOCK = 1000  # events; a block stays in the processor's cache, and a power of two would crowd its rows into one set
+ON_THE_POINT = 1e-7  # of a step; the extreme events lie exactly on the grid's ends, and rounding must not move them
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """Each channel's x, then 1/x, then x²; if `pairs`, then for each a < b in turn ab, a/b and b/a.
+
+    A divisor below `floor` is raised to it.
+    """
+
+    floor: float
+    pairs: bool
+
+    @classmethod
+    def for_channels(cls, channels: int) -> "Expansion":
+        return cls(FLOOR, channels <= MOST_PAIRED_CHANNELS)
+
+    def width(self, channels: int) -> int:
+        return 3 * channels + self.pairs * 3 * channels * (channels - 1) // 2
+
+    def blocks(self, events: FloatArray, centre: FloatArray | None = None) -> Iterator[FloatArray]:
+        """Columns × events, less `centre`. Each block overwrites the one before."""
+        events = frozen(events)
+        block = np.empty((self.width(len(events)), BLOCK))
+        centre = np.zeros(len(block)) if centre is None else centre
+        for first in range(0, events.shape[1], BLOCK):
+            size = min(BLOCK, events.shape[1] - first)
+            _expand(events, first, size, self.floor, self.pairs, centre, block)
+            yield block[:, :size]
+
+
+class Tally(NamedTuple):
+    counts: IntArray  # directions × (points + 1): events up to each point and after the one before; then those beyond
+    least: FloatArray
+    greatest: FloatArray
+
+
+def scatter(events: FloatArray, expansion: Expansion) -> FloatArray:
+    """In one vector: the count, each column's mean, and the upper triangle of the sums of centred products."""
+    width, count = expansion.width(len(events)), events.shape[1]
+    # Products of values near their mean lose no digits when the true mean is taken out.
+    centre = next(expansion.blocks(events)).mean(axis=1)
+    sums, products, ones = np.zeros(width), np.zeros((width, width)), np.ones(BLOCK)
+    for block in expansion.blocks(events, centre):
+        sums += block @ ones[: block.shape[1]]
+        products += block @ block.T
+    products -= np.outer(sums, sums / count)
+    return np.concatenate([[count], centre + sums / count, products[np.triu_indices(width)]])
+
+
+def project(events: FloatArray, expansion: Expansion, directions: FloatArray) -> FloatArray:
+    """Each event's projection on each column of `directions`."""
+    return np.concatenate([block.T @ directions for block in expansion.blocks(events)])
+
+
+def tally(events: FloatArray, expansion: Expansion, directions: FloatArray, offsets: FloatArray, points: int) -> Tally:
+    """Count projection + offset against the points 0, 1, …, for every column of `directions` at once."""
+    far = np.full(len(offsets), np.finfo(float).max)
+    result = Tally(np.zeros((len(offsets), points + 1), dtype=np.int32), far, -far)
+    for block in expansion.blocks(events):
+        _tally(block.T @ directions, offsets, *result)
+    return result
+
+
+@kernel
+def _expand(
+    events: FloatArray, first: int, size: int, floor: float, pairs: bool, centre: FloatArray, block: FloatArray
+) -> None:
+    channels = len(events)
+    values, inverses = np.empty((channels, size)), np.empty((channels, size))
+    for a in range(channels):
+        source, x, inverse = events[a][first:], values[a], inverses[a]
+        for event in range(size):
+            x[event] = source[event]
+            inverse[event] = 1.0 / max(x[event], floor)
+    ones = np.ones(size)
+    column = 3 * channels
+    for a in range(channels):
+        _multiply(values[a], ones, centre[a], block[a])
+        _multiply(inverses[a], ones, centre[channels + a], block[channels + a])
+        _multiply(values[a], values[a], centre[2 * channels + a], block[2 * channels + a])
+        for b in range(a + 1, channels if pairs else 0):
+            _multiply(values[a], values[b], centre[column], block[column])
+            _multiply(values[a], inverses[b], centre[column + 1], block[column + 1])
+            _multiply(values[b], inverses[a], centre[column + 2], block[column + 2])
+            column += 3
+
+
+@kernel
+def _multiply(left: FloatArray, right: FloatArray, centre: float, product: FloatArray) -> None:
+    for event in range(len(left)):
+        product[event] = left[event] * right[event] - centre
+
+
+@kernel
+def _tally(
+    projections: FloatArray, offsets: FloatArray, counts: IntArray, least: FloatArray, greatest: FloatArray
+) -> None:
+    directions, beyond = len(offsets), counts.shape[1] - 1
+    bins = np.empty(directions, dtype=np.int32)
+    for event in range(len(projections)):
+        for k in range(directions):
+            place = projections[event, k] + offsets[k]
+            least[k] = min(least[k], place)
+            greatest[k] = max(greatest[k], place)
+            bins[k] = np.int32(min(max(place + (1 - ON_THE_POINT), 0.0), float(beyond)))
+        for k in range(directions):
+            # Bounded again as an integer: a damaged model can make the projection NaN.
+            counts[k, min(np.uint32(bins[k]), np.uint32(beyond))] += 1
