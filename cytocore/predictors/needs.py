@@ -21,7 +21,7 @@ class Needs:
     def of(cls, data: Measurements, inputs: Sequence[str]) -> "Needs":
         if isinstance(data, FeatureTable):
             return cls(False, [], list(inputs))
-        names = {*inputs, *(name.rpartition(":")[0] for name in inputs)}
+        names = {*inputs, *(name.rpartition(":")[0] for name in inputs if parse_feature(name).statistic)}
         return cls(True, [each for each in channels_of(data) if {each.name, each.label} & names], [])
 
     @property
