@@ -3,7 +3,8 @@
 import os
 import signal
 import sys
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
 from cytocore import __version__
 from cytocore.errors import InputError
@@ -15,14 +16,22 @@ if TYPE_CHECKING:
     from django.core.management import BaseCommand
 
 HELP = {"help", "--help", "-h"}
-WITHOUT_SERVERS = {"check", "collectstatic", "diffsettings", "findstatic", "simulate_flow", "spectacular"}
-WITH_WORKERS = {"demo", "runserver", "serve", "shell"}
+WITHOUT_SERVERS = {
+    "check", "collectstatic", "diffsettings", "findstatic", "simulate_expression", "simulate_flow", "spectacular",
+}  # fmt: skip
+CHECKOUT = Path(__file__).parents[1]
+CHECKOUT_MODULES = {"test": "pytest", "benchmark": "benchmarks"}
 
 
 def main() -> None:
     name, *arguments = sys.argv[1:] or ["help"]
     if name == "help" and arguments:
         name, arguments = arguments[0], ["--help"]
+    if name == "--version":
+        print(__version__)
+        return
+    if name in CHECKOUT_MODULES:
+        _run_in_checkout(name, arguments)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         _run(name, arguments)
@@ -35,12 +44,24 @@ def main() -> None:
         sys.exit(f"Error: {message}")
 
 
+def _run_in_checkout(name: str, arguments: list[str]) -> NoReturn:
+    if not (CHECKOUT / "pyproject.toml").exists():
+        sys.exit(f"Error: `{name}` needs a checkout of the source. Run `./run {name}` there.")
+    if data := os.environ.get("CYTOPLATFORM_REFERENCE_DATA"):
+        os.environ["CYTOPLATFORM_REFERENCE_DATA"] = str(Path(data).resolve())
+    if name == "test" and not arguments:
+        arguments = ["--numprocesses=auto", "--maxprocesses=8", "--dist=worksteal"]
+    os.chdir(CHECKOUT)
+    os.execv(sys.executable, [sys.executable, "-m", CHECKOUT_MODULES[name], *arguments])
+
+
 def _run(name: str, arguments: list[str]) -> None:
     home = Home.from_environment()
+    describes = name in HELP or bool({"--help", "-h"} & set(arguments))
+    uses_servers = not describes and name not in WITHOUT_SERVERS
     os.environ.update(home.environment())
-    supervised = name not in {*WITHOUT_SERVERS, *HELP, "--version"} and not {"--help", "-h"} & set(arguments)
     with Services(home) as services:
-        if supervised and home.database.exists():
+        if uses_servers and home.database.exists() and home.runs_servers(os.environ):
             services.start()  # while Django loads; a first start waits until the arguments prove right
 
         import django
@@ -48,25 +69,42 @@ def _run(name: str, arguments: list[str]) -> None:
         django.setup()
         from cytoplatform.usage import PROGRAM, load_command, overview
 
-        if name in HELP or name == "--version":
-            print(overview() if name in HELP else __version__)
+        if name in HELP:
+            print(overview())
             return
         command = load_command(name)
         command._called_from_command_line = True
         options = vars(command.create_parser(PROGRAM, name).parse_args(arguments))
-        if supervised:
-            services.require(*_needs(name, command))
-            services.outlive_supervisor()
+        if uses_servers:
+            _provide(services, _needs(command))
         command.execute(*options.pop("args", ()), **options)
 
 
-def _needs(name: str, command: "BaseCommand") -> tuple[Need, ...]:
-    follows_jobs = any(base.__name__ == "ProjectCommand" for base in type(command).__mro__)
-    return ("workers", "scheduler") if name in WITH_WORKERS or follows_jobs else ()
+def _needs(command: "BaseCommand") -> tuple[Need, ...]:
+    from django.conf import settings
+
+    from apps.jobs.commands import ProjectCommand
+
+    if not settings.EMBEDDED_WORKERS:
+        return ()
+    return getattr(command, "needs", ("workers", "scheduler") if isinstance(command, ProjectCommand) else ())
+
+
+def _provide(services: Services, needs: tuple[Need, ...]) -> None:
+    from cytoplatform.embedded.schema import migrate_if_needed
+    from cytoplatform.operations.production import refuse_unsafe_settings
+
+    refuse_unsafe_settings()
+    if needs or services.home.runs_servers(os.environ):
+        services.require(*needs)
+        services.outlive_supervisor()
+    else:
+        migrate_if_needed()
 
 
 def _message_for(error: Exception) -> str | None:
     """What to tell the user, or None for a fault in the program, which deserves its traceback."""
+    from botocore.exceptions import BotoCoreError, ClientError
     from django.core.exceptions import ImproperlyConfigured, PermissionDenied
     from django.core.management import CommandError
     from django.db import OperationalError
@@ -77,9 +115,11 @@ def _message_for(error: Exception) -> str | None:
         case InputError() | StartError() | CommandError() | ImproperlyConfigured() | PermissionDenied():
             return str(error)
         case OperationalError():
-            return f"PostgreSQL (DATABASE_URL): {error}"
+            return "PostgreSQL (DATABASE_URL): " + str(error).partition("\n")[0]
         case BrokerError() | RedisConnectionError():
             return f"Redis (REDIS_URL) does not answer: {error}"
+        case BotoCoreError() | ClientError():
+            return f"Storage (CYTOPLATFORM_S3_BUCKET): {error}"
         case OSError(strerror=str(cause), filename=path):
             return f"{path}: {cause}" if path else cause
     return None

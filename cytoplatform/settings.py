@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import django_stubs_ext
 import environ
@@ -19,7 +20,10 @@ FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
 
 SECRET_KEY = env.str("SECRET_KEY", "")
 DEBUG = False
-ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
+SITE_URL = env.str("CYTOPLATFORM_URL", "").rstrip("/")  # set in production, and only there
+ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=[]) or (
+    [urlsplit(SITE_URL).hostname or ""] if SITE_URL else ["localhost", "127.0.0.1", "[::1]"]
+)
 TIME_ZONE = env.str("TIME_ZONE", "UTC")
 USE_I18N = False
 
@@ -34,6 +38,7 @@ INSTALLED_APPS = [
     "apps.audit",
     "apps.jobs",
     "apps.cohorts",
+    "cytoplatform.operations",
     "unfold.apps.BasicAppConfig",
     "unfold.contrib.filters",
     "cytoplatform.apps.WorkbenchConfig",
@@ -50,6 +55,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "cytoplatform.operations.middleware.observe",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "cytoplatform.guards.guard",
@@ -140,6 +146,8 @@ SPECTACULAR_SETTINGS = {
 
 JOB_LEASE = timedelta(seconds=env.float("CYTOPLATFORM_LEASE_SECONDS", 20))
 JOBS_PER_USER = env.int("CYTOPLATFORM_JOBS_PER_USER", 50)
+JOB_QUEUES = ["short", "long"]
+EMBEDDED_WORKERS = env.bool("CYTOPLATFORM_EMBEDDED_WORKERS", True)
 JOB_PUBLISHER = "cytoplatform.celery.app"
 
 CELERY_BROKER_URL = REDIS_URL
@@ -153,6 +161,39 @@ CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULE = {
     "recover": {"task": "jobs.recover", "schedule": JOB_LEASE / 4, "options": {"expires": JOB_LEASE.total_seconds()}}
+}
+
+S3_BUCKET = env.str("CYTOPLATFORM_S3_BUCKET", "")
+if S3_BUCKET:  # the address, region and keys come from boto3's own AWS_ variables
+    STORAGES = {
+        "default": {"BACKEND": "cytoplatform.operations.storage.BucketStorage", "OPTIONS": {"bucket_name": S3_BUCKET}},
+        "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+    }
+
+if SITE_URL:
+    CSRF_TRUSTED_ORIGINS = [SITE_URL]
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+METRICS_TOKEN = env.str("CYTOPLATFORM_METRICS_TOKEN", "")
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"json": {"()": "cytoplatform.operations.logs.JSONFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "root": {
+        "handlers": ["stderr"],
+        "level": env.str("CYTOPLATFORM_LOG_LEVEL", "INFO" if SITE_URL else "WARNING").upper(),
+    },
+    "loggers": {
+        "django": {"level": "ERROR"},  # its warnings quote the addresses that people asked for
+        "axes": {"level": "ERROR"},  # and these what they typed as a name, which is often a password
+        "celery": {"level": "WARNING"},
+        "matplotlib": {"level": "ERROR"},
+        **{library: {"level": "WARNING"} for library in ("boto3", "botocore", "numba", "s3transfer", "urllib3")},
+    },
 }
 
 UNFOLD = {

@@ -6,6 +6,10 @@ from difflib import get_close_matches
 from django.core.management import BaseCommand, CommandError, get_commands, load_command_class
 
 PROGRAM = os.environ.get("CYTOPLATFORM_PROGRAM", "cytoplatform")
+CHECKOUT_COMMANDS = {
+    "test": "Run the tests, in a checkout; arguments go to pytest",
+    "benchmark": "Time each job and page beside its peers, in a checkout",
+}
 
 
 def load_command(name: str) -> BaseCommand:
@@ -18,7 +22,8 @@ def load_command(name: str) -> BaseCommand:
 
 def overview() -> str:
     own = sorted(name for name, app in get_commands().items() if app.startswith(("apps.", "cytoplatform")))
-    rows = [f"  {name:<20}{load_command(name).help.partition('. ')[0].rstrip('.')}" for name in own]
+    summaries = {name: load_command(name).help.partition(". ")[0].rstrip(".") for name in own} | CHECKOUT_COMMANDS
+    rows = [f"  {name:<21}{summary}" for name, summary in summaries.items()]
     return "\n".join(
         [
             f"usage: {PROGRAM} COMMAND [arguments]\n",

@@ -36,7 +36,7 @@ class ProjectCommand(BaseCommand):
         parser.add_argument("--user", help="the user to act as (default: admin)")
 
     def handle(self, *, project: str, user: str | None, **options: Any) -> None:
-        found = User.objects.filter(username=user, is_active=True).first() if user else ensure_default_owner()[0]
+        found = User.objects.filter(username=user, is_active=True).first() if user else ensure_default_owner()
         if found is None:
             raise CommandError(f'There is no active user "{user}".')
         self.user = found

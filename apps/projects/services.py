@@ -15,16 +15,15 @@ MAX_TOKEN_DAYS = 366
 
 
 @transaction.atomic
-def ensure_default_owner() -> tuple[User, str | None]:
-    """The user that commands act as, with a random password if this call created them."""
+def ensure_default_owner() -> User:
+    """The user that commands act as. They have no password until the site is first served, or one is set."""
     with connection.cursor() as cursor:  # two first commands may start at once
         cursor.execute("SELECT pg_advisory_xact_lock(hashtext('default owner'))")
     if user := User.objects.filter(username=DEFAULT_USER).first():
-        return user, None
-    password = secrets.token_urlsafe(12)
-    user = User.objects.create_superuser(DEFAULT_USER, password=password)
+        return user
+    user = User.objects.create_superuser(DEFAULT_USER)
     create_project(user=user, name=DEFAULT_PROJECT)
-    return user, password
+    return user
 
 
 def find_project(user: User, name: str, *, create: bool = False) -> Project:

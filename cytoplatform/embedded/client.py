@@ -18,7 +18,7 @@ from cytoplatform.embedded.home import Home
 from cytoplatform.embedded.programs import SERVERS, program_folder
 from cytoplatform.embedded.service import open_log
 
-Need = Literal["workers", "scheduler"]
+Need = Literal["warm_up", "workers", "scheduler"]
 HANDOVER_SECONDS = 60
 
 
@@ -102,9 +102,7 @@ class Services:
         self.home.claim_runtime()
         with suppress(FileNotFoundError, ConnectionError):
             return self._connect()
-        if self.environment["DATABASE_URL"] == self.home.database_url or (
-            self.environment["REDIS_URL"] == self.home.redis_url
-        ):
+        if self.home.runs_servers(self.environment):
             program_folder(*SERVERS)  # here, where the user sees the first download
         with (self.home.path / "supervisor.lock").open("w") as lock, socket.socket(socket.AF_UNIX) as listener:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -127,7 +125,7 @@ class Services:
         return connection
 
     def _launch(self, listener: int, lock: int) -> None:
-        with open(open_log(self.home.logs / "supervisor.log"), "a") as log:
+        with os.fdopen(open_log(self.home.logs / "supervisor.log"), "a") as log:
             supervisor = subprocess.Popen(
                 [sys.executable, "-m", "cytoplatform.embedded.supervisor", str(listener)],
                 cwd=Path(__file__).parents[2],  # so that it runs this very copy of the code

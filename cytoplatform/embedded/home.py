@@ -4,6 +4,7 @@ import hashlib
 import os
 import secrets
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +49,9 @@ class Home:
     @property
     def redis_url(self) -> str:
         return f"redis+socket://{self.server_sockets}/valkey.sock"
+
+    def runs_servers(self, environment: Mapping[str, str]) -> bool:
+        return environment["DATABASE_URL"] == self.database_url or environment["REDIS_URL"] == self.redis_url
 
     def environment(self) -> dict[str, str]:
         """What the settings read: the caller's own values, and this home's for those that are absent."""

@@ -12,6 +12,6 @@ def migrate_if_needed() -> None:
             cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            call_command("migrate", interactive=False)
+            call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
     finally:
         connection.close()  # frees the lock

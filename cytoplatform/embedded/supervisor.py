@@ -11,6 +11,7 @@ import shutil
 import signal
 import socket
 import sys
+import threading
 import time
 import traceback
 from contextlib import suppress
@@ -63,7 +64,7 @@ class Supervisor:
 
         django.setup()
         from cytoplatform.embedded.schema import migrate_if_needed
-        from cytoplatform.health import database_fault, queue_fault
+        from cytoplatform.operations.health import database_fault, queue_fault
 
         deadline = time.monotonic() + START_SECONDS
         for name, fault in (("postgres", database_fault), ("valkey", queue_fault)):
@@ -100,21 +101,34 @@ class Supervisor:
     def _answer(self, client: socket.socket) -> bool:
         with suppress(ConnectionError), client.makefile() as lines:
             if line := lines.readline():
-                client.sendall(json.dumps({"error": self._provide(json.loads(line))}).encode() + b"\n")
+                client.sendall(json.dumps({"error": self._provide(client, json.loads(line))}).encode() + b"\n")
                 return True
         return False
 
-    def _provide(self, request: dict[str, Any]) -> str | None:
+    def _provide(self, client: socket.socket, request: dict[str, Any]) -> str | None:
         if request["servers"] != [os.environ["DATABASE_URL"], os.environ["REDIS_URL"]]:
             return f"Another command is using {self.home.path} with a different DATABASE_URL or REDIS_URL."
         if self.failure:
             return self.failure
+        if "warm_up" in request["needs"] and "long" not in self.services:
+            self._warm_up(client)
         if "workers" in request["needs"]:
             for queue in ("long", "short"):
                 self._start(queue, workers.worker(self.home, queue))
         if "scheduler" in request["needs"]:
             self._start("scheduler", workers.scheduler(self.home))
         return None
+
+    def _warm_up(self, client: socket.socket) -> None:
+        """Load, and the first time compile, what jobs use. A client that gives up meanwhile is not kept waiting."""
+        from apps.jobs.runner import warm_up
+
+        thread = threading.Thread(target=warm_up, daemon=True)
+        thread.start()
+        while thread.is_alive():
+            thread.join(0.05)
+            if self.clients == [client] and select.select([client], [], [], 0)[0]:
+                sys.exit()
 
     def _close_sockets(self) -> None:
         for connection in (self.listener, *self.clients):
@@ -124,7 +138,9 @@ class Supervisor:
 def main() -> None:
     listener = socket.socket(fileno=int(sys.argv[1]))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    Supervisor(Home.from_environment(), listener).run()
+    supervisor = Supervisor(Home.from_environment(), listener)
+    with suppress(SystemExit):
+        supervisor.run()
     os._exit(0)  # the last client is waiting, and unloading Django is slow
 
 

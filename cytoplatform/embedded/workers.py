@@ -1,5 +1,6 @@
-"""Celery's workers and scheduler, forked from the supervisor so that Django is loaded once for them all."""
+"""Celery's workers and scheduler, forked from the supervisor so that what it has loaded serves them all."""
 
+import logging
 import os
 from functools import partial
 
@@ -8,20 +9,22 @@ from cytoplatform.embedded.service import Service
 
 
 def worker(home: Home, queue: str) -> Service:
-    processes = max(2, (os.cpu_count() or 1) // 2) if queue == "long" else 1
-    arguments = ["worker", f"--queues={queue}", f"--hostname={queue}-{os.getpid()}@%h", f"--concurrency={processes}"]
-    arguments += ["--without-mingle", "--without-gossip", "--without-heartbeat"]
-    return Service(partial(_celery, arguments), home.logs / f"worker-{queue}.log", home.path)
+    return Service(partial(_work, queue), home.logs / f"worker-{queue}.log", home.path)
 
 
 def scheduler(home: Home) -> Service:
-    # The schedule is kept in memory: a file of last runs could only be corrupted by a crash.
-    arguments = ["beat", "--scheduler=celery.beat:Scheduler"]
-    return Service(partial(_celery, arguments), home.logs / "scheduler.log", home.path)
+    from cytoplatform.operations.celery_processes import run_scheduler
+
+    return Service(run_scheduler, home.logs / "scheduler.log", home.path)
 
 
-def _celery(arguments: list[str]) -> None:
-    from cytoplatform.celery import app
+def _work(queue: str) -> None:
+    from celery.signals import worker_init
 
-    os.environ["CELERY_SKIP_CHECKS"] = "1"  # the command that asked for workers runs Django's checks
-    app.start(["--quiet", *arguments, "--loglevel=INFO"])
+    from cytoplatform.operations.celery_processes import run_worker
+    from tasks.jobs import warm_up
+
+    # The supervisor warms up for a site. A single command is quicker loading only what its own job uses.
+    worker_init.disconnect(warm_up)
+    logging.getLogger().setLevel(os.environ.get("CYTOPLATFORM_LOG_LEVEL", "INFO").upper())
+    run_worker([queue], 1 if queue == "short" else None)

@@ -1,0 +1,33 @@
+import os
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandParser
+
+from cytoplatform.operations.arguments import positive
+
+
+class Command(BaseCommand):
+    help = "Serve the site and the API, with workers for their jobs."
+    needs = ("warm_up", "workers", "scheduler")
+    requires_system_checks: list[str] = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--port", type=int, default=8000, help="0 picks a free one (default: %(default)s)")
+        parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+        processes = min(os.cpu_count() or 1, 4)
+        parser.add_argument("--processes", type=positive, default=processes, help="(default: %(default)s)")
+
+    def handle(self, *, host: str, port: int, processes: int, **options: Any) -> None:
+        from cytoplatform.operations import web
+        from cytoplatform.operations.first_login import describe_login
+
+        listener = web.listen(host, port)
+        lines = [f"Cytoplatform is at {web.address_of(listener)}/"]
+        if not settings.SITE_URL:  # production's output goes to shared logs
+            lines += [describe_login(), "Ctrl-C stops it."]
+        self.before_serving(**options)
+        web.serve(listener, processes, lambda: print("\n".join(lines), flush=True))
+
+    def before_serving(self, **options: Any) -> None:
+        """Called once the port is ours."""

@@ -1,0 +1,82 @@
+"""The web server: gunicorn, inside the process of the command that asked for it."""
+
+import os
+import socket
+from collections.abc import Callable
+from importlib import import_module
+from shutil import rmtree
+from tempfile import mkdtemp
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandError
+from django.core.wsgi import get_wsgi_application
+from django.db import connections
+from gunicorn.app.base import BaseApplication
+
+from apps.cohorts.withdrawal.caches import keep_sweeping
+from cytoplatform.operations.production import LOOPBACK
+
+THREADS = 32  # a request that waits for a job holds one, with its database connection
+# Loaded before the processes fork, so that nobody's first figure or upload waits for them.
+PRELOADED = ["cytocore.drawing", "cytocore.tables.reading", "matplotlib.backends.backend_svg"]
+
+
+def listen(host: str, port: int) -> socket.socket:
+    if host not in LOOPBACK and not settings.SITE_URL:
+        raise CommandError(
+            f"Listening on {host} would send passwords and patient data over the network in clear. "
+            "Put a TLS proxy in front, and set CYTOPLATFORM_URL to its address."
+        )
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (")[0].rstrip(".")
+        raise CommandError(f"Cannot listen on {host}, port {port}: {cause}. Choose another with --port.") from error
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return settings.SITE_URL or (f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+
+
+def serve(listener: socket.socket, processes: int, when_ready: Callable[[], None]) -> None:
+    """Answer requests until a signal says to stop."""
+    parent = os.getpid()
+    counters = os.environ["PROMETHEUS_MULTIPROC_DIR"] = mkdtemp(prefix="cytoplatform-metrics-")
+    try:
+        _Gunicorn(
+            bind=f"fd://{listener.detach()}",
+            workers=processes,
+            worker_class="gthread",
+            threads=THREADS,
+            preload_app=True,
+            timeout=120,
+            graceful_timeout=10,
+            keepalive=75,  # longer than a proxy or client keeps an idle connection, so that they close it first
+            limit_request_line=8190,
+            control_socket_disable=True,
+            loglevel="warning",
+            when_ready=lambda server: when_ready(),
+            post_worker_init=lambda worker: keep_sweeping(),
+        ).run()
+    finally:
+        if os.getpid() == parent:  # gunicorn's children leave through here too
+            rmtree(counters)
+
+
+class _Gunicorn(BaseApplication):
+    def __init__(self, **options: Any) -> None:
+        self.options = options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self.options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        for module in (settings.ROOT_URLCONF, *PRELOADED):
+            import_module(module)
+        application = get_wsgi_application()
+        connections.close_all()  # a connection must not be shared with the children
+        return application
