@@ -73,7 +73,7 @@ def _run(name: str, arguments: list[str]) -> None:
             print(overview())
             return
         command = load_command(name)
-        command._called_from_command_line = True
+        vars(command)["_called_from_command_line"] = True  # so a wrong argument prints the usage
         options = vars(command.create_parser(PROGRAM, name).parse_args(arguments))
         if uses_servers:
             _provide(services, _needs(command))
