@@ -12,6 +12,8 @@ SECTIONS: dict[str, list[tuple[str, str, str]]] = {
     ],
     "Analyse": [
         ("Jobs and results", "analytics", "jobs.Job"),
+        ("Models", "model_training", "diagnosis.TrainedModel"),
+        ("Predictions", "clinical_notes", "diagnosis.Prediction"),
     ],
     "Catalog": [
     ],

@@ -38,6 +38,7 @@ INSTALLED_APPS = [
     "apps.audit",
     "apps.jobs",
     "apps.cohorts",
+    "apps.diagnosis",
     "cytoplatform.operations",
     "unfold.apps.BasicAppConfig",
     "unfold.contrib.filters",
@@ -148,6 +149,7 @@ JOB_LEASE = timedelta(seconds=env.float("CYTOPLATFORM_LEASE_SECONDS", 20))
 JOBS_PER_USER = env.int("CYTOPLATFORM_JOBS_PER_USER", 50)
 JOB_QUEUES = ["short", "long"]
 EMBEDDED_WORKERS = env.bool("CYTOPLATFORM_EMBEDDED_WORKERS", True)
+PARTS_PER_METHOD = max(env.int("CYTOPLATFORM_PARTS_PER_METHOD", 2), 1)  # over how many workers one method can spread
 JOB_PUBLISHER = "cytoplatform.celery.app"
 
 CELERY_BROKER_URL = REDIS_URL

@@ -6,6 +6,7 @@ from rest_framework.routers import SimpleRouter
 
 from apps.audit import api as audit
 from apps.cohorts.analyses import api as analyses
+from apps.diagnosis import api as diagnosis
 from apps.projects import api as projects
 from apps.projects import sso
 
@@ -14,6 +15,7 @@ for prefix, viewset in [
     *projects.routes,
     *audit.routes,
     *analyses.routes,
+    *diagnosis.routes,
 ]:
     router.register(prefix, viewset, basename=prefix)
 

@@ -32,7 +32,7 @@ class Job(ProjectOwned):
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     stage = models.PositiveSmallIntegerField(default=0)
     headline = models.TextField(blank=True, help_text="The result in a sentence.")
-    result = DocumentField(null=True)
+    result: Any = DocumentField(null=True)
     error = models.TextField(blank=True)
     version = models.CharField(max_length=40, help_text="The version of Cytoplatform that ran it.")
     idempotency_key = models.CharField(max_length=255, blank=True)

@@ -12,6 +12,7 @@ from cytocore.evaluation.validation import class_scores, describe_outcome
 from cytocore.measurements import Measurements
 from cytocore.predictors.base import Predictor
 from cytocore.predictors.model import Path
+from cytocore.progress import Progress, unreported
 
 MAX_SUBSET_SIZE = 50
 MAX_PATH_FEATURES = 100
@@ -43,10 +44,14 @@ def interpret(predictor: Predictor, classes: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def score_samples(predictor: Predictor, data: Measurements, classes: Sequence[str]) -> list[dict[str, Any]]:
+def score_samples(
+    predictor: Predictor, data: Measurements, classes: Sequence[str], progress: Progress = unreported
+) -> list[dict[str, Any]]:
     """Each sample's call, with the score and contributions of the positive class, or of the call among many."""
     data = predictor.needs_.take(data)
-    predictions, contributions = predictor.predictions(data), predictor.contributions(data)
+    predictions = predictor.predictions(data)
+    progress(0.5)
+    contributions = predictor.contributions(data)
     rows = []
     for row, departures in enumerate(predictor.departures(data)):
         call = int(predictions.calls[row])

@@ -1,15 +1,16 @@
 """Drawings of a fitted model (the paper's Figures 5 and 6), of one prediction, and of a panel reduction."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from textwrap import shorten
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from cytocore.drawing import PALETTE
+if TYPE_CHECKING:  # a page that only lists its figures need not wait for matplotlib
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Report = Mapping[str, Any]
 
@@ -74,9 +75,9 @@ def draw_frontier(figure: Figure, reduction: Report) -> None:
             axes.plot(x, [point[measure] for point in points], "o-", markersize=4)
             axes.axhline(limit, color="black", linestyle="--", linewidth=1)
             if best in points:
-                axes.plot(best[count], best[measure], "*", color=PALETTE[1], markersize=16)
+                axes.plot(best[count], best[measure], "*", color="C1", markersize=16)
         column[1].set_xlabel(title)
-        column[1].xaxis.set_major_locator(MaxNLocator(integer=True))
+        column[1].locator_params(axis="x", integer=True)
         if x[-1] > 60:
             column[1].set_xscale("log")
             column[1].xaxis.set_major_formatter("{x:g}")
@@ -87,7 +88,7 @@ def draw_frontier(figure: Figure, reduction: Report) -> None:
 def _bars(figure: Figure, names: Sequence[str], values: Sequence[float]) -> Axes:
     figure.set_size_inches(7.2, 1.1 + 0.24 * len(names))
     axes = figure.subplots()
-    axes.barh(range(len(names)), values, color=[PALETTE[int(value > 0)] for value in values])
+    axes.barh(range(len(names)), values, color=["C1" if value > 0 else "C0" for value in values])
     axes.set_yticks(range(len(names)), [shorten(name, 60, placeholder="…") for name in names], fontsize=9)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.axvline(0, color="black", linewidth=0.8)

@@ -1,15 +1,17 @@
 """Drawings of a cross-validation or an evaluation, from its report: the paper's Figures 2 to 4, and calibration."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from cytocore.drawing import PALETTE
 from cytocore.predictors.registry import METHODS
+
+if TYPE_CHECKING:  # a page that only lists its figures need not wait for matplotlib
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Report = Mapping[str, Any]
 
@@ -39,14 +41,13 @@ def draw_scores(figure: Figure, report: Report) -> None:
         scores = np.array([row["methods"][name]["score"] for row in report["samples"]])
         labels = np.array([row["label"] for row in report["samples"]])
         edges = np.histogram_bin_edges(scores, 20, (0, 1) if summary["scores_are_probabilities"] else None)
-        colours = [PALETTE[code % len(PALETTE)] for code in range(len(report["classes"]))]
         by_class = [scores[labels == label] for label in report["classes"]]
-        counts = axes.hist(by_class, edges.tolist(), color=colours, rwidth=0.9, label=report["classes"])[0]
+        counts = axes.hist(by_class, edges.tolist(), rwidth=0.9, label=report["classes"])[0]
         if np.max(counts) > 40:  # a single misplaced patient must stay visible
             axes.set_yscale("symlog", linthresh=1, linscale=0.4)
             axes.yaxis.set_major_formatter("{x:g}")
         else:
-            axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.locator_params(axis="y", integer=True)
         quantity = "Probability" if summary["scores_are_probabilities"] else "Score"
         axes.set(xlabel=f"{quantity} of {report['positive'] or 'the true class'}", ylabel="Samples")
         if summary["dream_score"] is not None:
@@ -80,7 +81,7 @@ def draw_calibration(figure: Figure, report: Report, scored_class: str) -> None:
     for number, (name, summary) in enumerate(report["methods"].items()):
         if bins := summary["by_class"][scored_class]["calibration"]:
             x, y, samples = (np.array([row[key] for row in bins]) for key in ("predicted", "observed", "samples"))
-            colour, style = PALETTE[number % len(PALETTE)], LINE_STYLES[number % len(LINE_STYLES)]
+            colour, style = f"C{number}", LINE_STYLES[number % len(LINE_STYLES)]
             axes.plot(x, y, style, color=colour, linewidth=1, label=METHODS[name].title)
             axes.scatter(x, y, s=8 + 150 * np.sqrt(samples / samples.sum()), color=colour, alpha=0.7, linewidths=0)
     axes.set(xlabel=f"Predicted probability of {scored_class}", ylabel=f"Share that is {scored_class}")
@@ -90,9 +91,9 @@ def draw_calibration(figure: Figure, report: Report, scored_class: str) -> None:
 def draw_permutations(figure: Figure, report: Report) -> None:
     for axes, name, summary in _panels(figure, report, 2.8):
         test = summary["permutation_test"]
-        axes.hist(test["null_areas"], np.linspace(0, 1, 41).tolist(), color=PALETTE[7])
-        axes.axvline(test["observed"], color=PALETTE[1], linewidth=2)
-        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.hist(test["null_areas"], np.linspace(0, 1, 41).tolist(), color="C7")
+        axes.axvline(test["observed"], color="C1", linewidth=2)
+        axes.locator_params(axis="y", integer=True)
         axes.set(title=f"{METHODS[name].title}: p = {test['p_value']:.2g}", xlabel="AUC", ylabel="Shuffles")
 
 

@@ -1,0 +1,176 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect
+from django.urls import path, reverse
+from django.utils.html import format_html, format_html_join
+from rest_framework import serializers
+from rest_framework.exceptions import APIException
+
+from apps.cohorts.models import Cohort
+from apps.diagnosis import services
+from apps.diagnosis.api import ModelImportSerializer, exported
+from apps.diagnosis.models import ModelStatus, Prediction, TrainedModel, with_context
+from apps.jobs.forms import ParamsForm
+from apps.jobs.reports.blocks import Button
+from apps.jobs.reports.views import ReportPages
+from apps.projects.models import Action, Project
+from apps.projects.pages import ReadOnlyAdmin, require_post
+from cytocore.errors import InputError
+
+STATUS_VERBS = {"approved": "Approve", "retired": "Retire", "draft": "Restore as a draft"}
+STATUS_BADGES = {"approved": "good", "retired": "bad", "draft": ""}
+
+
+class ApplicationSerializer(serializers.Serializer):
+    cohort = serializers.IntegerField(help_text="To score new patients, first import their files into a cohort.")
+    kind = serializers.ChoiceField(
+        [("predict", "Score its samples"), ("evaluate", "Test the model against its labels")], label="What to do"
+    )
+
+
+@admin.register(TrainedModel)
+class TrainedModelAdmin(ReportPages):
+    fields = ["name", "notes"]
+    list_display = ["name", "state", "method", "tubes", "auc", "project", "created"]
+    list_filter = ["status", "project"]
+    list_select_related = ["project"]
+    search_fields = ["name", "notes"]
+    actions = None
+    empty_hint = "Open a labelled cohort and train one, or add a model that another installation exported."
+
+    def get_queryset(self, request: Any) -> Any:
+        return super().get_queryset(request).defer(*TrainedModel.BULKY)
+
+    def get_urls(self) -> list[Any]:
+        views = {
+            "edit": ("edit/", self.edit_view),
+            "export": ("export/", self.export_view),
+            "apply": ("apply/", self.apply_view),
+            "status": ("status/<slug:status>/", self.status_view),
+        }
+        own = [
+            path(f"<int:object_id>/{route}", self.admin_site.admin_view(view), name=f"diagnosis_trainedmodel_{name}")
+            for name, (route, view) in views.items()
+        ]
+        return [*own, *super().get_urls()]
+
+    @admin.display(ordering="status", description="Status")
+    def state(self, model: TrainedModel) -> str:
+        return format_html('<span class="cp-badge {}">{}</span>', STATUS_BADGES[model.status], model.status.title())
+
+    def tubes(self, model: TrainedModel) -> str:
+        return ", ".join(model.card["tubes"])
+
+    @admin.display(description="Cross-validated AUC")
+    def auc(self, model: TrainedModel) -> str | None:
+        validation = model.card["origin"]["validation"]
+        return validation and f"{validation['auc_roc']:.3f}"
+
+    def has_add_permission(self, request: Any, obj: Any = None) -> bool:
+        return self.allows(request, Action.ANALYSE)
+
+    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+        return super().has_delete_permission(request, obj) and (obj is None or services.can_delete(obj))
+
+    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        model = self.get_row(request, object_id)
+        context = self.report_context(request, model)
+        context["buttons"] = [button for button in _buttons(model) if request.user.may(button.needs, model.project_id)]
+        return self.render_page(request, "diagnosis/page.html", str(model), original=model, **context)
+
+    def edit_view(self, request: Any, object_id: int) -> HttpResponse:
+        self.get_row(request, object_id, Action.CURATE)
+        return self.changeform_view(request, str(object_id), extra_context={"show_save_and_add_another": False})
+
+    def response_change(self, request: Any, obj: TrainedModel) -> HttpResponse:
+        return redirect(obj)
+
+    def export_view(self, request: Any, object_id: int) -> HttpResponse:
+        return exported(self.get_row(request, object_id))
+
+    def status_view(self, request: Any, object_id: int, status: str) -> HttpResponse:
+        model = self.get_row(request, object_id, Action.CURATE)
+        require_post(request)
+        if status not in ModelStatus.values:
+            raise Http404
+        try:
+            services.set_status(user=request.user, model=model, status=status)
+        except InputError as error:
+            messages.error(request, str(error))
+        return redirect(model)
+
+    def apply_view(self, request: Any, object_id: int) -> HttpResponse:
+        model = self.get_row(request, object_id, Action.ANALYSE)
+        cohorts = Cohort.objects.filter(project=model.project_id).order_by("-pk").values_list("pk", "name")
+        form = ParamsForm(ApplicationSerializer(), request.POST or None, choices={"cohort": list(cohorts)})
+        if request.method == "POST" and form.is_valid():
+            url = reverse("admin:cohorts_cohort_analyse", args=[form.params["cohort"], form.params["kind"]])
+            return redirect(f"{url}?model={model.pk}")
+        context = {"form": form, "submit": "Next", "back_url": model.get_absolute_url()}
+        return self.render_page(request, "jobs/form.html", f"Apply {model}", original=model, **context)
+
+    def add_view(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        context = {"user": request.user}
+        projects = {"project": list(Project.objects.restrict(request.user, Action.ANALYSE).values_list("pk", "name"))}
+        form = ParamsForm(
+            ModelImportSerializer(context=context), request.POST or None, request.FILES or None, choices=projects
+        )
+        if request.method == "POST" and form.is_valid():
+            asked = ModelImportSerializer(data=form.params, context=context)
+            try:
+                asked.is_valid(raise_exception=True)
+                return redirect(services.import_model(user=request.user, **asked.validated_data))
+            except (InputError, APIException) as error:
+                form.refuse(error)
+        description = "It arrives as a draft. To train a new model instead, open its cohort."
+        return self.render_page(
+            request, "jobs/form.html", "Import a model", form=form, description=description, submit="Import"
+        )
+
+
+def _buttons(model: TrainedModel) -> list[Button]:
+    def url(view: str, *args: str) -> str:
+        return reverse(f"admin:diagnosis_trainedmodel_{view}", args=[model.pk, *args])
+
+    apply = Button("Score samples", url("apply"), primary=True, needs=Action.ANALYSE)
+    return [
+        *([] if model.status == ModelStatus.RETIRED else [apply]),
+        *(
+            Button(STATUS_VERBS[status], url("status", status), post=True, needs=Action.CURATE)
+            for status in services.NEXT_STATUSES[model.status]
+        ),
+        Button("Edit", url("edit"), needs=Action.CURATE),
+        Button("Export", url("export")),
+    ]
+
+
+@admin.register(Prediction)
+class PredictionAdmin(ReportPages, ReadOnlyAdmin):
+    list_display = ["sample", "patient", "call", "rounded_score", "flags", "model"]
+    list_filter = ["unlike_training", "in_training", "model"]
+    search_fields = ["sample__code", "sample__patient__code"]
+    empty_hint = "Open a model and choose “Score samples”."
+
+    def get_queryset(self, request: Any) -> Any:
+        return with_context(super().get_queryset(request))
+
+    def patient(self, prediction: Prediction) -> str:
+        return prediction.sample.patient.code
+
+    @admin.display(ordering="score", description="Score")
+    def rounded_score(self, prediction: Prediction) -> str:
+        return f"{prediction.score:.3f}"
+
+    def flags(self, prediction: Prediction) -> str:
+        flags = {"Unlike training data": prediction.unlike_training, "In training data": prediction.in_training}
+        return format_html_join(" ", '<span class="cp-badge flagged">{}</span>', ([f] for f in flags if flags[f]))
+
+    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        prediction = self.get_row(request, object_id)
+        context = self.report_context(request, prediction)
+        return self.render_page(request, "diagnosis/page.html", str(prediction), original=prediction, **context)

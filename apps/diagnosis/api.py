@@ -1,0 +1,117 @@
+from typing import Any
+
+from django.http import HttpResponse
+from django.utils.text import slugify
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import parsers, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.diagnosis import services
+from apps.diagnosis.models import ModelStatus, Prediction, TrainedModel, with_context
+from apps.jobs.reports.views import ReportEndpoints
+from apps.projects.filters import FilterSet, IdFilter
+from apps.projects.models import Project
+from apps.projects.renderers import attachment
+from apps.projects.viewsets import DestroyMixin, ReadViewSet, RestrictedRelatedField, RestrictedSerializer, UpdateMixin
+
+
+class TrainedModelSerializer(RestrictedSerializer):
+    status = serializers.ChoiceField(ModelStatus.choices, help_text="Draft, then approved, then retired.")
+    status_by = serializers.CharField(source="status_by.username", read_only=True)
+
+    class Meta:
+        model = TrainedModel
+        fields = [
+            "id", "project", "name", "notes", "status", "status_by", "status_since", "method", "job", "digest", "card",
+            "created",
+        ]  # fmt: skip
+        read_only_fields = ["project"]
+
+
+class TrainedModelDetailSerializer(TrainedModelSerializer):
+    class Meta(TrainedModelSerializer.Meta):
+        fields = [*TrainedModelSerializer.Meta.fields, "interpretation", "definition"]
+
+
+class ModelImportSerializer(serializers.Serializer):
+    file = serializers.FileField(help_text="A model exported from any installation of Cytoplatform.")
+    project = RestrictedRelatedField(queryset=Project.objects.all())
+    name = serializers.CharField(max_length=200, required=False, help_text="By default, the name that it had there.")
+
+
+class TrainedModelViewSet(ReportEndpoints, UpdateMixin, DestroyMixin, ReadViewSet):
+    """Trained models. `train` and `reduce_panel` jobs make them; `report/` is a model's card."""
+
+    queryset = TrainedModel.objects.select_related("status_by").defer(*TrainedModel.BULKY)
+    filterset_fields = ["project", "status", "method", "job"]
+    ordering_fields = ["id", "name", "created"]
+    search_fields = ["name", "notes"]
+
+    def get_serializer_class(self) -> Any:
+        return TrainedModelSerializer if self.action == "list" else TrainedModelDetailSerializer
+
+    def perform_update(self, serializer: Any) -> None:
+        if status := serializer.validated_data.pop("status", None):
+            services.set_status(user=self.user, model=serializer.instance, status=status)
+        serializer.save()
+
+    def perform_destroy(self, row: TrainedModel) -> None:
+        services.delete_model(user=self.user, model=row)
+
+    @extend_schema(responses={(200, "application/json"): OpenApiTypes.OBJECT})
+    @action(detail=True)
+    def export(self, request: Request, pk: str) -> HttpResponse:
+        """One file that scores samples to the same numbers on another installation."""
+        return exported(self.get_object())
+
+    @extend_schema(request=ModelImportSerializer, responses={201: TrainedModelDetailSerializer})
+    @action(
+        detail=False, methods=["post"], url_path="import", url_name="import", parser_classes=[parsers.MultiPartParser]
+    )
+    def import_file(self, request: Request) -> Response:
+        """Add an exported model, as a draft."""
+        asked = ModelImportSerializer(data=request.data, context={"request": request})
+        asked.is_valid(raise_exception=True)
+        model = services.import_model(user=self.user, **asked.validated_data)
+        return Response(self.get_serializer(model).data, status=201)
+
+
+def exported(model: TrainedModel) -> HttpResponse:
+    return attachment(f"{slugify(model.name) or 'model'}.json", services.export_model(model))
+
+
+class PredictionSerializer(RestrictedSerializer):
+    sample_code = serializers.CharField(source="sample.code")
+    patient = serializers.IntegerField(source="sample.patient_id")
+    patient_code = serializers.CharField(source="sample.patient.code")
+
+    class Meta:
+        model = Prediction
+        fields = [
+            "id", "project", "job", "model", "sample", "sample_code", "patient", "patient_code", "call", "score",
+            "unlike_training", "in_training", "explanation",
+        ]  # fmt: skip
+
+
+class PredictionFilters(FilterSet):
+    patient = IdFilter("sample__patient")
+
+    class Meta:
+        model = Prediction
+        fields = ["project", "job", "model", "sample", "call", "unlike_training", "in_training"]
+
+
+class PredictionViewSet(ReportEndpoints, ReadViewSet):
+    """What a model said of a sample. `predict` jobs make them; `report/` is the patient's report."""
+
+    queryset = with_context(Prediction.objects.all())
+    serializer_class = PredictionSerializer
+    filterset_class = PredictionFilters
+    ordering_fields = ["id", "score"]
+    search_fields = ["sample__code", "sample__patient__code"]
+
+
+routes = [("models", TrainedModelViewSet), ("predictions", PredictionViewSet)]

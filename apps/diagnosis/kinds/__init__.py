@@ -1,0 +1,3 @@
+from apps.diagnosis.kinds import applying, learning
+
+__all__ = ["applying", "learning"]

@@ -1,0 +1,164 @@
+"""The parameters of the diagnostic jobs. Each method's own follow from the registry."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from rest_framework import serializers
+
+from apps.cohorts.analyses.analysis import AnalysisParams, AnnotationField
+from apps.diagnosis.models import TrainedModel
+from apps.projects.viewsets import RestrictedRelatedField
+from cytocore.errors import InputError
+from cytocore.predictors.registry import METHODS, Parameter
+
+DEFAULT_METHOD = "auto" if "auto" in METHODS else "mean_lasso"
+METHOD_CHOICES = [(name, f"{method.title} ({name})") for name, method in METHODS.items()]
+MAX_REPEATS = 100
+ADVANCED = {"advanced": True}
+
+
+def optional(placeholder: str, *, advanced: bool = True) -> dict[str, Any]:
+    return {"default": None, "allow_null": True, "style": {"advanced": advanced, "placeholder": placeholder}}
+
+
+def names(help_text: str, *, advanced: bool = True) -> serializers.ListField:
+    return serializers.ListField(
+        child=serializers.CharField(), allow_empty=False, help_text=help_text, **optional("All", advanced=advanced)
+    )
+
+
+def repeats(default: int, least: int = 1, note: str = "") -> serializers.IntegerField:
+    help_text = f"How often the cross-validation is repeated with new folds. {note}".strip()
+    return serializers.IntegerField(
+        default=default, min_value=least, max_value=MAX_REPEATS, help_text=help_text, style=ADVANCED
+    )
+
+
+class AmountField(serializers.FloatField):
+    def __init__(self, max_value: float = 1e9, **kwargs: Any) -> None:
+        super().__init__(min_value=0, max_value=max_value, **kwargs)
+
+    def to_internal_value(self, data: Any) -> float:
+        amount = super().to_internal_value(data)
+        return self.fail("invalid") if math.isnan(amount) else amount
+
+
+class LearningParams(AnalysisParams):
+    label = AnnotationField(help_text="The annotation to predict.", **optional("Automatic", advanced=False))  # type: ignore[assignment]
+    positive = serializers.CharField(
+        label="Positive class",
+        help_text="By default, the class not named like a control. Of many classes, it sets one against the rest.",
+        **optional("Automatic", advanced=False),
+    )
+    hold_out = AnnotationField(
+        help_text="An annotation such as site, instrument or batch. Each of its values is held out whole.",
+        **optional("Nothing but whole patients"),
+    )
+    classes = names("Use only the samples of these classes.")
+    tubes = names("Use only these tubes, such as T4.")
+    channels = names("Use only these channels or markers, such as T4:CD16-PC5 or CD34.")
+    folds = serializers.IntegerField(
+        min_value=2, max_value=1000, help_text="10, or as many as the rarest class has patients.", **optional("10")
+    )
+    seed = serializers.IntegerField(
+        default=0, min_value=0, max_value=2**31 - 1, help_text="The same seed gives the same numbers.", style=ADVANCED
+    )
+
+    def get_fields(self) -> dict[str, Any]:
+        return super().get_fields() | {name: _option_field(name) for name in _options()}
+
+
+class CrossValidationParams(LearningParams):
+    methods = serializers.ListField(
+        child=serializers.ChoiceField(METHOD_CHOICES),
+        default=[DEFAULT_METHOD],
+        allow_empty=False,
+        help_text="All run on the same folds.",
+    )
+    repeats = repeats(10)
+    permutations = serializers.IntegerField(
+        default=0,
+        min_value=0,
+        max_value=9999,
+        help_text="For a permutation test: how many shuffles of the labels to cross-validate, such as 99.",
+        style=ADVANCED,
+    )
+
+
+class TrainingParams(LearningParams):
+    method = serializers.ChoiceField(METHOD_CHOICES, default=DEFAULT_METHOD)
+    name = serializers.CharField(max_length=200, help_text="The model's name.", **optional("Automatic", advanced=False))
+    repeats = repeats(1, least=0, note="It gives the figures on the model's card; 0 trains without it.")
+
+
+class ReductionParams(TrainingParams):
+    method = serializers.ChoiceField(METHOD_CHOICES, default="mean_lasso")
+    repeats = repeats(3)
+    margin = AmountField(
+        max_value=0.5,
+        default=0.01,
+        help_text="How far a panel's AUC may fall below, and its error rate rise above, the full panel's.",
+    )
+    tube_cost = AmountField(default=1.0, help_text="Of running one tube, its antibodies aside, in any unit.")
+    antibody_cost = AmountField(default=1.0, help_text="Of one antibody in one tube, in the same unit.")
+    costs = serializers.DictField(
+        child=AmountField(), default=dict, help_text="Other costs for named tubes or antibodies, such as CD34 = 4.5."
+    )
+
+
+class ModelParams(AnalysisParams):
+    model = RestrictedRelatedField(queryset=TrainedModel.objects.defer(*TrainedModel.BULKY))
+
+
+class PredictionParams(ModelParams):
+    samples = names("Score only these samples or patients, by their ids.", advanced=False)
+
+
+class EvaluationParams(ModelParams):
+    label = AnnotationField(  # type: ignore[assignment]
+        help_text="The annotation with the true classes.", **optional("As in training", advanced=False)
+    )
+    positive = serializers.CharField(
+        label="Positive class",
+        help_text="Needed if this cohort has another name for the model's positive class.",
+        **optional("As in training"),
+    )
+
+
+def method_options(params: Mapping[str, Any], method: str) -> dict[str, Any]:
+    """Those of a job's parameters that are this method's own."""
+    own = (parameter.name for parameter in METHODS[method].parameters)
+    return {name: params[name] for name in own if params.get(name) is not None}
+
+
+def check_options(params: Mapping[str, Any], methods: list[str]) -> None:
+    for method in methods:
+        METHODS[method].resolve(method_options(params, method))
+    for name, declared in _options().items():
+        is_set = params.get(name) not in (None, *(parameter.default for parameter in declared.values()))
+        if is_set and not declared.keys() & methods:
+            raise InputError(f"{name} is a setting of {', '.join(declared)} only.", field=name)
+
+
+def _options() -> dict[str, dict[str, Parameter]]:
+    options: dict[str, dict[str, Parameter]] = {}
+    for method in METHODS.values():
+        for parameter in method.parameters:
+            options.setdefault(parameter.name, {})[method.name] = parameter
+    return options
+
+
+def _option_field(name: str) -> serializers.Field:
+    declared = _options()[name]
+    first = next(iter(declared.values()))
+    same_default = all(parameter.default == first.default for parameter in declared.values())
+    settings = optional(str(first.default) if same_default else "Each method's own")
+    settings["help_text"] = f"{first.help} For {', '.join(declared)}."
+    if first.choices:
+        choices = dict.fromkeys(choice for parameter in declared.values() for choice in parameter.choices)
+        return serializers.ChoiceField(list(choices), **settings)
+    if isinstance(first.default, bool):
+        return serializers.BooleanField(**settings)
+    field: Any = serializers.IntegerField if isinstance(first.default, int) else serializers.FloatField
+    return field(min_value=first.minimum, max_value=first.maximum, **settings)

@@ -1,0 +1,142 @@
+"""What a model said: of a cohort, and of one patient."""
+
+from functools import partial
+
+from django.urls import reverse
+
+from apps.diagnosis.models import Prediction, TrainedModel
+from apps.diagnosis.reports import sentences
+from apps.diagnosis.reports.methods import application_paragraph
+from apps.diagnosis.reports.performance import Block, left_out_blocks
+from apps.diagnosis.reports.sentences import Result
+from apps.jobs.models import Job
+from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table
+from cytocore.evaluation.model_figures import draw_contributions
+from cytocore.predictors.registry import METHODS
+
+
+def predictions_report(job: Job) -> Report:
+    result, rows = job.result, job.result["predictions"]
+    card = TrainedModel.objects.values_list("card", flat=True).get(pk=result["model"])
+    quantity = "Probability" if METHODS[result["method"]].probabilities else "Score"
+    blocks: list[Block] = [
+        Table(
+            "predictions",
+            "Predictions",
+            ["Sample", "Patient", "Call", f"{quantity} of {result['positive'] or 'the call'}", "Mainly from", "Flags"],
+            lambda: (
+                [Link(row["sample"], _url(row)), row["patient"], row["call"], row["score"], _drivers(row), _flags(row)]
+                for row in rows
+            ),
+            "Each sample leads to its own report.",
+            wide=True,
+            in_summary=True,
+        ),
+        *left_out_blocks(result),
+        Table(
+            "contributions",
+            "What each marker contributed to each sample",
+            ["Sample", "Patient", "Class", "Marker", "Contribution"],
+            lambda: (
+                [row["sample"], row["patient"], row["scored_class"], term["marker"], term["contribution"]]
+                for row in rows
+                for term in row["contributions"]
+            ),
+            download_only=True,
+        ),
+    ]
+    report = Report(job.headline, blocks, result["warnings"], [], application_paragraph(job, card, result["method"]))
+    if len(rows) == 1 and not result["left_out"]:
+        report.headline = _headline(rows[0])
+        report.buttons.append(Button("Open the patient's report", _url(rows[0]), primary=True))
+    return report
+
+
+def patient_report(prediction: Prediction) -> Report:
+    model, sample = prediction.model, prediction.sample
+    job = Job.objects.defer("result").select_related("user").get(pk=prediction.job_id)
+    row = prediction.explanation | {"sample": sample.code, "call": prediction.call, "score": prediction.score}
+    terms = Table(
+        "contributions",
+        "",
+        ["Marker", "Contribution"],
+        [*([term["marker"], term["contribution"]] for term in row["contributions"]), ["Baseline", row["baseline"]]],
+    )
+    scores = {f"Probability of {name}": _percent(share) for name, share in (row["probabilities"] or {}).items()}
+    blocks: list[Block] = [
+        Facts(
+            "Result",
+            {
+                "Patient": sample.patient.code,
+                "Sample": sample.code,
+                "Call": prediction.call,
+                **(scores or {f"Score for {row['scored_class']}": prediction.score}),
+                "Like the training data": not prediction.unlike_training,
+                "Part of the training data": prediction.in_training,
+            },
+        ),
+        _model_facts(model),
+    ]
+    if row["contributions"]:
+        note = (
+            f"With the baseline, {row['baseline']:.3g}, they add up to the decision value, {row['decision_value']:.3g}."
+        )
+        draw = partial(draw_contributions, prediction=row)
+        blocks.append(Figure("contributions", "What each marker contributed", draw, terms, note, wide=True))
+    warnings = []
+    if prediction.unlike_training:
+        warnings.append(
+            "This sample is unlike the training data, so the call may not hold. Check its staining and tubes."
+        )
+        rows = [[each[key] for key in ("feature", "value", "low", "high")] for each in row["departures"]]
+        columns = ["Feature", "Value", "Expected from", "To"]
+        blocks.append(Table("unusual", "Values outside what the model has seen", columns, rows, wide=True))
+    if prediction.in_training:
+        warnings.append("The model was trained on this patient or these measurements, so its call is no test of it.")
+    warnings += job.definition.cautions(job)
+    methods = application_paragraph(job, model.card, model.method)
+    buttons = [Button("All predictions of this job", job.get_absolute_url())]
+    provenance = {name: value for name, value in job.definition.provenance(job).items() if name != "Parameters"}
+    return Report(_headline(row), blocks, warnings, buttons, methods, provenance)
+
+
+def _model_facts(model: TrainedModel) -> Facts:
+    origin = model.card["origin"]
+    found = origin["validation"]
+    items = {
+        "Name": Link(model, model.get_absolute_url()),
+        "Status": model.get_status_display(),
+        "Knows only": ", ".join(model.card["classes"]),
+        **({"Tubes used": ", ".join(model.card["tubes"])} if model.card["tubes"] else {}),
+        "Cross-validated": sentences.figures(found, origin["sample_count"]) if found else "No",
+    }
+    if found and found["sensitivity"] is not None and found["specificity"] is not None:
+        items |= {"Sensitivity": f"{found['sensitivity']:.1%}", "Specificity": f"{found['specificity']:.1%}"}
+    return Facts("Model", items)
+
+
+def _headline(row: Result) -> str:
+    shares = row["probabilities"]
+    strength = f"a probability of {_percent(shares[row['call']])}" if shares else f"a score of {row['score']:.3g}"
+    reasons = f", mainly from {drivers}" if (drivers := _drivers(row)) else ""
+    return f"Sample {row['sample']} is called {row['call']}, with {strength}{reasons}."
+
+
+def _percent(share: float) -> str:
+    """No model is certain."""
+    return "over 99.9%" if share > 0.999 else "under 0.1%" if share < 0.001 else f"{share:.1%}"
+
+
+def _drivers(row: Result) -> str:
+    """The markers that pushed hardest towards the call."""
+    sign = 1 if row["call"] == row["scored_class"] else -1
+    return sentences.joined([term["marker"] for term in row["contributions"] if sign * term["contribution"] > 0][:2])
+
+
+def _flags(row: Result) -> str:
+    flags = {"unlike_training": "unlike the training data", "in_training": "part of the training data"}
+    return "; ".join(text for flag, text in flags.items() if row[flag])
+
+
+def _url(row: Result) -> str:
+    return reverse("admin:diagnosis_prediction_change", args=[row["id"]])

@@ -1,0 +1,183 @@
+"""Results in plain words. No sentence here names a patient or a sample."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Result = Mapping[str, Any]
+
+SIGNIFICANCE = 0.05
+FEW_PATIENTS = 10
+# Such annotations follow from the diagnosis, so it is no surprise that they give it away.
+ABOUT_THE_DISEASE = re.compile(
+    r"(?i)sub-?type|diagnos|disease|label|condition|health|blast|(?<![a-z])(fab|who)(?![a-z])"
+)
+
+
+def count(number: float, thing: str) -> str:
+    plural = thing[:-1] + "ies" if thing.endswith("y") else thing + "s"
+    return f"{round(number, 1):g} {thing if number == 1 else plural}"
+
+
+def joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def interval(limits: Sequence[float]) -> str:
+    return f"{limits[0]:.3f} to {limits[1]:.3f}"
+
+
+def figures(summary: Result, samples: int) -> str:
+    area = f"AUC {summary['auc_roc']:.3f} (95% CI {interval(summary['auc_roc_ci'])})"
+    return f"{area}, with {count(summary['errors'], 'error')} in {count(samples, 'sample')}"
+
+
+def beats_chance(summary: Result) -> bool:
+    return summary["auc_roc_ci"][0] > 0.5
+
+
+def contrast(result: Result) -> str:
+    """Follows "tells"."""
+    if result["positive"] is None:
+        return f"the {len(result['classes'])} classes of “{result['label']}” apart"
+    rest = result["classes"][0]
+    return f"{_named(result['positive'])} from {'the rest' if rest == 'not ' + result['positive'] else _named(rest)}"
+
+
+def verdict(subject: str, result: Result, summary: Result) -> str:
+    verb = "tells" if beats_chance(summary) else "is not shown to tell"
+    return f"{subject} {verb} {contrast(result)}: {figures(summary, result['sample_count'])}."
+
+
+def best_method(result: Result) -> str:
+    return max(result["methods"], key=lambda name: result["methods"][name]["auc_roc"])
+
+
+def cross_validation(result: Result) -> str:
+    best = best_method(result)
+    subject = f"With each “{result['hold_out']}” held out, {best}" if result["hold_out"] else f"The method {best}"
+    said = [verdict(subject, result, result["methods"][best])]
+    if result["comparisons"] and beats_chance(result["methods"][best]):
+        differing = [
+            pair["a"] if pair["b"] == best else pair["b"]
+            for pair in result["comparisons"]
+            if best in (pair["a"], pair["b"]) and pair["p_value"] < SIGNIFICANCE
+        ]
+        who = f"{joined(differing)} differ{'s' * (len(differing) == 1)}" if differing else "no other differs"
+        said.append(f"It has the highest AUC of {len(result['methods'])} methods; {who} from it significantly.")
+    return " ".join(said) + _caveat(result)
+
+
+def training(result: Result) -> str:
+    report = result["validation"]
+    return model(result, report and report["methods"][result["method"]]) + _caveat(result)
+
+
+def model(facts: Result, summary: Result | None) -> str:
+    if not facts["coefficients"]:
+        return f"No measurement helps to tell {contrast(facts)}, so the model gives every sample the same score."
+    used = count(len(facts["coefficients"]), "feature")
+    where = f" from {_tubes(facts['tubes'])}" if facts["tubes"] else ""
+    if summary is None:
+        return f"The model uses {used}{where} to tell {contrast(facts)}. It has not been validated."
+    return f"The model uses {used}{where}. {verdict('In cross-validation its method', facts, summary)}"
+
+
+def reduction(result: Result) -> str:
+    best, full = result["recommended"], result["frontier"][-1]
+    if not beats_chance(full):
+        return f"No panel can be recommended. {verdict('Even the full panel', result, full)}"
+    if best == full:
+        return f"No smaller panel comes within {result['margin']:g} of the full one. {verdict('That', result, full)}"
+    size = f"{best['antibody_count']} of the {count(full['antibody_count'], 'antibody' if full['tubes'] else 'marker')}"
+    if best["tubes"]:
+        tubes = _tubes(best["tubes"])
+        start = f"T{tubes[1:]} {'is' if len(best['tubes']) == 1 else 'are'} enough, with {size}"
+    else:
+        start = f"{size} {'is' if best['antibody_count'] == 1 else 'are'} enough"
+    return (
+        f"{start}: AUC {best['auc_roc']:.3f} and {count(best['errors'], 'error')} in {result['sample_count']} samples, "
+        f"against {full['auc_roc']:.3f} and {round(full['errors'], 1):g} with the full panel.{_caveat(result)}"
+    )
+
+
+def evaluation(result: Result) -> str:
+    return verdict("On this held-out cohort the model", result, result["methods"][result["method"]]) + _caveat(result)
+
+
+def prediction(result: Result) -> str:
+    calls = Counter(row["call"] for row in result["predictions"])
+    if calls.total() == 1:
+        said = "One sample was scored."  # its call is one person's value, and a headline outlives their withdrawal
+    else:
+        tally = joined([f"{calls[name]} {_named(name)}" for name in reversed(result["classes"]) if calls[name]])
+        said = f"Of {calls.total()} samples, the model calls {tally}."
+    return said + (f" {len(result['left_out'])} could not be scored." if result["left_out"] else "")
+
+
+def prediction_warnings(result: Result) -> list[str]:
+    flags = {
+        "unlike_training": "Unlike the training data, so the call may not hold",
+        "in_training": "Part of the training data, so the call is no test of the model",
+    }
+    flagged = {text: sum(row[flag] for row in result["predictions"]) for flag, text in flags.items()}
+    return [*_left_out(result), *(f"{text}: {count(number, 'sample')}." for text, number in flagged.items() if number)]
+
+
+def warnings(result: Result) -> list[str]:
+    said = [
+        f"The label can be told from “{row['annotation']}” alone (AUC {row['auc_roc']:.2f}, p = {row['p_value']:.1g}). "
+        + (
+            "It was held out, but a class that is rare at a site is still hard to test there."
+            if row["annotation"] == result.get("hold_out")
+            else "If that is a site, instrument or batch, a model may learn it in place of the disease. "
+            "Cross-validate with it held out to find out."
+        )
+        for row in confounders(result)[:3]
+    ]
+    said += _left_out(result)
+    name, patients = min(result["patients_by_class"].items(), key=lambda item: item[1])
+    if patients < FEW_PATIENTS:
+        said.append(f"The class {_named(name)} has only {count(patients, 'patient')}, so every estimate is rough.")
+    if result["assumed_patients"]:
+        said.append(
+            f"No patient was named for {count(result['assumed_patients'], 'sample')}, so each counts as its own "
+            "patient. If one person gave several, the estimates are too good."
+        )
+    if unlike := sum(row.get("unlike_training", False) for row in result.get("samples", ())):
+        said.append(f"Unlike the training data: {count(unlike, 'sample')}.")
+    return said
+
+
+def confounders(result: Result) -> list[Result]:
+    return [
+        row for row in result["confounding"] if row["confounded"] and not ABOUT_THE_DISEASE.search(row["annotation"])
+    ]
+
+
+def _caveat(result: Result) -> str:
+    names = [f"“{row['annotation']}”" for row in confounders(result) if row["annotation"] != result.get("hold_out")]
+    return f" Beware: {names[0]} alone also predicts the label." if names else ""
+
+
+def _left_out(result: Result) -> list[str]:
+    reasons = Counter(row["reason"] for row in result["left_out"])
+    if not reasons:
+        return []
+    if len(reasons) == 1:
+        why = f"{'it' if reasons.total() == 1 else 'each'} {next(iter(reasons))}"
+    else:
+        why = "; ".join(f"{reason} ({number})" for reason, number in reasons.most_common(3)) + "; …" * (
+            len(reasons) > 3
+        )
+    return [f"{count(reasons.total(), 'sample')} left out: {why}."]
+
+
+def _tubes(tubes: Sequence[str]) -> str:
+    names = [re.sub(r"^T(?=\d+$)", "", tube) for tube in tubes]
+    return count(len(tubes), "tube") if len(tubes) > 6 else f"tube{'s' * (len(tubes) > 1)} {joined(names)}"
+
+
+def _named(name: str) -> str:
+    return name if name[0].isalpha() else f"“{name}”"

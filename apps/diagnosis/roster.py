@@ -1,0 +1,92 @@
+"""Which samples of a snapshot take part in a job, and why the others do not."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from apps.cohorts.analyses.snapshots import Frozen
+from apps.cohorts.analyses.sources import Member, Source
+from cytocore.errors import InputError
+from cytocore.measurements import FeatureTable, Measurements, SampleError
+from cytocore.selection import listed
+
+
+class Roster:
+    def __init__(self, source: Source, members: Collection[Member]) -> None:
+        self.source = source
+        self.members = list(members)
+        self.left_out: list[dict[str, Any]] = []
+        self.tubes: Collection[str] | None = None
+
+    def leave_out(self, reason: Callable[[Member], str | None]) -> None:
+        """Drop each member for whom there is a reason, and refuse to go on with nobody."""
+        reasons = [(member, reason(member)) for member in self.members]
+        self.left_out += [{**member.ids, "reason": why} for member, why in reasons if why]
+        self.members = [member for member, why in reasons if not why]
+        if not self.members:
+            whys = listed((why for _, why in reasons if why), limit=3)
+            raise InputError(f"No sample can be used: each {whys}." if whys else "The cohort has no samples.")
+
+    def require_annotation(self, name: str) -> None:
+        self.leave_out(lambda member: None if member.annotations.get(name) else f'has no value for "{name}"')
+
+    def require_tubes(self, tubes: Collection[str] | None) -> None:
+        """Those named, whole or by channel, or else all that are in use."""
+        self.tubes = tubes
+        measured = {member.sample_id for member in self.source.members}
+        self.leave_out(lambda member: None if member.sample_id in measured else f"has no data in {self.source.name}")
+        gaps = {member.sample_id: self.source.missing(member, tubes) for member in self.members}
+        self.leave_out(lambda member: _lacking(gaps[member.sample_id]))
+
+    def load(self, take: Callable[[Measurements], Measurements]) -> Measurements:
+        """What `take` needs of the members' measurements. Nothing is imputed: a row with a gap in it is left out."""
+        data = take(self.source.load(self.members, self.tubes))
+        if not isinstance(data, FeatureTable) or np.isfinite(data.values).all():
+            return data
+        gaps = ~np.isfinite(data.values)
+        reasons = {
+            member.sample_id: f"has no value for {listed(np.array(data.names)[row].tolist(), limit=5)}"
+            for member, row in zip(self.members, gaps, strict=True)
+            if row.any()
+        }
+        self.leave_out(lambda member: reasons.get(member.sample_id))
+        return data.take(np.flatnonzero(~gaps.any(axis=1)).tolist())
+
+    def refuse_shared_files(self) -> None:
+        owners: dict[str, Member] = {}
+        for member in self.members:
+            for measurement in self.source.hashes(member):
+                owner = owners.setdefault(measurement, member)
+                if owner.patient_id != member.patient_id:
+                    thing = "file" if self.source.kind == "events" else "row of values"
+                    raise InputError(
+                        f"The same {thing} is under two patients, {owner.patient} and {member.patient}, so it could "
+                        "be both learned from and tested on. Correct the patient, or take one out of the cohort."
+                    )
+
+    def values(self, annotation: str) -> list[str]:
+        return [member.annotations[annotation] for member in self.members]
+
+    def identified(self, rows: Collection[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        return [{**member.ids, **row} for member, row in zip(self.members, rows, strict=True)]
+
+    def describe(self) -> dict[str, Any]:
+        assumed = sum(member.assumed_patient for member in self.members)
+        return {"dataset": self.source.name, "assumed_patients": assumed, "left_out": self.left_out}
+
+    @contextmanager
+    def naming_samples(self) -> Iterator[None]:
+        try:
+            yield
+        except SampleError as error:
+            raise InputError(f"Sample {self.members[error.row].sample} {error.problem}") from None
+
+
+def _lacking(names: Collection[str]) -> str | None:
+    return f"lacks {listed(name if ':' in name else f'tube {name}' for name in names)}" if names else None
+
+
+def source_of(frozen: Frozen, params: Mapping[str, Any]) -> Source:
+    return frozen.source(params["dataset"], ("events", "features"))

@@ -1,0 +1,174 @@
+"""What the jobs that apply a trained model do."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from apps.cohorts.analyses.snapshots import SOURCE_NAMES, Frozen
+from apps.cohorts.analyses.sources import Member
+from apps.diagnosis.cards import fingerprints
+from apps.diagnosis.learning import confounding, preprocessing
+from apps.diagnosis.models import Prediction, TrainedModel
+from apps.diagnosis.reports import sentences
+from apps.diagnosis.roster import Roster, source_of
+from apps.jobs.kinds import Work
+from apps.jobs.models import Job
+from cytocore.errors import InputError
+from cytocore.evaluation.outcome import Outcome, is_control, number_patients
+from cytocore.measurements import FeatureTable, Measurements
+from cytocore.selection import listed, take_columns
+
+OWN_COLUMNS = ("call", "score", "unlike_training", "in_training")
+
+
+class Application:
+    """A model, and the samples of a snapshot that it can score, read through the model's own panel and recipe."""
+
+    def __init__(self, frozen: Frozen, params: Mapping[str, Any]) -> None:
+        self.frozen, self.params = frozen, params
+        models = TrainedModel.objects.defer("interpretation", "content").filter(project=frozen.project_id)
+        self.model = models.get(pk=params["model"])
+        source, wanted = source_of(frozen, params), self.model.card["source"]
+        if source.kind != wanted:
+            raise InputError(
+                f"This model was trained on {_a(wanted)}, and cannot score {_a(source.kind)}.", field="model"
+            )
+        self.roster = Roster(source.read_as(self.model.definition), _named(frozen.members, params.get("samples")))
+        if params.get("label"):
+            self.roster.require_annotation(params["label"])
+        self.roster.require_tubes(self.model.card["needs" if wanted == "events" else "tubes"])
+
+    def load(self) -> Measurements:
+        columns = self.model.predictor.needs_.columns
+        return self.roster.load(lambda data: take_columns(data, columns) if isinstance(data, FeatureTable) else data)
+
+    def seen(self, member: Member) -> str | None:
+        """What the member shares with the training data, if anything."""
+        patients, measurements = self._training
+        if member.patient_id in patients:
+            return "patient"
+        return "file" if measurements.intersection(fingerprints(self.roster.source.hashes(member))) else None
+
+    def refuse_overlap(self) -> None:
+        shared = [(member, what) for member in self.roster.members if (what := self.seen(member))]
+        if shared:
+            things = {what for _, what in shared}
+            thing = "patients" if "patient" in things else "files" if self.roster.source.kind == "events" else "rows"
+            raise InputError(
+                f"This cohort is not held out: it shares {thing} with the model's training data, in {len(shared)} of "
+                f"its samples ({listed((member.sample for member, _ in shared), limit=5)}). Take those out."
+            )
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """The true classes, numbered as the model numbers them."""
+        classes, labels = tuple(self.model.card["classes"]), self.roster.values(self.params["label"])
+        code_of = _match_classes(sorted(set(labels)), classes, self.params["positive"])
+        if absent := [name for code, name in enumerate(classes) if code not in code_of.values()]:
+            raise InputError(
+                f'No sample is "{absent[0]}", and an evaluation needs every class. Use "predict" to score this cohort.',
+                field="label",
+            )
+        patients = number_patients([member.patient_id for member in self.roster.members])
+        return Outcome(classes, np.array([code_of[label] for label in labels]), patients)
+
+    def describe(self) -> dict[str, Any]:
+        model = self.model
+        facts = {"model": model.pk, "model_name": model.name, "model_status": model.status, "method": model.method}
+        classes = {name: model.card[name] for name in ("classes", "positive")}
+        return facts | classes | {"preprocessing": preprocessing(self.roster)} | self.roster.describe()
+
+    @cached_property
+    def _training(self) -> tuple[set[int], set[str]]:
+        rows = self.model.training_samples.values_list("sample__patient", "fingerprints")
+        return {patient for patient, _ in rows}, {each for _, own in rows for each in own}
+
+
+def predict(work: Work) -> dict[str, Any]:
+    from cytocore.evaluation.interpretation import score_samples
+
+    application = Application(work.job.snapshot.frozen, work.job.params)
+    model, roster = application.model, application.roster
+    with roster.naming_samples():
+        rows = score_samples(model.predictor, application.load(), model.card["classes"], work.progress)
+    for member, row in zip(roster.members, rows, strict=True):
+        row["in_training"] = application.seen(member) is not None
+    result = application.describe() | {"predictions": roster.identified(rows)}
+    return {"headline": sentences.prediction(result), "warnings": sentences.prediction_warnings(result), **result}
+
+
+def keep_predictions(job: Job, result: dict[str, Any]) -> dict[str, Any]:
+    stored = Prediction.objects.bulk_create(
+        Prediction(
+            project_id=job.project_id,
+            job=job,
+            model_id=result["model"],
+            sample_id=row["sample_id"],
+            explanation={key: row[key] for key in row if key not in (*OWN_COLUMNS, "sample_id", "sample", "patient")},
+            **{key: row[key] for key in OWN_COLUMNS},
+        )
+        for row in result["predictions"]
+    )
+    for row, prediction in zip(result["predictions"], stored, strict=True):
+        row["id"] = prediction.pk
+    return result
+
+
+def evaluate(work: Work) -> dict[str, Any]:
+    from cytocore.evaluation import interpretation
+
+    application = Application(work.job.snapshot.frozen, work.job.params)
+    roster, label, data = application.roster, work.job.params["label"], application.load()
+    with roster.naming_samples():
+        report = interpretation.evaluate(application.model.predictor, data, application.outcome)
+    summary = report["methods"][application.model.method]
+    result = {
+        **{key: summary[key] for key in ("auc_roc", "auc_pr", "errors")},
+        "label": label,
+        **application.describe(),
+        **report,
+        "samples": roster.identified(report["samples"]),
+        "confounding": confounding(application.frozen, roster, application.outcome, label),
+    }
+    return {"headline": sentences.evaluation(result), "warnings": sentences.warnings(result), **result}
+
+
+def _named(members: Sequence[Member], names: Sequence[str] | None) -> Sequence[Member]:
+    """A name is a sample's id, or else a patient's."""
+    if not names:
+        return members
+    wanted = {name.casefold() for name in names}
+    patients = wanted - {member.sample.casefold() for member in members}
+    if unknown := patients - {member.patient.casefold() for member in members}:
+        raise InputError(f"The cohort has no sample or patient {listed(sorted(unknown))}.", field="samples")
+    return [member for member in members if member.sample.casefold() in wanted or member.patient.casefold() in patients]
+
+
+def _match_classes(labels: Sequence[str], classes: Sequence[str], positive: str | None) -> dict[str, int]:
+    """Labels match by name. Of two classes, any name for a control matches another, and "not X" takes the rest."""
+    known = {name.casefold(): code for code, name in enumerate(classes)}
+    if len(classes) == 2 and positive:
+        if positive.casefold() not in map(str.casefold, labels):
+            raise InputError(f'No sample is labelled "{positive}". There are: {listed(labels)}.', field="positive")
+        return {label: int(label.casefold() == positive.casefold()) for label in labels}
+    codes = {}
+    for label in labels:
+        if label.casefold() in known:
+            codes[label] = known[label.casefold()]
+        elif len(classes) == 2 and (
+            classes[0] == f"not {classes[1]}" or (is_control(classes[0]) and is_control(label))
+        ):
+            codes[label] = 0
+        else:
+            remedy = f'Set "positive" to this cohort\'s name for "{classes[1]}"' if len(classes) == 2 else "Rename it"
+            raise InputError(
+                f'The model knows {listed(classes)}, but no class "{label}". {remedy}, or take those samples out.',
+                field="label",
+            )
+    return codes
+
+
+def _a(kind: str) -> str:
+    return SOURCE_NAMES[kind] if kind == "events" else f"a {SOURCE_NAMES[kind]}"
