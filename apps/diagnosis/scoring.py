@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from apps.cohorts.analyses.snapshots import SOURCE_NAMES, Frozen
-from apps.cohorts.analyses.sources import Member
+from apps.cohorts.analyses.sources import Member, Source, SourceKind
 from apps.diagnosis.cards import fingerprints
 from apps.diagnosis.learning import confounding, preprocessing
 from apps.diagnosis.models import Prediction, TrainedModel
 from apps.diagnosis.reports import sentences
-from apps.diagnosis.roster import Roster, source_of
+from apps.diagnosis.roster import Roster
 from apps.jobs.kinds import Work
 from apps.jobs.models import Job
 from cytocore.errors import InputError
@@ -30,15 +30,11 @@ class Application:
         self.frozen, self.params = frozen, params
         models = TrainedModel.objects.defer("interpretation", "content").filter(project=frozen.project_id)
         self.model = models.get(pk=params["model"])
-        source, wanted = source_of(frozen, params), self.model.card["source"]
-        if source.kind != wanted:
-            raise InputError(
-                f"This model was trained on {_a(wanted)}, and cannot score {_a(source.kind)}.", field="model"
-            )
+        source = _source(frozen, params["dataset"], self.model)
         self.roster = Roster(source.read_as(self.model.definition), _named(frozen.members, params.get("samples")))
         if params.get("label"):
             self.roster.require_annotation(params["label"])
-        self.roster.require_tubes(self.model.card["needs" if wanted == "events" else "tubes"])
+        self.roster.require_tubes(self.model.card["needs" if self.model.card["source"] == "events" else "tubes"])
 
     def load(self) -> Measurements:
         columns = self.model.predictor.needs_.columns
@@ -170,5 +166,9 @@ def _match_classes(labels: Sequence[str], classes: Sequence[str], positive: str 
     return codes
 
 
-def _a(kind: str) -> str:
-    return SOURCE_NAMES[kind] if kind == "events" else f"a {SOURCE_NAMES[kind]}"
+def _source(frozen: Frozen, dataset: str | None, model: TrainedModel) -> Source:
+    """A model with a recipe starts from files, even if it learned from statistics of their gates."""
+    kind: SourceKind = "events" if model.definition else "features"
+    if not any(source.kind == kind for source in frozen.sources):
+        raise InputError(f"The cohort has no {SOURCE_NAMES[kind]}, which this model needs.", field="model")
+    return frozen.source(dataset, [kind])

@@ -16,13 +16,18 @@ from cytocore.errors import InputError
 
 
 class Applying(Analysis):
+    sources = ()  # the model decides which kind of data it reads
+
     def attach(self, job: Job) -> None:
         ModelUse.objects.create(project_id=job.project_id, job=job, model_id=job.params["model"])
 
     def choices(self, frozen: Frozen) -> dict[str, Choices]:
         models = TrainedModel.objects.filter(project=frozen.project_id).exclude(status=ModelStatus.RETIRED)
         rows = models.order_by("status", "-pk").values_list("pk", "name", "status")
-        return super().choices(frozen) | {"model": [(pk, f"{name} · {status}, no. {pk}") for pk, name, status in rows]}
+        return super().choices(frozen) | {
+            "model": [(pk, f"{name} · {status}, no. {pk}") for pk, name, status in rows],
+            "dataset": [(source.name, source.name) for source in frozen.sources if source.kind != "expression"],
+        }
 
     def provenance(self, job: Job) -> dict[str, Any]:
         model = _model(job)

@@ -128,7 +128,7 @@ def _summary(model: TrainedModel) -> Facts:
             "Positive class": card["positive"] or "None: it calls the likeliest class",
             "Trained on": f"{count(origin['sample_count'], 'sample')} of cohort {origin['cohort']}",
             "Patients": ", ".join(f"{number} {name}" for name, number in origin["patients_by_class"].items()),
-            "Takes": "Flow-cytometry files" if card["source"] == "events" else "A feature table",
+            "Takes": "Flow-cytometry files" if model.definition else "A feature table",
             **({"Tubes": ", ".join(card["tubes"])} if card["tubes"] else {}),
             "Needs": ", ".join(needs) if 0 < len(needs) <= 25 else count(len(needs), "measurement"),
             **({"Preprocessing": " ".join(origin["preprocessing"])} if origin["preprocessing"] else {}),
