@@ -16,6 +16,10 @@ SECTIONS: dict[str, list[tuple[str, str, str]]] = {
         ("Predictions", "clinical_notes", "diagnosis.Prediction"),
     ],
     "Catalog": [
+        ("Genes", "genetics", "catalog.Gene"),
+        ("Markers", "label", "catalog.Marker"),
+        ("Gene sets", "list", "catalog.GeneSet"),
+        ("Citations", "menu_book", "catalog.Citation"),
     ],
     "Administer": [
         ("Projects", "folder_shared", "projects.Project"),

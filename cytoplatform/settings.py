@@ -37,6 +37,7 @@ INSTALLED_APPS = [
     "apps.projects",
     "apps.audit",
     "apps.jobs",
+    "apps.catalog",
     "apps.cohorts",
     "apps.diagnosis",
     "cytoplatform.operations",

@@ -5,6 +5,7 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitVie
 from rest_framework.routers import SimpleRouter
 
 from apps.audit import api as audit
+from apps.catalog import api as catalog
 from apps.cohorts.analyses import api as analyses
 from apps.diagnosis import api as diagnosis
 from apps.projects import api as projects
@@ -14,6 +15,7 @@ router = SimpleRouter()
 for prefix, viewset in [
     *projects.routes,
     *audit.routes,
+    *catalog.routes,
     *analyses.routes,
     *diagnosis.routes,
 ]:

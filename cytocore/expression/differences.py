@@ -9,7 +9,7 @@ from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.expression.abc import AbcAnalysis, abc_analysis
 
 FEWEST_TO_SPLIT = 5
-NEARLY_LARGEST = 0.9  # of the largest difference
+SATURATED = 1.8  # of a possible 2
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ def select(p_deg: FloatArray, rounds: int = 3, *, keep_b: bool = False) -> Selec
     """ABC analysis of |p_deg|, again and again on set A. `keep_b` adds the last round's set B.
 
     Posteriors saturate, so perfect markers all differ by nearly 2, and noise alone would decide which of them a round
-    drops. Differences that are nearly the largest therefore count as tied with it.
+    drops. Such differences therefore count as tied, and every round keeps them.
     """
     sizes = np.abs(p_deg).ravel()
     left = np.flatnonzero(~np.isnan(sizes))
-    tied = sizes >= NEARLY_LARGEST * sizes[left].max(initial=0)
+    tied = sizes >= SATURATED
     analyses: list[tuple[IntArray, AbcAnalysis]] = []
     while len(analyses) < rounds and len(left) >= FEWEST_TO_SPLIT:
         abc = abc_analysis(sizes[left])

@@ -1,0 +1,77 @@
+"""Where the readers of all formats put what they find."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from cytocore.arrays import FloatArray
+from cytocore.errors import InputError
+from cytocore.expression.identifiers import Assignment
+from cytocore.expression.scales import Profile
+from cytocore.expression.storage import write_values
+
+MAX_SAMPLES = 100_000
+MAX_ROWS = 1_000_000
+
+# Reads that a counting program gave to no gene, and a spreadsheet's last row.
+_SUMMARY = re.compile(r"(?i)N_(unmapped|multimapping|noFeature|ambiguous)|__\w+|(grand )?totals?:?|sum|mean|average")
+
+
+class Collector:
+    """Values go straight to the file. Only rows that name a gene are kept, but all count towards library sizes."""
+
+    def __init__(self, file: BinaryIO, assignment: Assignment) -> None:
+        self.file, self.assignment, self.profile = file, assignment, Profile()
+        self.format, self.scale = "", ""  # a scale only where the format states it
+        self.samples: list[str] = []
+        self.annotations: dict[str, dict[str, str]] = defaultdict(dict)  # by sample, then by name
+        self.notes: list[str] = []
+        self.by_sample = False
+        self.library_sizes: FloatArray = np.zeros(0)
+        self._counted: list[bool] = []
+        self._kept: list[bool] = []
+        self._masks = np.zeros((2, 0), bool)
+
+    @property
+    def row_count(self) -> int:
+        return sum(self._kept)
+
+    def name_row(self, place: str, identifiers: Sequence[str], *, numbers_are_entrez: bool) -> None:
+        if len(self._kept) == MAX_ROWS:
+            raise InputError(f"A matrix may have {MAX_ROWS:,} genes or probes at most.")
+        counted = not _SUMMARY.fullmatch(identifiers[0])
+        self._counted.append(counted)
+        self._kept.append(counted and self.assignment.add(place, identifiers, numbers_are_entrez=numbers_are_entrez))
+
+    def name_samples(self, names: Sequence[str]) -> None:
+        self.samples += names
+        if len(self.samples) > MAX_SAMPLES:
+            raise InputError(f"A matrix may have {MAX_SAMPLES:,} samples at most.")
+
+    def add_rows(self, block: FloatArray) -> None:
+        """The values, rows × samples, of the rows named last."""
+        counted, kept = self._counted[-len(block) :], self._kept[-len(block) :]
+        values = block if all(counted) else block[counted]
+        self.profile.add(values)
+        sizes = _total(values, axis=0)
+        self.library_sizes = self.library_sizes + sizes if len(self.library_sizes) else sizes
+        write_values(self.file, block[kept])
+
+    def add_sample(self, name: str, values: FloatArray) -> None:
+        """A sample's values in all the rows named."""
+        if not self.by_sample:
+            self.by_sample, self._masks = True, np.array([self._counted, self._kept], bool)
+            self.library_sizes = np.zeros(MAX_SAMPLES)
+        self.name_samples([name])
+        counted = values[self._masks[0]]
+        self.profile.add(counted)
+        self.library_sizes[len(self.samples) - 1] = _total(counted, axis=0)
+        write_values(self.file, values[self._masks[1]])
+
+
+def _total(values: FloatArray, axis: int) -> FloatArray:
+    total = values.sum(axis=axis, dtype=np.float64)
+    return total if np.isfinite(total).all() else values.sum(axis=axis, dtype=np.float64, where=np.isfinite(values))

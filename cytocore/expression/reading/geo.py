@@ -1,0 +1,133 @@
+"""GEO's series matrices, SOFT files of data sets and of series, and platform tables."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from cytocore.errors import InputError
+from cytocore.expression.reading.collector import MAX_ROWS, Collector
+from cytocore.expression.reading.lines import Lines
+from cytocore.expression.reading.single import SampleTables, find_columns
+from cytocore.expression.reading.table import ENTREZ_COLUMN, Shape, read_table
+from cytocore.panels.vocabulary import spelling_key
+
+_TABLE = Shape("rows", label_columns=1, numbers_are_probes=True)
+_SYMBOL_COLUMN = re.compile(r"(gene|hgnc|hugo)?symbols?|ilmngene|geneassignment|ensembl(gene)?(id)?|gene(id)?|orf")
+_NO_VALUES = (
+    "This GEO file describes its samples but holds no values, as is usual for sequencing. "
+    "Download the matrix among the series' supplementary files."
+)
+
+
+def read_series_matrix(lines: Lines, collector: Collector) -> None:
+    collector.format = "GEO series matrix"
+    lines.delimiter = "," if "\t" not in lines.peek()[0][1] else "\t"
+    facts: list[tuple[str, list[str]]] = []
+    accessions: list[str] = []
+    for _, text in lines:
+        key, *cells = lines.cells(text) or [""]
+        if key == "!series_matrix_table_begin":
+            break
+        if key == "!Sample_geo_accession":
+            accessions = cells
+        elif key.startswith("!Sample_") and len(facts) < 2000:
+            facts.append((key, cells))
+    for key, cells in facts:
+        for sample, cell in zip(accessions, cells, strict=False):
+            _annotate(collector, sample, key, cell)
+    table = lines.until("!series_matrix_table_end")
+    if len(table.peek()) < 2:
+        raise InputError(_NO_VALUES)
+    read_table(table, collector, _TABLE)
+
+
+def read_soft(lines: Lines, collector: Collector) -> None:
+    collector.format = "GEO SOFT"
+    samples = SampleTables(collector, numbers_are_probes=True)
+    entity = ""
+    subset: dict[str, str] = {}
+    for key, value in _attributes(lines):
+        if key.startswith("^"):
+            entity, subset = value, {}
+        elif key == "!dataset_table_begin":
+            return read_table(lines.until("!dataset_table_end"), collector, _TABLE)
+        elif key == "!platform_table_begin":
+            _read_own_platform(lines.until("!platform_table_end"), collector)
+        elif key == "!sample_table_begin":
+            _read_sample(entity, lines.until("!sample_table_end"), samples)
+        elif key.startswith("!sample_"):
+            _annotate(collector, entity, key, value)
+        elif key.startswith("!subset_"):
+            subset[key.removeprefix("!subset_")] = value
+            if {"type", "description", "sample_id"} <= set(subset):
+                for sample in subset["sample_id"].split(","):
+                    collector.annotations[sample.strip()][subset["type"]] = subset["description"]
+    if not collector.samples:
+        only_platform = "This GEO file describes a platform. Give it as the platform table, beside a matrix."
+        raise InputError(_NO_VALUES if collector.annotations else only_platform)
+
+
+def read_platform(lines: Lines) -> dict[str, list[str]]:
+    """The genes' identifiers of each probe, from a table whose first column names the probes."""
+    for _, text in islice(lines, 100_000):
+        if not text.startswith(("^", "!", "#")):
+            keys = [spelling_key(cell) for cell in lines.cells(text)]
+            columns = [
+                c for c, key in enumerate(keys) if c and (_SYMBOL_COLUMN.fullmatch(key) or ENTREZ_COLUMN.fullmatch(key))
+            ]
+            if columns:
+                break
+    else:
+        raise InputError(
+            "A platform table needs a column of probes, then one named Gene Symbol or Entrez Gene ID.", field="platform"
+        )
+    platform = {}
+    for _, text in islice(lines, 2 * MAX_ROWS):
+        if text.startswith("!platform_table_end"):
+            break
+        if cells := lines.cells(text):
+            platform[cells[0]] = [_symbols(cells[c]) for c in columns if c < len(cells) and cells[c] != "---"]
+    return platform
+
+
+def _symbols(cell: str) -> str:
+    """Affymetrix's gene assignments read `transcript // symbol // … /// transcript // symbol // …`."""
+    if " // " not in cell:
+        return cell
+    return " /// ".join(dict.fromkeys(part.split(" // ")[1] for part in cell.split(" /// ") if " // " in part))
+
+
+def _attributes(lines: Lines) -> Iterator[tuple[str, str]]:
+    for _, text in lines:
+        key, _, value = text.partition("=")
+        yield key.strip().lower(), value.strip()
+
+
+def _read_own_platform(table: Lines, collector: Collector) -> None:
+    try:
+        collector.assignment.platform = collector.assignment.platform or read_platform(table)
+    except InputError:
+        collector.notes.append("The platform in the file names no genes.")
+
+
+def _read_sample(name: str, table: Lines, samples: SampleTables) -> None:
+    try:
+        if columns := find_columns(table, any_name=True):
+            samples.add(name, table, columns)
+        elif len(table.peek()) > 1:
+            raise InputError("Its table has no column VALUE.")
+    except InputError as error:
+        raise InputError(f"Sample {name}: {error}") from error
+
+
+def _annotate(collector: Collector, sample: str, key: str, value: str) -> None:
+    """Only what describes the sample: the other attributes name the submitter and the protocols."""
+    name = key.lower().removeprefix("!sample_").removesuffix("_ch1")
+    if name == "characteristics" and ":" in value:
+        name, _, value = value.partition(":")
+    elif name not in ("title", "source_name", "characteristics"):
+        return
+    known = collector.annotations[sample]
+    name, value = name.strip().replace("source_name", "source"), value.strip()
+    if value:
+        known[name] = f"{known[name]}; {value}" if name in known else value

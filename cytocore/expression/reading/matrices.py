@@ -1,0 +1,234 @@
+"""Any supported file, or folder of files, into a stored matrix. Memory does not grow with the values."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from cytocore.errors import InputError
+from cytocore.expression import storage
+from cytocore.expression.identifiers import Assignment, GeneIndex, Problem, holds_entrez_ids, is_probe
+from cytocore.expression.reading import geo
+from cytocore.expression.reading.collector import Collector
+from cytocore.expression.reading.lines import Lines, open_lines
+from cytocore.expression.reading.single import SampleTables, find_columns
+from cytocore.expression.reading.table import Shape, read_table
+from cytocore.expression.scales import WHOLE_GENOME
+from cytocore.progress import Progress, portion, unreported
+from cytocore.tables.values import fold
+
+_ENDINGS = re.compile(
+    r"(?i)(\.(rna_seq|augmented_star_gene_counts|rsem|genes?|(normalized_)?results|htseq|counts?|fpkm(-uq)?"
+    r"|tsv|txt|csv|tab|gz))*$"
+)
+
+
+class Source(NamedTuple):
+    name: str  # with its folders
+    open: Callable[[], AbstractContextManager[BinaryIO]]
+
+
+@dataclass(frozen=True)
+class Options:
+    scale: str = ""  # empty to recognise it
+    duplicates: str = ""  # empty to add up counts, and else keep the highest row
+    genes_in: str = "auto"
+    platform: Source | None = None
+
+
+@dataclass
+class Reading:
+    format: str
+    samples: list[str]
+    index: storage.MatrixIndex  # to be written behind the values, once the library sizes are settled
+    rows: int  # all that the source holds
+    cd_genes: int
+    problems: list[Problem]
+    annotations: dict[str, dict[str, str]]  # by sample, then by name
+    notes: list[str]
+    files: dict[str, str] = field(default_factory=dict)  # the file of each sample, where each has its own
+    skipped: dict[str, str] = field(default_factory=dict)  # the reason for each file
+
+    def with_library_sizes(self, given: Mapping[str, float]) -> storage.MatrixIndex:
+        """Counts are scaled by their sample's total over all genes, which a subset of genes cannot tell."""
+        if self.index.conversion.scale != "counts":
+            return self.index
+        if not given and self.rows < WHOLE_GENOME and self.cd_genes > self.rows / 2:
+            raise InputError(
+                f"Counts of only {self.rows:,} genes do not tell how deeply each sample was sequenced. Import the "
+                "counts of all genes, or add a column library_size to the sheet. If they are normalised already, "
+                "choose the scale linear.",
+                field="scale",
+            )
+        sizes = [given.get(sample, 0) for sample in self.samples] if given else self.index.library_sizes
+        for sample, size, total in zip(self.samples, sizes, self.index.library_sizes, strict=True):
+            if size <= 0 or size < 0.999 * total:
+                cause = "no library size, or one below its own counts" if given else "no counts at all"
+                raise InputError(f"Sample {sample} has {cause}. Correct it, or remove the sample.")
+        return replace(self.index, library_sizes=sizes)
+
+
+def read_matrix(
+    sources: Sequence[Source], genes: GeneIndex, values: BinaryIO, options: Options, progress: Progress = unreported
+) -> Reading:
+    """Writes the values of the rows that name a gene to `values`."""
+    platform: dict[str, list[str]] = {}
+    if options.platform:
+        with _opened(options.platform) as lines:
+            platform = geo.read_platform(lines)
+    collector = Collector(values, Assignment(genes, platform))
+    files: dict[str, str] = {}
+    skipped: dict[str, str] = {}
+    if len(sources) == 1:
+        with _opened(sources[0], progress) as lines:
+            files = _read_file(sources[0].name, lines, collector, options.genes_in)
+            return _finish(collector, options, files, skipped)
+    tables = SampleTables(collector)
+    collector.format = "One file a sample"
+    for done, (source, name) in enumerate(zip(sources, _sample_names(sources), strict=True)):
+        with _opened(source, portion(progress, done / len(sources), (done + 1) / len(sources))) as lines:
+            if columns := find_columns(lines, any_name=True):
+                tables.add(name, lines, columns)
+                files[name] = source.name
+            else:
+                skipped[source.name] = "It is no table of one sample's genes."
+        progress((done + 1) / len(sources))
+    if not files:
+        raise InputError(
+            f"None of the {len(sources)} files is a table of one sample's genes. "
+            "Import one matrix at a time, and give sheets and platform tables as such."
+        )
+    return _finish(collector, options, files, skipped)
+
+
+@contextmanager
+def _opened(source: Source, progress: Progress = unreported) -> Iterator[Lines]:
+    try:
+        with source.open() as file, open_lines(file, progress) as lines:
+            yield lines
+    except InputError as error:
+        raise InputError(f"{source.name}: {error}", field=error.field) from error
+
+
+def _read_file(name: str, lines: Lines, collector: Collector, genes_in: str) -> dict[str, str]:
+    head = lines.peek()
+    start = head[0][1].lstrip('"\ufeff').lower() if head else ""
+    if start.startswith(("!series_", "!sample_")):
+        geo.read_series_matrix(lines, collector)
+    elif start.startswith("^"):
+        geo.read_soft(lines, collector)
+    elif re.match(r"#1\.[23]\b", start):
+        _read_gct(lines, collector)
+    elif columns := find_columns(lines, any_name=False):
+        collector.format = "One file a sample"
+        SampleTables(collector).add(_sample_name(name), lines, columns)
+        return {_sample_name(name): name}
+    else:
+        collector.format = "cBioPortal" if start.startswith("hugo_symbol") else "Table"
+        read_table(lines, collector, Shape(genes_in))
+    return {}
+
+
+def _read_gct(lines: Lines, collector: Collector) -> None:
+    collector.format = "GCT"
+    next(iter(lines))
+    sizes = [int(size) for size in re.findall(r"\d{1,9}", next(iter(lines), (0, ""))[1])]
+    if len(sizes) not in (2, 4):
+        raise InputError("The second line of a GCT file gives its numbers of rows and columns, and this one does not.")
+    rows, samples, label_columns, label_rows = sizes if len(sizes) == 4 else (*sizes, 1, 0)
+    read_table(lines, collector, Shape("rows", 1 + label_columns, label_rows))
+    if (collector.assignment.count, len(collector.samples)) != (rows, samples):
+        raise InputError(
+            f"The file announces {rows:,} rows of {samples:,} samples, but holds {collector.assignment.count:,} of "
+            f"{len(collector.samples):,}. Check that it is complete, or correct its second line."
+        )
+
+
+def _sample_name(path: str) -> str:
+    return _ENDINGS.sub("", path.rpartition("/")[2]) or path
+
+
+def _sample_names(sources: Sequence[Source]) -> list[str]:
+    """After the files or, where files share a name, after their folders."""
+    uses = Counter(_sample_name(source.name) for source in sources)
+    return [
+        name if uses[name := _sample_name(source.name)] == 1 else source.name.rpartition("/")[0] or name
+        for source in sources
+    ]
+
+
+def _finish(collector: Collector, options: Options, files: dict[str, str], skipped: dict[str, str]) -> Reading:
+    assignment, samples = collector.assignment, collector.samples
+    if not (samples and assignment.count):
+        raise InputError("The table holds no values.")
+    if repeated := [name for name, uses in Counter(map(fold, samples)).items() if uses > 1]:
+        name = next(sample for sample in samples if fold(sample) == repeated[0])
+        raise InputError(f'Two samples are named "{name}". Rename or remove one of them.')
+    genes = assignment.finish()
+    if not genes:
+        raise InputError(_why_no_gene(assignment))
+    scale = options.scale or collector.scale or collector.profile.recognise(assignment.count)
+    index = storage.MatrixIndex(
+        len(samples),
+        collector.row_count,
+        collector.by_sample,
+        genes,
+        collector.profile.conversion(scale),
+        options.duplicates or ("sum" if scale == "counts" else "highest"),
+        collector.library_sizes[: len(samples)].tolist() if scale == "counts" else [1.0] * len(samples),
+    )
+    notes = collector.notes + _doubts(collector, index)
+    cd_genes = len(assignment.index.cd_symbols & set(genes))
+    annotations = {sample: collector.annotations[sample] for sample in samples if collector.annotations[sample]}
+    return Reading(
+        collector.format,
+        samples,
+        index,
+        assignment.count,
+        cd_genes,
+        assignment.problems,
+        annotations,
+        notes,
+        files,
+        skipped,
+    )
+
+
+def _why_no_gene(assignment: Assignment) -> str:
+    names = [problem.identifier for problem in assignment.problems]
+    examples = ", ".join(f'"{name[:30]}"' for name in names[len(names) // 2 :][:3])
+    start = f"None of the {len(names):,} identifiers, such as {examples}, names a gene of the catalog."
+    probes = sum(map(is_probe, names[:1000])) > len(names[:1000]) / 2
+    numbers = sum(name.isdecimal() for name in names[:1000]) > len(names[:1000]) / 2
+    if assignment.platform:
+        return f"{start} Check that the platform table belongs to this matrix."
+    if not probes and not assignment.index.knows_ids and (holds_entrez_ids(names) or not numbers):
+        return (
+            f"{start} So far it holds only the CD genes' names and symbols: load HGNC's table, with load_genes or on "
+            "the Genes page, to add all genes with their Entrez and Ensembl ids."
+        )
+    if probes or numbers:
+        return f"{start} They look like probes: add the platform's table, which gives each probe's gene."
+    return f"{start} Name the genes by human symbols, Entrez ids or Ensembl ids, or add a platform table."
+
+
+def _doubts(collector: Collector, index: storage.MatrixIndex) -> list[str]:
+    doubts = []
+    if index.conversion.scale == "counts" and collector.assignment.count < WHOLE_GENOME:
+        doubts.append(
+            f"The counts cover only {collector.assignment.count:,} genes. Unless the sheet has a column library_size, "
+            "counts per million refer to their total."
+        )
+    if collector.profile.least < 0 and index.sample_count >= 10:
+        values = storage.read_log10(collector.file, index, list(index.genes)[:300])
+        values = np.ma.masked_invalid(values)
+        if values.mean(axis=0).var() < values.var() / 5 and abs(values.mean()) < values.std() / 2:
+            doubts.append(
+                "All genes have about the same mean, as ratios and z-scores do. Such values do not say whether a gene "
+                "is expressed, so the border between expressed and unexpressed will mean little."
+            )
+    return doubts

@@ -1,0 +1,113 @@
+"""The scale of a matrix's values, and their way from there to log10."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytocore.arrays import FloatArray
+from cytocore.errors import InputError
+
+WHOLE_GENOME = 5000  # rows, at least
+_LARGEST_LOG10 = 8
+_LARGEST_LOG2 = 32
+_TIED_AT_A_FLOOR = 0.02  # the share of the values
+
+
+@dataclass(frozen=True)
+class Conversion:
+    scale: str  # counts, linear, log2 or log10
+    floor: float | None = None  # values up to this mean "not detected"
+
+    def to_log10(self, values: FloatArray, library_sizes: FloatArray) -> FloatArray:
+        """Of samples × genes. Undetected values become −∞, and missing ones stay NaN."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.scale in ("counts", "linear"):
+                log10 = np.log10(values * (1e6 / library_sizes[:, None] if self.scale == "counts" else 1))
+            else:
+                log10 = np.log10(self._base**values - 1) if self.floor == 0 else values * math.log10(self._base)
+        return log10 if self.floor is None else np.where(values <= self.floor, -np.inf, log10)
+
+    def from_log10(self, log10: float) -> float:
+        if self.scale in ("counts", "linear"):
+            return 10**log10
+        return math.log(10**log10 + (self.floor == 0), self._base)
+
+    @property
+    def unit(self) -> str:
+        return {"counts": "counts per million", "linear": "linear units"}.get(self.scale, f"{self.scale} units")
+
+    def describe(self) -> str:
+        if self.scale == "counts":
+            return "Counts were scaled to counts per million and taken to log10; zeros count as not detected."
+        if self.scale != "linear" and self.floor == 0:
+            return f"Values were read as {self.scale}(x + 1) and turned into log10(x); zeros count as not detected."
+        floor = "" if self.floor is None else f"; values of {self.floor:g} or less count as not detected"
+        return f"Values were read as {self.scale} and taken to log10{floor}.".replace("log10 and taken to ", "")
+
+    @property
+    def _base(self) -> float:
+        return 2.0 if self.scale == "log2" else 10.0
+
+
+class Profile:
+    """What is known of all the values after they have streamed past."""
+
+    def __init__(self) -> None:
+        self.least, self.most = math.inf, -math.inf
+        self._samples: list[FloatArray] = []
+        self._random = np.random.default_rng(0)
+
+    def add(self, block: FloatArray) -> None:
+        flat = block.ravel()
+        if not flat.size:
+            return
+        least = np.fmin.reduce(flat)
+        if least == -np.inf:
+            least = flat.min(where=np.isfinite(flat), initial=np.inf)
+        self.least, self.most = float(np.fmin(self.least, least)), float(np.fmax(self.most, np.fmax.reduce(flat)))
+        drawn = flat if flat.size <= 5000 else flat[self._random.integers(flat.size, size=5000)]
+        self._samples.append(drawn[np.isfinite(drawn)])
+        if len(self._samples) > 200:
+            self._samples = [np.concatenate(self._samples)[::2]]
+
+    def recognise(self, rows: int) -> str:
+        """The scale where the values leave no doubt of it."""
+        values = np.concatenate(self._samples)
+        detected = values[(values > self.least) & (values != 0)]
+        if not len(detected):
+            raise InputError("The matrix holds no numbers that differ, so there is nothing to analyse.")
+        span = f"The values run from {self.least:.4g} to {self.most:.4g}"
+        if self.least >= 0 and np.mean(detected == np.rint(detected)) > 0.5:  # RSEM's counts are mostly whole
+            if self.least == 0 and rows >= WHOLE_GENOME:
+                return "counts"
+            doubt = "The values are whole numbers, which may be read counts or rounded intensities"
+        elif self.most > 3 * _LARGEST_LOG2:
+            return "linear"
+        elif self.most > _LARGEST_LOG2:
+            doubt = f"{span}, which is narrow for linear values and wide for logarithms"
+        elif self.most <= _LARGEST_LOG10:
+            doubt = f"{span}, which fits log10, log2 and small linear values alike"
+        elif np.quantile(detected, 0.9) > self.most / 4 and np.median(detected) > self.most / 10:
+            return "log2"
+        else:
+            doubt = f"{span} and most are small, which fits log2 ratios and linear values alike"
+        raise InputError(f"{doubt}. State the scale: counts, linear, log2 or log10.", field="scale")
+
+    def conversion(self, scale: str) -> Conversion:
+        """Many values at the very least mark a limit of detection. A mixture would collapse onto them."""
+        if self.least > self.most:
+            raise InputError("The matrix holds no numbers.")
+        if scale == "counts" and self.least < 0:
+            raise InputError(f"Counts cannot be negative, and the least value is {self.least:g}.", field="scale")
+        if scale.startswith("log") and max(self.most, -self.least) > 3 * _LARGEST_LOG2:
+            raise InputError(
+                f"Values from {self.least:.4g} to {self.most:.4g} are no logarithms. Choose linear or counts.",
+                field="scale",
+            )
+        values = np.concatenate(self._samples)
+        tied = np.count_nonzero(values == np.float32(self.least))
+        floor = self.least if tied >= max(_TIED_AT_A_FLOOR * len(values), 5) else None
+        if scale.startswith("log"):
+            return Conversion(scale, 0 if self.least == 0 and tied > 1 else floor)
+        return Conversion(scale, max(floor or 0, 0) if scale == "linear" else 0)

@@ -1,0 +1,107 @@
+"""The stored form of a matrix: its values as read, in little-endian float32; a JSON index; the index's length.
+
+Values lie in the order in which the source gave them, so a matrix of any size is stored in one pass.
+"""
+
+import io
+import json
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import BinaryIO
+
+import numpy as np
+
+from cytocore.arrays import FloatArray
+from cytocore.errors import InputError
+from cytocore.expression.scales import Conversion
+
+VERSION = 1
+DUPLICATE_RULES = {
+    "sum": "Several rows of one gene were added up.",
+    "highest": "Of several rows of one gene, the one with the highest mean was kept.",
+    "mean": "Several rows of one gene were averaged on the log scale.",
+}
+_TYPE = np.dtype("<f4")
+_LENGTH_BYTES = 8
+
+
+@dataclass(frozen=True)
+class MatrixIndex:
+    sample_count: int
+    row_count: int  # rows that name a gene
+    by_sample: bool  # whether a sample's values lie together, or a row's
+    genes: dict[str, list[int]]  # the rows of each
+    conversion: Conversion
+    duplicates: str
+    library_sizes: list[float]
+
+
+def write_values(file: BinaryIO, block: FloatArray) -> None:
+    file.write(np.ascontiguousarray(block, _TYPE).data)
+
+
+def write_index(file: BinaryIO, index: MatrixIndex) -> None:
+    text = json.dumps({"version": VERSION, **vars(index), "conversion": asdict(index.conversion)}).encode()
+    file.seek(index.sample_count * index.row_count * _TYPE.itemsize)
+    file.write(text + len(text).to_bytes(_LENGTH_BYTES, "little"))
+    file.truncate()
+
+
+def read_index(file: BinaryIO) -> MatrixIndex:
+    file.seek(-_LENGTH_BYTES, io.SEEK_END)
+    length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+    file.seek(-_LENGTH_BYTES - length, io.SEEK_END)
+    fields = json.loads(file.read(length))
+    if fields.pop("version") > VERSION:
+        raise InputError("This matrix was stored by a newer version of Cytoplatform. Update this installation.")
+    return MatrixIndex(**fields | {"conversion": Conversion(**fields["conversion"])})
+
+
+def read_log10(file: BinaryIO, index: MatrixIndex, genes: Sequence[str]) -> FloatArray:
+    """Samples × genes, with the rows of one gene collapsed by the recorded rule."""
+    rows = [row for gene in genes for row in index.genes[gene]]
+    if index.by_sample:
+        values = np.array([line[rows] for line in _lines(file, index)], float)
+    else:
+        values = np.empty((index.sample_count, len(rows)), order="F")
+        for position, row in enumerate(rows):
+            file.seek(row * index.sample_count * _TYPE.itemsize)
+            values[:, position] = np.frombuffer(file.read(index.sample_count * _TYPE.itemsize), _TYPE)
+    library_sizes = np.array(index.library_sizes)
+    log10 = index.conversion.to_log10(values, library_sizes)
+    counts = [len(index.genes[gene]) for gene in genes]
+    starts = np.cumsum([0, *counts])[:-1]
+    collapsed = np.ascontiguousarray(log10[:, starts])
+    for position, (start, count) in enumerate(zip(starts, counts, strict=True)):
+        if count > 1:
+            collapsed[:, position] = _collapse(log10[:, start : start + count], index.duplicates)
+    return collapsed
+
+
+def _collapse(log10: FloatArray, rule: str) -> FloatArray:
+    measured, detected = ~np.isnan(log10), np.isfinite(log10)
+    linear = np.where(measured, 10**log10, 0)
+    if rule == "highest":
+        return log10[:, np.argmax(linear.sum(axis=0) / np.maximum(measured.sum(axis=0), 1))]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        total = np.where(measured.any(axis=1), np.log10(linear.sum(axis=1)), np.nan)
+        mean = log10.sum(axis=1, where=detected) / detected.sum(axis=1)
+    return total if rule == "sum" else np.where(detected.any(axis=1), mean, total)
+
+
+def copy_without(source: BinaryIO, target: BinaryIO, samples: Collection[int]) -> None:
+    """A copy in which these samples hold nothing. The others keep their positions."""
+    index, erased = read_index(source), sorted(samples)
+    for number, line in enumerate(_lines(source, index)):
+        line = line.copy()
+        line[(slice(None) if number in samples else []) if index.by_sample else erased] = np.nan
+        write_values(target, line)
+    sizes = [1.0 if sample in samples else size for sample, size in enumerate(index.library_sizes)]
+    write_index(target, replace(index, library_sizes=sizes))
+
+
+def _lines(file: BinaryIO, index: MatrixIndex) -> Iterator[FloatArray]:
+    count, length = (index.sample_count, index.row_count)[:: 1 if index.by_sample else -1]
+    file.seek(0)
+    for _ in range(count):
+        yield np.frombuffer(file.read(length * _TYPE.itemsize), _TYPE)

@@ -1,0 +1,262 @@
+import csv
+import gzip
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from cytocore import InputError
+from cytocore.expression import storage
+from cytocore.expression.barcodes import patient_barcode, sample_ids
+from cytocore.expression.genes import Gene, built_in_genes, hgnc_genes
+from cytocore.expression.identifiers import GeneIndex
+from cytocore.expression.reading.matrices import Options, Source, read_matrix
+from cytocore.expression.reading.numbers import RowParser
+from cytocore.tables.writing import to_xlsx
+
+JAG1 = Gene("JAG1", True, ["CD339"], "", ["JAGL1"], ["AHD", "TWIN"], "HGNC:6188", "182", "ENSG00000101384")
+GENES = GeneIndex(
+    [
+        JAG1,
+        Gene("CD34", True, ["CD34"], aliases=["TWIN"], entrez_id="947"),
+        Gene("KIT", True, ["CD117"], entrez_id="3815"),
+        Gene("SEPTIN2", entrez_id="4735"),
+        *(gene for gene in built_in_genes() if gene.symbol not in ("JAG1", "CD34", "KIT")),
+    ]
+)
+ROWS = [["gene", "A", "B"], ["JAG1", "1.5", "200"], ["CD34", "1000.25", "0"], ["KIT", "", "30"]]
+with np.errstate(divide="ignore"):
+    EXPECTED = np.log10([[1.5, 1000.25, np.nan], [200, 0, 30]])
+
+
+def source(content, name="matrix.tsv"):
+    return Source(name, lambda: io.BytesIO(content.encode() if isinstance(content, str) else content))
+
+
+def read(content, genes=GENES, **options):
+    values = io.BytesIO()
+    reading = read_matrix(
+        content if isinstance(content, list) else [source(content)], genes, values, Options(**options)
+    )
+    storage.write_index(values, reading.index)
+    return reading, storage.read_log10(values, storage.read_index(values), list(reading.index.genes))
+
+
+def text(rows, delimiter="\t"):
+    return "".join(delimiter.join(row) + "\n" for row in rows)
+
+
+def turned(rows):
+    return [list(column) for column in zip(*rows, strict=True)]
+
+
+SERIES = (
+    '!Series_title\t"x"\n!Sample_geo_accession\t"A"\t"B"\n!Sample_characteristics_ch1\t"fab: M3"\t"fab: M5"\n'
+    f'!Sample_contact_name\t"Someone"\t"Someone"\n!series_matrix_table_begin\n{text(ROWS)}!series_matrix_table_end\n'
+)
+DATASET = "^DATASET = GDS1\n" + "".join(
+    f"^SUBSET = {s}\n!subset_description = {fab}\n!subset_sample_id = {s}\n!subset_type = fab\n"
+    for s, fab in (("A", "M3"), ("B", "M5"))
+)
+DATASET += "!dataset_table_begin\nID_REF\tIDENTIFIER\tA\tB\n"
+DATASET += text([f"{n}_at", *row] for n, row in enumerate(ROWS[1:])).replace("\t\t", "\tnull\t") + "!dataset_table_end"
+FAMILY = "^PLATFORM = GPL1\n!platform_table_begin\nID\tGene Symbol\n7\tJAG1\n8\tCD34\n9\tKIT\n!platform_table_end\n"
+FAMILY += "".join(
+        f"^SAMPLE = {ROWS[0][c]}\n!Sample_characteristics_ch1 = fab: {fab}\n!sample_table_begin\nID_REF\tVALUE\tABS_CALL\n"
+        + text([str(n), row[c], "P"] for n, row in enumerate(ROWS[1:], 7))
+        + "!sample_table_end\n"
+        for c, fab in ((1, "M3"), (2, "M5"))
+    )
+)
+GCT_13 = "#1.3\n3\t2\t1\t1\nid\tpr_gene_symbol\tA\tB\nfab\tna\tM3\tM5\n" + text([f"p{r[0]}x", *r] for r in ROWS[1:])
+ANNOTATED = {
+    "series matrix": SERIES,
+    "SOFT data set": DATASET,
+    "SOFT family": FAMILY,
+    "GCT 1.3": GCT_13,
+    "a row of labels": text([ROWS[0], ["fab", "M3", "M5"], *ROWS[1:]]),
+    "a column of labels": text(turned([ROWS[0], ["fab", "M3", "M5"], *ROWS[1:]]), ","),
+}
+SPELLINGS = ANNOTATED | {
+    "TSV": text(ROWS),
+    "samples in rows": text(turned(ROWS), ","),
+    "gzip": gzip.compress(text(ROWS).encode()),
+    "UTF-16, CRLF": text(ROWS).replace("\n", "\r\n").encode("utf-16"),
+    "decimal commas": text(ROWS, ";").replace(".", ","),
+    "quoted thousands": text(ROWS, ",").replace("1000.25", '"1,000.25"'),
+    "title and gaps": "Exported in 2024\n\n" + text(ROWS, ",").replace("\nKIT", "\n,,\nkit "),
+    "R": '"A"\t"B"\n' + text([f'"{row[0]}"', row[1] or "NA", row[2]] for row in ROWS[1:]),
+    "pandas index": text([[""] + ROWS[0]] + [[str(180 + n), *row] for n, row in enumerate(ROWS[1:])], ","),
+    "xlsx": to_xlsx(ROWS[0], [[row[0], *(float(cell or "nan") for cell in row[1:])] for row in ROWS[1:]]),
+    "GCT 1.2": "#1.2\n3\t2\n" + text([row[0], "a, b", *row[1:]] for row in ROWS),
+    "cBioPortal": text([n, e, *row[1:]] for n, e, row in zip(["Hugo_Symbol", "", "CD34", "old"], ["Entrez_Gene_Id", "182", "", "3815"], ROWS, strict=True)),
+    "Firehose": text([ROWS[0], ["gene_id", "normalized_count", "normalized_count"], *ROWS[1:]]).replace("JAG1", "?|182"),
+    "featureCounts": "# Program:featureCounts\n" + text([r[0], "Length" if r is ROWS[0] else "99", *r[1:]] for r in ROWS),
+    "RSEM files": [
+        source(text([["gene_id", "normalized_count"], *([r[0], r[c]] for r in order)]), f"x/{name}.rsem.genes.results")
+        for c, name, order in ((1, "A", ROWS[1:]), (2, "B", ROWS[:0:-1]))
+    ],
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_format_and_spelling_gives_the_same_matrix(spelling):
+    reading, log10 = read(SPELLINGS[spelling], scale="linear")
+    assert (reading.samples, list(reading.index.genes)) == (["A", "B"], ["JAG1", "CD34", "KIT"])
+    assert_allclose(log10, EXPECTED, rtol=1e-6)
+    assert reading.annotations == ({"A": {"fab": "M3"}, "B": {"fab": "M5"}} if spelling in ANNOTATED else {})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_numbers_are_read_as_python_reads_them(seed):
+    random = np.random.default_rng(seed)
+    numbers = random.normal(size=300) * 10.0 ** random.integers(-25, 25, 300)
+    cells = [format(x, random.choice(["", ".3f", ".20f", "e", ".0f", "+g", ".2E", " 12g"])) for x in numbers]
+    out = np.empty(300, np.float32)
+    assert RowParser(cells, np.arange(300), ",", ".").parse(",".join(cells), out) == 300
+    assert_allclose(out, list(map(float, cells)), rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "name", ["CD339", "jag1", "JAG1|182", "?|182", "hsa:182", "ENSG00000101384.12", "JAGL1", "AHD", "JAG1 /// MIR6870"]
+)
+def test_all_names_of_a_gene_are_one_gene(name):
+    assert GENES.find([name]).symbols == ("JAG1",)
+
+
+def test_doubtful_identifiers_are_reported_by_row_and_never_guessed():
+    names = ["JAG1", "2-Sep", "4735", "43710", "TWIN", "CD3", "KIT /// CD34", "AHD", "NOSUCH"]
+    reading, log10 = read(text([["gene", "A", "B"], *([name, f"{n}.5", "300.5"] for n, name in enumerate(names))]))
+    kinds = ["date", "unmatched", "date", *["ambiguous"] * 4, "unmatched"]
+    assert sorted((int(p.place[4:]), p.kind) for p in reading.problems) == list(enumerate(kinds, 3))
+    assert_allclose(10**log10, [[0.5], [300.5]])
+
+
+@pytest.mark.parametrize(("rule", "expected"), [("", [100, 4]), ("sum", [101, 20]), ("mean", [10, 8])])
+def test_duplicates_collapse_by_the_recorded_rule(rule, expected):
+    reading, log10 = read("gene,A,B\nJAG1,1,16\nCD339,100,4\n", scale="linear", duplicates=rule)
+    assert reading.index.duplicates == (rule or "highest")
+    assert_allclose(10 ** log10[:, 0], expected)
+
+
+def test_probes_map_through_a_platform_and_numbered_probes_are_no_entrez_ids():
+    series = SERIES.replace("JAG1", "947").replace("CD34", "182").replace("KIT", "9")
+    with pytest.raises(InputError, match="look like probes"):
+        read(series)
+    platform = source("#ID = probe\nID\tGene Symbol\n947\tJAG1\n182\tCD34\n9\tKIT /// CD34\n")
+    assert list(read(series, platform=platform)[0].index.genes) == ["JAG1", "CD34"]
+
+
+def genome(values):
+    names = ["JAG1", *(f"G{n}x" for n in range(1, len(values)))]
+    return text([["gene", "A", "B"], *([name, *map(str, row)] for name, row in zip(names, values, strict=True))])
+
+
+COUNTS = np.random.default_rng(0).lognormal(3, 3, (5000, 2)).astype(int)
+
+
+def test_counts_become_counts_per_million_over_all_genes():
+    reading, log10 = read(genome(COUNTS) + "__no_feature\t999999\t5\nTotal\t7\t7\n")
+    assert reading.index.conversion.scale == "counts"
+    assert_allclose(10 ** log10[:, 0], COUNTS[0] / COUNTS.sum(axis=0) * 1e6)
+
+
+def test_counts_of_cd_genes_alone_need_library_sizes():
+    reading, _ = read("gene,A,B\nJAG1,1,16\nCD34,100,4\n", scale="counts")
+    with pytest.raises(InputError, match="library_size"):
+        reading.with_library_sizes({})
+    assert reading.with_library_sizes({"A": 1e6, "B": 2e6}).library_sizes == [1e6, 2e6]
+
+
+def test_log2_with_a_pseudocount_is_recognised_and_undone():
+    reading, log10 = read(genome(np.log2(COUNTS + 1)))
+    assert reading.index.conversion.scale == "log2"
+    assert_allclose(10 ** log10[:, 0], COUNTS[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (genome(np.log10(COUNTS[:50] + 2)), "State the scale"),
+        (genome(COUNTS[:50]), "read counts or rounded intensities"),
+        (text(ROWS).replace("200", "2OO"), 'Row 2: "2OO" in column "B" is not a number'),
+        (text(ROWS)[:-5], "Row 4 has 1 cells"),
+        (text(ROWS).replace("B", "a"), 'Two samples are named "A"'),
+        ("gene\tA\tB\nJAG1\t1,234\t5\nKIT\t7\t5\n", "thousands separator"),
+        (SERIES.removesuffix("!series_matrix_table_end\n"), "incomplete"),
+        (GCT_13.replace("3\t2\t1", "4\t2\t1"), "announces 4 rows"),
+        (gzip.compress(text(ROWS).encode())[:-9], "damaged or incomplete"),
+        (b"", "empty"),
+        ([SPELLINGS["RSEM files"][0], source("gene_id\tnormalized_count\nJAG1\t1\n", "C")], "C: Its 1 genes are not"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_what_cannot_be_read_is_refused_with_its_cause(content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content)
+
+
+def test_damaged_files_give_a_matrix_or_a_clear_error():
+    random = np.random.default_rng(0)
+    samples = [content.encode() for content in SPELLINGS.values() if isinstance(content, str)]
+    outcomes = set()
+    for _ in range(250):
+        content = bytearray(samples[random.integers(len(samples))])
+        start = random.integers(len(content))
+        content[start : start + random.integers(20)] = bytes(random.choice(list(b'\t\n,;"#!^-.e19 \0\xff'), 2).tolist())
+        try:
+            reading, log10 = read(bytes(content), scale="linear")
+            outcomes.add(log10.shape == (len(reading.samples), len(reading.index.genes)))
+        except InputError:
+            outcomes.add("refused")
+    assert outcomes == {True, "refused"}
+
+
+@pytest.mark.parametrize("rows", [ROWS, turned(ROWS)])
+def test_a_sample_can_be_erased_from_a_stored_matrix(rows):
+    stored, copy = io.BytesIO(), io.BytesIO()
+    storage.write_index(stored, read_matrix([source(text(rows))], GENES, stored, Options("linear")).index)
+    storage.copy_without(stored, copy, [0])
+    log10 = storage.read_log10(copy, storage.read_index(copy), ["JAG1", "CD34", "KIT"])
+    assert_array_equal(log10, [[np.nan] * 3, EXPECTED[1]])
+
+
+def test_tcga_barcodes_name_one_patient_however_they_are_spelled():
+    spellings = ["TCGA.AB.2856.03A", "tcga_ab_2856", "TCGA-AB-2856-03A-01T-0734-13"]
+    assert set(map(patient_barcode, spellings)) == {"TCGA-AB-2856"}
+    ids = sample_ids(["TCGA.AB.2856.03A", "TCGA.AB.2857.03A", "TCGA.AB.2857.03B", "S.1"])
+    assert ids == ["TCGA-AB-2856-03", "TCGA-AB-2857-03A", "TCGA-AB-2857-03B", "S.1"]
+
+
+@pytest.fixture(scope="module")
+def hgnc(reference_data):
+    cd_names = {gene.symbol: gene.cd_names for gene in built_in_genes()}
+    with gzip.open(reference_data / "hgnc/hgnc_complete_set.txt.gz", "rt") as table:
+        genes = hgnc_genes(csv.reader(table, delimiter="\t"))
+    return GeneIndex(replace(gene, cd_names=cd_names[gene.symbol]) if gene.is_cd else gene for gene in genes)
+
+
+@pytest.mark.parametrize(
+    ("name", "scale", "outcome"),
+    [
+        ("GDS507.soft.gz", "", (17, 22645)),
+        ("test_set_1*", "", (1, 96)),
+        ("unc.edu*", "", (1, 20531)),
+        ("data_expression_median.txt", "log2", (526, 6)),
+        ("test_p100.gct", "log2", (96, 96)),
+        ("GSE99709*", "", "holds no values"),
+        ("GSE51280*", "", "add the platform's table"),
+        ("all_aml_train.gct", "", "add the platform's table"),
+        ("GPL570.tsv", "", "No column holds numbers"),
+    ],
+)
+def test_real_files_are_read_or_refused_for_a_true_reason(reference_data, hgnc, name, scale, outcome):
+    (path,) = (reference_data / "expression-formats").glob(name)
+    if isinstance(outcome, str):
+        with pytest.raises(InputError, match=outcome):
+            read(path.read_bytes(), hgnc)
+    else:
+        reading = read_matrix([source(path.read_bytes())], hgnc, io.BytesIO(), Options(scale))
+        assert (len(reading.samples), reading.rows) == outcome
