@@ -44,6 +44,11 @@ class Amplifier:
             return 10.0 ** (self.decades * values / self.range) * self.offset
         return values if self.gain == 1 else values / self.gain
 
+    def inverse(self, linear: FloatArray) -> FloatArray:
+        if self.decades and self.range:
+            return np.log10(linear / self.offset) * self.range / self.decades
+        return linear * self.gain
+
     @property
     def top(self) -> float | None:
         """The linear value at the top of the range."""
@@ -88,6 +93,21 @@ def marked_as_compensated(detectors: Sequence[Detector]) -> bool:
     """Whether compensated channels have replaced the raw ones. An export may also hold both."""
     names = {detector.name for detector in detectors}
     return any(detector.plain_name not in names for detector in detectors)
+
+
+def written_names(detectors: Sequence[Detector]) -> list[list[str]]:
+    return [[getattr(detector, part) for detector in detectors] for part in ("name", "plain_name", "stain")]
+
+
+def find_column(channel: str, namings: Sequence[Sequence[str]]) -> int | None:
+    """The column of this name in the first naming that knows it, unless several have it."""
+    for names in namings:
+        found = [column for column, name in enumerate(names) if name == channel] or [
+            column for column, name in enumerate(names) if name and name_key(name) == name_key(channel)
+        ]
+        if found:
+            return found[0] if len(found) == 1 else None
+    return None
 
 
 @lru_cache(maxsize=4096)

@@ -1,6 +1,6 @@
 """Gates as data. Edges follow Gating-ML 2.0: a lower bound belongs to its gate, an upper bound does not."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
@@ -207,10 +207,25 @@ def applicable(gates: Sequence[Gate], has_channel: Callable[[str], bool]) -> lis
     """The gates, in order, that a tube has all the channels for."""
     found: dict[str, Gate] = {}
     for gate in in_order(gates):
-        channels = (channel for axis in gate.axes for channel in axis.channels)
-        if all(name in found for name in gate.references) and all(map(has_channel, channels)):
+        if all(name in found for name in gate.references) and all(map(has_channel, channels_of(gate))):
             found[gate.name] = gate
     return list(found.values())
+
+
+def channels_of(gate: Gate) -> list[str]:
+    return [channel for axis in gate.axes for channel in axis.channels]
+
+
+def with_channels(gate: Gate, names: Mapping[str, str]) -> Gate:
+    """The same gate, with its channels called by other names."""
+
+    def renamed(axis: Axis) -> Axis:
+        own = axis.own
+        if own and own.ratio:
+            own = replace(own, ratio=replace(own.ratio, divisor=names[own.ratio.divisor]))
+        return Axis(names[axis.channel], own)
+
+    return gate if isinstance(gate, Boolean) else replace(gate, axes=tuple(map(renamed, gate.axes)))
 
 
 def memberships(gates: Sequence[Gate], coordinates: Callable[[Axis], FloatArray]) -> dict[str, BoolArray]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cytocore.arrays import BoolArray, FloatArray
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Acquisition, Metadata
-from cytocore.flow.detectors import Amplifier, Detector, name_key
+from cytocore.flow.detectors import Amplifier, Detector, find_column, written_names
 from cytocore.flow.gates import Axis, Gate, applicable, lineage, memberships
 from cytocore.flow.recipes import Antilog, Compensate, Linearise, Margins, Recipe, selects
 from cytocore.flow.scales import Scale
@@ -75,19 +75,33 @@ class Preprocessor:
             else:
                 self.stored = channel_numbers
         self.recipe = recipe
+        self._columns: dict[str, int | None] = {}
         self.conversions = _conversions(self.metadata.detectors, tuple(self.labels), recipe.steps)
 
     def column(self, channel: str) -> int | None:
-        """The column with this label or else detector or else stain, where there is exactly one."""
-        detectors = self.metadata.detectors
-        names = ([getattr(each, part) for each in detectors] for part in ("name", "plain_name", "stain"))
-        for candidates in (self.labels, *names):
-            found = [place for place, name in enumerate(candidates) if name == channel] or [
-                place for place, name in enumerate(candidates) if name and name_key(name) == name_key(channel)
-            ]
-            if found:
-                return found[0] if len(found) == 1 else None
-        return None
+        """The column with this label or, in a file without labels, with this detector or stain."""
+        if channel not in self._columns:
+            names = [self.labels] if any(self.labels) else written_names(self.metadata.detectors)
+            self._columns[channel] = find_column(channel, names)
+        return self._columns[channel]
+
+    def required_column(self, channel: str) -> int:
+        if (column := self.column(channel)) is None:
+            raise InputError(f"This tube has no channel {channel}.")
+        return column
+
+    def to_linear(self, column: int, coordinates: FloatArray) -> FloatArray:
+        """The standard's linear values at these places on the recipe's scale. NaN where there are none."""
+        conversion, standard = self.conversions[column], self.metadata.detectors[column].amplifier
+        with np.errstate(all="ignore"):
+            values = conversion.scale.inverse(coordinates) if conversion.scale else coordinates
+            return values if conversion.amplifier == standard else standard(conversion.amplifier.inverse(values))
+
+    def from_linear(self, column: int, linear: FloatArray) -> FloatArray:
+        conversion, standard = self.conversions[column], self.metadata.detectors[column].amplifier
+        with np.errstate(all="ignore"):
+            values = linear if conversion.amplifier == standard else conversion.amplifier(standard.inverse(linear))
+            return conversion.scale(values) if conversion.scale else values
 
     def applicable_gates(self) -> list[Gate]:
         return applicable(self.recipe.gates, lambda channel: self.column(channel) is not None)
@@ -101,10 +115,6 @@ class Preprocessor:
     def gated(self, columns: Sequence[int] | None, gates: Sequence[Gate]) -> tuple[FloatArray, dict[str, BoolArray]]:
         """The events, whichever gate they are in, and each of the ordered gates' members among them."""
         columns = range(len(self.conversions)) if columns is None else columns
-        for gate in gates:
-            for channel in (channel for axis in gate.axes for channel in axis.channels):
-                if self.column(channel) is None:
-                    raise InputError(f"Gate “{gate.name}” needs the channel {channel}, which this tube lacks.")
         kept = self._within_margins()
         count = len(self.stored) if kept is None else np.count_nonzero(kept)
         events = np.empty((len(columns), count), np.float32)
@@ -168,7 +178,7 @@ class _Block:
         return self._coordinates[axis]
 
     def _project(self, axis: Axis) -> FloatArray:
-        columns = [column for channel in axis.channels if (column := self.file.column(channel)) is not None]
+        columns = [self.file.required_column(channel) for channel in axis.channels]
         if not (own := axis.own):
             return self.analysed(columns[0])
         unmixed = self._unmix(own.matrix) if own.compensate else {}
