@@ -9,6 +9,9 @@ from django.urls import reverse
 SECTIONS: dict[str, list[tuple[str, str, str]]] = {
     "Curate": [
         ("Cohorts", "groups", "cohorts.Cohort"),
+        ("Tubes", "labs", "flow.Tube"),
+        ("Panels", "view_column", "flow.Panel"),
+        ("Recipes", "tune", "flow.Recipe"),
     ],
     "Analyse": [
         ("Jobs and results", "analytics", "jobs.Job"),

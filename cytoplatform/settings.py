@@ -39,6 +39,7 @@ INSTALLED_APPS = [
     "apps.jobs",
     "apps.catalog",
     "apps.cohorts",
+    "apps.flow",
     "apps.diagnosis",
     "cytoplatform.operations",
     "unfold.apps.BasicAppConfig",

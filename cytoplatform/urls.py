@@ -8,6 +8,7 @@ from apps.audit import api as audit
 from apps.catalog import api as catalog
 from apps.cohorts.analyses import api as analyses
 from apps.diagnosis import api as diagnosis
+from apps.flow import api as flow
 from apps.projects import api as projects
 from apps.projects import sso
 
@@ -17,6 +18,7 @@ for prefix, viewset in [
     *audit.routes,
     *catalog.routes,
     *analyses.routes,
+    *flow.routes,
     *diagnosis.routes,
 ]:
     router.register(prefix, viewset, basename=prefix)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from cytocore.errors import InputError
 from cytocore.panels.assignment import tube_name
-from cytocore.panels.file_names import stem, words
+from cytocore.panels.file_names import words
 from cytocore.panels.names import WrittenChannel
 from cytocore.panels.vocabulary import spelling_key
+from cytocore.tables.sheets import file_stem
 
 MARKER_COLUMNS = ("marker", "antigen", "antibody", "target", "stain", "pns", "desc", "description", "markername")
 FILE_COLUMNS = ("file", "filename", "fcsfile", "fcsfilename", "fcsname", "sample", "sampleid")
@@ -61,7 +62,7 @@ def read_channel_sheet(
 
 
 def _file_scope(name: str) -> Scope:
-    return ("file", *words(stem(name)))
+    return ("file", *words(file_stem(name)))
 
 
 def _tube_scope(tube: str) -> Scope:

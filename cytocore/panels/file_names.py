@@ -4,24 +4,13 @@ import hashlib
 import re
 import unicodedata
 
-Words = tuple[str, ...]
-
-EXTENSIONS = re.compile(r"(?i)(?:\.(?:fcs|lmd|mqd|csv|tsv|tab|txt|dat|parquet|pq|gz))+$")
 WORD = re.compile(r"\d+|[^\W\d_]+")
 PLAIN_WORD = re.compile(
     r"(?i:sample|specimen|patient|subject|donor|case|control|tube|well|data|file|events|export|run|day|visit|plate)"
 )
 
 
-def path_parts(name: str) -> list[str]:
-    return [part.strip() for part in re.split(r"[/\\]", name) if part.strip() not in ("", ".")] or [""]
-
-
-def stem(name: str) -> str:
-    return EXTENSIONS.sub("", path_parts(name)[-1])
-
-
-def words(text: str) -> Words:
+def words(text: str) -> tuple[str, ...]:
     """Runs of letters and of digits, without case or leading zeros: `P_007` and `p7` have the same words."""
     found = WORD.findall(unicodedata.normalize("NFKC", text).casefold())
     return tuple((word.lstrip("0") or "0") if word.isdecimal() else word for word in found)

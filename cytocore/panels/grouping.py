@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
-from cytocore.panels.file_names import path_parts, stem
+from cytocore.tables.sheets import file_stem
 
 # What tells the tubes of a sample apart: "_003", " tube 2", "-T4".
 TUBE_SUFFIX = re.compile(r"(?i)[-_ .]+(?:(?:tube|t)[-_ ]?)?[^-_ .]+$")
@@ -16,7 +16,7 @@ def group_files(paths: Sequence[str], stains: Sequence[Hashable]) -> list[tuple[
     Files are joined only if they share a folder or the start of their name, and no stain recurs among them.
     """
     rules: list[Callable[[tuple[str, ...]], tuple[str, ...]]] = [_by_name, _by_folder]
-    own = [(*path_parts(path)[:-1], stem(path)) for path in paths]
+    own = [(*path.split("/")[:-1], file_stem(path)) for path in paths]
     for rule in rules:
         groups: dict[tuple[str, ...], list[Hashable]] = defaultdict(list)
         for path, stain in zip(own, stains, strict=True):

@@ -1,8 +1,9 @@
 """A panel's tubes, and where their channels lie in a given file."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass, fields, replace
+from functools import lru_cache
 
 from cytocore.panels.names import ChannelName, Kind, is_feature
 from cytocore.panels.vocabulary import spelling_key
@@ -28,15 +29,6 @@ class PanelTube:
     @property
     def features(self) -> tuple[PanelChannel, ...]:
         return tuple(channel for channel in self.channels if channel.is_feature)
-
-    def to_json(self) -> dict[str, Any]:
-        channels = [asdict(c) | {"kind": c.kind.value, "aliases": list(c.aliases)} for c in self.channels]
-        return {"name": self.name, "set_aside": self.set_aside, "channels": channels}
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "PanelTube":
-        channels = (c | {"kind": Kind(c["kind"]), "aliases": tuple(c["aliases"])} for c in data["channels"])
-        return cls(data["name"], tuple(PanelChannel(**channel) for channel in channels), data["set_aside"])
 
 
 Sameness = Callable[[PanelChannel, ChannelName], bool]
@@ -81,9 +73,8 @@ def locate(wanted: Sequence[PanelChannel], found: Sequence[ChannelName], *, trus
     for same in tests:
         free = set(range(len(found))) - set(places.values())
         pairs = [(w, f) for w in range(len(wanted)) if w not in places for f in free if same(wanted[w], found[f])]
-        for w, f in pairs:
-            if sum(w == other_w or f == other_f for other_w, other_f in pairs) == 1:
-                places[w] = f
+        of_wanted, of_found = Counter(w for w, _ in pairs), Counter(f for _, f in pairs)
+        places |= {w: f for w, f in pairs if of_wanted[w] == of_found[f] == 1}
     return places
 
 
@@ -141,14 +132,32 @@ def differences(tube: PanelTube, layout: Layout) -> Iterator[str]:
             yield f"has {found.label}, which is read as {channel.label}"
 
 
-def counterpart(wanted: PanelTube, panel: Sequence[PanelTube]) -> PanelTube | None:
-    """The tube of another panel that has the most of `wanted`'s markers. Names decide only among equals."""
-    telling = {Kind.MARKER} if markers_of(wanted.features) else {Kind.UNNAMED, Kind.SCATTER}
-    channels = [channel for channel in wanted.features if channel.kind in telling]
-    shared = [len(locate(channels, tube.channels)) for tube in panel]
-    best = [
-        tube for tube, count in zip(panel, shared, strict=True) if count == max(shared) and 2 * count > len(channels)
-    ]
-    if len(best) == 1 and (Kind.MARKER in telling or len(panel) == 1):
-        return best[0]
-    return next((tube for tube in best if tube.name == wanted.name), None)
+def as_resolved(tube: PanelTube, layout: Layout) -> Layout:
+    """A file's channels in its own order, named as its tube names them."""
+    named = {place: tube.channels[own] for own, place in locate(tube.channels, layout, trusted=True).items()}
+    parts = [field.name for field in fields(ChannelName)]
+    return tuple(
+        ChannelName(*(getattr(named.get(place, found), part) for part in parts)) for place, found in enumerate(layout)
+    )
+
+
+@lru_cache(maxsize=64)
+def pair_tubes(wanted: tuple[PanelTube, ...], panel: tuple[PanelTube, ...]) -> dict[str, str]:
+    """For each wanted tube, the tube of another panel that stands for it. Markers decide, and names among equals."""
+    scores = {(one.name, other.name): _affinity(one, other) for one in wanted for other in panel}
+    if len(wanted) > 1 or len(panel) > 1:  # nothing but its name tells which tube one without markers is
+        nameless = {tube.name for tube in wanted if not markers_of(tube.features)}
+        scores = {pair: score for pair, score in scores.items() if pair[0] not in nameless or score[1]}
+    return {
+        one: other
+        for (one, other), score in scores.items()
+        if score[0] > 0.5
+        and all(score > rival for pair, rival in scores.items() if (pair[0] == one) != (pair[1] == other))
+    }
+
+
+def _affinity(wanted: PanelTube, other: PanelTube) -> tuple[float, bool, int]:
+    markers = {channel.key for channel in markers_of(wanted.features)}
+    telling = [channel for channel in wanted.features if channel.key in markers or not markers]
+    shared = len(locate(telling, other.channels, trusted=not markers))
+    return shared / max(len(telling), 1), wanted.name == other.name, shared

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 GREEK = str.maketrans({"α": "a", "β": "b", "γ": "g", "δ": "d", "ε": "e", "κ": "kappa", "λ": "lambda"})
 
 
+@lru_cache(maxsize=8192)
 def spelling_key(name: str) -> str:
     """What is left of a name without case, spaces and punctuation: `HLA DR` and `hla-dr` share a key."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold().translate(GREEK))

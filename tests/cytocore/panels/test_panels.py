@@ -7,7 +7,7 @@ from cytocore.panels.assignment import Acquired, assign_tubes
 from cytocore.panels.channel_sheet import read_channel_sheet
 from cytocore.panels.dream6 import DETECTORS, DREAM6, is_dream6
 from cytocore.panels.names import parse_channels
-from cytocore.panels.panel import PanelTube, counterpart, differences, locate, tube_like
+from cytocore.panels.panel import differences, locate, pair_tubes, tube_like
 
 
 def layout(*markers):
@@ -81,13 +81,19 @@ def test_tables_without_markers_take_those_of_their_stated_tube():
 
 
 def test_a_models_tube_is_found_under_another_name():
-    theirs = [tube_like("T1", B_CELLS), tube_like("T2", T_CELLS)]
-    assert counterpart(tube_like("T1", T_CELLS), theirs).name == "T2"
-    assert counterpart(tube_like("T1", T_CELLS), theirs[:1]) is None
+    theirs = (tube_like("T1", B_CELLS), tube_like("T2", T_CELLS))
+    assert pair_tubes((tube_like("T1", T_CELLS),), theirs) == {"T1": "T2"}
+    assert pair_tubes((tube_like("T1", T_CELLS),), theirs[:1]) == {}
 
 
-def test_a_tube_survives_json():
-    assert [PanelTube.from_json(tube.to_json()) for tube in DREAM6] == list(DREAM6)
+def test_one_file_never_stands_for_two_tubes_of_one_stain():
+    wanted = (tube_like("rest", T_CELLS), tube_like("PMA", T_CELLS))
+    assert pair_tubes(wanted, (tube_like("rest", T_CELLS),)) == {"rest": "rest"}
+    assert pair_tubes(wanted, (tube_like("T1", T_CELLS),)) == {}
+
+
+def test_a_panel_pairs_with_itself():
+    assert pair_tubes(DREAM6, DREAM6) == {tube.name: tube.name for tube in DREAM6}
 
 
 def test_a_channel_sheet_names_markers_by_file_tube_or_for_all():

@@ -1,0 +1,1 @@
+from apps.flow.admin import panels, tubes  # noqa: F401

@@ -1,0 +1,147 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.utils.html import format_html_join
+from unfold.widgets import UnfoldAdminSelectWidget
+
+from apps.flow import panels
+from apps.flow.models import Channel, Panel, PanelTube, Recipe, Setup
+from apps.projects.pages import RestrictedAdmin, RestrictedForm, RestrictedInline
+from cytocore.panels.panel import coverage
+
+FROM_IMPORTS = "They come with the first import of flow-cytometry files."
+
+
+class Found:
+    """Imports create these rows."""
+
+    def has_add_permission(self, request: Any, obj: Any = None) -> bool:
+        return False
+
+
+class PanelTubeInline(Found, RestrictedInline):
+    model = PanelTube
+    verbose_name_plural = "tubes"
+    fields = ["name", "features", "left_out", "set_aside"]
+    readonly_fields = ["features", "left_out"]
+    show_change_link = True
+    can_delete = False
+
+    def get_queryset(self, request: Any) -> Any:
+        return super().get_queryset(request).prefetch_related("channels")
+
+    def features(self, tube: PanelTube) -> str:
+        return ", ".join(channel.label for channel in tube.channels.all() if channel.is_feature)
+
+    def left_out(self, tube: PanelTube) -> str:
+        return ", ".join(channel.label for channel in tube.channels.all() if not channel.is_feature)
+
+
+@admin.register(Panel)
+class PanelAdmin(Found, RestrictedAdmin):
+    list_display = ["name", "project", "tube_names", "markers"]
+    list_select_related = ["project"]
+    list_filter = ["project"]
+    search_fields = ["name"]
+    fields = ["name", "project"]
+    inlines = [PanelTubeInline]
+    empty_hint = FROM_IMPORTS
+
+    def get_queryset(self, request: Any) -> Any:
+        return super().get_queryset(request).prefetch_related("tubes__channels")
+
+    @admin.display(description="tubes")
+    def tube_names(self, panel: Panel) -> str:
+        return ", ".join(tube.name + " (set aside)" * tube.set_aside for tube in panel.tubes.all())
+
+    def markers(self, panel: Panel) -> str:
+        channels = [channel for tube in panel.tubes.all() if not tube.set_aside for channel in tube.channels.all()]
+        markers = dict.fromkeys(each.marker for each in channels if each.is_feature and each.kind == "marker")
+        return ", ".join(markers) or "not named"
+
+
+class ChannelForm(RestrictedForm):
+    same_as = forms.ModelChoiceField(Channel.objects.none(), required=False, widget=UnfoldAdminSelectWidget)
+
+    def __init__(self, *args: Any, siblings: list[Channel], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        field: Any = self.fields["same_as"]
+        field.queryset = Channel.objects.filter(panel_tube=self.instance.panel_tube_id)
+        field.widget.choices = [("", "–"), *((each.pk, each.label) for each in siblings if each != self.instance)]
+        for field in self.fields.values():
+            field.help_text = ""
+
+
+class ChannelFormSet(forms.BaseInlineFormSet):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        channels = list(self.get_queryset())
+        layouts = panels.layouts_of(self.instance)
+        for channel, files in zip(channels, coverage(self.instance.definition, layouts), strict=True):
+            channel.files = f"{files:,} of {layouts.total():,}"
+        self.form_kwargs = {"siblings": channels}
+
+
+class ChannelInline(Found, RestrictedInline):
+    model = Channel
+    form: Any = ChannelForm
+    formset = ChannelFormSet
+    fields = ["detector", "marker", "label", "is_feature", "in_files", "also_called", "same_as"]
+    readonly_fields = ["detector", "in_files", "also_called"]
+    can_delete = False
+    hide_title = True
+
+    def get_fields(self, request: Any, obj: Any = None) -> Any:
+        return self.fields if self.has_change_permission(request, obj) else self.fields[:-1]
+
+    def in_files(self, channel: Any) -> str:
+        return getattr(channel, "files", "")
+
+    def also_called(self, channel: Channel) -> str:
+        return ", ".join(channel.aliases)
+
+
+@admin.register(PanelTube)
+class PanelTubeAdmin(Found, RestrictedAdmin):
+    list_display = ["name", "panel", "set_aside"]
+    list_select_related = ["panel"]
+    list_filter = ["panel"]
+    fields = ["panel", "name", "set_aside"]
+    readonly_fields = ["panel"]
+    inlines = [ChannelInline]
+    empty_hint = FROM_IMPORTS
+
+    def save_formset(self, request: Any, form: Any, formset: Any, change: bool) -> None:
+        for channel in formset.save(commit=False):
+            panels.save_channel(user=request.user, channel=channel)
+        for row in formset.forms:
+            chosen = row.cleaned_data.get("same_as")
+            # Two channels may name each other, and then the first has gone already.
+            if into := chosen and Channel.objects.filter(pk=chosen.pk).first():
+                panels.merge_channel(user=request.user, channel=Channel.objects.get(pk=row.instance.pk), into=into)
+
+
+@admin.register(Recipe)
+class RecipeAdmin(Found, RestrictedAdmin):
+    list_display = ["name", "project", "steps", "created"]
+    list_select_related = ["project"]
+    list_filter = ["project"]
+    search_fields = ["name"]
+    fields = ["name", "project", "steps", "created"]
+    readonly_fields = ["steps", "created"]
+    empty_hint = FROM_IMPORTS
+
+    def steps(self, recipe: Recipe) -> str:
+        return format_html_join("", "<div>{}. {}</div>", enumerate(recipe.definition.describe(), 1))
+
+
+@admin.register(Setup)
+class SetupAdmin(RestrictedAdmin):
+    list_display = ["cohort", "panel", "recipe"]
+    list_select_related = ["cohort", "panel", "recipe"]
+    fields = ["cohort", "panel", "recipe"]
+    empty_hint = FROM_IMPORTS
+
+    def get_readonly_fields(self, request: Any, obj: Any = None) -> Any:
+        return ["cohort"] if obj else []

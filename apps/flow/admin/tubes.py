@@ -1,0 +1,143 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.http import HttpResponseBase
+from django.urls import path, reverse
+from django.utils.html import format_html, format_html_join
+from unfold.forms import ActionForm
+from unfold.widgets import UnfoldAdminTextInputWidget
+
+from apps.flow import services
+from apps.flow.admin.panels import FROM_IMPORTS, Found
+from apps.flow.models import PanelTube, Tube
+from apps.projects.models import Action
+from apps.projects.pages import RestrictedAdmin
+from cytocore.errors import InputError
+from cytocore.panels.panel import differences
+
+
+class StateFilter(admin.SimpleListFilter):
+    title = parameter_name = "state"
+
+    def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
+        return [("flagged", "Flagged and in use"), ("excluded", "Excluded"), ("good", "Neither")]
+
+    def queryset(self, request: Any, queryset: Any) -> Any:
+        if self.value() == "excluded":
+            return queryset.exclude(exclusion="")
+        return queryset.filter(exclusion="", flagged=self.value() == "flagged") if self.value() else queryset
+
+
+class ExclusionForm(ActionForm):
+    reason = forms.CharField(
+        label="",
+        required=False,
+        max_length=500,
+        widget=UnfoldAdminTextInputWidget({"placeholder": "Reason for exclusion"}),
+    )
+
+
+@admin.register(Tube)
+class TubeAdmin(Found, RestrictedAdmin):
+    list_display = ["sample", "tube", "event_count", "quality", "exclusion"]
+    list_display_links = ["sample", "tube"]
+    list_select_related = ()
+    list_filter = [StateFilter, "sample__cohorts", "panel_tube__panel"]
+    search_fields = ["=sample__code"]
+    search_help_text = "A sample's id"
+    raw_id_fields = ["sample"]
+    readonly_fields = ["findings", "event_count", "channels", "instrument", "format", "file_name", "downloads"]
+    action_form = ExclusionForm
+    actions = ["exclude_tubes", "include_tubes"]
+    empty_hint = FROM_IMPORTS
+
+    def get_queryset(self, request: Any) -> Any:
+        return super().get_queryset(request).prefetch_related("sample", "panel_tube")
+
+    def get_fieldsets(self, request: Any, obj: Any = None) -> Any:
+        name = ["file_name"] if self.allows(request, Action.CURATE, obj) else []
+        data_set = ["data_set"] if obj and obj.data_sets > 1 else []
+        return [
+            ("Quality", {"fields": ["findings", "exclusion"]}),
+            ("Belongs to", {"fields": [("sample", "panel_tube")]}),
+            (
+                "File",
+                {"fields": [(*name, "format"), ("event_count", "instrument"), "channels", *data_set, "downloads"]},
+            ),
+        ]
+
+    def get_object(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        if tube := super().get_object(request, *args, **kwargs):
+            tube.shows_original = self.allows(request, Action.CURATE, tube)
+        return tube
+
+    def formfield_for_foreignkey(self, db_field: Any, request: Any, **kwargs: Any) -> Any:
+        field: Any = super().formfield_for_foreignkey(db_field, request, **kwargs)
+        if db_field.related_model is PanelTube:
+            field.queryset = field.queryset.select_related("panel")
+            field.label_from_instance = lambda tube: f"{tube} of {tube.panel}"
+        return field
+
+    def get_urls(self) -> list[Any]:
+        view = self.admin_site.admin_view
+        return [
+            path("<int:object_id>/fcs/", view(self.fcs_view), name="flow_tube_fcs"),
+            path("<int:object_id>/original/", view(self.original_view), name="flow_tube_original"),
+            *super().get_urls(),
+        ]
+
+    def fcs_view(self, request: Any, object_id: int) -> HttpResponseBase:
+        return services.deidentified_file(self.get_row(request, object_id))
+
+    def original_view(self, request: Any, object_id: int) -> HttpResponseBase:
+        return services.original_file(user=request.user, tube=self.get_row(request, object_id))
+
+    def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
+        services.save_tube(user=request.user, tube=obj)
+
+    def delete_model(self, request: Any, obj: Any) -> None:
+        services.delete_tubes(user=request.user, tube_ids=[obj.pk])
+
+    def delete_queryset(self, request: Any, queryset: Any) -> None:
+        services.delete_tubes(user=request.user, tube_ids=list(queryset.values_list("pk", flat=True)))
+
+    @admin.action(description="Exclude from analyses", permissions=["change"])
+    def exclude_tubes(self, request: Any, tubes: Any) -> None:
+        if not (reason := request.POST.get("reason", "").strip()):
+            raise InputError("Give a reason for excluding these tubes.")
+        count = services.set_exclusion(
+            user=request.user, tube_ids=list(tubes.values_list("pk", flat=True)), reason=reason
+        )
+        messages.success(request, f"Tubes excluded: {count:,}.")
+
+    @admin.action(description="Include again", permissions=["change"])
+    def include_tubes(self, request: Any, tubes: Any) -> None:
+        count = services.set_exclusion(user=request.user, tube_ids=list(tubes.values_list("pk", flat=True)), reason="")
+        messages.success(request, f"Tubes included: {count:,}.")
+
+    def tube(self, tube: Tube) -> str:
+        return tube.panel_tube.name + " (set aside)" * tube.panel_tube.set_aside
+
+    @admin.display(description="events", ordering="events")
+    def event_count(self, tube: Tube) -> str:
+        return f"{tube.events:,}"
+
+    def quality(self, tube: Tube) -> str:
+        badges = ((flag["message"], Tube.FLAGS[flag["code"]]) for flag in tube.flags)
+        return format_html_join(" ", '<span class="cp-badge flagged" title="{}">{}</span>', badges)
+
+    def findings(self, tube: Tube) -> str:
+        departures = differences(tube.panel_tube.definition, tube.layout.definition)
+        lines = [*(flag["message"] for flag in tube.flags), *(f"The file {each}." for each in departures)]
+        return format_html_join("", '<p class="cp-warning">{}</p>', zip(lines)) or "Nothing was flagged."
+
+    def channels(self, tube: Tube) -> str:
+        return str(tube.layout)
+
+    def downloads(self, tube: Any) -> str:
+        links = [("fcs", "De-identified FCS"), *[("original", "Original file")] * tube.shows_original]
+        buttons = ((reverse(f"admin:flow_tube_{name}", args=[tube.pk]), title) for name, title in links)
+        return format_html(
+            '<div class="cp-row">{}</div>', format_html_join("", '<a class="cp-button" href="{}">{}</a>', buttons)
+        )

@@ -1,0 +1,236 @@
+from typing import Any
+
+from django.http import HttpResponseBase
+from django_filters import rest_framework as filters
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.flow import panels, services
+from apps.flow.models import Channel, Panel, PanelTube, Recipe, Setup, Tube
+from apps.projects.filters import FilterSet, IdFilter
+from apps.projects.models import Action
+from apps.projects.viewsets import (
+    DestroyMixin,
+    ReadViewSet,
+    RestrictedRelatedField,
+    RestrictedSerializer,
+    UpdateMixin,
+    WriteViewSet,
+    context_user,
+)
+from cytocore.errors import InputError
+
+MAX_BULK_TUBES = 10_000
+
+
+class ChannelSerializer(RestrictedSerializer):
+    class Meta:
+        model = Channel
+        fields = ["id", "panel_tube", "label", "marker", "kind", "detector", "dye", "is_feature", "aliases"]
+        read_only_fields = ["panel_tube", "kind", "detector", "dye"]
+
+    def update(self, instance: Channel, validated_data: dict[str, Any]) -> Channel:
+        return panels.save_channel(user=context_user(self.context), channel=_edited(instance, validated_data))
+
+
+class MergeSerializer(serializers.Serializer):
+    into = RestrictedRelatedField(queryset=Channel.objects.all(), help_text="Another channel of the same tube.")
+
+
+class ChannelViewSet(UpdateMixin, ReadViewSet):
+    """What each detector of a panel's tube measures, and whether analyses use it."""
+
+    queryset = Channel.objects.all()
+    serializer_class = ChannelSerializer
+    filterset_fields = ["project", "panel_tube", "panel_tube__panel", "marker", "is_feature"]
+
+    @extend_schema(request=MergeSerializer)
+    @action(detail=True, methods=["post"])
+    def merge(self, request: Request, pk: str) -> Response:
+        """Declare that this channel is another one under a different name. Gives the channel that remains."""
+        channel = self.get_writable_object()
+        asked = MergeSerializer(data=request.data, context=self.get_serializer_context())
+        asked.is_valid(raise_exception=True)
+        merged = panels.merge_channel(user=self.user, channel=channel, into=asked.validated_data["into"])
+        return Response(self.get_serializer(merged).data)
+
+
+class PanelTubeSerializer(RestrictedSerializer):
+    channels = ChannelSerializer(many=True, read_only=True)
+
+    class Meta:
+        model = PanelTube
+        fields = ["id", "panel", "name", "set_aside", "channels"]
+        read_only_fields = ["panel"]
+
+
+class PanelTubeViewSet(UpdateMixin, ReadViewSet):
+    """The tubes of panels. One that is set aside stays out of analyses."""
+
+    queryset = PanelTube.objects.prefetch_related("channels")
+    serializer_class = PanelTubeSerializer
+    filterset_fields = ["project", "panel", "name", "set_aside"]
+
+
+class PanelSerializer(RestrictedSerializer):
+    tubes = PanelTubeSerializer(many=True, read_only=True)
+
+    class Meta:
+        model = Panel
+        fields = ["id", "project", "name", "tubes"]
+
+
+class PanelViewSet(UpdateMixin, DestroyMixin, ReadViewSet):
+    """Panels, as imports found them. One that no file or cohort uses can be deleted."""
+
+    queryset = Panel.objects.prefetch_related("tubes__channels")
+    serializer_class = PanelSerializer
+    filterset_fields = ["project", "name"]
+    ordering_fields = ["id", "name"]
+
+
+class RecipeSerializer(RestrictedSerializer):
+    content = serializers.DictField(help_text="The `steps`, and any `gates`.")
+    steps = serializers.SerializerMethodField(help_text="The steps in words.")
+
+    class Meta:
+        model = Recipe
+        fields = ["id", "project", "name", "content", "steps", "created"]
+
+    def get_steps(self, recipe: Recipe) -> list[str]:
+        return recipe.definition.describe()
+
+    def validate_content(self, content: dict[str, Any]) -> dict[str, Any]:
+        from cytocore.flow import recipes
+
+        try:
+            return recipes.Recipe.from_json(content).to_json()
+        except InputError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+    def create(self, validated_data: dict[str, Any]) -> Recipe:
+        return panels.store_recipe(validated_data["project"].pk, validated_data["name"], validated_data["content"])
+
+
+class RecipeViewSet(mixins.CreateModelMixin, DestroyMixin, ReadViewSet):
+    """Lists of preprocessing steps. A recipe never changes; posting the same steps again gives the same one."""
+
+    queryset = Recipe.objects.all()
+    serializer_class = RecipeSerializer
+    filterset_fields = ["project", "name"]
+
+
+class SetupSerializer(RestrictedSerializer):
+    class Meta:
+        model = Setup
+        fields = ["id", "cohort", "panel", "recipe"]
+        extra_kwargs: dict[str, Any] = {"cohort": {"validators": []}}  # they would tell of other projects' cohorts
+
+
+class SetupViewSet(WriteViewSet):
+    """The panel and recipe under which each cohort is analysed. Without one, those of its tubes' import apply."""
+
+    queryset = Setup.objects.all()
+    serializer_class = SetupSerializer
+    filterset_fields = ["project", "cohort", "panel", "recipe"]
+
+
+class FlagSerializer(serializers.Serializer):
+    code = serializers.ChoiceField(list(Tube.FLAGS))
+    message = serializers.CharField()
+
+
+class TubeSerializer(RestrictedSerializer):
+    sample_code = serializers.CharField(source="sample.code", read_only=True)
+    name = serializers.CharField(source="panel_tube.name", read_only=True, help_text="Of its tube in the panel.")
+    sha256 = serializers.CharField(source="file.sha256", read_only=True)
+    file_name = serializers.SerializerMethodField(help_text="Null unless you are a manager.")
+    flags = FlagSerializer(many=True, read_only=True)
+
+    class Meta:
+        model = Tube
+        fields = [
+            *["id", "sample", "sample_code", "panel_tube", "name", "sha256", "file_name", "format", "data_set"],
+            *["data_sets", "events", "instrument", "recipe", "flags", "exclusion"],
+        ]
+        validators: list[Any] = []
+
+    def get_file_name(self, tube: Tube) -> str | None:
+        return tube.file_name if context_user(self.context).may(Action.CURATE, tube.project_id) else None
+
+    def update(self, instance: Tube, validated_data: dict[str, Any]) -> Tube:
+        return services.save_tube(user=context_user(self.context), tube=_edited(instance, validated_data))
+
+
+class TubeFilters(FilterSet):
+    cohort = IdFilter("sample__cohorts")
+    patient = IdFilter("sample__patient")
+    panel = IdFilter("panel_tube__panel")
+    name = filters.CharFilter("panel_tube__name", "iexact")
+    flagged = filters.BooleanFilter()
+    excluded = filters.BooleanFilter(method="filter_excluded")
+
+    class Meta:
+        model = Tube
+        fields = ["project", "sample", "panel_tube"]
+
+    def filter_excluded(self, tubes: Any, name: str, excluded: bool) -> Any:
+        return tubes.exclude(exclusion="") if excluded else tubes.filter(exclusion="")
+
+
+class ExclusionSerializer(serializers.Serializer):
+    tubes = serializers.ListField(child=serializers.IntegerField(), min_length=1, max_length=MAX_BULK_TUBES)
+    reason = serializers.CharField(max_length=500, allow_blank=True, help_text="Empty to include them again.")
+
+
+class TubeViewSet(UpdateMixin, DestroyMixin, ReadViewSet):
+    """Acquired files. Imports create them. A tube with an `exclusion`, which is the reason, stays out of analyses."""
+
+    queryset = Tube.objects.prefetch_related("sample", "panel_tube", "file").defer("sketch")
+    serializer_class = TubeSerializer
+    filterset_class = TubeFilters
+    ordering_fields = ["id", "events"]
+
+    def perform_destroy(self, row: Tube) -> None:
+        services.delete_tubes(user=self.user, tube_ids=[row.pk])
+
+    @extend_schema(request=ExclusionSerializer, responses={204: None})
+    @action(detail=False, methods=["post"])
+    def exclude(self, request: Request) -> Response:
+        """Exclude many tubes for one reason."""
+        asked = ExclusionSerializer(data=request.data)
+        asked.is_valid(raise_exception=True)
+        services.set_exclusion(user=self.user, tube_ids=asked.data["tubes"], reason=asked.data["reason"])
+        return Response(status=204)
+
+    @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
+    @action(detail=True)
+    def fcs(self, request: Request, pk: str) -> HttpResponseBase:
+        """The events as a fresh FCS file, with none but technical keywords."""
+        return services.deidentified_file(self.get_object())
+
+    @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
+    @action(detail=True)
+    def original(self, request: Request, pk: str) -> HttpResponseBase:
+        """The file as it was imported. For managers."""
+        return services.original_file(user=self.user, tube=self.get_object())
+
+
+def _edited(row: Any, values: dict[str, Any]) -> Any:
+    for name, value in values.items():
+        setattr(row, name, value)
+    return row
+
+
+routes = [
+    ("tubes", TubeViewSet),
+    ("panels", PanelViewSet),
+    ("panel-tubes", PanelTubeViewSet),
+    ("channels", ChannelViewSet),
+    ("recipes", RecipeViewSet),
+    ("setups", SetupViewSet),
+]

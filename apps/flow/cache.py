@@ -1,0 +1,99 @@
+"""Preprocessed events and their statistics, on this host's disk. A key covers every input, so nothing goes stale."""
+
+import hashlib
+import threading
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from django.conf import settings
+from django.core.files.storage import default_storage
+
+from apps.cohorts.models import storage_key
+from cytocore.arrays import FloatArray
+from cytocore.errors import InputError
+from cytocore.flow.acquisition import Acquisition
+from cytocore.flow.files import read_events
+from cytocore.flow.preprocessing import preprocess
+from cytocore.flow.recipes import Recipe
+
+_header_lock = threading.Lock()  # NumPy parses headers with `ast`, which is not thread-safe before Python 3.11.9
+
+
+@dataclass(frozen=True)
+class Replicate:
+    sha256: str
+    data_set: int
+    columns: tuple[int, ...]  # of the file, in the panel's order
+    labels: tuple[str, ...]  # the panel's, for all of the file's columns
+
+
+@dataclass
+class CachedTube:
+    project_id: int
+    replicates: list[Replicate]
+    recipe: Recipe
+    recipe_digest: str
+    title: str  # for messages
+
+    def events(self) -> FloatArray:
+        return self._remembered("events", self._preprocess, mmap_mode="r")
+
+    def statistic(self, key: str, compute: Callable[[FloatArray], FloatArray]) -> FloatArray:
+        return self._remembered(_digest(key), lambda: compute(self.events()))
+
+    @cached_property
+    def _stem(self) -> str:
+        key = _digest(repr([self.recipe_digest, self.replicates]))
+        return f"{settings.CACHE_ROOT}/{self.project_id}/flow/{key[:2]}/{key}"
+
+    def _remembered(
+        self, name: str, compute: Callable[[], FloatArray], mmap_mode: Literal["r"] | None = None
+    ) -> FloatArray:
+        path = f"{self._stem}-{name}.npy"
+        with suppress(OSError, ValueError, EOFError), _header_lock:  # absent, or cut short by a crash
+            return np.asarray(np.load(path, mmap_mode))
+        values = compute()
+        _keep(Path(path), values)
+        return values
+
+    def _preprocess(self) -> FloatArray:
+        try:
+            parts = [
+                preprocess(
+                    read_original(self.project_id, file.sha256, file.data_set), self.recipe, file.columns, file.labels
+                )
+                for file in self.replicates
+            ]
+        except InputError as error:
+            raise InputError(f"{self.title}: {error}") from None
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def read_original(project_id: int, sha256: str, data_set: int) -> Acquisition:
+    try:
+        with default_storage.open(storage_key(project_id, sha256)) as file:
+            return read_events(file, data_set - 1)
+    except FileNotFoundError:
+        raise InputError("The original file is no longer in storage. Import it again.") from None
+
+
+def _keep(path: Path, values: FloatArray) -> None:
+    """Readers see the whole file or none. A full disk only makes the next job slower."""
+    draft = path.with_name(f"{uuid.uuid4().hex}.npy")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        np.save(draft, values)
+        draft.replace(path)
+    except OSError:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

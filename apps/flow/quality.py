@@ -1,0 +1,94 @@
+"""A tube's quality flags: what its file shows by itself, and how it compares with the sample's other tubes."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import asdict
+from functools import lru_cache
+
+import numpy as np
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from apps.flow.models import Layout, PanelTube, Tube
+from cytocore.flow import quality
+from cytocore.flow.acquisition import Acquisition
+from cytocore.flow.preprocessing import check_recipe, preprocess
+from cytocore.flow.recipes import Recipe
+from cytocore.panels import panel as core
+from cytocore.panels.names import Kind, is_feature
+
+Flags = list[dict[str, str]]
+SKETCHED_EVENTS = 4096
+DUPLICATE = {"code": "duplicate", "message": "Another sample has the same file. Exclude the one that is wrong."}
+
+
+def examine(acquisition: Acquisition, layout: core.Layout, recipe: Recipe) -> tuple[Flags, bytes]:
+    """The file's own flags and its sketch. A file that the recipe cannot take is refused."""
+    check_recipe(acquisition.metadata, recipe)
+    measured = [column for column, channel in enumerate(layout) if channel.kind is not Kind.TECHNICAL]
+    some = Acquisition(acquisition.metadata, acquisition.values[:: len(acquisition.values) // SKETCHED_EVENTS + 1])
+    quantiles = quality.sketch(preprocess(some, recipe, measured, [channel.label for channel in layout]))
+    sketch = np.zeros((len(layout), quantiles.shape[1]), "<f4")
+    sketch[measured] = quantiles
+    return [asdict(flag) for flag in quality.check_tube(acquisition, _features(layout))], sketch.tobytes()
+
+
+def backbone_flags(files: Iterable[tuple[int, core.PanelTube, core.Layout, bytes]]) -> dict[int, dict[str, str]]:
+    """Compare the files of one sample, each given with a key, its tube, its layout and its sketch."""
+    files = [file for file in files if not file[1].set_aside]
+    if len({tube.name for _, tube, _, _ in files}) < 2:
+        return {}
+    sketches = {}
+    for key, tube, layout, sketch in files:
+        rows = np.frombuffer(sketch, "<f4").reshape(len(layout), -1)
+        sketches[key] = {label: rows[column] for label, column in _comparable(tube, layout).items()}
+    return {key: asdict(flag) for key, flag in quality.check_backbone(sketches).items()}
+
+
+def compare_again(sample_ids: Collection[int]) -> None:
+    """Renew the flags that depend on other tubes, after these samples gained or lost one."""
+    own = Tube.objects.filter(sample__in=sample_ids)
+    tubes = list(own.only("sample", "panel_tube", "layout", "recipe", "sketch", "flags", "exclusion"))
+    panel_tubes = PanelTube.objects.filter(pk__in={tube.panel_tube_id for tube in tubes}).prefetch_related("channels")
+    definitions = {row.pk: row.definition for row in panel_tubes}
+    layouts = Layout.objects.in_bulk({tube.layout_id for tube in tubes})
+    comparable = defaultdict(list)
+    for tube in tubes:
+        if not tube.exclusion:
+            file = (tube.pk, definitions[tube.panel_tube_id], layouts[tube.layout_id].definition, bytes(tube.sketch))
+            comparable[tube.sample_id, tube.recipe_id].append(file)
+    found = {key: flag for files in comparable.values() for key, flag in backbone_flags(files).items()}
+    # An excluded tube keeps the flag that it may have been excluded for.
+    _replace_flags([tube for tube in tubes if not tube.exclusion], "backbone", found)
+    _mark_duplicates(Tube.objects.filter(file__in=own.values("file"), exclusion=""))
+
+
+def _mark_duplicates(tubes: QuerySet[Tube]) -> None:
+    twins = Tube.objects.filter(file=OuterRef("file"), sample__study=OuterRef("sample__study"), exclusion="")
+    marked = tubes.annotate(twinned=Exists(twins.exclude(pk=OuterRef("pk"))))
+    doubtful = list(marked.filter(Q(twinned=True) | Q(flagged=True)).only("flags"))
+    _replace_flags(doubtful, "duplicate", {tube.pk: DUPLICATE for tube in doubtful if tube.twinned})
+
+
+def _replace_flags(tubes: Iterable[Tube], code: str, found: dict[int, dict[str, str]]) -> None:
+    changed = []
+    for tube in tubes:
+        if [flag for flag in tube.flags if flag["code"] == code] != (
+            new := [found[tube.pk]] if tube.pk in found else []
+        ):
+            tube.flags = [flag for flag in tube.flags if flag["code"] != code] + new
+            changed.append(tube)
+    Tube.objects.bulk_update(changed, ["flags"], batch_size=500)
+
+
+@lru_cache(maxsize=256)
+def _features(layout: core.Layout) -> list[int]:
+    return [column for column, channel in enumerate(layout) if is_feature(channel, layout)]
+
+
+@lru_cache(maxsize=256)
+def _comparable(tube: core.PanelTube, layout: core.Layout) -> dict[str, int]:
+    """A detector without a marker measures something else in each tube."""
+    channels = (
+        (tube.channels[own], column) for own, column in core.locate(tube.channels, layout, trusted=True).items()
+    )
+    return {each.label: column for each, column in channels if each.is_feature and each.kind is not Kind.UNNAMED}

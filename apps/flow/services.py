@@ -1,0 +1,147 @@
+"""What a manager does to tubes, and what anyone downloads of them."""
+
+import io
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from django.core.files.storage import default_storage
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import FileResponse, HttpResponse
+
+from apps.cohorts.models import Snapshot, StoredFile
+from apps.cohorts.withdrawal.services import Withdrawal, on_withdrawal
+from apps.flow.models import PanelTube, Tube
+from apps.flow.panels import extend_panel, store_layout
+from apps.flow.snapshots import PART
+from apps.projects.models import Action, User, require
+from apps.projects.renderers import attachment
+from cytocore.errors import InputError
+from cytocore.panels.names import parse_channels
+from cytocore.panels.panel import Layout, as_resolved, locate, markers_of, widen
+
+if TYPE_CHECKING:
+    from cytocore.flow.acquisition import Acquisition
+
+
+def read_tube(tube: Tube) -> tuple["Acquisition", list[int], list[str]]:
+    """The file as stored, its columns that are features in the panel's order, and the label of every column."""
+    from apps.flow.cache import read_original
+
+    own, layout = tube.panel_tube.definition, tube.layout.definition
+    places = sorted(locate(own.channels, layout, trusted=True).items())
+    return (
+        read_original(tube.project_id, tube.file.sha256, tube.data_set),
+        [column for place, column in places if own.channels[place].is_feature],
+        [channel.label for channel in as_resolved(own, layout)],
+    )
+
+
+@transaction.atomic
+def save_tube(*, user: User, tube: Tube) -> Tube:
+    """Store a manager's edit: the tube's sample, its place in a panel, its data set or its exclusion."""
+    from apps.flow.quality import compare_again
+
+    require(user, Action.CURATE, tube.project_id)
+    before = Tube.objects.get(pk=tube.pk)
+    if tube.data_set != before.data_set:
+        _read_again(tube)
+    if (tube.panel_tube_id, tube.layout_id) != (before.panel_tube_id, before.layout_id):
+        _fit(tube.panel_tube, tube.layout.definition)
+    tube.sample_stated = tube.sample_stated or tube.sample_id != before.sample_id
+    tube.save()
+    compare_again({tube.sample_id, before.sample_id})
+    tube.refresh_from_db(fields=["flags", "flagged"])
+    return tube
+
+
+@transaction.atomic
+def set_exclusion(*, user: User, tube_ids: Collection[int], reason: str) -> int:
+    """Keep the tubes out of later analyses or, with no reason, take them in again."""
+    from apps.flow.quality import compare_again
+
+    tubes = _curated(user, tube_ids)
+    changed = tubes.update(exclusion=reason.strip())
+    compare_again(set(tubes.values_list("sample", flat=True)))
+    return changed
+
+
+@transaction.atomic
+def delete_tubes(*, user: User, tube_ids: Collection[int]) -> None:
+    """With their originals. A tube that a result has used can only be excluded."""
+    from apps.flow.quality import compare_again
+
+    tubes = _curated(user, tube_ids)
+    files = list(StoredFile.objects.filter(tubes__in=tubes).distinct())
+    snapshots = Snapshot.objects.filter(project__in={file.project_id for file in files})
+    hashes = {file.sha256 for file in files}
+    for content in snapshots.values_list("content", flat=True).iterator(chunk_size=1):
+        if any(file[1] in hashes for sample in content["samples"] for file in sample["data"].get(PART, ())):
+            raise InputError("A result depends on one of these tubes. Exclude it instead, or delete the job first.")
+    samples = set(Tube.objects.filter(file__in=files).values_list("sample", flat=True))
+    tubes.delete()
+    compare_again(samples)
+    unused = StoredFile.objects.filter(pk__in=[file.pk for file in files], tubes=None)
+    for file in unused:
+        transaction.on_commit(partial(default_storage.delete, file.key))
+    unused.delete()
+
+
+def deidentified_file(tube: Tube) -> HttpResponse:
+    """A fresh FCS file of the same events, with none but technical keywords."""
+    from cytocore.flow.fcs_writer import write_deidentified
+
+    acquisition, _, _ = read_tube(tube)
+    named = as_resolved(tube.panel_tube.definition, tube.layout.definition)
+    markers = {f"$P{number}S": each.label for number, each in enumerate(named, 1) if markers_of([each])}
+    metadata = replace(acquisition.metadata, keywords={**acquisition.metadata.keywords, **markers})
+    content = io.BytesIO()
+    write_deidentified(replace(acquisition, metadata=metadata), content)
+    return attachment(f"tube-{tube.pk}.fcs", content.getvalue())
+
+
+def original_file(*, user: User, tube: Tube) -> FileResponse:
+    require(user, Action.CURATE, tube.project_id)
+    return FileResponse(
+        default_storage.open(tube.file.key),
+        as_attachment=True,
+        filename=tube.file_name.rpartition("/")[2],
+        content_type="application/octet-stream",
+    )
+
+
+@on_withdrawal
+def erase_tubes(withdrawal: Withdrawal) -> None:
+    """A file is the patient's under whichever other ids it was imported, so those tubes go too."""
+    files = list(StoredFile.objects.filter(tubes__sample__in=withdrawal.sample_ids).distinct())
+    Tube.objects.filter(file__in=files).delete()
+    withdrawal.discard(files)
+
+
+def _curated(user: User, tube_ids: Collection[int]) -> QuerySet[Tube]:
+    tubes = Tube.objects.restrict(user).filter(pk__in=tube_ids)
+    if unknown := set(tube_ids) - set(tubes.values_list("pk", flat=True)):
+        raise InputError(f"There is no tube {min(unknown)}.", field="tubes")
+    for project_id in set(tubes.values_list("project", flat=True)):
+        require(user, Action.CURATE, project_id)
+    return tubes
+
+
+def _read_again(tube: Tube) -> None:
+    from apps.flow.cache import read_original
+    from apps.flow.quality import examine
+
+    if not 1 <= tube.data_set <= tube.data_sets:
+        raise InputError(f"The file has {tube.data_sets} data set(s), counted from 1.", field="data_set")
+    acquisition = read_original(tube.project_id, tube.file.sha256, tube.data_set)
+    written = [(detector.name, detector.stain) for detector in acquisition.metadata.detectors]
+    layout = tuple(parse_channels(written))
+    tube.layout, tube.events = store_layout(tube.project_id, layout), len(acquisition.values)
+    tube.flags, tube.sketch = examine(acquisition, layout, tube.recipe.definition)
+
+
+def _fit(panel_tube: PanelTube, layout: Layout) -> None:
+    """The file's further channels join the tube, where a manager can merge them with those that they stand for."""
+    extend_panel(panel_tube.panel, [widen(panel_tube.definition, {layout: 1}, is_new=False)])

@@ -1,0 +1,220 @@
+"""A cohort's tubes in a snapshot, and the events that a job reads from them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+
+from apps.cohorts.analyses.snapshots import Frozen
+from apps.cohorts.analyses.sources import Member, SnapshotPart, Source, SourceKind, register_part
+from apps.cohorts.models import Cohort
+from apps.flow import models
+from apps.flow.panels import definitions_of, setup_of
+from cytocore.errors import InputError
+from cytocore.panels.names import Kind
+from cytocore.panels.panel import Layout, PanelChannel, PanelTube, as_resolved, locate, pair_tubes
+
+if TYPE_CHECKING:
+    from cytocore.flow.recipes import Recipe
+    from cytocore.measurements import EventCohort
+
+PART = "flow"
+
+
+@dataclass(frozen=True)
+class Definition:
+    """How files become events. A trained model carries it."""
+
+    panel: str
+    tubes: tuple[PanelTube, ...]
+    recipe: dict[str, Any] | None  # None where the cohort's imports disagree
+    recipe_name: str
+    version: Literal[1] = 1
+
+
+@dataclass(frozen=True)
+class Stain:
+    """What the files of one layout in one panel tube measure."""
+
+    panel: int  # its place in `Shared.panels`
+    tube: str
+    channels: Layout
+
+
+@dataclass(frozen=True)
+class Shared:
+    definition: Definition
+    panels: list[tuple[PanelTube, ...]]  # those of the files, the cohort's own first
+    stains: list[Stain]
+
+
+@register_part
+class FlowPart(SnapshotPart):
+    """A sample's entry lists its files, each as [place in `Shared.stains`, SHA-256, data set]."""
+
+    name = PART
+
+    def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
+        tubes = models.Tube.objects.filter(sample__cohorts=cohort, exclusion="").order_by()
+        # Replicates are pooled in the order of their hashes, whatever order they were imported in.
+        rows = sorted(tubes.values_list("panel_tube", "layout", "file__sha256", "data_set", "sample"))
+        panel, recipe = setup_of(cohort) if rows else (None, None)
+        if panel is None:
+            return None, {}
+        places: dict[tuple[int, int], int] = {}
+        files = defaultdict(list)
+        for tube, layout, sha256, data_set, sample in rows:
+            files[sample].append([places.setdefault((tube, layout), len(places)), sha256, data_set])
+
+        panel_of = dict(models.PanelTube.objects.filter(pk__in={tube for tube, _ in places}).values_list("pk", "panel"))
+        order = [panel.pk, *sorted(set(panel_of.values()) - {panel.pk})]
+        panels = definitions_of(order)
+        layouts = models.Layout.objects.in_bulk({layout for _, layout in places})
+        stains = []
+        for tube_id, layout in places:
+            own = panels[panel_of[tube_id]][tube_id]
+            stains.append(Stain(order.index(panel_of[tube_id]), own.name, as_resolved(own, layouts[layout].definition)))
+        listed = [tuple(panels[pk].values()) for pk in order]
+        definition = Definition(panel.name, listed[0], recipe.content if recipe else None, str(recipe or ""))
+        return msgspec.json.decode(msgspec.json.encode(Shared(definition, listed, stains))), files
+
+    def sources(self, frozen: Frozen) -> Sequence[Source]:
+        shared = msgspec.convert(frozen.parts[PART], Shared)
+        members = [member for member in frozen.members if PART in member.data]
+        return [FlowSource(frozen.project_id, members, shared, shared.definition)]
+
+
+@dataclass
+class FlowSource(Source):
+    """Wherever `tubes` are asked for, a name may also be a single channel's, such as `T4:CD16-PC5`."""
+
+    project_id: int
+    members: Sequence[Member]
+    shared: Shared
+    reading: Definition
+    name: str = "flow"
+    kind: SourceKind = "events"
+
+    @cached_property
+    def tubes(self) -> dict[str, PanelTube]:
+        """Those that a job may name."""
+        return {tube.name: tube for tube in self.reading.tubes if tube.features and not tube.set_aside}
+
+    @cached_property
+    def tubes_in_use(self) -> list[str]:
+        """What a job takes unless told otherwise: a tube that most samples lack would cost too many of them."""
+        counts = Counter(name for member in self.members for name in self.tubes if self._files(member, name))
+        return [name for name in self.tubes if 2 * counts[name] > max(counts.values(), default=0)]
+
+    @cached_property
+    def recipe(self) -> "Recipe":
+        from cytocore.flow.recipes import Recipe
+
+        return Recipe.from_json(self.definition()["recipe"])
+
+    def definition(self) -> dict[str, Any]:
+        if self.reading.recipe is None:
+            raise InputError("This cohort's tubes were imported with different recipes. Choose one on its page.")
+        return msgspec.json.decode(msgspec.json.encode(self.reading))
+
+    def read_as(self, definition: dict[str, Any]) -> "FlowSource":
+        try:
+            return replace(self, reading=msgspec.convert(definition, Definition))
+        except msgspec.ValidationError as error:
+            raise InputError(f"The model's panel cannot be read: {error}.") from None
+
+    def with_recipe(self, recipe: "Recipe") -> "FlowSource":
+        return replace(self, reading=replace(self.reading, recipe=recipe.to_json()))
+
+    def with_set_aside(self) -> "FlowSource":
+        panels = [tuple(replace(tube, set_aside=False) for tube in panel) for panel in self.shared.panels]
+        return replace(self, shared=replace(self.shared, panels=panels), reading=replace(self.reading, tubes=panels[0]))
+
+    def hashes(self, member: Member) -> list[str]:
+        return [sha256 for _, sha256, _ in member.data.get(PART, ())]
+
+    def missing(self, member: Member, tubes: Collection[str] | None = None) -> list[str]:
+        lacking = []
+        for name, labels in self._wanted(tubes).items():
+            if not self._files(member, name):
+                lacking.append(name)
+            else:
+                present = {channel.label for channel in self._channels([member], name)}
+                lacking += [f"{name}:{label}" for label in labels if label not in present]
+        return lacking
+
+    def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "EventCohort":
+        from apps.flow.cache import CachedTube, Replicate
+        from cytocore.measurements import Channel, EventCohort
+
+        if tubes is None and not members:  # asked only what there is to choose from
+            tubes = self.tubes
+        panel = {name: self._channels(members, name) for name in self._wanted(tubes) if name in self.tubes}
+        samples: list[dict[str, Any]] = [{} for _ in members]
+        digest = self.recipe.digest
+        for name, channels in panel.items():
+            mappings = {
+                stain: (tuple(columns[channel.label] for channel in channels), self._labels(stain, columns))
+                for stain, columns in self._columns[name].items()
+                if all(channel.label in columns for channel in channels)
+            }
+            for sample, member in zip(samples, members, strict=True):
+                if files := [
+                    Replicate(sha, number, *mappings[stain]) for stain, sha, number in self._files(member, name)
+                ]:
+                    title = f"Tube {name} of sample {member.sample}"
+                    sample[name] = CachedTube(self.project_id, files, self.recipe, digest, title)
+        described = {
+            name: [Channel(name, each.marker, each.label, each.kind is Kind.SCATTER) for each in channels]
+            for name, channels in panel.items()
+        }
+        return EventCohort(described, samples)
+
+    def alike_in(self, tube: str, members: Sequence[Member]) -> list[list[Member]]:
+        """The members that have the tube, in groups that have the same channels of it."""
+        groups = defaultdict(list)
+        for member in members:
+            if self._files(member, tube):
+                groups[tuple(self.missing(member, [tube]))].append(member)
+        return list(groups.values())
+
+    def _wanted(self, names: Collection[str] | None) -> dict[str, list[str]]:
+        """The labels of the channels that are needed, by tube, in the panel's order."""
+        asked: dict[str, list[str]] = defaultdict(list)
+        for name in self.tubes_in_use if names is None else names:
+            tube, _, label = name.partition(":")
+            whole = self.tubes[tube].features if tube in self.tubes else ()
+            asked[tube] += [label] if label else [channel.label for channel in whole]
+        return {name: asked[name] for name in [*self.tubes, *asked] if name in asked}
+
+    def _files(self, member: Member, tube: str) -> list[list[Any]]:
+        return [file for file in member.data.get(PART, ()) if file[0] in self._columns.get(tube, ())]
+
+    def _channels(self, members: Sequence[Member], tube: str) -> list[PanelChannel]:
+        """The tube's features that every file of these members has."""
+        present = [self._columns[tube][stain] for stain in {f[0] for each in members for f in self._files(each, tube)}]
+        return [channel for channel in self.tubes[tube].features if all(channel.label in own for own in present)]
+
+    def _labels(self, stain: int, columns: dict[str, int]) -> tuple[str, ...]:
+        named = {column: label for label, column in columns.items()}
+        return tuple(named.get(column, own.label) for column, own in enumerate(self.shared.stains[stain].channels))
+
+    @cached_property
+    def _columns(self) -> dict[str, dict[int, dict[str, int]]]:
+        """For each tube, the stains that are files of it, and in each the column of every label."""
+        found: dict[str, dict[int, dict[str, int]]] = {}
+        usable = [tuple(tube for tube in panel if not tube.set_aside) for panel in self.shared.panels]
+        pairs = [pair_tubes(tuple(self.tubes.values()), panel) for panel in usable]
+        for name, tube in self.tubes.items():
+            found[name] = {
+                place: {
+                    tube.channels[own].label: column
+                    for own, column in locate(tube.channels, stain.channels, trusted=True).items()
+                }
+                for place, stain in enumerate(self.shared.stains)
+                if stain.tube == pairs[stain.panel].get(name)
+            }
+        return found
