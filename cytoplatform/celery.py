@@ -4,7 +4,7 @@ from celery import Celery, signals
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cytoplatform.settings")
 
-app = Celery("cytoplatform", include=["tasks.jobs"])
+app = Celery("cytoplatform", include=["tasks.imports", "tasks.jobs"])
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
 

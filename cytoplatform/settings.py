@@ -147,6 +147,9 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": [],  # choices stay inline, where two fields named `kind` cannot collide
 }
 
+IMPORT_MAX_FILES = env.int("CYTOPLATFORM_IMPORT_MAX_FILES", 100_000)
+IMPORT_MAX_BYTES = int(env.float("CYTOPLATFORM_IMPORT_MAX_GB", 200) * 1e9)
+
 JOB_LEASE = timedelta(seconds=env.float("CYTOPLATFORM_LEASE_SECONDS", 20))
 JOBS_PER_USER = env.int("CYTOPLATFORM_JOBS_PER_USER", 50)
 JOB_QUEUES = ["short", "long"]
@@ -164,7 +167,8 @@ CELERY_TASK_ACKS_LATE = True
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULE = {
-    "recover": {"task": "jobs.recover", "schedule": JOB_LEASE / 4, "options": {"expires": JOB_LEASE.total_seconds()}}
+    "recover": {"task": "jobs.recover", "schedule": JOB_LEASE / 4, "options": {"expires": JOB_LEASE.total_seconds()}},
+    "discard stale imports": {"task": "imports.discard_stale", "schedule": timedelta(hours=1)},
 }
 
 S3_BUCKET = env.str("CYTOPLATFORM_S3_BUCKET", "")

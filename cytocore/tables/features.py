@@ -31,7 +31,7 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
     columns = assign_roles(table, roles)
     marker = _marker_column(table, columns)
     numbers = _fix_features(table, columns)
-    own = read_sheet(table, columns)
+    own = read_sheet(table, columns, with_features=True)
     values = np.column_stack(list(numbers.values()))
     is_measured = (~np.isnan(values)).sum(axis=1) > 0
     if blank := [str(table.row_numbers[row.position]) for row in own.rows if not is_measured[row.position]]:
@@ -48,6 +48,14 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
     if gaps := [sample for sample, row in zip(samples, values, strict=True) if np.isnan(row).any()]:
         sheet.notes.append(f"Analyses that use a feature leave out the samples that lack it: {few(gaps)}.")
     return Features(sheet, feature_names, values)
+
+
+def feature_columns(table: Table, roles: Mapping[str, str]) -> list[Column]:
+    """The role that `read_features` gives each column."""
+    columns = assign_roles(table, roles)
+    _marker_column(table, columns)
+    _fix_features(table, columns)
+    return columns
 
 
 def _marker_column(table: Table, columns: list[Column]) -> int | None:

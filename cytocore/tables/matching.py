@@ -9,6 +9,10 @@ from cytocore.tables.sheets import Sheet, SheetRow, file_stem, group_by, loose_i
 from cytocore.tables.values import fold
 
 
+class NoMatch(InputError):
+    """The sheet speaks of none of the files or ids."""
+
+
 @dataclass
 class Matches:
     rows: dict[str, SheetRow]  # by file or id
@@ -161,7 +165,7 @@ def _refuse_shared_rows(found: dict[str, SheetRow]) -> None:
 def _outcome(listed: list[SheetRow], names: Sequence[str], found: dict[str, SheetRow], by: str) -> Matches:
     if names and listed and not found:
         row = listed[0]
-        raise InputError(
+        raise NoMatch(
             f'No row of the sheet matches what was given. {row.place} names "{row.file or row.sample_id}", '
             f'and the first of the data is "{names[0]}". Check that the sheet belongs to them, and its {by} column.'
         )

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from cytocore.errors import InputError
 from cytocore.tables import roles as names
-from cytocore.tables.columns import Column, Value, assign_roles, check_roles, read_annotation, read_ids
+from cytocore.tables.columns import MAX_ID_LENGTH, Column, Value, assign_roles, check_roles, read_annotation, read_ids
 from cytocore.tables.reading import Table
 from cytocore.tables.roles import ID_ROLES
 from cytocore.tables.values import fold, usual_spellings
@@ -63,7 +63,7 @@ def read_sheets(tables: Sequence[Table], roles: Mapping[str, str] | None = None)
     )
 
 
-def read_sheet(table: Table, columns: list[Column]) -> Sheet:
+def read_sheet(table: Table, columns: list[Column], *, with_features: bool = False) -> Sheet:
     rows = [SheetRow(place=table.place(position), position=position) for position in range(len(table.rows))]
     sheet = Sheet(rows, {}, columns, list(table.notes))
     if sum(column.role == "annotation" for column in columns) > MAX_ANNOTATIONS:
@@ -72,7 +72,11 @@ def read_sheet(table: Table, columns: list[Column]) -> Sheet:
         if column.role in ID_ROLES:
             for row, value in zip(rows, read_ids(table, position, column.role), strict=True):
                 setattr(row, column.role, value)
+        elif column.role == "feature" and not with_features:
+            raise InputError(f'{table.name}: a sheet holds no features, so "{column.name}" cannot be one.')
         elif column.role == "annotation":
+            if len(column.name) > MAX_ID_LENGTH:
+                raise InputError(f'{table.name}: the name of column "{column.name[:40]}…" is too long. Shorten it.')
             column.kind, values, doubt = read_annotation(table, position)
             sheet.kinds[column.name] = column.kind
             sheet.notes += [f"{doubt} The column is kept as text."] if doubt else []
@@ -196,7 +200,10 @@ def _shared_key(joined: Sheet, sheet: Sheet) -> Callable[[SheetRow], str]:
 def file_stem(path: str) -> str:
     """A file's name without its folders and extensions. Other dots stay: `2024.03.sample1` is a name."""
     name = re.split(r"[/\\]", path)[-1]
-    return re.sub(r"(\.(fcs|lmd|csv|tsv|txt|parquet|cel|mqd|dat))*(\.gz)?$", "", name, flags=re.IGNORECASE) or name
+    return (
+        re.sub(r"(\.(fcs|lmd|csv|tsv|txt|parquet|cel|mqd|dat|xlsx?|ods))*(\.gz)?$", "", name, flags=re.IGNORECASE)
+        or name
+    )
 
 
 def _settle(sheet: Sheet, remarks: list[tuple[SheetRow, SheetRow]]) -> None:
@@ -233,7 +240,7 @@ def _settle(sheet: Sheet, remarks: list[tuple[SheetRow, SheetRow]]) -> None:
         more = [f"There are {len(lines) - _MOST_CONFLICTS_SHOWN} more."] if len(lines) > _MOST_CONFLICTS_SHOWN else []
         draws = "" if sheet.has("sample") else " If they are separate draws, add a column of sample ids."
         advice = f"Nothing was imported. Correct one of the rows.{draws}"
-        raise InputError(" ".join([*lines[:_MOST_CONFLICTS_SHOWN], *more, advice]))
+        raise InputError("\n".join([*lines[:_MOST_CONFLICTS_SHOWN], *more, advice]))
     for row in sheet.rows:
         row.values = facts[_subject(row)]
 

@@ -1,5 +1,6 @@
 import django.db.models.deletion
 import django.db.models.functions.text
+from django.conf import settings
 from django.db import migrations, models
 
 import apps.projects.documents
@@ -11,9 +12,112 @@ class Migration(migrations.Migration):
     dependencies = [
         ("jobs", "0001_initial"),
         ("projects", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Cohort",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=200)),
+                ("description", models.TextField(blank=True)),
+                ("created", models.DateTimeField(auto_now_add=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="projects.project"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name", "pk"],
+            },
+        ),
+        migrations.CreateModel(
+            name="FeatureSet",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=200)),
+                ("features", apps.projects.documents.DocumentField(editable=False)),
+                ("width", models.PositiveIntegerField(editable=False, verbose_name="number of features")),
+                ("created", models.DateTimeField(auto_now_add=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="projects.project"
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "feature table",
+                "ordering": ["name", "pk"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Import",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.CharField(max_length=40)),
+                (
+                    "cohort_name",
+                    models.CharField(
+                        help_text="A new cohort, or one to add to.", max_length=200, verbose_name="cohort"
+                    ),
+                ),
+                (
+                    "study_name",
+                    models.CharField(
+                        blank=True,
+                        help_text="Ids are unique within it. By default, the cohort's name.",
+                        max_length=200,
+                        verbose_name="study",
+                    ),
+                ),
+                ("options", apps.projects.documents.DocumentField(default=dict, editable=False)),
+                ("by_command", models.BooleanField(default=False, editable=False)),
+                ("created", models.DateTimeField(auto_now_add=True)),
+                ("committed", models.DateTimeField(editable=False, null=True)),
+                (
+                    "cohort",
+                    models.ForeignKey(
+                        editable=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="imports",
+                        to="cohorts.cohort",
+                    ),
+                ),
+                (
+                    "job",
+                    models.ForeignKey(
+                        editable=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="jobs.job",
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="projects.project"
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-pk"],
+            },
+        ),
         migrations.CreateModel(
             name="Patient",
             fields=[
@@ -57,23 +161,48 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Cohort",
+            name="FeatureRow",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.CharField(max_length=200)),
-                ("description", models.TextField(blank=True)),
-                ("created", models.DateTimeField(auto_now_add=True)),
+                (
+                    "values",
+                    models.BinaryField(help_text="Little-endian float64, in the order of the table's features."),
+                ),
+                ("sha256", models.CharField(max_length=64)),
+                (
+                    "gaps",
+                    apps.projects.documents.DocumentField(
+                        default=list, editable=False, help_text="The positions of missing values."
+                    ),
+                ),
+                ("current", models.BooleanField(db_default=True, default=True)),
                 (
                     "project",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT, related_name="+", to="projects.project"
                     ),
                 ),
-                ("samples", models.ManyToManyField(blank=True, related_name="cohorts", to="cohorts.sample")),
+                (
+                    "table",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="rows", to="cohorts.featureset"
+                    ),
+                ),
+                (
+                    "sample",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="feature_rows", to="cohorts.sample"
+                    ),
+                ),
             ],
             options={
-                "ordering": ["name", "pk"],
+                "ordering": ["pk"],
             },
+        ),
+        migrations.AddField(
+            model_name="cohort",
+            name="samples",
+            field=models.ManyToManyField(blank=True, related_name="cohorts", to="cohorts.sample"),
         ),
         migrations.CreateModel(
             name="Annotation",
@@ -88,7 +217,7 @@ class Migration(migrations.Migration):
                         max_length=10,
                     ),
                 ),
-                ("value", models.TextField()),
+                ("value", models.TextField(max_length=10000)),
                 (
                     "project",
                     models.ForeignKey(
@@ -161,9 +290,44 @@ class Migration(migrations.Migration):
                 ("sha256", models.CharField(max_length=64)),
                 ("size", models.BigIntegerField()),
                 (
+                    "staged",
+                    models.BooleanField(db_default=False, default=False, help_text="No import has kept it yet."),
+                ),
+                (
                     "project",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT, related_name="+", to="projects.project"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["pk"],
+            },
+        ),
+        migrations.CreateModel(
+            name="ImportFile",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(help_text="With the folders that it came in.", max_length=1000)),
+                ("is_sheet", models.BooleanField(default=False)),
+                (
+                    "draft",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="files", to="cohorts.import"
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="projects.project"
+                    ),
+                ),
+                (
+                    "stored",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="import_files",
+                        to="cohorts.storedfile",
                     ),
                 ),
             ],
@@ -203,6 +367,21 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddConstraint(
+            model_name="featureset",
+            constraint=models.UniqueConstraint(
+                models.F("project"),
+                django.db.models.functions.text.Lower("name"),
+                name="one_table_of_a_name",
+                violation_error_message="This name is taken.",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="featurerow",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("current", True)), fields=("table", "sample"), name="one_row_each"
+            ),
+        ),
+        migrations.AddConstraint(
             model_name="cohort",
             constraint=models.UniqueConstraint(
                 models.F("project"),
@@ -210,6 +389,10 @@ class Migration(migrations.Migration):
                 name="one_cohort_of_a_name",
                 violation_error_message="This name is taken.",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="annotation",
+            index=models.Index(fields=["project", "name"], name="annotations_by_name"),
         ),
         migrations.AddConstraint(
             model_name="annotation",
@@ -230,6 +413,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="storedfile",
             constraint=models.UniqueConstraint(fields=("project", "sha256"), name="one_file_of_a_hash"),
+        ),
+        migrations.AddConstraint(
+            model_name="importfile",
+            constraint=models.UniqueConstraint(fields=("draft", "name"), name="one_file_of_a_name"),
         ),
         migrations.AddConstraint(
             model_name="study",

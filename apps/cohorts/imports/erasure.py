@@ -1,0 +1,30 @@
+"""What a withdrawal takes from imports. Their files and reports are free text, so they go whole."""
+
+from apps.cohorts.imports import staging
+from apps.cohorts.imports.importer import importers
+from apps.cohorts.imports.services import discard
+from apps.cohorts.models import Cohort, Import
+from apps.cohorts.withdrawal.services import Withdrawal, on_withdrawal
+from apps.jobs.models import ACTIVE, Job
+
+ERASED = "The details of this import were erased when a patient of its study withdrew."
+
+
+@on_withdrawal
+def erase_from_imports(withdrawal: Withdrawal) -> None:
+    study = withdrawal.patient.study
+    cohorts = dict(Cohort.objects.filter(samples__study=study).values_list("pk", "name").distinct())
+    names = {name.lower() for name in (study.name, *cohorts.values())}
+    elsewhere = set()
+    for draft in Import.objects.filter(project=study.project_id):
+        if draft.cohort_id not in cohorts and not names & {draft.cohort_name.lower(), draft.study_name.lower()}:
+            elsewhere.add(draft.pk)
+        elif draft.committed:
+            staging.remove(draft.files.all())
+        else:
+            discard(draft)
+    for job in Job.objects.filter(project=study.project_id, kind__in=importers()).exclude(status__in=ACTIVE):
+        if job.params["import"] not in elsewhere:
+            job.result = job.result and job.result | {"warnings": [ERASED], "tables": []}
+            job.error = job.error and ERASED
+            job.save(update_fields=["result", "error"])

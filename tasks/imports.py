@@ -1,0 +1,8 @@
+from celery import shared_task
+
+from apps.cohorts.imports import services
+
+
+@shared_task(name="imports.discard_stale")
+def discard_stale() -> None:
+    services.discard_stale()
