@@ -120,7 +120,7 @@ class GeneAdmin(SharedAdmin):
 
 @admin.register(Marker)
 class MarkerAdmin(SharedAdmin):
-    fields = list_display = ["name", "its_genes"]  # type: ignore[assignment]
+    fields = list_display = ["name", "its_genes"]
     list_display_links = None
     search_fields = ["name", "=genes__symbol"]
 

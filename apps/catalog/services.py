@@ -99,7 +99,8 @@ def _gene_index(table: object) -> GeneIndex:
 
 def find_genes(names: Iterable[str]) -> list[Gene]:
     """The genes that any symbols, CD names, aliases or ids mean. A doubtful name is refused."""
-    index, symbols, doubts = gene_index(), [], []
+    index, doubts = gene_index(), []
+    symbols: list[str] = []
     for name in names:
         match = index.find([name])
         if match and len(match.symbols) == 1:

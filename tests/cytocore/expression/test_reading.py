@@ -62,13 +62,12 @@ DATASET = "^DATASET = GDS1\n" + "".join(
 )
 DATASET += "!dataset_table_begin\nID_REF\tIDENTIFIER\tA\tB\n"
 DATASET += text([f"{n}_at", *row] for n, row in enumerate(ROWS[1:])).replace("\t\t", "\tnull\t") + "!dataset_table_end"
-FAMILY = "^PLATFORM = GPL1\n!platform_table_begin\nID\tGene Symbol\n7\tJAG1\n8\tCD34\n9\tKIT\n!platform_table_end\n"
+FAMILY = "^PLATFORM = 1\n!platform_table_begin\nID\tGene Symbol\n7\tJAG1\n8\tCD34\n9\tKIT\n!platform_table_end\n"
 FAMILY += "".join(
-        f"^SAMPLE = {ROWS[0][c]}\n!Sample_characteristics_ch1 = fab: {fab}\n!sample_table_begin\nID_REF\tVALUE\tABS_CALL\n"
-        + text([str(n), row[c], "P"] for n, row in enumerate(ROWS[1:], 7))
-        + "!sample_table_end\n"
-        for c, fab in ((1, "M3"), (2, "M5"))
-    )
+    f"^SAMPLE = {ROWS[0][c]}\n!Sample_characteristics_ch1 = fab: {fab}\n!sample_table_begin\nID_REF\tVALUE\tABS_CALL\n"
+    + text([str(n), row[c], "P"] for n, row in enumerate(ROWS[1:], 7))
+    + "!sample_table_end\n"
+    for c, fab in ((1, "M3"), (2, "M5"))
 )
 GCT_13 = "#1.3\n3\t2\t1\t1\nid\tpr_gene_symbol\tA\tB\nfab\tna\tM3\tM5\n" + text([f"p{r[0]}x", *r] for r in ROWS[1:])
 ANNOTATED = {
@@ -91,9 +90,17 @@ SPELLINGS = ANNOTATED | {
     "pandas index": text([[""] + ROWS[0]] + [[str(180 + n), *row] for n, row in enumerate(ROWS[1:])], ","),
     "xlsx": to_xlsx(ROWS[0], [[row[0], *(float(cell or "nan") for cell in row[1:])] for row in ROWS[1:]]),
     "GCT 1.2": "#1.2\n3\t2\n" + text([row[0], "a, b", *row[1:]] for row in ROWS),
-    "cBioPortal": text([n, e, *row[1:]] for n, e, row in zip(["Hugo_Symbol", "", "CD34", "old"], ["Entrez_Gene_Id", "182", "", "3815"], ROWS, strict=True)),
-    "Firehose": text([ROWS[0], ["gene_id", "normalized_count", "normalized_count"], *ROWS[1:]]).replace("JAG1", "?|182"),
-    "featureCounts": "# Program:featureCounts\n" + text([r[0], "Length" if r is ROWS[0] else "99", *r[1:]] for r in ROWS),
+    "cBioPortal": text(
+        [n, e, *row[1:]]
+        for n, e, row in zip(
+            ["Hugo_Symbol", "", "CD34", "old"], ["Entrez_Gene_Id", "182", "", "3815"], ROWS, strict=True
+        )
+    ),
+    "Firehose": text([ROWS[0], ["gene_id", "normalized_count", "normalized_count"], *ROWS[1:]]).replace(
+        "JAG1", "?|182"
+    ),
+    "featureCounts": "# Program:featureCounts\n"
+    + text([r[0], "Length" if r is ROWS[0] else "99", *r[1:]] for r in ROWS),
     "RSEM files": [
         source(text([["gene_id", "normalized_count"], *([r[0], r[c]] for r in order)]), f"x/{name}.rsem.genes.results")
         for c, name, order in ((1, "A", ROWS[1:]), (2, "B", ROWS[:0:-1]))
