@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.measurements import EventCohort, FeatureTable, Measurements
+from cytocore.populations.population import Population
 from cytocore.predictors.model import Contributions, Model, Path, Predictions, Weights
 from cytocore.predictors.needs import Needs, check_complete
 from cytocore.predictors.novelty import Departure, TrainingRange
@@ -136,6 +137,18 @@ class Predictor(ABC):
 
     def path(self) -> Path | None:
         return self.model_.path()
+
+    def populations(self) -> list[Population]:
+        return self.model_.populations()
+
+    def shares(self, data: Measurements) -> FloatArray:
+        """Samples × `populations()`: the share of its tube's events that each holds, from 0 to 1."""
+        if not self.populations():
+            return np.empty((len(data), 0))
+        return self.model_.shares(self.describe(self.needs_.take(data)))
+
+    def blend(self) -> dict[str, float]:
+        return self.model_.blend()
 
     def _predictions(self, model: Model, scores: FloatArray) -> Predictions:
         probabilities = model.probabilities(scores) if self.method.probabilities else None

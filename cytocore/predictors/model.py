@@ -13,9 +13,9 @@ import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.feature_names import parse_feature
-from cytocore.measurements import EventCohort, FeatureTable
+from cytocore.populations.population import Population
 
-Data = TypeVar("Data", EventCohort, FeatureTable)
+Data = TypeVar("Data")  # what the method's `describe` gives
 
 
 def require(condition: object, what: str) -> None:
@@ -136,6 +136,18 @@ class Model(ABC, Generic[Data]):
 
     def path(self) -> Path | None:
         return None
+
+    def populations(self) -> list[Population]:
+        """The cell populations that carry the diagnosis, the most telling first."""
+        return []
+
+    def shares(self, data: Data) -> FloatArray:
+        """Samples × `populations()`. Asked only of models that have some."""
+        raise NotImplementedError
+
+    def blend(self) -> dict[str, float]:
+        """The weight of each model of which this one is a blend."""
+        return {}
 
     def calls(self, scores: FloatArray) -> IntArray:
         return likeliest_class(scores)

@@ -1,7 +1,7 @@
 """Every method and its parameters. This module imports no numerical library: forms and schemas are built from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -76,6 +76,12 @@ METHODS = {
     method.name: method
     for method in (
         Method(
+            "auto",
+            "Automatic blend",
+            "A calibrated blend of regularised models on channel statistics and cell populations.",
+            "auto:Auto",
+        ),
+        Method(
             "mean_lasso",
             "Means, lasso",
             "Sparse logistic regression on each channel's mean in each tube.",
@@ -119,6 +125,17 @@ METHODS = {
             "Logistic regression on channel means that keeps or drops whole tubes.",
             "lasso:GroupLasso",
             parameters=(FEATURES, *PENALTY),
+        ),
+        Method(
+            "populations",
+            "Cell populations, lasso",
+            "Sparse logistic regression on each sample's share of events in clusters of the training events.",
+            "populations:Populations",
+            needs_events=True,
+            parameters=(
+                Parameter("clusters", 48, "Clusters in each tube; their mergers count too.", minimum=2, maximum=500),
+                *(replace(each, default="deviance") if each.name == "criterion" else each for each in PENALTY),
+            ),
         ),
     )
 }

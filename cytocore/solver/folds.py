@@ -42,6 +42,16 @@ def assign_folds(
     raise InputError(f"No split into {folds} folds keeps every class in every training set. Merge the rarest classes.")
 
 
+def inner_folds(y: ArrayLike, patients: ArrayLike | None, folds: int, seed: int | Sequence[int]) -> IntArray:
+    """`assign_folds` within a training set, to tune a model."""
+    if most_folds(y, patients) < 2:
+        raise InputError(
+            "A class has only one patient to train on, and tuning the model needs two. "
+            "Add patients, or merge or leave out the rarest class."
+        )
+    return assign_folds(y, patients, folds, seed)
+
+
 def _count_samples(y: ArrayLike, patients: ArrayLike | None) -> tuple[IntArray, IntArray]:
     """Each sample's patient as a number, and the count of samples by patient and class."""
     classes, codes = np.unique(np.asarray(y), return_inverse=True)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
-from cytocore.solver.folds import assign_folds, most_folds
+from cytocore.solver.folds import inner_folds
 from cytocore.solver.path import Path, check_samples, lasso_path
 
 Criterion: TypeAlias = Literal["error", "deviance"]
@@ -57,12 +57,7 @@ def choose_lambda(
     if criterion not in ("error", "deviance"):
         raise InputError(f'The criterion is "error" or "deviance", not "{criterion}".', field="criterion")
     X, _, codes = check_samples(X, y)
-    if most_folds(codes, patients) < 2:
-        raise InputError(
-            "A class has only one patient to train on, and choosing the penalty needs two. "
-            "Add patients, or merge or leave out the rarest class."
-        )
-    fold_of = assign_folds(codes, patients, folds, seed)
+    fold_of = inner_folds(codes, patients, folds, seed)
     sizes = np.bincount(fold_of)
     path = lasso_path(X, y, groups=groups)
     scores = np.empty((len(path.lambdas), len(X), len(path.classes)))

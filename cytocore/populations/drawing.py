@@ -1,0 +1,35 @@
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from cytocore.drawing import PALETTE
+from cytocore.populations.population import Plot, Population
+
+
+def draw_population(figure: Figure, population: Population, class_names: Sequence[str]) -> None:
+    """The population in colour among the other events in grey, and its share in each class."""
+    figure.set_size_inches(3.1 * (len(population.plots) + 1), 3.3)
+    figure.suptitle(f"{population.tube}: {population.phenotype}", fontsize=11)
+    *plot_axes, share_axes = figure.subplots(1, len(population.plots) + 1, squeeze=False)[0]
+    for axes, plot in zip(plot_axes, population.plots, strict=True):
+        _draw_plot(axes, plot)
+    lower, median, upper = population.class_shares.T
+    rows = np.arange(len(median))
+    share_axes.errorbar(median, rows, xerr=[median - lower, upper - median], fmt="o", color=PALETTE[1], capsize=4)
+    share_axes.set_yticks(rows, class_names)
+    share_axes.set(xlabel="Share of events: median, quartiles", ylim=(len(rows) - 0.5, -0.5))
+    share_axes.locator_params(axis="x", nbins=4)
+    share_axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _draw_plot(axes: Axes, plot: Plot) -> None:
+    for counts, colour, strength in (plot.everything, "black", 0.55), (plot.population, PALETTE[1], 1.0):
+        image = np.empty((*counts.T.shape, 4))
+        image[..., :3] = to_rgb(colour)
+        image[..., 3] = strength * np.log1p(counts.T) / np.log1p(max(counts.max(), 1))
+        axes.imshow(image, origin="lower", extent=tuple(plot.limits.ravel()), aspect="auto", interpolation="bilinear")
+    axes.set(xlabel=plot.x, ylabel=plot.y)

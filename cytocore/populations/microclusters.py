@@ -1,0 +1,81 @@
+"""Each tube's events, condensed once and without labels, so that no fold has to read them again."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytocore.arrays import FloatArray
+from cytocore.measurements import Channel, EventCohort, SampleError
+from cytocore.populations.kmeans import Ranges, centroids, kmeans, nearest
+from cytocore.progress import Progress, counted, unreported
+from cytocore.threads import thread_map
+
+COUNT = 256
+SEED_EVENTS = 4096
+
+
+@dataclass(frozen=True)
+class Microclusters:
+    """One tube of every sample."""
+
+    channels: list[Channel]
+    centres: FloatArray  # channels × samples × COUNT
+    shares: FloatArray  # samples × COUNT; each sample's sum to 1
+
+    @property
+    def points(self) -> FloatArray:
+        return self.centres.reshape(len(self.channels), -1)
+
+
+@dataclass(frozen=True)
+class CondensedCohort:
+    tubes: dict[str, Microclusters]
+    size: int
+
+    def take(self, rows: Iterable[int]) -> "CondensedCohort":
+        rows = list(rows)
+        tubes = {
+            name: Microclusters(tube.channels, tube.centres.take(rows, axis=1), tube.shares[rows])
+            for name, tube in self.tubes.items()
+        }
+        return CondensedCohort(tubes, len(rows))
+
+
+def thinned(events: FloatArray, most: int) -> FloatArray:
+    """At most so many events, evenly spaced."""
+    count = min(events.shape[1], most)
+    return events.take(np.arange(count) * events.shape[1] // count, axis=1)
+
+
+def condense(events: FloatArray) -> FloatArray:
+    """A column for each microcluster: its mean in each channel, then its share of the events.
+
+    The seeds spread over the space that the events occupy, so a rare population gets microclusters of its own.
+    """
+    total = events.shape[1]
+    if not total:
+        return np.zeros((len(events) + 1, COUNT), dtype=np.float32)
+    points = Ranges.of(thinned(events, SEED_EVENTS)).place(events)
+    seeds = kmeans(thinned(points, SEED_EVENTS), COUNT, rounds=0, seed=0)
+    means, sizes = centroids(events, nearest(points, seeds))
+    # A tube with few events repeats its microclusters, with a share of 0.
+    shares = np.pad(sizes / total, (0, COUNT - len(sizes)))
+    return np.vstack([means[:, np.arange(COUNT) % len(sizes)], shares], dtype=np.float32)
+
+
+def condense_cohort(cohort: EventCohort, progress: Progress = unreported) -> CondensedCohort:
+    arrays = {
+        tube: np.empty((len(channels) + 1, len(cohort), COUNT), dtype=np.float32)
+        for tube, channels in cohort.panel.items()
+    }
+
+    def fill(row: int) -> None:
+        for tube, array in arrays.items():
+            array[:, row] = cohort.samples[row][tube].statistic("microclusters 1", condense)
+            if not array[-1, row].any():
+                raise SampleError(row, f"has no events in tube {tube}. Replace the file, or leave the sample out.")
+
+    list(counted(thread_map(fill, range(len(cohort))), len(cohort), progress))
+    tubes = {tube: Microclusters(list(cohort.panel[tube]), array[:-1], array[-1]) for tube, array in arrays.items()}
+    return CondensedCohort(tubes, len(cohort))

@@ -1,0 +1,153 @@
+"""The default method: one additive model, blended from regularised models on several sets of features."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.feature_names import parse_feature
+from cytocore.measurements import FeatureTable, Measurements
+from cytocore.populations.atlas import Atlas
+from cytocore.populations.microclusters import CondensedCohort, condense_cohort
+from cytocore.populations.population import Population
+from cytocore.predictors.base import Predictor
+from cytocore.predictors.linear import LinearModel, standardisation, standardised
+from cytocore.predictors.model import Contributions, Model, Weights
+from cytocore.predictors.populations import PopulationModel, share_table
+from cytocore.progress import Progress, portion, unreported
+from cytocore.selection import take_columns
+from cytocore.solver.blending import LEARNERS, blend
+from cytocore.statistics.tables import feature_table
+
+CLUSTERS = 48
+LEVELS = (np.arange(12) + 0.5) / 12  # of the quantiles that ranks are read from
+
+
+@dataclass(frozen=True)
+class Description:
+    table: FeatureTable
+    condensed: CondensedCohort  # has no tubes if the data are a feature table
+
+    def take(self, rows: Iterable[int]) -> "Description":
+        rows = list(rows)
+        return Description(self.table.take(rows), self.condensed.take(rows))
+
+
+@dataclass(frozen=True)
+class AutoModel(Model[Description]):
+    """The sum of three linear models: of the features' values, of their ranks, and of the populations' shares."""
+
+    of_values: LinearModel
+    of_ranks: LinearModel
+    quantiles: FloatArray  # LEVELS × features
+    of_shares: PopulationModel | None
+    parts: dict[str, float]
+
+    def inputs(self) -> list[str]:
+        return list(dict.fromkeys(name for model in self._models() for name in model.inputs()))
+
+    def scores(self, data: Description) -> FloatArray:
+        return np.sum([model.scores(own) for model, own in self._models_with(data)], axis=0)
+
+    def contributions(self, data: Description) -> Contributions:
+        each = [model.contributions(own) for model, own in self._models_with(data)]
+        names, values = [name for one in each for name in one.names], np.hstack([one.values for one in each])
+        return Contributions.by_channel(names, values, self.of_values.intercept)
+
+    def weights(self) -> Weights:
+        """A feature's coefficient is that of its value plus that of its rank, each per standard deviation."""
+        names, values = self.of_values.features, self.of_values.coefficients + self.of_ranks.coefficients
+        if self.of_shares:
+            shares = self.of_shares.weights()
+            names, values = names + shares.names, np.concatenate([values, shares.values])
+        return Weights("coefficient", names, values)
+
+    def populations(self) -> list[Population]:
+        return self.of_shares.populations() if self.of_shares else []
+
+    def shares(self, data: Description) -> FloatArray:
+        assert self.of_shares
+        return self.of_shares.shares(data.condensed)
+
+    def blend(self) -> dict[str, float]:
+        return self.parts
+
+    def _models(self) -> list[Model]:
+        return [self.of_values, self.of_ranks, *([self.of_shares] if self.of_shares else [])]
+
+    def _models_with(self, data: Description) -> Iterable[tuple[Model, Any]]:
+        ranked = take_columns(data.table, self.of_ranks.inputs())
+        quantiles = self.quantiles[:, self.of_ranks.weights().magnitudes > 0]
+        ranks = FeatureTable(ranked.names, normal_scores(ranked.values, quantiles))
+        return zip(self._models(), [data.table, ranks, data.condensed], strict=False)
+
+
+def normal_scores(values: FloatArray, quantiles: FloatArray) -> FloatArray:
+    """Ranks on a Gaussian scale, interpolated between the quantiles: no skew or outlier survives them."""
+    scores = np.zeros(values.shape)
+    for low, high, rise in zip(quantiles[:-1], quantiles[1:], np.diff(ndtri(LEVELS)), strict=True):
+        # Where two quantiles tie, so does a value between them, and it lands halfway.
+        half = np.maximum((high - low) / 2, 1e-12 * np.abs(high) + 1e-150)
+        scores += np.clip((values - (low + high) / 2) / half, -1, 1) * (rise / 2)
+    return scores
+
+
+def feature_sets(names: Sequence[str]) -> dict[str, IntArray]:
+    """Ever larger sets of columns, so that noisy statistics cannot drown the plain ones."""
+    statistics = np.array([parse_feature(name).statistic or "mean" for name in names])
+    sets = {"Means": np.flatnonzero(statistics == "mean")}
+    sets["Means and SDs"] = np.flatnonzero(np.isin(statistics, ["mean", "sd"]))
+    sets["All features"] = np.arange(len(names))
+    by_size = {len(columns): title for title, columns in sets.items() if 0 < len(columns) < len(names)}
+    return {title: sets[title] for title in [*by_size.values(), "All features"]}
+
+
+class Auto(Predictor):
+    """Blends shrinkage LDA and the lasso over channel statistics, their ranks, and the shares of cell populations."""
+
+    name = "auto"
+    model_type = AutoModel
+
+    def describe(self, data: Measurements, progress: Progress = unreported) -> Description:
+        if isinstance(data, FeatureTable):
+            return Description(data, CondensedCohort({}, len(data)))
+        table = feature_table(data, "moments", portion(progress, 0, 0.4))
+        return Description(table, condense_cohort(data, portion(progress, 0.4, 1)))
+
+    def learn(self, data: Description, y: IntArray, groups: IntArray, progress: Progress = unreported) -> AutoModel:
+        names, sets = list(data.table.names), feature_sets(data.table.names)
+        quantiles = np.quantile(data.table.values, LEVELS, axis=0)
+        tables = [data.table, FeatureTable(names, normal_scores(data.table.values, quantiles))]
+        views = [(f"{title}{form}", source, sets[title]) for title in sets for source, form in enumerate(["", " as ranks"])]
+        if atlases := [Atlas.learn(tube, y, CLUSTERS, self.seed) for tube in data.condensed.tubes.values()]:
+            tables.append(share_table(atlases, data.condensed))
+            views.append(("Population shares", 2, np.arange(len(tables[2].names))))
+        scales = [standardisation(table.values) for table in tables]
+        values = [standardised(table.values, *scale) for table, scale in zip(tables, scales, strict=True)]
+        blended = blend([values[source][:, columns] for _, source, columns in views], y, groups, self.seed, progress)
+
+        coefficients = [np.zeros((len(table.names), y.max() + 1)) for table in tables]
+        parts: dict[str, float] = defaultdict(float)
+        for (title, source, columns), own, weights in zip(views, blended.coefficients, blended.weights, strict=True):
+            coefficients[source][columns] += own
+            for candidate in np.flatnonzero(weights):
+                parts[f"{title}, {LEARNERS[candidate]}"] += float(weights[candidate])
+        intercepts = [blended.intercepts, *np.zeros((len(tables) - 1, y.max() + 1))]
+        models = [
+            LinearModel(list(table.names), *scale, _log_odds(own), _log_odds(intercept))
+            for table, scale, own, intercept in zip(tables, scales, coefficients, intercepts, strict=True)
+        ]
+        of_shares = PopulationModel.named(atlases, models[2]) if atlases and coefficients[2].any() else None
+        return AutoModel(models[0], models[1], quantiles, of_shares, dict(sorted(parts.items(), key=lambda part: -part[1])))
+
+    def illustrate(self, model: Any, data: Any, described: Description, y: IntArray) -> AutoModel:
+        return replace(model, of_shares=model.of_shares and model.of_shares.portrayed(data, described.condensed, y))
+
+
+def _log_odds(by_class: FloatArray) -> FloatArray:
+    """Two classes share one score."""
+    return np.asarray(by_class[..., 1] - by_class[..., 0]) if by_class.shape[-1] == 2 else by_class

@@ -1,0 +1,130 @@
+"""Sparse logistic regression on each sample's share of events in populations found in the training samples."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.measurements import EventCohort, FeatureTable
+from cytocore.populations.atlas import Atlas
+from cytocore.populations.microclusters import CondensedCohort, condense_cohort
+from cytocore.populations.phenotypes import phenotypes
+from cytocore.populations.population import Population
+from cytocore.populations.portraits import portray
+from cytocore.predictors.base import Predictor
+from cytocore.predictors.lasso import sparse_model
+from cytocore.predictors.linear import LinearModel
+from cytocore.predictors.model import Contributions, Model, Path, Weights
+from cytocore.progress import Progress, unreported
+from cytocore.selection import take_columns
+
+SHARE_FLOOR = 0.005  # below it, a difference in shares is mostly counting noise
+MOST_SHOWN = 6
+LEAST_IMPORTANCE = 0.1  # of the first population's
+
+
+def share_table(atlases: Sequence[Atlas], cohort: CondensedCohort) -> FeatureTable:
+    """What the models take: log shares, so that a rare population can weigh as much as a common one."""
+    shares = np.hstack([atlas.shares(cohort.tubes[atlas.tube]) for atlas in atlases])
+    return FeatureTable([str(column) for column in range(shares.shape[1])], np.log(shares + SHARE_FLOOR))
+
+
+@dataclass(frozen=True)
+class PopulationModel(Model[CondensedCohort]):
+    atlases: list[Atlas]
+    linear: LinearModel  # one feature for each population of each atlas, in their order
+    portraits: list[Population] = field(default_factory=list)
+
+    @classmethod
+    def named(cls, atlases: list[Atlas], linear: LinearModel) -> "PopulationModel":
+        """Name a model of `share_table`. Among populations of one phenotype, all but the weightiest get a number."""
+        names = [f"{atlas.tube}:{phenotype}" for atlas in atlases for phenotype in phenotypes(atlas)]
+        seen: Counter[str] = Counter()
+        for column in np.argsort(-linear.weights().magnitudes, kind="stable"):
+            seen[name := names[column]] += 1
+            names[column] = f"{name}:share" if seen[name] == 1 else f"{name} ({seen[name]}):share"
+        path = linear.regularisation and replace(linear.regularisation, names=names)
+        return cls(atlases, replace(linear, features=names, regularisation=path))
+
+    def portrayed(self, cohort: EventCohort, condensed: CondensedCohort, y: IntArray) -> "PopulationModel":
+        """With portraits of the populations that do most to part the classes, none of them within another."""
+        table = self._shares(condensed)
+        terms = self.linear.terms(self._features(condensed))
+        by_class = np.array([terms[y == label].mean(axis=0) for label in range(y.max() + 1)])
+        importance = by_class[1] - by_class[0] if len(by_class) == 2 else np.einsum("kfk->f", by_class - by_class.mean(0))
+        places = [(atlas, index) for atlas in self.atlases for index in range(len(atlas.members))]
+        used = np.flatnonzero(self.weights().magnitudes)
+        shown = {atlas.tube: np.zeros(atlas.members.shape[1]) for atlas in self.atlases}
+        portraits: list[Population] = []
+        for rank in np.argsort(-importance, kind="stable"):
+            if len(portraits) == MOST_SHOWN or importance[rank] < LEAST_IMPORTANCE * importance.max():
+                break
+            (atlas, index), name = places[used[rank]], self.linear.features[used[rank]]
+            if not shown[atlas.tube] @ atlas.members[index]:
+                shown[atlas.tube] += atlas.members[index]
+                phenotype = name.removeprefix(f"{atlas.tube}:").removesuffix(":share")
+                portraits.append(portray(atlas, index, phenotype, take_columns(table, [name]).values[:, 0], cohort, y))
+        return replace(self, portraits=portraits)
+
+    def inputs(self) -> list[str]:
+        return [channel.name for atlas, _ in self._used_atlases() for channel in atlas.channels]
+
+    def scores(self, data: CondensedCohort) -> FloatArray:
+        return self.linear.scores(self._features(data))
+
+    def contributions(self, data: CondensedCohort) -> Contributions:
+        return self.linear.contributions(self._features(data))
+
+    def weights(self) -> Weights:
+        return self.linear.weights()
+
+    def path(self) -> Path | None:
+        return self.linear.path()
+
+    def populations(self) -> list[Population]:
+        return self.portraits
+
+    def shares(self, data: CondensedCohort) -> FloatArray:
+        return take_columns(self._shares(data), [f"{population.name}:share" for population in self.portraits]).values
+
+    def _used_atlases(self) -> list[tuple[Atlas, list[str]]]:
+        """The atlases on which scores depend, each with its features."""
+        magnitudes, edges = self.weights().magnitudes, np.cumsum([0, *(len(atlas.members) for atlas in self.atlases)])
+        spans = map(slice, edges[:-1], edges[1:])
+        return [
+            (atlas, self.linear.features[span])
+            for atlas, span in zip(self.atlases, spans, strict=True)
+            if magnitudes[span].any()
+        ]
+
+    def _shares(self, data: CondensedCohort) -> FeatureTable:
+        used = self._used_atlases()
+        shares = [np.empty((data.size, 0)), *(atlas.shares(data.tubes[atlas.tube]) for atlas, _ in used)]
+        return FeatureTable([name for _, names in used for name in names], np.hstack(shares))
+
+    def _features(self, data: CondensedCohort) -> FeatureTable:
+        table = self._shares(data)
+        return FeatureTable(table.names, np.log(table.values + SHARE_FLOOR))
+
+
+class Populations(Predictor):
+    """Cluster each tube's training events, and fit the lasso on the log shares of the clusters and their mergers."""
+
+    name = "populations"
+    model_type = PopulationModel
+
+    def describe(self, data: Any, progress: Progress = unreported) -> CondensedCohort:
+        return condense_cohort(data, progress)
+
+    def learn(
+        self, data: CondensedCohort, y: IntArray, groups: IntArray, progress: Progress = unreported
+    ) -> PopulationModel:
+        atlases = [Atlas.learn(tube, y, self.params["clusters"], self.seed) for tube in data.tubes.values()]
+        linear = sparse_model(share_table(atlases, data), y, groups, self.params, self.seed)
+        return PopulationModel.named(atlases, linear)
+
+    def illustrate(self, model: Any, data: Any, described: CondensedCohort, y: IntArray) -> PopulationModel:
+        return model.portrayed(data, described, y)
