@@ -122,7 +122,9 @@ class Auto(Predictor):
         names, sets = list(data.table.names), feature_sets(data.table.names)
         quantiles = np.quantile(data.table.values, LEVELS, axis=0)
         tables = [data.table, FeatureTable(names, normal_scores(data.table.values, quantiles))]
-        views = [(f"{title}{form}", source, sets[title]) for title in sets for source, form in enumerate(["", " as ranks"])]
+        views = [
+            (f"{title}{form}", source, sets[title]) for title in sets for source, form in enumerate(["", " as ranks"])
+        ]
         if atlases := [Atlas.learn(tube, y, CLUSTERS, self.seed) for tube in data.condensed.tubes.values()]:
             tables.append(share_table(atlases, data.condensed))
             views.append(("Population shares", 2, np.arange(len(tables[2].names))))
@@ -142,7 +144,9 @@ class Auto(Predictor):
             for table, scale, own, intercept in zip(tables, scales, coefficients, intercepts, strict=True)
         ]
         of_shares = PopulationModel.named(atlases, models[2]) if atlases and coefficients[2].any() else None
-        return AutoModel(models[0], models[1], quantiles, of_shares, dict(sorted(parts.items(), key=lambda part: -part[1])))
+        return AutoModel(
+            models[0], models[1], quantiles, of_shares, dict(sorted(parts.items(), key=lambda part: -part[1]))
+        )
 
     def illustrate(self, model: Any, data: Any, described: Description, y: IntArray) -> AutoModel:
         return replace(model, of_shares=model.of_shares and model.of_shares.portrayed(data, described.condensed, y))

@@ -65,6 +65,10 @@ class Predictor(ABC):
     def learn(self, data: Any, y: IntArray, groups: IntArray, progress: Progress = unreported) -> Model:
         """The model of these described samples. It may depend on nothing else but `params` and `seed`."""
 
+    def illustrate(self, model: Model, data: Any, described: Any, y: IntArray) -> Model:
+        """Add what only the final model shows, and the folds' models need not compute."""
+        return model
+
     def learn_folds(
         self, data: Any, y: IntArray, groups: IntArray, folds: Sequence[Fold], progress: Progress
     ) -> Iterator[FoldResult]:
@@ -85,7 +89,8 @@ class Predictor(ABC):
         y, groups = self._checked(data, y, groups)
         with threadpool_limits(1):
             described = self.describe(data, portion(progress, 0, 0.3))
-            self.model_ = self.learn(described, y, groups, portion(progress, 0.3, 0.95))
+            model = self.learn(described, y, groups, portion(progress, 0.3, 0.95))
+            self.model_ = self.illustrate(model, data, described, y)
         self.n_classes_ = int(y.max()) + 1
         self.needs_ = Needs.of(data, self.model_.inputs())
         self.training_range_ = TrainingRange.of(self.needs_.take(data))

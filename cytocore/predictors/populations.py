@@ -27,9 +27,13 @@ LEAST_IMPORTANCE = 0.1  # of the first population's
 
 
 def share_table(atlases: Sequence[Atlas], cohort: CondensedCohort) -> FeatureTable:
-    """What the models take: log shares, so that a rare population can weigh as much as a common one."""
     shares = np.hstack([atlas.shares(cohort.tubes[atlas.tube]) for atlas in atlases])
-    return FeatureTable([str(column) for column in range(shares.shape[1])], np.log(shares + SHARE_FLOOR))
+    return _as_features(FeatureTable([str(column) for column in range(shares.shape[1])], shares))
+
+
+def _as_features(shares: FeatureTable) -> FeatureTable:
+    """On a log scale, a rare population can weigh as much as a common one."""
+    return FeatureTable(shares.names, np.log(shares.values + SHARE_FLOOR))
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,11 @@ class PopulationModel(Model[CondensedCohort]):
     def portrayed(self, cohort: EventCohort, condensed: CondensedCohort, y: IntArray) -> "PopulationModel":
         """With portraits of the populations that do most to part the classes, none of them within another."""
         table = self._shares(condensed)
-        terms = self.linear.terms(self._features(condensed))
+        terms = self.linear.terms(_as_features(table))
         by_class = np.array([terms[y == label].mean(axis=0) for label in range(y.max() + 1)])
-        importance = by_class[1] - by_class[0] if len(by_class) == 2 else np.einsum("kfk->f", by_class - by_class.mean(0))
+        importance = (
+            by_class[1] - by_class[0] if len(by_class) == 2 else np.einsum("kfk->f", by_class - by_class.mean(0))
+        )
         places = [(atlas, index) for atlas in self.atlases for index in range(len(atlas.members))]
         used = np.flatnonzero(self.weights().magnitudes)
         shown = {atlas.tube: np.zeros(atlas.members.shape[1]) for atlas in self.atlases}
@@ -73,10 +79,10 @@ class PopulationModel(Model[CondensedCohort]):
         return [channel.name for atlas, _ in self._used_atlases() for channel in atlas.channels]
 
     def scores(self, data: CondensedCohort) -> FloatArray:
-        return self.linear.scores(self._features(data))
+        return self.linear.scores(_as_features(self._shares(data)))
 
     def contributions(self, data: CondensedCohort) -> Contributions:
-        return self.linear.contributions(self._features(data))
+        return self.linear.contributions(_as_features(self._shares(data)))
 
     def weights(self) -> Weights:
         return self.linear.weights()
@@ -104,10 +110,6 @@ class PopulationModel(Model[CondensedCohort]):
         used = self._used_atlases()
         shares = [np.empty((data.size, 0)), *(atlas.shares(data.tubes[atlas.tube]) for atlas, _ in used)]
         return FeatureTable([name for _, names in used for name in names], np.hstack(shares))
-
-    def _features(self, data: CondensedCohort) -> FeatureTable:
-        table = self._shares(data)
-        return FeatureTable(table.names, np.log(table.values + SHARE_FLOOR))
 
 
 class Populations(Predictor):

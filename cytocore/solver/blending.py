@@ -16,7 +16,7 @@ from cytocore.arrays import FloatArray, IntArray
 from cytocore.progress import Progress, counted, unreported
 from cytocore.solver.calibration import calibrate
 from cytocore.solver.folds import inner_folds
-from cytocore.solver.path import lasso_path
+from cytocore.solver.path import fit_path
 
 FOLDS = 5
 SHRINKAGES = (0.02, 0.2, 0.8)
@@ -105,5 +105,6 @@ def _shrinkage_lda(X: FloatArray, targets: FloatArray) -> FloatArray:
 
 def _lasso(X: FloatArray, y: IntArray, lambdas: FloatArray) -> FloatArray:
     # A step before each λ keeps the working set small.
-    coefficients = lasso_path(X, y, np.outer(lambdas, [1.9, 1]).ravel(), tolerance=0.01).coefficients[1::2]
+    path = fit_path(X, np.arange(y.max() + 1), y, np.outer(lambdas, [1.9, 1]).ravel(), tolerance=0.01)
+    coefficients = path.coefficients[1::2]
     return coefficients if coefficients.ndim == 3 else np.stack([np.zeros_like(coefficients), coefficients], axis=2)

@@ -55,7 +55,9 @@ def calibrate(scores: FloatArray, y: IntArray) -> Calibration:
 def _newton_step(scores: FloatArray, fitted: FloatArray, observed: FloatArray, slopes: FloatArray) -> FloatArray:
     scorers, classes, _ = scores.shape
     expected, counts = (fitted * scores).sum(axis=1, keepdims=True), fitted.sum(axis=2)
-    gradient = np.column_stack([expected.sum(axis=(1, 2)) + PRIOR_PRECISION * (slopes - PRIOR_SLOPE), counts]) - observed
+    gradient = (
+        np.column_stack([expected.sum(axis=(1, 2)) + PRIOR_PRECISION * (slopes - PRIOR_SLOPE), counts]) - observed
+    )
     weighted = fitted * (scores - expected)
     hessian = np.empty((scorers, classes + 1, classes + 1))
     hessian[:, 0, 0] = np.einsum("ckn,ckn->c", weighted, scores) + PRIOR_PRECISION

@@ -44,11 +44,11 @@ def _dot(left: FloatArray, a: int, right: FloatArray, b: int, length: int) -> fl
     return total
 
 
-@kernel
+@njit(cache=True, nogil=True)  # blocks are short: left in order, this loop is small enough to be inlined
 def _inner(left: FloatArray, right: FloatArray, start: int, stop: int) -> float:
     total = 0.0
     for i in range(start, stop):
-        total += left[i] * right[i]
+        total += left[np.uint64(i)] * right[np.uint64(i)]
     return total
 
 
@@ -61,6 +61,14 @@ def _penalty(beta: FloatArray, edges: IntArray, weights: FloatArray, blocks: int
 
 
 @kernel
+def _exp(x: float) -> float:
+    """For x ≤ 0, as the 64th power of a Taylor series. Unlike the C library's, it runs in vector lanes."""
+    x = max(x, -MAX_LOG_ODDS) / 64
+    series = 1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * (1 / 40320 + x * (1 / 362880))))
+    return (1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * series))))) ** 64
+
+
+@kernel
 def _loss(problem: Problem, variables: IntArray, beta: FloatArray, size: int, fitted: FloatArray) -> float:
     """−log-likelihood / n. Leaves the probabilities in `fitted`."""
     design, targets = problem.design, problem.targets
@@ -68,34 +76,42 @@ def _loss(problem: Problem, variables: IntArray, beta: FloatArray, size: int, fi
     for k in range(scores):
         for i in range(n):
             fitted[k, i] = 0.0
-    for a in range(size):
-        value, row, k = beta[a], problem.row_of[variables[a]], problem.score_of[variables[a]]
-        if value != 0.0:
+        rows, values, count = np.zeros(size + 4, np.int64), np.zeros(size + 4), 0
+        for a in range(size):
+            if beta[a] != 0.0 and problem.score_of[variables[a]] == k:
+                rows[count], values[count] = problem.row_of[variables[a]], beta[a]
+                count += 1
+        for a in range(0, count, 4):  # four rows a pass spare three quarters of the writing
+            r, s, t, u = rows[a], rows[a + 1], rows[a + 2], rows[a + 3]
+            w, x, y, z = values[a], values[a + 1], values[a + 2], values[a + 3]
             for i in range(n):
-                fitted[k, i] += value * design[row, i]
-    loss, product = 0.0, 1.0  # one logarithm of a product stands for hundreds of logarithms
+                fitted[k, i] += w * design[r, i] + x * design[s, i] + y * design[t, i] + z * design[u, i]
+    loss = 0.0
     for k in range(scores):
         loss -= _dot(fitted, k, targets, k, n)
+    # Each pass is one plain loop over the samples, so that it runs in vector lanes.
+    tops, totals = np.empty(n), np.empty(n)
     for i in range(n):
-        if scores == 1:
-            top = max(fitted[0, i], 0.0)
-            odds = math.exp(-min(abs(fitted[0, i]), MAX_LOG_ODDS))
-            total = 1.0 + odds
-            fitted[0, i] = (1.0 if top > 0.0 else odds) / total
-        else:
-            top, total = fitted[0, i], 0.0
-            for k in range(scores):
-                top = max(top, fitted[k, i])
-            for k in range(scores):
-                fitted[k, i] = math.exp(max(fitted[k, i] - top, -MAX_LOG_ODDS))
-                total += fitted[k, i]
-            for k in range(scores):
-                fitted[k, i] /= total
-        loss += top
-        product *= total
-        if product > 1e250:
-            loss, product = loss + math.log(product), 1.0
-    return (loss + math.log(product)) / n
+        tops[i] = 0.0 if scores == 1 else -math.inf
+    for k in range(scores):
+        for i in range(n):
+            tops[i] = max(tops[i], fitted[k, i])
+    for i in range(n):
+        totals[i] = _exp(-tops[i]) if scores == 1 else 0.0  # the first of two classes has a score of 0
+        loss += tops[i]
+    for k in range(scores):
+        for i in range(n):
+            fitted[k, i] = odds = _exp(fitted[k, i] - tops[i])
+            totals[i] += odds
+    for k in range(scores):
+        for i in range(n):
+            fitted[k, i] /= totals[i]
+    for start in range(0, n, 64):  # one logarithm of a product stands for 64
+        product = 1.0
+        for i in range(min(64, n - start)):
+            product *= totals[np.uint64(start + i)]
+        loss += math.log(product)
+    return loss / n
 
 
 @kernel

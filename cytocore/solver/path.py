@@ -1,6 +1,7 @@
 """Sparse logistic regression over a path of penalties, in glmnet's convention."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from cytocore.solver.newton import Problem, solve_path
 
 PATH_LENGTH = 100
 ENOUGH_DEVIANCE = 0.999
-TOLERANCE = 1e-3
+TOLERANCE = 2e-3
+_PATH_STEPS = np.linspace(0, 1, PATH_LENGTH)
 
 
 @dataclass(frozen=True)
@@ -22,18 +24,26 @@ class Path:
     classes: NDArray[Any]
     lambdas: FloatArray
     intercepts: FloatArray  # lambdas, × classes if more than two
-    coefficients: FloatArray  # lambdas × features, × classes if more than two; in the features' own units
+    used: IntArray  # the features that some model on the path holds
+    used_coefficients: FloatArray
     converged: BoolArray
     deviance_explained: FloatArray
     means: FloatArray
     scales: FloatArray  # each feature's population SD, or 1 if it is constant
 
+    @cached_property
+    def coefficients(self) -> FloatArray:
+        """Lambdas × features, × classes if more than two; in the features' own units."""
+        coefficients = np.zeros((len(self.lambdas), len(self.means), *self.intercepts.shape[1:]))
+        coefficients[:, self.used] = self.used_coefficients
+        return coefficients
+
     def class_scores(self, X: ArrayLike, steps: int | slice = slice(None)) -> FloatArray:
         """Log-probabilities up to a constant: samples × classes, after an axis of lambdas unless one step is named."""
-        X = np.asarray(X, dtype=float)
+        X = np.asarray(X, dtype=float)[:, self.used]
         if len(self.classes) > 2:
-            return X @ self.coefficients[steps] + self.intercepts[steps, None]
-        log_odds = self.coefficients[steps] @ X.T + self.intercepts[steps, None]
+            return X @ self.used_coefficients[steps] + self.intercepts[steps, None]
+        log_odds = self.used_coefficients[steps] @ X.T + self.intercepts[steps, None]
         return np.stack([np.zeros_like(log_odds), log_odds], axis=-1)
 
     def probabilities(self, X: ArrayLike, step: int) -> FloatArray:
@@ -58,10 +68,30 @@ def lasso_path(
     Tibshirani, 2010). A model has converged when the optimality conditions hold within `tolerance` · λ.
     """
     X, classes, codes = check_samples(X, y)
+    if lambdas is None:
+        return fit_path(X, classes, codes, None, groups, tolerance)
+    lambdas = np.atleast_1d(np.asarray(lambdas, dtype=float))
+    if lambdas.ndim != 1 or not lambdas.size or not np.all(np.isfinite(lambdas) & (lambdas > 0)):
+        raise InputError("The penalties must be a list of positive numbers.", field="lambdas")
+    negated, place = np.unique(-lambdas, return_inverse=True)
+    path = fit_path(X, classes, codes, -negated, groups, tolerance)
+    by_step = ("lambdas", "intercepts", "used_coefficients", "converged", "deviance_explained")
+    return replace(path, **{name: getattr(path, name)[place] for name in by_step})
+
+
+def fit_path(
+    X: FloatArray,
+    classes: NDArray[Any],
+    codes: IntArray,
+    lambdas: FloatArray | None,
+    groups: ArrayLike | None = None,
+    tolerance: float = TOLERANCE,
+) -> Path:
+    """`lasso_path` for what `check_samples` gives, and `lambdas` that strictly fall."""
     n, features = X.shape
     design, means, scales, varies = _standardise(X)
     targets = (codes == np.arange(len(classes))[:, None]).astype(float)
-    shares = targets.mean(axis=1)
+    shares = np.bincount(codes) / n
     null_loss = -shares @ np.log(shares)
     null_intercepts = np.log(shares / shares[0])
     if len(classes) == 2:
@@ -69,36 +99,31 @@ def lasso_path(
     scores = len(targets)
 
     problem = _pose(design, targets, varies, groups)
-    if automatic := lambdas is None:
+    least_loss = 0.0
+    if lambdas is None:
+        least_loss = (1 - ENOUGH_DEVIANCE) * null_loss
         gradient = (design @ (targets.T - shares) / n)[problem.row_of, problem.score_of]
         pulls = np.sqrt(np.add.reduceat(gradient**2, problem.edges[:-1]))[scores:] / problem.weights[scores:]
         # The floor gives a path, of empty models, even when no feature tells the classes apart at all.
-        lambdas = pulls.max(initial=1e-6) * (1e-2 if features > n else 1e-4) ** np.linspace(0, 1, PATH_LENGTH)
-    lambdas = np.atleast_1d(np.asarray(lambdas, dtype=float))
-    if lambdas.ndim != 1 or not lambdas.size or not np.all(np.isfinite(lambdas) & (lambdas > 0)):
-        raise InputError("The penalties must be a list of positive numbers.", field="lambdas")
-    negated, place = np.unique(-lambdas, return_inverse=True)
+        lambdas = pulls.max(initial=1e-6) * (1e-2 if features > n else 1e-4) ** _PATH_STEPS
 
     start = np.zeros(len(problem.row_of))
     start[:scores] = null_intercepts
-    solutions = np.zeros((len(negated), len(start)))
-    losses, converged = np.empty(len(negated)), np.empty(len(negated), dtype=bool)
-    least_loss = (1 - ENOUGH_DEVIANCE) * null_loss if automatic else 0.0
-    count = solve_path(problem, -negated, float(tolerance), least_loss, start, solutions, losses, converged)
-    place = place[:count] if automatic else place
+    solutions = np.empty((len(lambdas), len(start)))
+    losses, converged = np.empty(len(lambdas)), np.empty(len(lambdas), dtype=bool)
+    count = solve_path(problem, lambdas, float(tolerance), least_loss, start, solutions, losses, converged)
 
-    used = scores + np.flatnonzero(solutions[:, scores:].any(axis=0))
-    feature, score = problem.row_of[used] - 1, problem.score_of[used]
-    values = solutions[:, used][place] / scales[feature]
-    coefficients = np.zeros((len(place), features, scores))
-    coefficients[:, feature, score] = values
-    intercepts = solutions[place, :scores] - (values * means[feature]) @ np.eye(scores)[score]
+    solutions = solutions[:count].reshape(count, -1, scores)
+    entered = np.flatnonzero((solutions[:, 1:] != 0).any(axis=0).any(axis=1)) + 1
+    used = problem.row_of[entered * scores] - 1
+    coefficients = solutions.take(entered, axis=1) / scales[used, None]
+    intercepts = solutions[:, 0] - means[used] @ coefficients
     if scores == 1:
         intercepts, coefficients = intercepts[:, 0], coefficients[:, :, 0]
     else:
         intercepts -= intercepts.mean(axis=1, keepdims=True)
-    explained = 1 - losses[place] / null_loss
-    return Path(classes, -negated[place], intercepts, coefficients, converged[place], explained, means, scales)
+    explained = 1 - losses[:count] / null_loss
+    return Path(classes, lambdas[:count], intercepts, used, coefficients, converged[:count], explained, means, scales)
 
 
 def check_samples(X: ArrayLike, y: ArrayLike) -> tuple[FloatArray, NDArray[Any], IntArray]:
@@ -109,21 +134,21 @@ def check_samples(X: ArrayLike, y: ArrayLike) -> tuple[FloatArray, NDArray[Any],
     if not np.isfinite(X).all():
         row, column = np.argwhere(~np.isfinite(X))[0] + 1
         raise InputError(f"Feature {column} of sample {row} is missing or infinite. Fill it in or leave it out.")
-    if (missing := np.flatnonzero((y != y) | (y == None))).size:  # noqa: E711
+    if y.dtype.kind in "fO" and (missing := np.flatnonzero((y != y) | (y == None))).size:  # noqa: E711
         raise InputError(f"Sample {missing[0] + 1} has no label. Label it or leave it out.")
-    classes, codes = np.unique(y, return_inverse=True)
+    classes = np.unique(y)
     if len(classes) < 2:
         raise InputError("A model needs samples of at least two classes.")
-    return X, classes, codes
+    return X, classes, np.searchsorted(classes, y)
 
 
 def _standardise(X: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:
     """The design (a row of ones, then a row for each feature), the means, the SDs, and which features vary."""
     design = np.empty((X.shape[1] + 1, len(X)))
     design[0] = 1.0
-    means = X.mean(axis=0)
+    means = design[0] @ X / len(X)
     centred = np.subtract(X.T, means[:, None], out=design[1:])
-    scales = np.sqrt(np.einsum("ij,ij->i", centred, centred) / len(X))
+    scales = np.sqrt(np.vecdot(centred, centred) / len(X))
     varies = scales > 1e-12 * np.abs(means)  # below that, the spread is the rounding of the mean
     scales[~varies] = 1.0
     centred *= (varies / scales)[:, None]
@@ -147,7 +172,7 @@ def _pose(design: FloatArray, targets: FloatArray, varies: BoolArray, groups: Ar
         design,
         targets,
         row_of=np.repeat(rows, scores),
-        score_of=np.tile(np.arange(scores), len(rows)),
+        score_of=np.arange(scores * len(rows)) % scores,
         edges=np.concatenate([np.arange(scores + 1), scores + np.cumsum(sizes)]),
         weights=np.concatenate([np.zeros(scores), np.sqrt(sizes)]),
     )
@@ -156,6 +181,8 @@ def _pose(design: FloatArray, targets: FloatArray, varies: BoolArray, groups: Ar
 def _repeats_an_earlier_row(rows: FloatArray) -> BoolArray:
     """Copies, up to sign. The lasso may split a weight among them at will; the shortest list gives it to the first."""
     fingerprints = np.abs(rows @ np.sin(np.arange(1.0, rows.shape[1] + 1) ** 2)).astype(np.float32)
+    if np.diff(np.sort(fingerprints)).all():
+        return np.zeros(len(rows), dtype=bool)
     _, first, kind = np.unique(fingerprints, return_index=True, return_inverse=True)
     repeats = first[kind] != np.arange(len(rows))
     correlations = np.einsum("ij,ij->i", rows[repeats], rows[first[kind[repeats]]]) / rows.shape[1]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.solver.folds import inner_folds
-from cytocore.solver.path import Path, check_samples, lasso_path
+from cytocore.solver.path import Path, check_samples, fit_path
 
 Criterion: TypeAlias = Literal["error", "deviance"]
 
@@ -25,7 +25,6 @@ class Selection:
     losses: FloatArray  # for each λ, the held-out samples' share of errors or mean deviance
     standard_errors: FloatArray
     folds: int
-    held_out_scores: FloatArray  # samples × classes at the chosen λ, each from the fold that left the sample out
 
     @property
     def intercept(self) -> FloatArray:
@@ -56,22 +55,21 @@ def choose_lambda(
     """
     if criterion not in ("error", "deviance"):
         raise InputError(f'The criterion is "error" or "deviance", not "{criterion}".', field="criterion")
-    X, _, codes = check_samples(X, y)
+    X, classes, codes = check_samples(X, y)
     fold_of = inner_folds(codes, patients, folds, seed)
     sizes = np.bincount(fold_of)
-    path = lasso_path(X, y, groups=groups)
-    scores = np.empty((len(path.lambdas), len(X), len(path.classes)))
+    path = fit_path(X, classes, codes, None, groups)
     fold_losses = np.empty((len(sizes), len(path.lambdas)))
     for fold in range(len(sizes)):
         held = fold_of == fold
-        scores[:, held] = lasso_path(X[~held], codes[~held], path.lambdas, groups=groups).class_scores(X[held])
-        fold_losses[fold] = _losses(scores[:, held], codes[held], criterion).sum(axis=1)
+        scores = fit_path(X[~held], classes, codes[~held], path.lambdas, groups).class_scores(X[held])
+        fold_losses[fold] = _losses(scores, codes[held], criterion).sum(axis=1)
     losses = fold_losses.sum(axis=0) / len(X)
     spread = np.average((fold_losses / sizes[:, None] - losses) ** 2, axis=0, weights=sizes)
     standard_errors = np.sqrt(spread / (len(sizes) - 1))
     best = losses.argmin()
     step = int(np.argmax(losses <= losses[best] + one_standard_error * standard_errors[best]))
-    return Selection(path, step, losses, standard_errors, len(sizes), scores[step].copy())
+    return Selection(path, step, losses, standard_errors, len(sizes))
 
 
 def _losses(scores: FloatArray, codes: IntArray, criterion: Criterion) -> FloatArray:

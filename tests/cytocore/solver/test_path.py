@@ -45,7 +45,7 @@ def test_every_model_on_the_path_is_optimal(samples, features, signal, classes, 
         groups = np.random.default_rng(seed).integers(0, max(2, features // 4), features) if grouped else None
         path = lasso_path(X, y, groups=groups)
         assert path.converged.all()
-        assert worst_violation(path, X, y, groups) < 1.01e-3
+        assert worst_violation(path, X, y, groups) < 2.02e-3
         assert not path.coefficients[0].any()
         assert path.coefficients[1].any()
 
@@ -88,7 +88,7 @@ def test_near_copies_and_outliers_converge():
     X = np.column_stack([X, X[:, 0].astype(np.float32), X[:, 2] + 1e-4 * X[:, 2].std() * np.sin(np.arange(80))])
     path = lasso_path(X, y)
     assert path.converged.all()
-    assert worst_violation(path, X, y) < 1.01e-3
+    assert worst_violation(path, X, y) < 2.02e-3
 
 
 @pytest.mark.parametrize("features", [0, 2])
@@ -108,8 +108,8 @@ def test_given_penalties_are_answered_in_their_order_even_from_a_cold_start():
     X, y = simulate(60, 20, signal=20)
     path = lasso_path(X, y, [1e-5, 0.1, 1e-5, 0.003])
     assert_array_equal(path.lambdas, [1e-5, 0.1, 1e-5, 0.003])
-    assert worst_violation(path, X, y) < 1.01e-3
-    assert worst_violation(lasso_path(X, y, [1e-5]), X, y) < 1.01e-3
+    assert worst_violation(path, X, y) < 2.02e-3
+    assert worst_violation(lasso_path(X, y, [1e-5]), X, y) < 2.02e-3
 
 
 def test_a_tolerance_that_cannot_be_met_is_reported():
