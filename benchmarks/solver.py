@@ -74,7 +74,7 @@ def compare(
         _distance(coefficients[:shared], optimum.coefficients, path.scales)
         for coefficients in (path.coefficients, glmnet["coefficients"].swapaxes(0, 1))
     )
-    agrees = np.allclose(path.lambdas[:shared], glmnet["lambdas"][:shared]) and optimum.converged.all()
+    agrees = np.allclose(path.lambdas[:shared], glmnet["lambdas"][:shared]) and all(optimum.converged)
     check = f"Largest distance from the optimum: {ours:.1g}; glmnet's {theirs:.1g}"
     peer_seconds = float(glmnet["path_seconds"])
     yield Comparison(f"Lasso path, {name}", "R glmnet", seconds, peer_seconds, target, agrees and ours <= theirs, check)

@@ -17,6 +17,7 @@ from cytocore.evaluation import validation
 from cytocore.evaluation.panel_order import Costs
 from cytocore.evaluation.reduction import Reduction
 from cytocore.measurements import Measurements
+from cytocore.populations import kmeans
 from cytocore.predictors.registry import METHODS
 from cytocore.solver import path
 
@@ -71,6 +72,7 @@ def keep_model(job: Job, output: dict[str, Any]) -> dict[str, Any]:
 def warm_up() -> None:
     path.warm_up()
     statistics.warm_up()
+    kmeans.warm_up()
     for method in METHODS.values():
         method.load()
 

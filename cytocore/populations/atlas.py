@@ -27,8 +27,11 @@ class Atlas:
 
     def __post_init__(self) -> None:
         # A model file may come from anywhere, and the kernels check no bounds.
-        if self.centres.shape != (len(self.channels), self.members.shape[-1]):
-            raise ValueError("The centres do not fit the channels and populations.")
+        fits = self.centres.shape == (len(self.channels), *self.sizes.shape) and self.centres.size
+        if not fits or self.members.shape[1:] != self.sizes.shape or self.sizes.ndim != 1:
+            raise ValueError("the clusters do not fit the channels and populations")
+        if not self.ranges.low.shape == self.ranges.width.shape == (len(self.channels),):
+            raise ValueError("each channel needs one range")
 
     @property
     def tube(self) -> str:
@@ -60,4 +63,4 @@ class Atlas:
         samples, clusters = len(tube.shares), self.centres.shape[1]
         places = self.clusters_of(tube.points).reshape(samples, COUNT) + clusters * np.arange(samples)[:, None]
         shares = np.bincount(places.ravel(), tube.shares.ravel(), samples * clusters).reshape(samples, clusters)
-        return np.minimum(shares @ self.members.T.astype(float), 1)
+        return np.clip(shares @ self.members.T.astype(float), 0, 1)

@@ -31,5 +31,5 @@ def _draw_plot(axes: Axes, plot: Plot) -> None:
         image = np.empty((*counts.T.shape, 4))
         image[..., :3] = to_rgb(colour)
         image[..., 3] = strength * np.log1p(counts.T) / np.log1p(max(counts.max(), 1))
-        axes.imshow(image, origin="lower", extent=tuple(plot.limits.ravel()), aspect="auto", interpolation="bilinear")
+        axes.imshow(image, origin="lower", extent=plot.limits.ravel().tolist(), aspect="auto", interpolation="bilinear")
     axes.set(xlabel=plot.x, ylabel=plot.y)

@@ -4,6 +4,7 @@ Nothing here calls BLAS or lets the compiler reorder a sum, so every machine put
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -13,7 +14,7 @@ from cytocore.arrays import FloatArray, IntArray
 MAX_CENTRES = 1024
 BLOCK = 1024  # points whose distances stay in the fastest cache
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+kernel: Any = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ def centroids(points: FloatArray, labels: IntArray) -> tuple[FloatArray, IntArra
     sizes = np.bincount(labels)
     sums = np.array([np.bincount(labels, channel) for channel in points])
     return (sums[:, sizes > 0] / sizes[sizes > 0]).astype(np.float32), sizes[sizes > 0]
+
+
+def warm_up() -> None:
+    kmeans(np.zeros((1, 1), dtype=np.float32), count=1, rounds=1, seed=0)
 
 
 @kernel

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cytocore.arrays import FloatArray
 from cytocore.measurements import Channel, EventCohort, SampleError
@@ -42,10 +44,10 @@ class CondensedCohort:
         return CondensedCohort(tubes, len(rows))
 
 
-def thinned(events: FloatArray, most: int) -> FloatArray:
-    """At most so many events, evenly spaced."""
-    count = min(events.shape[1], most)
-    return events.take(np.arange(count) * events.shape[1] // count, axis=1)
+def thinned(events: NDArray[Any], most: int) -> NDArray[Any]:
+    """At most so many along the last axis, evenly spaced."""
+    count = min(events.shape[-1], most)
+    return events.take(np.arange(count) * events.shape[-1] // count, axis=-1)
 
 
 def condense(events: FloatArray) -> FloatArray:
@@ -74,7 +76,9 @@ def condense_cohort(cohort: EventCohort, progress: Progress = unreported) -> Con
         for tube, array in arrays.items():
             array[:, row] = cohort.samples[row][tube].statistic("microclusters 1", condense)
             if not array[-1, row].any():
-                raise SampleError(row, f"has no events in tube {tube}. Replace the file, or leave the sample out.")
+                raise SampleError(
+                    row, f"has no events in tube {tube}. Check its file and gate, or leave the sample out."
+                )
 
     list(counted(thread_map(fill, range(len(cohort))), len(cohort), progress))
     tubes = {tube: Microclusters(list(cohort.panel[tube]), array[:-1], array[-1]) for tube, array in arrays.items()}

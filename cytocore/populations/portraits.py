@@ -19,7 +19,7 @@ def portray(
 ) -> Population:
     """The atlas's population `index`, of which the cohort's samples hold `shares`."""
     classes = [np.flatnonzero(y == label) for label in range(y.max() + 1)]
-    shown = [row for rows in classes for row in thinned(rows[None, np.argsort(-shares[rows])], SAMPLES_PER_CLASS)[0]]
+    shown = [row for rows in classes for row in thinned(rows[np.argsort(-shares[rows])], SAMPLES_PER_CLASS)]
     events = np.hstack([thinned(cohort.samples[row][atlas.tube].events(), EVENTS_PER_SAMPLE) for row in shown])
     inside = atlas.members[index, atlas.clusters_of(events)] > 0
     return Population(

@@ -16,7 +16,7 @@ from cytocore.populations.microclusters import CondensedCohort, condense_cohort
 from cytocore.populations.population import Population
 from cytocore.predictors.base import Predictor
 from cytocore.predictors.linear import LinearModel, standardisation, standardised
-from cytocore.predictors.model import Contributions, Model, Weights
+from cytocore.predictors.model import Contributions, Model, Weights, require
 from cytocore.predictors.populations import PopulationModel, share_table
 from cytocore.progress import Progress, portion, unreported
 from cytocore.selection import take_columns
@@ -46,6 +46,10 @@ class AutoModel(Model[Description]):
     quantiles: FloatArray  # LEVELS × features
     of_shares: PopulationModel | None
     parts: dict[str, float]
+
+    def __post_init__(self) -> None:
+        require(self.of_values.features == self.of_ranks.features, "values and ranks are of different features")
+        require(self.quantiles.shape == (len(LEVELS), len(self.of_ranks.features)), "each feature needs its quantiles")
 
     def inputs(self) -> list[str]:
         return list(dict.fromkeys(name for model in self._models() for name in model.inputs()))

@@ -57,8 +57,8 @@ class Predictor(ABC):
         self.params = self.method.resolve(self.params | params)
         return self
 
-    def describe(self, data: Measurements, progress: Progress = unreported) -> Measurements:
-        """What `learn` and the model take. It is computed once for all folds, so it must treat each sample alone."""
+    def describe(self, data: Measurements, progress: Progress = unreported) -> Any:
+        """What `learn` and the model take: anything with `take(rows)`. Folds share it, so treat each sample alone."""
         return data
 
     @abstractmethod

@@ -17,7 +17,7 @@ from cytocore.populations.portraits import portray
 from cytocore.predictors.base import Predictor
 from cytocore.predictors.lasso import sparse_model
 from cytocore.predictors.linear import LinearModel
-from cytocore.predictors.model import Contributions, Model, Path, Weights
+from cytocore.predictors.model import Contributions, Model, Path, Weights, require
 from cytocore.progress import Progress, unreported
 from cytocore.selection import take_columns
 
@@ -41,6 +41,14 @@ class PopulationModel(Model[CondensedCohort]):
     atlases: list[Atlas]
     linear: LinearModel  # one feature for each population of each atlas, in their order
     portraits: list[Population] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        populations = sum(len(atlas.members) for atlas in self.atlases)
+        require(populations == len(self.linear.features), "each population needs one coefficient")
+        classes = max(self.linear.intercept.size, 2)
+        for portrait in self.portraits:
+            require(f"{portrait.name}:share" in self.linear.inputs(), "it shows a population that it does not use")
+            require(0 <= portrait.enriched_in < classes == len(portrait.class_shares), "a population's classes differ")
 
     @classmethod
     def named(cls, atlases: list[Atlas], linear: LinearModel) -> "PopulationModel":

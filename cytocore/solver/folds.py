@@ -32,7 +32,7 @@ def assign_folds(
     random = np.random.default_rng(seed)
     if counts.max() == 1 and len(counts) == len(patient_of):
         # With one sample each, dealing the patients out class by class balances both the classes and the folds.
-        fold_of = np.empty(len(counts), dtype=np.int64)
+        fold_of: IntArray = np.empty(len(counts), dtype=np.int64)
         fold_of[np.lexsort((random.random(len(counts)), counts.argmax(axis=1)))] = np.arange(len(counts)) % folds
         return fold_of[patient_of]
     for _ in range(100):

@@ -1,20 +1,19 @@
 """Proximal Newton along a path of penalties, for the lasso, the group lasso and the multinomial model.
 
-A *variable* is one coefficient: a row of the design in the score of one class. Two classes share one score. A *block*
-is a run of variables that the penalty λ · weight · ‖β‖₂ drops together, so the lasso is the case of blocks of one,
-and an intercept is a block of weight 0. Newton steps move only the *working set*: the blocks that are in the model or
-want to enter. Its Hessian and Cholesky factor are kept from step to step and from λ to λ while they still serve.
+Newton steps move only the *working set*: the blocks that are in the model or want to enter. Its Hessian and Cholesky
+factor are kept from step to step and from λ to λ while they still serve.
 
 The kernels share a file because numba's cache does not notice a change in a callee's file.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
+from cytocore.solver.problem import Problem
 
 MAX_NEWTON_STEPS = 200
 MAX_SWEEPS = 50
@@ -24,16 +23,7 @@ DAMPING = 4e-6
 # Probabilities stay above exp(−30): their products would otherwise be subnormal in single precision, and slow.
 MAX_LOG_ODDS = 30.0
 
-kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
-
-
-class Problem(NamedTuple):
-    design: FloatArray  # rows × samples, each row with a mean square of 1
-    targets: FloatArray  # scores × samples: 1 where the sample is of that score's class
-    row_of: IntArray  # by variable
-    score_of: IntArray  # by variable
-    edges: IntArray  # block b holds the variables edges[b]:edges[b + 1]
-    weights: FloatArray  # by block
+kernel: Any = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
 
 @kernel
@@ -324,8 +314,8 @@ def solve_path(
     variables, edges = np.empty(total, np.int64), np.zeros(total_blocks + 1, np.int64)
     current, trial, slope, penalties = np.empty(total), np.empty(total), np.empty(total), np.empty(total_blocks)
     hessian, factor, factored = np.empty((0, 0)), np.empty((0, 0)), np.empty(total + 1, np.int64)
-    blocks = size = wasted = np.int64(0)
-    loss, stale = math.inf, True
+    blocks = size = wasted = np.int64(0)  # a literal 0 would have every callee compiled twice
+    stale = True
     for b in range(total_blocks):
         pulls[b] = math.inf
     for v in range(total):
@@ -364,7 +354,7 @@ def solve_path(
 
             # A new Hessian is due once the extra steps taken with the old one have cost as much.
             wasted += newton_step > 0 and not converged[step]
-            stale |= wasted * 12 > size or violation > previous / 2
+            stale |= bool(wasted * 12 > size or violation > previous / 2)
             previous = violation
             if not converged[step]:
                 kept = size
@@ -377,9 +367,7 @@ def solve_path(
                             working[survivors], is_working[working[b]] = working[b], 1
                             survivors += 1
                     blocks, kept, wasted, stale, factored[0] = survivors, np.int64(0), np.int64(0), False, -1
-                    for k in range(len(fitted)):
-                        for i in range(fitted.shape[1]):
-                            hessian_fitted[k, i] = fitted[k, i]
+                    hessian_fitted = fitted.copy()
                 for b in range(total_blocks):
                     if pulls[b] > 1.0 and not is_working[b]:
                         working[blocks], is_working[b] = b, 1

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
-from cytocore.solver.newton import Problem, solve_path
+from cytocore.solver.newton import solve_path
+from cytocore.solver.problem import pose, standardise
 
 PATH_LENGTH = 100
 ENOUGH_DEVIANCE = 0.999
@@ -89,7 +90,7 @@ def fit_path(
 ) -> Path:
     """`lasso_path` for what `check_samples` gives, and `lambdas` that strictly fall."""
     n, features = X.shape
-    design, means, scales, varies = _standardise(X)
+    design, means, scales, varies = standardise(X)
     targets = (codes == np.arange(len(classes))[:, None]).astype(float)
     shares = np.bincount(codes) / n
     null_loss = -shares @ np.log(shares)
@@ -98,7 +99,7 @@ def fit_path(
         targets, shares, null_intercepts = targets[1:], shares[1:], null_intercepts[1:]
     scores = len(targets)
 
-    problem = _pose(design, targets, varies, groups)
+    problem = pose(design, targets, varies, groups)
     least_loss = 0.0
     if lambdas is None:
         least_loss = (1 - ENOUGH_DEVIANCE) * null_loss
@@ -109,7 +110,7 @@ def fit_path(
 
     start = np.zeros(len(problem.row_of))
     start[:scores] = null_intercepts
-    solutions = np.empty((len(lambdas), len(start)))
+    solutions: FloatArray = np.empty((len(lambdas), len(start)))
     losses, converged = np.empty(len(lambdas)), np.empty(len(lambdas), dtype=bool)
     count = solve_path(problem, lambdas, float(tolerance), least_loss, start, solutions, losses, converged)
 
@@ -140,54 +141,6 @@ def check_samples(X: ArrayLike, y: ArrayLike) -> tuple[FloatArray, NDArray[Any],
     if len(classes) < 2:
         raise InputError("A model needs samples of at least two classes.")
     return X, classes, np.searchsorted(classes, y)
-
-
-def _standardise(X: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:
-    """The design (a row of ones, then a row for each feature), the means, the SDs, and which features vary."""
-    design = np.empty((X.shape[1] + 1, len(X)))
-    design[0] = 1.0
-    means = design[0] @ X / len(X)
-    centred = np.subtract(X.T, means[:, None], out=design[1:])
-    scales = np.sqrt(np.vecdot(centred, centred) / len(X))
-    varies = scales > 1e-12 * np.abs(means)  # below that, the spread is the rounding of the mean
-    scales[~varies] = 1.0
-    centred *= (varies / scales)[:, None]
-    return design, means, scales, varies
-
-
-def _pose(design: FloatArray, targets: FloatArray, varies: BoolArray, groups: ArrayLike | None) -> Problem:
-    """Lay the variables out in blocks: the intercepts first, then the features that can enter the model."""
-    scores = len(targets)
-    if groups is None:
-        features = np.flatnonzero(varies & ~_repeats_an_earlier_row(design[1:]))
-        sizes = np.ones(len(features) * scores, dtype=np.int64)
-    else:
-        groups = np.asarray(groups)
-        if groups.shape != varies.shape:
-            raise InputError(f"There are {len(varies)} features but {groups.size} group labels.", field="groups")
-        features = np.flatnonzero(varies)[np.argsort(groups[varies], kind="stable")]
-        sizes = np.unique(groups[varies], return_counts=True)[1] * scores
-    rows = np.concatenate([[0], features + 1])
-    return Problem(
-        design,
-        targets,
-        row_of=np.repeat(rows, scores),
-        score_of=np.arange(scores * len(rows)) % scores,
-        edges=np.concatenate([np.arange(scores + 1), scores + np.cumsum(sizes)]),
-        weights=np.concatenate([np.zeros(scores), np.sqrt(sizes)]),
-    )
-
-
-def _repeats_an_earlier_row(rows: FloatArray) -> BoolArray:
-    """Copies, up to sign. The lasso may split a weight among them at will; the shortest list gives it to the first."""
-    fingerprints = np.abs(rows @ np.sin(np.arange(1.0, rows.shape[1] + 1) ** 2)).astype(np.float32)
-    if np.diff(np.sort(fingerprints)).all():
-        return np.zeros(len(rows), dtype=bool)
-    _, first, kind = np.unique(fingerprints, return_index=True, return_inverse=True)
-    repeats = first[kind] != np.arange(len(rows))
-    correlations = np.einsum("ij,ij->i", rows[repeats], rows[first[kind[repeats]]]) / rows.shape[1]
-    repeats[repeats] = np.abs(correlations) > 1 - 1e-13
-    return repeats
 
 
 def warm_up() -> None:

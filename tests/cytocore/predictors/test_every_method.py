@@ -63,7 +63,7 @@ def test_a_stored_model_gives_the_same_answers(method, classes):
 
 
 def test_held_out_labels_cannot_change_held_out_scores(method):
-    cohort, y = dream_like(effect=0.03)
+    cohort, y = dream_like(effect=0.06)
     train, test = splits(y)[0]
     flipped = y.copy()
     flipped[test] = 1 - y[test]

@@ -1,0 +1,71 @@
+"""The layout in which the solver takes its problem.
+
+A *variable* is one coefficient: a row of the design in the score of one class. Two classes share one score. A *block*
+is a run of variables that the penalty λ · weight · ‖β‖₂ drops together, so the lasso is the case of blocks of one,
+and an intercept is a block of weight 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytocore.arrays import BoolArray, FloatArray, IntArray
+from cytocore.errors import InputError
+
+
+class Problem(NamedTuple):
+    design: FloatArray  # rows × samples, each row with a mean square of 1
+    targets: FloatArray  # scores × samples: 1 where the sample is of that score's class
+    row_of: IntArray  # by variable
+    score_of: IntArray  # by variable
+    edges: IntArray  # block b holds the variables edges[b]:edges[b + 1]
+    weights: FloatArray  # by block
+
+
+def standardise(X: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:
+    """The design (a row of ones, then a row for each feature), the means, the SDs, and which features vary."""
+    design = np.empty((X.shape[1] + 1, len(X)))
+    design[0] = 1.0
+    means = design[0] @ X / len(X)
+    centred = np.subtract(X.T, means[:, None], out=design[1:])
+    scales = np.sqrt(np.vecdot(centred, centred) / len(X))
+    varies = scales > 1e-12 * np.abs(means)  # below that, the spread is the rounding of the mean
+    scales[~varies] = 1.0
+    centred *= (varies / scales)[:, None]
+    return design, means, scales, varies
+
+
+def pose(design: FloatArray, targets: FloatArray, varies: BoolArray, groups: ArrayLike | None) -> Problem:
+    """Lay the variables out in blocks: the intercepts first, then the features that can enter the model."""
+    scores = len(targets)
+    if groups is None:
+        features = np.flatnonzero(varies & ~_repeats_an_earlier_row(design[1:]))
+        sizes = np.ones(len(features) * scores, dtype=np.int64)
+    else:
+        groups = np.asarray(groups)
+        if groups.shape != varies.shape:
+            raise InputError(f"There are {len(varies)} features but {groups.size} group labels.", field="groups")
+        features = np.flatnonzero(varies)[np.argsort(groups[varies], kind="stable")]
+        sizes = np.unique(groups[varies], return_counts=True)[1] * scores
+    rows = np.concatenate([[0], features + 1])
+    return Problem(
+        design,
+        targets,
+        row_of=np.repeat(rows, scores),
+        score_of=np.arange(scores * len(rows)) % scores,
+        edges=np.concatenate([np.arange(scores + 1), scores + np.cumsum(sizes)]),
+        weights=np.concatenate([np.zeros(scores), np.sqrt(sizes)]),
+    )
+
+
+def _repeats_an_earlier_row(rows: FloatArray) -> BoolArray:
+    """Copies, up to sign. The lasso may split a weight among them at will; the shortest list gives it to the first."""
+    fingerprints = np.abs(rows @ np.sin(np.arange(1.0, rows.shape[1] + 1) ** 2)).astype(np.float32)
+    if np.diff(np.sort(fingerprints)).all():
+        return np.zeros(len(rows), dtype=bool)
+    _, first, kind = np.unique(fingerprints, return_index=True, return_inverse=True)
+    repeats = first[kind] != np.arange(len(rows))
+    correlations = np.einsum("ij,ij->i", rows[repeats], rows[first[kind[repeats]]]) / rows.shape[1]
+    repeats[repeats] = np.abs(correlations) > 1 - 1e-13
+    return repeats
