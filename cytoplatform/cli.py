@@ -50,7 +50,7 @@ def _run_in_checkout(name: str, arguments: list[str]) -> NoReturn:
     if data := os.environ.get("CYTOPLATFORM_REFERENCE_DATA"):
         os.environ["CYTOPLATFORM_REFERENCE_DATA"] = str(Path(data).resolve())
     if name == "test" and not arguments:
-        arguments = ["--numprocesses=auto", "--maxprocesses=8", "--dist=worksteal"]
+        arguments = ["--numprocesses=auto", "--maxprocesses=8", "--dist=loadfile"]
     os.chdir(CHECKOUT)
     os.execv(sys.executable, [sys.executable, "-m", CHECKOUT_MODULES[name], *arguments])
 

@@ -13,8 +13,9 @@ class Command(BaseCommand):
     requires_system_checks: list[str] = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--port", type=int, default=8000, help="0 picks a free one (default: %(default)s)")
-        parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+        host, port = os.environ.get("CYTOPLATFORM_HOST", "127.0.0.1"), os.environ.get("CYTOPLATFORM_PORT", "8000")
+        parser.add_argument("--port", type=int, default=port, help="0 picks a free one (default: %(default)s)")
+        parser.add_argument("--host", default=host, help="the address to listen on (default: %(default)s)")
         processes = min(os.cpu_count() or 1, 4)
         parser.add_argument("--processes", type=positive, default=processes, help="(default: %(default)s)")
 

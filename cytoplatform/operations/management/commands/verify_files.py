@@ -1,0 +1,19 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+
+from apps.cohorts.models import StoredFile
+from cytoplatform.operations.progress import with_bar
+from cytoplatform.operations.stored_files import faults_of
+
+
+class Command(BaseCommand):
+    help = "Check every stored file against its SHA-256."
+    requires_system_checks: list[str] = []
+
+    def handle(self, **options: Any) -> None:
+        files = list(StoredFile.objects.all())
+        if faults := list(filter(None, with_bar(faults_of(files), "Reading files", len(files)))):
+            summary = f"{len(faults)} of {len(files)} stored files are damaged. Copy them from a backup's files/."
+            raise CommandError("\n".join([summary, *faults]))
+        self.stdout.write(f"All {len(files)} stored files match their hashes.")
