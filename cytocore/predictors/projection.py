@@ -1,6 +1,6 @@
 """Fisher's projection of one tube's expanded events, learned for many training sets in the same passes over them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,13 +10,13 @@ from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.measurements import Tube
 from cytocore.predictors.model import require
 from cytocore.progress import Progress, counted, portion
-from cytocore.statistics.expansion import ON_THE_POINT, Expansion, project, scatter, tally
+from cytocore.statistics.expansion import Expansion, extremes, project, scatter, tally
 from cytocore.threads import thread_map
 
 POINTS = 128
 RIDGE = 1e-10  # on the unit diagonal; it matters only where columns repeat each other, as with a constant channel
 TUBES_AT_ONCE = 64
-EXTREME_EVENTS = 16
+EXTREME_EVENTS = 64
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,14 @@ class Projection:
 
     def count(self, events: FloatArray, expansion: Expansion) -> IntArray:
         grid = _on_grid(self.direction[:, None], np.array([self.low]), np.array([self.high]))
-        return tally(events, expansion, *grid, POINTS).counts[0]
+        return tally(events, expansion, *grid, POINTS)[0]
+
+
+class Grid(NamedTuple):
+    """Directions and offsets that put the least training projection at 0 and the greatest at the last point."""
+
+    directions: FloatArray
+    offsets: FloatArray
 
 
 class Moments(NamedTuple):
@@ -69,15 +76,16 @@ def learn_projections(
 
     # The grid's ends are guessed from a few events and proved while counting, which saves a third of the work.
     guides = directions.reshape(-1, folds, contrasts).mean(axis=1)
-    least, greatest = _guess_extremes(tubes, expansion, directions, guides, portion(progress, 0.3, 0.35))
-    low, high = _range(least, greatest, training)
-    counts, least, greatest = _count(tubes, expansion, directions, low, high, portion(progress, 0.35, 0.95))
-    true_low, true_high = _range(least, greatest, training)
-    wrong = np.maximum(low - true_low, true_high - high) > ON_THE_POINT * (high - low) / POINTS
-    if wrong.any():
-        low[wrong], high[wrong] = true_low[wrong], true_high[wrong]
-        again = _count(tubes, expansion, directions[:, wrong], low[wrong], high[wrong], portion(progress, 0.95, 1))
-        counts[:, wrong] = again[0]
+    outermost = thread_map(lambda tube: extremes(_outermost(tube, expansion, guides), expansion, directions), tubes)
+    low, high = _range(outermost, training, portion(progress, 0.3, 0.35))
+    counts = _count(tubes, expansion, _on_grid(directions, low, high), portion(progress, 0.35, 0.9))
+    wrong = (counts[:, :, [0, -1]].any(axis=2) & training).any(axis=0)
+    if np.any(wrong):
+        missed = directions[:, wrong]
+        exact = thread_map(lambda tube: extremes(tube.events(), expansion, missed), tubes)
+        low[wrong], high[wrong] = _range(exact, training[:, wrong], portion(progress, 0.9, 0.95))
+        grid = _on_grid(missed, low[wrong], high[wrong])
+        counts[:, wrong] = _count(tubes, expansion, grid, portion(progress, 0.95, 1))
 
     learned = []
     for k, pair in enumerate(sides):
@@ -116,55 +124,36 @@ def _pooled_moments(
     return [list(map(pool, pair, triangles)) for pair, triangles in zip(sides, within, strict=True)]
 
 
-def _guess_extremes(
-    tubes: Sequence[Tube], expansion: Expansion, directions: FloatArray, guides: FloatArray, progress: Progress
-) -> tuple[FloatArray, FloatArray]:
-    """Samples × directions: the least and the greatest projection among the events at either end of any guide."""
-
-    def guess(tube: Tube) -> tuple[FloatArray, FloatArray]:
-        events = tube.events()
-        if events.shape[1] > 2 * EXTREME_EVENTS:
-            guided = project(events, expansion, guides).T
-            ends = np.argpartition(np.vstack([guided, -guided]), EXTREME_EVENTS)[:, :EXTREME_EVENTS]
-            events = events[:, ends.ravel()]
-        projections = project(events, expansion, directions)
-        return projections.min(axis=0), projections.max(axis=0)
-
-    extremes = np.array(list(counted(thread_map(guess, tubes), len(tubes), progress)))
-    return extremes[:, 0], extremes[:, 1]
+def _outermost(tube: Tube, expansion: Expansion, guides: FloatArray) -> FloatArray:
+    """The events at either end of any guiding direction."""
+    events = tube.events()
+    if events.shape[1] <= 2 * EXTREME_EVENTS:
+        return events
+    guided = project(events, expansion, guides).T
+    ends = [np.argpartition(sign * guide, EXTREME_EVENTS)[:EXTREME_EVENTS] for guide in guided for sign in (1, -1)]
+    return events[:, np.concatenate(ends)]
 
 
-def _count(
-    tubes: Sequence[Tube],
-    expansion: Expansion,
-    directions: FloatArray,
-    low: FloatArray,
-    high: FloatArray,
-    progress: Progress,
-) -> tuple[IntArray, FloatArray, FloatArray]:
-    """By sample and direction: the counts on the grid, and the least and the greatest projection."""
-    grid = _on_grid(directions, low, high)
-    counts = np.empty((len(tubes), len(low), POINTS + 1), dtype=np.int32)
-    least, greatest = np.empty((2, len(tubes), len(low)))
-    tallies = thread_map(lambda tube: tally(tube.events(), expansion, *grid, POINTS), tubes)
-    for row, result in enumerate(counted(tallies, len(tubes), progress)):
-        counts[row], least[row], greatest[row] = result
-    return counts, low + least * _step(low, high), low + greatest * _step(low, high)
-
-
-def _range(least: FloatArray, greatest: FloatArray, training: BoolArray) -> tuple[FloatArray, FloatArray]:
+def _range(by_sample: Iterable[FloatArray], training: BoolArray, progress: Progress) -> tuple[FloatArray, FloatArray]:
+    """For each direction, the extremes over its training samples."""
+    least, greatest = np.stack(list(counted(by_sample, len(training), progress)), axis=1)
     return least.min(axis=0, where=training, initial=np.inf), greatest.max(axis=0, where=training, initial=-np.inf)
 
 
-def _step(low: FloatArray, high: FloatArray) -> FloatArray:
-    return np.where(high > low, (high - low) / (POINTS - 1), 1.0)
+def _on_grid(directions: FloatArray, low: FloatArray, high: FloatArray) -> Grid:
+    step = np.where(high > low, (high - low) / (POINTS - 1), 1.0)
+    return Grid(directions / step, -low / step)
 
 
-def _on_grid(directions: FloatArray, low: FloatArray, high: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Directions and offsets that put `low` at 0 and `high` at the last point."""
-    return directions / _step(low, high), -low / _step(low, high)
+def _count(tubes: Sequence[Tube], expansion: Expansion, grid: Grid, progress: Progress) -> IntArray:
+    """Samples × directions × bins."""
+    counts = np.empty((len(tubes), len(grid.offsets), POINTS + 2), dtype=np.int32)
+    tallies = thread_map(lambda tube: tally(tube.events(), expansion, *grid, POINTS), tubes)
+    for row, result in enumerate(counted(tallies, len(tubes), progress)):
+        counts[row] = result
+    return counts
 
 
 def _distribution(counts: IntArray) -> FloatArray:
     cumulative = counts.cumsum(axis=1)
-    return cumulative[:, :POINTS] / cumulative[:, POINTS:]
+    return cumulative[:, 1:-1] / cumulative[:, -1:]

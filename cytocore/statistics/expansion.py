@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -43,12 +42,6 @@ class Expansion:
             yield block[:, :size]
 
 
-class Tally(NamedTuple):
-    counts: IntArray  # directions × (points + 1): events up to each point and after the one before; then those beyond
-    least: FloatArray
-    greatest: FloatArray
-
-
 def scatter(events: FloatArray, expansion: Expansion) -> FloatArray:
     """In one vector: the count, each column's mean, and the upper triangle of the sums of centred products."""
     width, count = expansion.width(len(events)), events.shape[1]
@@ -67,13 +60,25 @@ def project(events: FloatArray, expansion: Expansion, directions: FloatArray) ->
     return np.concatenate([block.T @ directions for block in expansion.blocks(events)])
 
 
-def tally(events: FloatArray, expansion: Expansion, directions: FloatArray, offsets: FloatArray, points: int) -> Tally:
-    """Count projection + offset against the points 0, 1, …, for every column of `directions` at once."""
-    far = np.full(len(offsets), np.finfo(float).max)
-    result = Tally(np.zeros((len(offsets), points + 1), dtype=np.int32), far, -far)
+def extremes(events: FloatArray, expansion: Expansion, directions: FloatArray) -> FloatArray:
+    """2 × directions: the least and the greatest projection."""
+    projections = (block.T @ directions for block in expansion.blocks(events))
+    by_block = np.vstack([[each.min(axis=0), each.max(axis=0)] for each in projections])
+    return np.array([by_block.min(axis=0), by_block.max(axis=0)])
+
+
+def tally(
+    events: FloatArray, expansion: Expansion, directions: FloatArray, offsets: FloatArray, points: int
+) -> IntArray:
+    """Count projection + offset against the points 0, 1, …, for every column of `directions` at once.
+
+    Each direction's row counts the events below the first point, those on it, those up to each further point and
+    after the one before, and those beyond the last.
+    """
+    counts = np.zeros((len(offsets), points + 2), dtype=np.int32)
     for block in expansion.blocks(events):
-        _tally(block.T @ directions, offsets, *result)
-    return result
+        _tally(block.T @ directions, offsets, counts)
+    return counts
 
 
 @kernel
@@ -107,17 +112,17 @@ def _multiply(left: FloatArray, right: FloatArray, centre: float, product: Float
 
 
 @kernel
-def _tally(
-    projections: FloatArray, offsets: FloatArray, counts: IntArray, least: FloatArray, greatest: FloatArray
-) -> None:
-    directions, beyond = len(offsets), counts.shape[1] - 1
-    bins = np.empty(directions, dtype=np.int32)
+def _tally(projections: FloatArray, offsets: FloatArray, counts: IntArray) -> None:
+    directions, width = counts.shape
+    cells, beyond = counts.reshape(-1), width - 1.0
+    starts, bins = np.empty(directions, dtype=np.int32), np.empty(directions, dtype=np.uint32)
+    for k in range(directions):
+        starts[k] = k * width
     for event in range(len(projections)):
         for k in range(directions):
             place = projections[event, k] + offsets[k]
-            least[k] = min(least[k], place)
-            greatest[k] = max(greatest[k], place)
-            bins[k] = np.int32(min(max(place + (1 - ON_THE_POINT), 0.0), float(beyond)))
+            # The NaN that a damaged model can give fails this comparison, and so stays within the counts.
+            place = place + (2 - ON_THE_POINT) if place >= -ON_THE_POINT else 0.0
+            bins[k] = starts[k] + np.int32(place if place < beyond else beyond)
         for k in range(directions):
-            # Bounded again as an integer: a damaged model can make the projection NaN.
-            counts[k, min(np.uint32(bins[k]), np.uint32(beyond))] += 1
+            cells[bins[k]] += 1

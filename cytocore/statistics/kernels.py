@@ -4,7 +4,7 @@ from numba import njit
 from cytocore.arrays import FloatArray
 
 # Sums may be reordered, which lets them use vector instructions.
-kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz", "nnan"}, error_model="numpy")
+kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
 
 def frozen(events: FloatArray) -> FloatArray:

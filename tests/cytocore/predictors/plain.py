@@ -50,7 +50,7 @@ def vilar_histograms(events):
     """Of a DREAM6 tube: FSC, SSC, two markers, CD45, two markers."""
     forward, side, first, second, cd45, fourth, fifth = events.astype(float)
     edges = np.linspace(0.01, 0.91, 10)
-    backbone = [side, cd45, np.log10(forward)]
+    backbone = [side, cd45, np.log10(np.maximum(forward, 1))]
     bins = [edges, edges, edges + 2, edges]
     return np.array([np.histogramdd([*backbone, own], bins)[0].ravel() for own in (first, second, fourth, fifth)])
 

@@ -74,7 +74,7 @@ def heavy_tailed(width):
     return make_cohort({"T": [f"M{number}" for number in range(width)]}, draw, samples=12)
 
 
-@pytest.mark.parametrize("extreme_events", [16, 1], ids=["ends guessed well", "ends guessed badly"])
+@pytest.mark.parametrize("extreme_events", [64, 1], ids=["ends guessed well", "ends guessed badly"])
 @pytest.mark.parametrize("make", [dream_like, lambda: heavy_tailed(3), lambda: heavy_tailed(13)])
 def test_edf_lasso_equals_its_plain_statement(make, extreme_events, monkeypatch):
     monkeypatch.setattr(projection, "EXTREME_EVENTS", extreme_events)
