@@ -169,6 +169,6 @@ def _match_classes(labels: Sequence[str], classes: Sequence[str], positive: str 
 def _source(frozen: Frozen, dataset: str | None, model: TrainedModel) -> Source:
     """A model with a recipe starts from files, even if it learned from statistics of their gates."""
     kind: SourceKind = "events" if model.definition else "features"
-    if not any(source.kind == kind for source in frozen.sources):
+    if not any(source.kind == kind and not source.derived for source in frozen.sources):
         raise InputError(f"The cohort has no {SOURCE_NAMES[kind]}, which this model needs.", field="model")
     return frozen.source(dataset, [kind])

@@ -10,6 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.flow import panels, services
+from apps.flow.gating.api import CohortRecipeViewSet, PlotEndpoint
 from apps.flow.models import Channel, Panel, PanelTube, Recipe, Setup, Tube
 from apps.projects.filters import FilterSet, IdFilter
 from apps.projects.models import Action
@@ -187,7 +188,7 @@ class ExclusionSerializer(serializers.Serializer):
     reason = serializers.CharField(max_length=500, allow_blank=True, help_text="Empty to include them again.")
 
 
-class TubeViewSet(UpdateMixin, DestroyMixin, ReadViewSet):
+class TubeViewSet(PlotEndpoint, UpdateMixin, DestroyMixin, ReadViewSet):
     """Acquired files. Imports create them. A tube with an `exclusion`, which is the reason, stays out of analyses."""
 
     queryset = Tube.objects.prefetch_related("sample", "panel_tube", "file").defer("sketch")
@@ -232,5 +233,6 @@ routes = [
     ("panel-tubes", PanelTubeViewSet),
     ("channels", ChannelViewSet),
     ("recipes", RecipeViewSet),
+    ("cohort-recipes", CohortRecipeViewSet),
     ("setups", SetupViewSet),
 ]

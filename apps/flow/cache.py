@@ -42,17 +42,17 @@ class CachedTube:
     title: str  # for messages
 
     def events(self) -> FloatArray:
-        return self._remembered("events", self._preprocess, mmap_mode="r")
+        return self.remembered("events", self._preprocess, mmap_mode="r")
 
     def statistic(self, key: str, compute: Callable[[FloatArray], FloatArray]) -> FloatArray:
-        return self._remembered(_digest(key), lambda: compute(self.events()))
+        return self.remembered(_digest(key), lambda: compute(self.events()))
 
     @cached_property
     def _stem(self) -> str:
         key = _digest(repr([self.recipe_digest, self.replicates]))
         return f"{settings.CACHE_ROOT}/{self.project_id}/flow/{key[:2]}/{key}"
 
-    def _remembered(
+    def remembered(
         self, name: str, compute: Callable[[], FloatArray], mmap_mode: Literal["r"] | None = None
     ) -> FloatArray:
         path = f"{self._stem}-{name}.npy"

@@ -12,12 +12,14 @@ from apps.cohorts.analyses.snapshots import Frozen
 from apps.cohorts.analyses.sources import Member, SnapshotPart, Source, SourceKind, register_part
 from apps.cohorts.models import Cohort
 from apps.flow import models
+from apps.flow.gating.sources import GateSource, gate_sources
 from apps.flow.panels import definitions_of, setup_of
 from cytocore.errors import InputError
 from cytocore.panels.names import Kind
 from cytocore.panels.panel import Layout, PanelChannel, PanelTube, as_resolved, locate, pair_tubes
 
 if TYPE_CHECKING:
+    from cytocore.flow.gates import Gate
     from cytocore.flow.recipes import Recipe
     from cytocore.measurements import EventCohort
 
@@ -84,7 +86,8 @@ class FlowPart(SnapshotPart):
     def sources(self, frozen: Frozen) -> Sequence[Source]:
         shared = msgspec.convert(frozen.parts[PART], Shared)
         members = [member for member in frozen.members if PART in member.data]
-        return [FlowSource(frozen.project_id, members, shared, shared.definition)]
+        flow = FlowSource(frozen.project_id, members, shared, shared.definition)
+        return [flow, *gate_sources(flow)]
 
 
 @dataclass
@@ -97,11 +100,19 @@ class FlowSource(Source):
     reading: Definition
     name: str = "flow"
     kind: SourceKind = "events"
+    derived: bool = False
 
     @cached_property
     def tubes(self) -> dict[str, PanelTube]:
         """Those that a job may name."""
-        return {tube.name: tube for tube in self.reading.tubes if tube.features and not tube.set_aside}
+        within = (self.reading.recipe or {}).get("within")
+        tubes = (tube for tube in self.reading.tubes if tube.features and not tube.set_aside)
+        return {tube.name: tube for tube in tubes if not within or within in (g.name for g in self.gates_of(tube))}
+
+    def gates_of(self, tube: PanelTube) -> list["Gate"]:
+        from cytocore.flow.gates import applicable
+
+        return applicable(self.recipe.gates, {channel.label for channel in tube.channels}.__contains__)
 
     @cached_property
     def tubes_in_use(self) -> list[str]:
@@ -120,14 +131,12 @@ class FlowSource(Source):
             raise InputError("This cohort's tubes were imported with different recipes. Choose one on its page.")
         return msgspec.json.decode(msgspec.json.encode(self.reading))
 
-    def read_as(self, definition: dict[str, Any]) -> "FlowSource":
+    def read_as(self, definition: dict[str, Any]) -> Source:
         try:
-            return replace(self, reading=msgspec.convert(definition, Definition))
+            flow = replace(self, reading=msgspec.convert(definition, Definition))
         except msgspec.ValidationError as error:
             raise InputError(f"The model's panel cannot be read: {error}.") from None
-
-    def with_recipe(self, recipe: "Recipe") -> "FlowSource":
-        return replace(self, reading=replace(self.reading, recipe=recipe.to_json()))
+        return GateSource(flow) if definition.get("gate_statistics") else flow
 
     def with_set_aside(self) -> "FlowSource":
         panels = [tuple(replace(tube, set_aside=False) for tube in panel) for panel in self.shared.panels]

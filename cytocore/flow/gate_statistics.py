@@ -64,5 +64,6 @@ def feature_names(tube: str, gates: Sequence[Gate], labels: Sequence[str]) -> li
     """In the order of `GateStatistics.features`: `T6:Blasts:share`, `T6:CD34-PC5 in Blasts:median`."""
     names = []
     for gate in gates:
-        names += [f"{tube}:{gate.name}:share", *(f"{tube}:{label} in {gate.name}:median" for label in labels)]
+        name = gate.name.replace(":", " ")  # a colon separates the parts of a feature's name
+        names += [f"{tube}:{name}:share", *(f"{tube}:{label} in {name}:median" for label in labels)]
     return names

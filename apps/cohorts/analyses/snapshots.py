@@ -67,9 +67,9 @@ class Frozen:
             raise InputError(f"This cohort has no {wanted}. Import its data first.")
         if dataset:
             return suitable[_pick(dataset, list(suitable), "data set", "dataset")]
-        if len(suitable) > 1:
+        if len([source for source in suitable.values() if not source.derived]) > 1:
             raise InputError(f"This cohort has several data sets. Name one: {', '.join(suitable)}.", field="dataset")
-        return next(iter(suitable.values()))
+        return min(suitable.values(), key=lambda source: source.derived)
 
 
 def freeze(cohort: Cohort) -> Frozen:

@@ -37,6 +37,7 @@ class Source(ABC):
     name: str  # the value of a job's `dataset`
     kind: SourceKind
     members: Sequence[Member]  # those that have any of its data
+    derived = False  # made from another data set, and used only when asked for by name
 
     @abstractmethod
     def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> Any:

@@ -26,7 +26,9 @@ class Applying(Analysis):
         rows = models.order_by("status", "-pk").values_list("pk", "name", "status")
         return super().choices(frozen) | {
             "model": [(pk, f"{name} · {status}, no. {pk}") for pk, name, status in rows],
-            "dataset": [(source.name, source.name) for source in frozen.sources if source.kind != "expression"],
+            "dataset": [
+                (each.name, each.name) for each in frozen.sources if each.kind != "expression" and not each.derived
+            ],
         }
 
     def provenance(self, job: Job) -> dict[str, Any]:

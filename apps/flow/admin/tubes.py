@@ -10,9 +10,9 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 
 from apps.flow import services
 from apps.flow.admin.panels import FROM_IMPORTS, Found
+from apps.flow.gating.pages import GatingPages
 from apps.flow.models import PanelTube, Tube
 from apps.projects.models import Action
-from apps.projects.pages import RestrictedAdmin
 from cytocore.errors import InputError
 from cytocore.panels.panel import differences
 
@@ -39,7 +39,7 @@ class ExclusionForm(ActionForm):
 
 
 @admin.register(Tube)
-class TubeAdmin(Found, RestrictedAdmin):
+class TubeAdmin(Found, GatingPages):
     list_display = ["sample", "tube", "event_count", "quality", "exclusion"]
     list_display_links = ["sample", "tube"]
     list_select_related = ()

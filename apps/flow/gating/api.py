@@ -1,0 +1,185 @@
+from typing import Any
+
+from django.core.files.uploadedfile import UploadedFile
+from django.http import HttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.cohorts.models import Cohort
+from apps.flow.models import Recipe
+from apps.jobs.kinds import Params
+from apps.projects.renderers import attachment
+from apps.projects.viewsets import RestrictedRelatedField, RestrictedViewSet
+from cytocore.errors import InputError
+
+MAX_UPLOAD_BYTES = 8 * 2**20
+PRESETS = ["fluorescence", "mass", "dream6", "none"]
+
+
+class CohortRecipeSerializer(serializers.Serializer):
+    id = serializers.IntegerField(help_text="Of the recipe. Every change makes another.")
+    description = serializers.ListField(child=serializers.CharField(), source="definition.describe")
+    steps = serializers.ListField(child=serializers.DictField(), source="content.steps")
+    gates = serializers.ListField(child=serializers.DictField(), source="content.gates")
+
+
+class RecipeChangeSerializer(Params):
+    preset = serializers.ChoiceField(PRESETS, required=False, help_text="Replaces the steps.")
+    steps = serializers.ListField(child=serializers.DictField(), required=False, help_text="See docs/flow-files.md.")
+    gates = serializers.ListField(child=serializers.DictField(), required=False, help_text="All; see docs/gates.md.")
+
+
+class PanelTubeNameSerializer(serializers.Serializer):
+    tube = serializers.CharField(default="", help_text="The tube of the panel whose detectors are meant, such as T4.")
+
+
+class MatrixUploadSerializer(serializers.Serializer):
+    file = serializers.FileField()
+
+    def validate_file(self, file: UploadedFile) -> bytes:
+        if (file.size or 0) > MAX_UPLOAD_BYTES:
+            raise serializers.ValidationError(f"The file may hold {MAX_UPLOAD_BYTES >> 20} MB at most.")
+        return file.read()
+
+
+class GatesUploadSerializer(MatrixUploadSerializer, PanelTubeNameSerializer):
+    pass
+
+
+class CohortRecipeViewSet(RestrictedViewSet):
+    """The preprocessing steps, spillover matrix and gates of the cohort with this id."""
+
+    queryset = Cohort.objects.all()
+    serializer_class = CohortRecipeSerializer
+
+    def retrieve(self, request: Request, pk: str) -> Response:
+        from apps.flow.gating import services
+
+        return self._show(services.recipe_of(self.get_object()))
+
+    @extend_schema(request={"application/json": RecipeChangeSerializer})
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Replace the steps or the gates. With `If-Match`, only if nobody has changed them since."""
+        from apps.flow.gating import services
+
+        cohort, version = self.get_writable_object(), request.headers.get("If-Match", "").strip('"')
+        asked = valid(RecipeChangeSerializer(data=request.data))
+        return self._show(services.change_recipe(user=self.user, cohort=cohort, version=version, **asked))
+
+    @extend_schema(parameters=[PanelTubeNameSerializer], responses={(200, "*/*"): OpenApiTypes.BINARY})
+    @action(detail=True, url_path="gating-ml", parser_classes=[MultiPartParser])
+    def gating_ml(self, request: Request, pk: str) -> HttpResponse:
+        """The gates that apply to one tube of the panel, by default the first, as Gating-ML 2.0."""
+        from apps.flow.gating import services
+
+        return attachment("gates.xml", services.export_gates(*self._recipe_and_example()))
+
+    @extend_schema(request=GatesUploadSerializer)
+    @gating_ml.mapping.post
+    def import_gating_ml(self, request: Request, pk: str) -> Response:
+        """Add the gates of a Gating-ML 2.0 file. They replace those of the same names."""
+        from apps.flow.gating import services
+
+        cohort, asked = self.get_writable_object(), valid(GatesUploadSerializer(data=request.data))
+        return self._show(
+            services.import_gates(user=self.user, cohort=cohort, content=asked["file"], tube=asked["tube"])
+        )
+
+    @extend_schema(parameters=[PanelTubeNameSerializer], responses={(200, "text/csv"): OpenApiTypes.STR})
+    @action(detail=True, parser_classes=[MultiPartParser])
+    def matrix(self, request: Request, pk: str) -> HttpResponse:
+        """The uploaded spillover matrix, or else that of one of the tube's files."""
+        from apps.flow.gating import services
+
+        return attachment("spillover.csv", services.export_matrix(*self._recipe_and_example()))
+
+    @extend_schema(request=MatrixUploadSerializer)
+    @matrix.mapping.post
+    def upload_matrix(self, request: Request, pk: str) -> Response:
+        """Compensate with this matrix (CSV, TSV or a workbook) in place of each file's own."""
+        from apps.flow.gating import services
+
+        cohort, asked = self.get_writable_object(), valid(MatrixUploadSerializer(data=request.data))
+        return self._show(services.upload_matrix(user=self.user, cohort=cohort, content=asked["file"]))
+
+    def _recipe_and_example(self) -> tuple[Recipe, Any]:
+        from apps.flow.gating import services
+
+        cohort, asked = self.get_object(), valid(PanelTubeNameSerializer(data=self.request.query_params.dict()))
+        return services.recipe_of(cohort), services.example_of(cohort, asked["tube"])
+
+    def _show(self, recipe: Recipe) -> Response:
+        return Response(CohortRecipeSerializer(recipe).data, headers={"ETag": f'"{recipe.checksum}"'})
+
+
+class PlotQuerySerializer(serializers.Serializer):
+    cohort = RestrictedRelatedField(
+        queryset=Cohort.objects.all(), required=False, help_text="Whose recipe applies. Without one, the import's."
+    )
+    x = serializers.CharField(required=False, help_text="A channel's label.")
+    y = serializers.CharField(required=False, help_text="A channel's label.")
+    gate = serializers.CharField(required=False, help_text="Show only this gate's events.")
+
+
+class TickSerializer(serializers.Serializer):
+    at = serializers.FloatField()
+    text = serializers.CharField()
+
+
+class ChannelRangeSerializer(serializers.Serializer):
+    label = serializers.CharField()  # type: ignore[assignment]
+    limits = serializers.ListField(
+        child=serializers.FloatField(), help_text="Events beyond them are in the outer bins."
+    )
+
+
+class PlotAxisSerializer(ChannelRangeSerializer):
+    ticks = TickSerializer(many=True)
+
+
+class HistogramSerializer(ChannelRangeSerializer):
+    counts = serializers.ListField(child=serializers.IntegerField())
+
+
+class PlottedGateSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
+    events = serializers.IntegerField()
+    share = serializers.FloatField(help_text="Of its parent.")
+    outline = serializers.ListField(child=serializers.ListField(child=serializers.FloatField()), allow_null=True)
+
+
+class PlotSerializer(serializers.Serializer):
+    events = serializers.IntegerField()
+    x = PlotAxisSerializer()
+    y = PlotAxisSerializer()
+    density = serializers.ListField(
+        child=serializers.ListField(child=serializers.IntegerField()), help_text="Counts, in rows from the lowest y."
+    )
+    histograms = HistogramSerializer(many=True)
+    gates = PlottedGateSerializer(many=True)
+
+
+class PlotEndpoint(RestrictedViewSet):
+    @extend_schema(parameters=[PlotQuerySerializer], responses=PlotSerializer)
+    @action(detail=True, filter_backends=[])
+    def plot(self, request: Request, pk: str) -> Response:
+        """The density of two channels, a histogram of each, and the gates, all on the recipe's scale."""
+        from apps.flow.gating import services
+
+        tube = self.get_object()
+        asked = valid(PlotQuerySerializer(data=request.query_params, context=self.get_serializer_context()))
+        cohort = asked.pop("cohort", None)
+        if cohort and not cohort.samples.filter(pk=tube.sample_id).exists():
+            raise InputError("The tube's sample is not in this cohort.", field="cohort")
+        return Response(services.plot_tube(tube, services.recipe_of(cohort) if cohort else tube.recipe, **asked))
+
+
+def valid(serializer: serializers.Serializer) -> dict[str, Any]:
+    serializer.is_valid(raise_exception=True)
+    return serializer.validated_data

@@ -1,0 +1,111 @@
+"""Gates as further data sets of a snapshot: the events within each, and the statistics of all."""
+
+import hashlib
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from apps.cohorts.analyses.sources import Member, Source, SourceKind
+from cytocore.errors import InputError
+
+if TYPE_CHECKING:
+    from apps.flow.cache import CachedTube
+    from apps.flow.snapshots import FlowSource
+    from cytocore.flow.gate_statistics import GateStatistics
+    from cytocore.flow.gates import Gate
+    from cytocore.measurements import FeatureTable
+
+GATE_STATISTICS = "gate statistics"
+
+
+def gate_sources(flow: "FlowSource") -> list[Source]:
+    recipe = flow.reading.recipe or {}
+    within = [
+        replace(
+            flow,
+            name=f"within {gate['name']}",
+            derived=True,
+            reading=replace(flow.reading, recipe={**recipe, "within": gate["name"]}),
+        )
+        for gate in recipe.get("gates", ())
+    ]
+    return [*within, GateSource(flow)] if within else []
+
+
+@dataclass
+class GateSource(Source):
+    """Each gate's share and medians, in every tube that has its channels."""
+
+    flow: "FlowSource"
+    name: str = GATE_STATISTICS
+    kind: SourceKind = "features"
+    derived: bool = True
+
+    def __post_init__(self) -> None:
+        self.members = self.flow.members
+
+    @cached_property
+    def gates(self) -> dict[str, list["Gate"]]:
+        """By tube, for those that have any."""
+        found = {name: self.flow.gates_of(tube) for name, tube in self.flow.tubes.items()}
+        return {name: gates for name, gates in found.items() if gates}
+
+    def definition(self) -> dict[str, Any]:
+        return self.flow.definition() | {"gate_statistics": True}
+
+    def hashes(self, member: Member) -> list[str]:
+        return self.flow.hashes(member)
+
+    def missing(self, member: Member, tubes: Collection[str] | None = None) -> list[str]:
+        return self.flow.missing(member, self._wanted(tubes))
+
+    def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "FeatureTable":
+        import numpy as np
+
+        from cytocore.flow.gate_statistics import feature_names
+        from cytocore.measurements import FeatureTable
+
+        names, blocks = [], [np.empty((len(members), 0))]
+        for tube in self._wanted(tubes):
+            labels, found = self.statistics(members, tube)
+            own = feature_names(tube, self.gates[tube], labels)
+            block = np.full((len(members), len(own)), np.nan)
+            for row, statistics in zip(block, found, strict=True):
+                row[:] = statistics.features() if statistics else np.nan
+            names += own
+            blocks.append(block)
+        return FeatureTable(names, np.hstack(blocks))
+
+    def statistics(self, members: Sequence[Member], tube: str) -> tuple[list[str], Iterator["GateStatistics | None"]]:
+        """The labels of the tube's channels, and each member's statistics unless it lacks the tube."""
+        from cytocore.flow.gate_statistics import GateStatistics
+        from cytocore.threads import thread_map
+
+        cohort, gates = self.flow.load(members, [tube]), self.gates[tube]
+        key = hashlib.sha256(b"gate summary 1 " + msgspec.json.encode(gates)).hexdigest()[:32]
+
+        def describe(sample: Any) -> GateStatistics | None:
+            if tube not in sample:
+                return None
+            return GateStatistics(gates, sample[tube].remembered(key, partial(_summary, sample[tube], gates)))
+
+        return [channel.label for channel in cohort.panel[tube]], thread_map(describe, cohort.samples)
+
+    def _wanted(self, tubes: Collection[str] | None) -> list[str]:
+        return [name for name in self.gates if name in (self.flow.tubes_in_use if tubes is None else tubes)]
+
+
+def _summary(tube: "CachedTube", gates: Sequence["Gate"]) -> Any:
+    from apps.flow.cache import read_original
+    from cytocore.flow.gate_statistics import summarise
+    from cytocore.flow.preprocessing import Preprocessor
+
+    try:
+        originals = ((read_original(tube.project_id, each.sha256, each.data_set), each) for each in tube.replicates)
+        gated = (Preprocessor(file, tube.recipe, each.labels).gated(each.columns, gates) for file, each in originals)
+        return summarise(gates, gated)
+    except InputError as error:
+        raise InputError(f"{tube.title}: {error}") from None
