@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from apps.cohorts.analyses.sources import Member, Source
 from cytocore.errors import InputError
 from cytocore.measurements import FeatureTable, Measurements, SampleError
 from cytocore.selection import listed
+
+DISTINCT_VALUES = 5
 
 
 class Roster:
@@ -37,8 +40,7 @@ class Roster:
         self.tubes = tubes
         measured = {member.sample_id for member in self.source.members}
         self.leave_out(lambda member: None if member.sample_id in measured else f"has no data in {self.source.name}")
-        gaps = {member.sample_id: self.source.missing(member, tubes) for member in self.members}
-        self.leave_out(lambda member: _lacking(gaps[member.sample_id]))
+        self.leave_out(self._lacking)
 
     def load(self, take: Callable[[Measurements], Measurements]) -> Measurements:
         """What `take` needs of the members' measurements. Nothing is imputed: a row with a gap in it is left out."""
@@ -47,7 +49,7 @@ class Roster:
             return data
         gaps = ~np.isfinite(data.values)
         reasons = {
-            member.sample_id: f"has no value for {listed(np.array(data.names)[row].tolist(), limit=5)}"
+            member.sample_id: _without_values(np.array(data.names)[row].tolist())
             for member, row in zip(self.members, gaps, strict=True)
             if row.any()
         }
@@ -59,7 +61,7 @@ class Roster:
         for member in self.members:
             for measurement in self.source.hashes(member):
                 owner = owners.setdefault(measurement, member)
-                if owner.patient_id != member.patient_id:
+                if owner.patient_id != member.patient_id and self.is_recognisable(member):
                     thing = "file" if self.source.kind == "events" else "row of values"
                     raise InputError(
                         f"The same {thing} is under two patients, {owner.patient} and {member.patient}, so it could "
@@ -76,6 +78,10 @@ class Roster:
         assumed = sum(member.assumed_patient for member in self.members)
         return {"dataset": self.source.name, "assumed_patients": assumed, "left_out": self.left_out}
 
+    def is_recognisable(self, member: Member) -> bool:
+        """Two patients can well have the same row of a few coarse numbers."""
+        return self.source.kind == "events" or member.sample_id in self._detailed_rows
+
     @contextmanager
     def naming_samples(self) -> Iterator[None]:
         try:
@@ -83,9 +89,22 @@ class Roster:
         except SampleError as error:
             raise InputError(f"Sample {self.members[error.row].sample} {error.problem}") from None
 
+    @cached_property
+    def _detailed_rows(self) -> set[int]:
+        rows = zip(self.members, self.source.load(self.members).values, strict=True)
+        return {member.sample_id for member, row in rows if len(np.unique(row)) >= DISTINCT_VALUES}
 
-def _lacking(names: Collection[str]) -> str | None:
-    return f"lacks {listed(name if ':' in name else f'tube {name}' for name in names)}" if names else None
+    def _lacking(self, member: Member) -> str | None:
+        gaps = self.source.missing(member, self.tubes)
+        if self.source.kind == "events":
+            return f"lacks {listed(name if ':' in name else f'tube {name}' for name in gaps)}" if gaps else None
+        if self.tubes is not None:  # single columns wait for `load`, which knows which are needed
+            gaps = [f"tube {name}" for name in gaps if name in self.tubes]
+        return _without_values(gaps) if gaps else None
+
+
+def _without_values(names: Collection[str]) -> str:
+    return f"has no value for {listed(names, limit=5)}"
 
 
 def source_of(frozen: Frozen, params: Mapping[str, Any]) -> Source:

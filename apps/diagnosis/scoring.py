@@ -45,7 +45,8 @@ class Application:
         patients, measurements = self._training
         if member.patient_id in patients:
             return "patient"
-        return "file" if measurements.intersection(fingerprints(self.roster.source.hashes(member))) else None
+        is_known = measurements.intersection(fingerprints(self.roster.source.hashes(member)))
+        return "file" if is_known and self.roster.is_recognisable(member) else None
 
     def refuse_overlap(self) -> None:
         shared = [(member, what) for member in self.roster.members if (what := self.seen(member))]

@@ -14,6 +14,7 @@ from apps.jobs.kinds import Work
 from apps.jobs.models import Job
 from cytocore import __version__, statistics
 from cytocore.evaluation import validation
+from cytocore.evaluation.interpretation import population_shares
 from cytocore.evaluation.panel_order import Costs
 from cytocore.evaluation.reduction import Reduction
 from cytocore.measurements import Measurements
@@ -122,4 +123,9 @@ def _fit(work: Work, task: Task, data: Measurements, found: Mapping[str, Any]) -
     reduced = ", reduced panel" if "recommended" in found else ""
     model["name"] = job.params["name"] or f"{outcome.positive or task.label} in {job.subject} ({method}{reduced})"[:200]
     model["seen"] = {member.sample_id: fingerprints(roster.source.hashes(member)) for member in roster.members}
+    shares = population_shares(predictor, data) if predictor.populations() else []
+    result["population_shares"] = [
+        {**member.ids, "label": member.annotations[task.label], "populations": own}
+        for member, own in zip(roster.members, shares, strict=False)
+    ]
     return {"result": result | model["interpretation"], "model": model}

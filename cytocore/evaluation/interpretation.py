@@ -39,6 +39,15 @@ def interpret(predictor: Predictor, classes: Sequence[str]) -> dict[str, Any]:
         "candidate_features": len(weights.names),
         "tubes": predictor.needs_.tubes,
         "needs": predictor.needs_.names,
+        "blend": predictor.blend(),
+        "populations": [
+            {
+                "name": each.name,
+                "enriched_in": classes[each.enriched_in],
+                "quartiles": dict(zip(classes, each.class_shares.tolist(), strict=True)),
+            }
+            for each in predictor.populations()
+        ],
         "path": _describe_path(path) if path else None,
         "subsets": [{"size": len(subset.features)} | asdict(subset) for subset in subsets],
     }
@@ -52,6 +61,7 @@ def score_samples(
     predictions = predictor.predictions(data)
     progress(0.5)
     contributions = predictor.contributions(data)
+    populations = population_shares(predictor, data)
     rows = []
     for row, departures in enumerate(predictor.departures(data)):
         call = int(predictions.calls[row])
@@ -72,11 +82,20 @@ def score_samples(
                     {"marker": contributions.names[term], "contribution": float(terms[term])}
                     for term in np.argsort(-np.abs(terms), kind="stable")
                 ],
+                "populations": populations[row],
                 "unlike_training": bool(departures),
                 "departures": [asdict(departure) for departure in departures],
             }
         )
     return rows
+
+
+def population_shares(predictor: Predictor, data: Measurements) -> list[list[dict[str, Any]]]:
+    names = [each.name for each in predictor.populations()]
+    return [
+        [{"name": name, "share": share} for name, share in zip(names, row, strict=True)]
+        for row in predictor.shares(data).tolist()
+    ]
 
 
 def evaluate(predictor: Predictor, data: Measurements, outcome: Outcome) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from apps.diagnosis.models import ModelStatus, TrainedModel
 from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.methods import learning_paragraph
 from apps.diagnosis.reports.performance import Block, cohort_blocks, frequencies, performance_blocks, sample_blocks
+from apps.diagnosis.reports.populations import population_blocks, share_blocks
 from apps.diagnosis.reports.sentences import Result, count
 from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table, Text
@@ -21,15 +22,20 @@ from cytocore.predictors.registry import METHODS
 def training_report(job: Job) -> Report:
     result = job.result
     report = result["validation"]
-    blocks = list(interpretation_blocks(result, report))
+    model = model_of(job)
+    blocks = [*interpretation_blocks(result, report, model), *share_blocks(result["population_shares"])]
     if report:
         blocks += [*performance_blocks(report), *sample_blocks(report)]
     blocks += cohort_blocks(result)
-    return Report(job.headline, blocks, result["warnings"], model_buttons(job), learning_paragraph(job, result))
+    return Report(job.headline, blocks, result["warnings"], model_buttons(model), learning_paragraph(job, result))
 
 
-def model_buttons(job: Job) -> list[Button]:
-    model = TrainedModel.objects.filter(job=job).only("pk").first()
+def model_of(job: Job) -> TrainedModel | None:
+    """None once it has been deleted."""
+    return TrainedModel.objects.defer(*TrainedModel.BULKY).filter(job=job).first()
+
+
+def model_buttons(model: TrainedModel | None) -> list[Button]:
     if model is None:
         return []
     apply_url = reverse("admin:diagnosis_trainedmodel_apply", args=[model.pk])
@@ -47,7 +53,7 @@ def model_card(model: TrainedModel) -> Report:
     if model.notes:
         blocks.append(Text("Notes", model.notes.splitlines()))
     blocks.append(_limits(model))
-    blocks += interpretation_blocks(facts, report)
+    blocks += interpretation_blocks(facts, report, model)
     if report:
         blocks += [block for block in performance_blocks(report) if block.key != "score-histograms"]  # type: ignore[union-attr]
     provenance = {
@@ -74,13 +80,16 @@ def model_cautions(model: TrainedModel) -> list[str]:
     return said
 
 
-def interpretation_blocks(facts: Result, report: Result | None) -> Iterator[Block]:
+def interpretation_blocks(facts: Result, report: Result | None, model: TrainedModel | None) -> Iterator[Block]:
+    yield from population_blocks(facts, model)
     summary = report and next(iter(report["methods"].values()))
     if facts["coefficients"]:
         table = _coefficients(facts, summary)
         cut = f"The {figures.MAX_BARS} largest." * (len(facts["coefficients"]) > figures.MAX_BARS)
         yield Figure("weights", "What the model rests on", partial(figures.draw_coefficients, model=facts), table, cut)
         yield table
+    if facts["blend"]:
+        yield Table("blend", "What the model blends", ["Part", "Weight"], list(facts["blend"].items()))
     if path := facts["path"]:
         steps = zip(
             *(path[key] for key in ("lambdas", "l1_norms", "sizes", "errors", "standard_errors")),

@@ -5,8 +5,9 @@ from urllib.parse import urlencode
 
 from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.methods import learning_paragraph
-from apps.diagnosis.reports.model import interpretation_blocks, model_buttons
+from apps.diagnosis.reports.model import interpretation_blocks, model_buttons, model_of
 from apps.diagnosis.reports.performance import Block, cohort_blocks, follow_up, sample_blocks
+from apps.diagnosis.reports.populations import share_blocks
 from apps.diagnosis.reports.sentences import Result
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Figure, Link, Report, Table
@@ -18,7 +19,7 @@ COLUMNS = ["Tubes", "Antibodies", "Cost", "AUC", "95% CI", "Errors", "Within mar
 
 
 def reduction_report(job: Job) -> Report:
-    result = job.result
+    result, model = job.result, model_of(job)
     training_form = follow_up(job, "train", method=result["method"], channels=[])
     by_tubes = [_row(point, ", ".join(point["tubes"]), training_form) for point in result["frontier"]]
     by_antibodies = [
@@ -44,11 +45,12 @@ def reduction_report(job: Job) -> Report:
         blocks.append(Table("tubes", "Whole tubes", COLUMNS, by_tubes, note, wide=True, in_summary=True))
     blocks += [
         Table("antibodies", "Single antibodies", COLUMNS, by_antibodies, note, wide=True),
-        *interpretation_blocks(result, result["validation"]),
+        *interpretation_blocks(result, result["validation"], model),
+        *share_blocks(result["population_shares"]),
         *sample_blocks(result["validation"]),
         *cohort_blocks(result),
     ]
-    return Report(job.headline, blocks, result["warnings"], model_buttons(job), learning_paragraph(job, result))
+    return Report(job.headline, blocks, result["warnings"], model_buttons(model), learning_paragraph(job, result))
 
 
 def _recommended(result: Result) -> Table:

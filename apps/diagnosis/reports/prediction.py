@@ -8,6 +8,7 @@ from apps.diagnosis.models import Prediction, TrainedModel
 from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.methods import application_paragraph
 from apps.diagnosis.reports.performance import Block, left_out_blocks
+from apps.diagnosis.reports.populations import patient_blocks, share_blocks
 from apps.diagnosis.reports.sentences import Result
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table
@@ -33,6 +34,7 @@ def predictions_report(job: Job) -> Report:
             in_summary=True,
         ),
         *left_out_blocks(result),
+        *share_blocks(rows),
         Table(
             "contributions",
             "What each marker contributed to each sample",
@@ -83,6 +85,7 @@ def patient_report(prediction: Prediction) -> Report:
         )
         draw = partial(draw_contributions, prediction=row)
         blocks.append(Figure("contributions", "What each marker contributed", draw, terms, note, wide=True))
+    blocks += patient_blocks(row["populations"], model)
     warnings = []
     if prediction.unlike_training:
         warnings.append(

@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 from django.core.management import call_command
 
-from apps.cohorts.models import Cohort
-
 FEATURES = [f"T{tube}:{label}" for tube in (1, 2) for label in ("FSC", f"CD{tube}3-PE", f"CD{tube}4-FITC")]
 
 
@@ -39,11 +37,16 @@ class Lab:
         self.command("import_features", file.name, "--cohort", name, *options)
 
     def post(self, kind, cohort, **params):
+        from apps.cohorts.models import Cohort
+
         cohort_id = Cohort.objects.get(project=self.project, name=cohort).pk
         return self.api.post("/api/v1/jobs/?wait=60", {"kind": kind, "cohort": cohort_id, "params": params}, "json")
 
     def job(self, kind, cohort, **params):
         job = self.post(kind, cohort, **params).json()
+        for _ in range(3):  # a new worker may still be compiling
+            if job.get("status") in ("queued", "running"):
+                job = self.api.get(f"/api/v1/jobs/{job['id']}/?wait=60").json()
         assert job.get("status") == "succeeded", job
         return job
 

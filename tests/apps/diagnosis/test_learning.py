@@ -50,6 +50,14 @@ def test_what_cannot_work_is_refused_before_it_is_queued(lab):
     assert Job.objects.count() == jobs
 
 
+def test_patients_may_share_a_row_of_coarse_numbers(lab):
+    rows = [
+        {"patient": f"P{n}", "label": ["AML", "normal"][n % 2], "CD34": 40.5 - n % 2 * 30 + n % 3} for n in range(12)
+    ]
+    lab.import_rows("aml", rows)
+    assert lab.run("cross_validate", "aml", methods=["mean_lda"], repeats=1)["methods"]["mean_lda"]["errors"] == 0
+
+
 def test_a_site_that_gives_the_label_away_is_named_in_the_headline_and_can_be_held_out(lab):
     rows = lab.simulated_rows(60)
     for number, row in enumerate(rows):
