@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cytoplatform.embedded.client import Services
-from cytoplatform.embedded.home import Home
+from cytoplatform.embedded.home import Home, without_settings
 
 SCIENCE_TESTS = Path(__file__).resolve().parent / "cytocore"
 HOME = pytest.StashKey[Home]()
@@ -21,10 +21,8 @@ def pytest_configure(config):
         return
 
     # Tests empty their database, so they never take a real installation's settings.
-    for name in list(os.environ):
-        real = name in {"DATABASE_URL", "REDIS_URL", "SECRET_KEY"} or name.startswith("CYTOPLATFORM_")
-        if real and name not in {"CYTOPLATFORM_REFERENCE_DATA", "CYTOPLATFORM_PROGRAMS"}:
-            del os.environ[name]
+    for name in os.environ.keys() - without_settings(os.environ):
+        del os.environ[name]
     home = config.stash[HOME] = Home(Path(tempfile.mkdtemp(prefix="cytoplatform-test-")).resolve())
     config.add_cleanup(lambda: shutil.rmtree(home.path))
     os.environ.update(home.environment())

@@ -11,6 +11,16 @@ from pathlib import Path
 
 from cytoplatform.embedded.errors import StartError
 
+SETTINGS = ("ALLOWED_HOSTS", "AWS_", "CYTOPLATFORM_", "DATABASE_URL", "OIDC_", "REDIS_URL", "SECRET_KEY")
+OF_THE_MACHINE = {"CYTOPLATFORM_PROGRAMS", "CYTOPLATFORM_REFERENCE_DATA"}
+
+
+def without_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """For a scratch installation, which must never reach a real one's servers."""
+    return {
+        name: value for name, value in environment.items() if name in OF_THE_MACHINE or not name.startswith(SETTINGS)
+    }
+
 
 @dataclass(frozen=True)
 class Home:
@@ -53,15 +63,15 @@ class Home:
     def runs_servers(self, environment: Mapping[str, str]) -> bool:
         return environment["DATABASE_URL"] == self.database_url or environment["REDIS_URL"] == self.redis_url
 
-    def environment(self) -> dict[str, str]:
+    def environment(self, given: Mapping[str, str] = os.environ) -> dict[str, str]:
         """What the settings read: the caller's own values, and this home's for those that are absent."""
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         return {
-            "DJANGO_SETTINGS_MODULE": os.environ.get("DJANGO_SETTINGS_MODULE") or "cytoplatform.settings",
+            "DJANGO_SETTINGS_MODULE": given.get("DJANGO_SETTINGS_MODULE") or "cytoplatform.settings",
             "CYTOPLATFORM_HOME": str(self.path),
-            "DATABASE_URL": os.environ.get("DATABASE_URL") or self.database_url,
-            "REDIS_URL": os.environ.get("REDIS_URL") or self.redis_url,
-            "SECRET_KEY": os.environ.get("SECRET_KEY") or self.secret_key(),
+            "DATABASE_URL": given.get("DATABASE_URL") or self.database_url,
+            "REDIS_URL": given.get("REDIS_URL") or self.redis_url,
+            "SECRET_KEY": given.get("SECRET_KEY") or self.secret_key(),
         }
 
     def secret_key(self) -> str:

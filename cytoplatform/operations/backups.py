@@ -48,8 +48,7 @@ def write_backup(path: Path) -> dict[str, Any]:
             with tarfile.open(fileobj=output, mode="w") as archive, dump.open("rb") as content:
                 manifest["database_sha256"] = sha256_of(content)
                 _add(archive, "database.dump", content, dump.stat().st_size)
-                manifest["damaged"] = _add_files(archive, files)
-                manifest["files"] = len(files) - len(manifest["damaged"])
+                manifest["files"], manifest["damaged"] = _add_files(archive, files)
                 text = json.dumps(manifest, indent=1).encode()
                 _add(archive, "manifest.json", io.BytesIO(text), len(text))
             output.flush()
@@ -103,15 +102,17 @@ def _dump_database(dump: Path) -> tuple[dict[str, Any], list[StoredFile]]:
     return manifest, list(StoredFile.objects.all())
 
 
-def _add_files(archive: tarfile.TarFile, files: list[StoredFile]) -> list[str]:
-    damaged = []
+def _add_files(archive: tarfile.TarFile, files: list[StoredFile]) -> tuple[int, list[str]]:
+    added, damaged = 0, []
     for file in with_bar(files, "Copying files", len(files)):
         try:
             with open_verified(file) as content:
                 _add(archive, f"files/{file.key}", content, file.size)
+            added += 1
         except Damaged as damage:
-            damaged.append(str(damage))
-    return damaged
+            if not file.staged:  # an upload's row comes before its file
+                damaged.append(str(damage))
+    return added, damaged
 
 
 def _add(archive: tarfile.TarFile, name: str, content: IO[bytes], size: int) -> None:

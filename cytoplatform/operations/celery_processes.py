@@ -1,8 +1,10 @@
 """Celery's worker and scheduler, each run in the calling process until a signal stops it."""
 
 import os
+import warnings
 from collections.abc import Sequence
 
+from celery.exceptions import SecurityWarning
 from django.db import connections
 
 from cytoplatform.celery import app
@@ -29,5 +31,6 @@ def run_scheduler() -> None:
 
 def _run(*arguments: str) -> None:
     os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks would load every page's code
+    warnings.simplefilter("ignore", SecurityWarning)  # about root, and meant for workers that accept pickles
     connections.close_all()
     app.start(["--quiet", *arguments])

@@ -12,7 +12,7 @@ class Command(BaseCommand):
     requires_system_checks: list[str] = []
 
     def handle(self, **options: Any) -> None:
-        files = list(StoredFile.objects.all())
+        files = list(StoredFile.objects.filter(staged=False))  # an upload may still be arriving
         if faults := list(filter(None, with_bar(faults_of(files), "Reading files", len(files)))):
             summary = f"{len(faults)} of {len(files)} stored files are damaged. Copy them from a backup's files/."
             raise CommandError("\n".join([summary, *faults]))

@@ -1,0 +1,12 @@
+from typing import Any
+
+from cytoplatform.operations.management.commands import serve
+
+
+class Command(serve.Command):
+    help = "Simulate cohorts and analyse them, then serve the site. A second start keeps what the first made."
+
+    def before_serving(self, **options: Any) -> None:
+        from cytoplatform.operations.demo import complete_demo
+
+        complete_demo()
