@@ -19,6 +19,7 @@ SECTIONS: dict[str, list[tuple[str, str, str]]] = {
         ("Predictions", "clinical_notes", "diagnosis.Prediction"),
     ],
     "Catalog": [
+        ("Marker aliases", "sell", "flow.MarkerAlias"),
         ("Genes", "genetics", "catalog.Gene"),
         ("Markers", "label", "catalog.Marker"),
         ("Gene sets", "list", "catalog.GeneSet"),

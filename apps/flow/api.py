@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from apps.flow import panels, services
 from apps.flow.gating.api import CohortRecipeViewSet, PlotEndpoint
-from apps.flow.models import Channel, Panel, PanelTube, Recipe, Setup, Tube
+from apps.flow.models import Channel, MarkerAlias, Panel, PanelTube, Recipe, Setup, Tube
 from apps.projects.filters import FilterSet, IdFilter
 from apps.projects.models import Action
 from apps.projects.viewsets import (
@@ -92,6 +92,20 @@ class PanelViewSet(UpdateMixin, DestroyMixin, ReadViewSet):
     serializer_class = PanelSerializer
     filterset_fields = ["project", "name"]
     ordering_fields = ["id", "name"]
+
+
+class MarkerAliasSerializer(RestrictedSerializer):
+    class Meta:
+        model = MarkerAlias
+        fields = ["id", "project", "alias", "marker"]
+
+
+class MarkerAliasViewSet(WriteViewSet):
+    """Your own names for markers, beside the built-in spellings. They apply to files imported from then on."""
+
+    queryset = MarkerAlias.objects.all()
+    serializer_class = MarkerAliasSerializer
+    filterset_fields = ["project", "marker"]
 
 
 class RecipeSerializer(RestrictedSerializer):
@@ -232,6 +246,7 @@ routes = [
     ("panels", PanelViewSet),
     ("panel-tubes", PanelTubeViewSet),
     ("channels", ChannelViewSet),
+    ("marker-aliases", MarkerAliasViewSet),
     ("recipes", RecipeViewSet),
     ("cohort-recipes", CohortRecipeViewSet),
     ("setups", SetupViewSet),

@@ -12,9 +12,9 @@ from typing import Literal
 
 import numpy as np
 from django.conf import settings
-from django.core.files.storage import default_storage
 
 from apps.cohorts.models import storage_key
+from apps.cohorts.storage import local_path
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Acquisition
@@ -77,8 +77,7 @@ class CachedTube:
 
 def read_original(project_id: int, sha256: str, data_set: int) -> Acquisition:
     try:
-        with default_storage.open(storage_key(project_id, sha256)) as file:
-            return read_events(file, data_set - 1)
+        return read_events(local_path(storage_key(project_id, sha256)), data_set - 1)
     except FileNotFoundError:
         raise InputError("The original file is no longer in storage. Import it again.") from None
 

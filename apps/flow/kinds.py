@@ -2,3 +2,4 @@
 
 from apps.flow import features, services, snapshots  # noqa: F401
 from apps.flow.gating import statistics  # noqa: F401
+from apps.flow.importing import kind  # noqa: F401

@@ -30,6 +30,28 @@ class Definition(ProjectOwned):
         abstract = True
 
 
+class MarkerAlias(Definition):
+    """A lab's own name for a marker, beside the built-in spellings. It applies to files imported from then on."""
+
+    alias = models.CharField(max_length=100, help_text="As files have it, without the dye: Leu-4.")
+    marker = models.CharField(max_length=100, validators=[no_colon], help_text="What it stands for: CD3.")
+
+    class Meta:
+        ordering = ["marker", "pk"]
+        verbose_name_plural = "marker aliases"
+        constraints = [
+            models.UniqueConstraint(
+                "project",
+                Lower("alias"),
+                name="one_meaning_of_an_alias",
+                violation_error_message="This alias is taken.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.alias} for {self.marker}"
+
+
 class Panel(Definition):
     name = models.CharField(max_length=220)
 

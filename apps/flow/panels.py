@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import Count
 
 from apps.cohorts.models import Cohort
-from apps.flow.models import Channel, Layout, Panel, PanelTube, Recipe, Setup, Tube
+from apps.flow.models import Channel, Layout, MarkerAlias, Panel, PanelTube, Recipe, Setup, Tube
 from apps.projects.documents import encode
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
@@ -29,6 +29,11 @@ def definitions_of(panel_ids: Iterable[int]) -> dict[int, dict[int, core.PanelTu
     for tube in PanelTube.objects.filter(panel__in=found).prefetch_related("channels"):
         found[tube.panel_id][tube.pk] = tube.definition
     return found
+
+
+def marker_aliases(project_id: int) -> dict[str, str]:
+    pairs = MarkerAlias.objects.filter(project=project_id).values_list("alias", "marker")
+    return {spelling_key(standard_marker(alias)): standard_marker(marker) for alias, marker in pairs}
 
 
 def setup_of(cohort: Cohort) -> tuple[Panel | None, Recipe | None]:

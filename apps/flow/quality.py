@@ -9,30 +9,36 @@ import numpy as np
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.flow.models import Layout, PanelTube, Tube
+from cytocore.errors import InputError
 from cytocore.flow import quality
-from cytocore.flow.acquisition import Acquisition
-from cytocore.flow.preprocessing import check_recipe, preprocess
+from cytocore.flow.acquisition import Acquisition, Metadata
+from cytocore.flow.preprocessing import preprocess
 from cytocore.flow.recipes import Recipe
 from cytocore.panels import panel as core
-from cytocore.panels.names import Kind, is_feature
+from cytocore.panels.names import Kind, WrittenChannel, is_feature, parse_channels
 
 Flags = list[dict[str, str]]
 SKETCHED_EVENTS = 4096
 DUPLICATE = {"code": "duplicate", "message": "Another sample has the same file. Exclude the one that is wrong."}
 
 
-def examine(acquisition: Acquisition, layout: core.Layout, recipe: Recipe) -> tuple[Flags, bytes]:
+def written_channels(metadata: Metadata) -> tuple[WrittenChannel, ...]:
+    return tuple((detector.name, detector.stain, detector.declared_type) for detector in metadata.detectors)
+
+
+def examine(acquisition: Acquisition, recipe: Recipe) -> tuple[Flags, bytes]:
     """The file's own flags and its sketch. A file that the recipe cannot take is refused."""
-    check_recipe(acquisition.metadata, recipe)
-    measured = [column for column, channel in enumerate(layout) if channel.kind is not Kind.TECHNICAL]
+    labels, measured, features = _columns(written_channels(acquisition.metadata))
+    if not measured:
+        raise InputError("None of the file's channels is a measurement.")
     some = Acquisition(acquisition.metadata, acquisition.values[:: len(acquisition.values) // SKETCHED_EVENTS + 1])
-    quantiles = quality.sketch(preprocess(some, recipe, measured, [channel.label for channel in layout]))
-    sketch = np.zeros((len(layout), quantiles.shape[1]), "<f4")
+    quantiles = quality.sketch(preprocess(some, recipe, measured, labels))
+    sketch = np.zeros((len(labels), quantiles.shape[1]), "<f4")
     sketch[measured] = quantiles
-    return [asdict(flag) for flag in quality.check_tube(acquisition, _features(layout))], sketch.tobytes()
+    return [asdict(flag) for flag in quality.check_tube(acquisition, features)], sketch.tobytes()
 
 
-def backbone_flags(files: Iterable[tuple[int, core.PanelTube, core.Layout, bytes]]) -> dict[int, dict[str, str]]:
+def _backbone_flags(files: Iterable[tuple[int, core.PanelTube, core.Layout, bytes]]) -> dict[int, dict[str, str]]:
     """Compare the files of one sample, each given with a key, its tube, its layout and its sketch."""
     files = [file for file in files if not file[1].set_aside]
     if len({tube.name for _, tube, _, _ in files}) < 2:
@@ -56,7 +62,7 @@ def compare_again(sample_ids: Collection[int]) -> None:
         if not tube.exclusion:
             file = (tube.pk, definitions[tube.panel_tube_id], layouts[tube.layout_id].definition, bytes(tube.sketch))
             comparable[tube.sample_id, tube.recipe_id].append(file)
-    found = {key: flag for files in comparable.values() for key, flag in backbone_flags(files).items()}
+    found = {key: flag for files in comparable.values() for key, flag in _backbone_flags(files).items()}
     # An excluded tube keeps the flag that it may have been excluded for.
     _replace_flags([tube for tube in tubes if not tube.exclusion], "backbone", found)
     _mark_duplicates(Tube.objects.filter(file__in=own.values("file"), exclusion=""))
@@ -81,8 +87,14 @@ def _replace_flags(tubes: Iterable[Tube], code: str, found: dict[int, dict[str, 
 
 
 @lru_cache(maxsize=256)
-def _features(layout: core.Layout) -> list[int]:
-    return [column for column, channel in enumerate(layout) if is_feature(channel, layout)]
+def _columns(written: tuple[WrittenChannel, ...]) -> tuple[list[str], list[int], list[int]]:
+    """All columns' labels, the columns that measure something, and those that are features by default."""
+    layout = parse_channels(written)
+    return (
+        [channel.label for channel in layout],
+        [column for column, channel in enumerate(layout) if channel.kind is not Kind.TECHNICAL],
+        [column for column, channel in enumerate(layout) if is_feature(channel, layout)],
+    )
 
 
 @lru_cache(maxsize=256)

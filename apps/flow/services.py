@@ -14,7 +14,7 @@ from django.http import FileResponse, HttpResponse
 from apps.cohorts.models import Snapshot, StoredFile
 from apps.cohorts.withdrawal.services import Withdrawal, on_withdrawal
 from apps.flow.models import PanelTube, Tube
-from apps.flow.panels import extend_panel, store_layout
+from apps.flow.panels import extend_panel, marker_aliases, store_layout
 from apps.flow.snapshots import PART
 from apps.projects.models import Action, User, require
 from apps.projects.renderers import attachment
@@ -131,15 +131,14 @@ def _curated(user: User, tube_ids: Collection[int]) -> QuerySet[Tube]:
 
 def _read_again(tube: Tube) -> None:
     from apps.flow.cache import read_original
-    from apps.flow.quality import examine
+    from apps.flow.quality import examine, written_channels
 
     if not 1 <= tube.data_set <= tube.data_sets:
         raise InputError(f"The file has {tube.data_sets} data set(s), counted from 1.", field="data_set")
     acquisition = read_original(tube.project_id, tube.file.sha256, tube.data_set)
-    written = [(detector.name, detector.stain) for detector in acquisition.metadata.detectors]
-    layout = tuple(parse_channels(written))
+    layout = tuple(parse_channels(written_channels(acquisition.metadata), marker_aliases(tube.project_id)))
     tube.layout, tube.events = store_layout(tube.project_id, layout), len(acquisition.values)
-    tube.flags, tube.sketch = examine(acquisition, layout, tube.recipe.definition)
+    tube.flags, tube.sketch = examine(acquisition, tube.recipe.definition)
 
 
 def _fit(panel_tube: PanelTube, layout: Layout) -> None:

@@ -79,7 +79,8 @@ def _candidates(drafts: list[_Draft], stated: str, layout: Layout, samples: set[
     if called and fits[called[0]] >= ALIKE:
         return called
     # A sample has one tube twice only as a replicate, never with other markers.
-    alike = [d for d in drafts if fits[d] >= ALIKE and not samples & d.samples and not (stated and d.stated)]
+    free = [d for d in drafts if not (samples & d.samples or d.tube.set_aside or (stated and d.stated))]
+    alike = [draft for draft in free if fits[draft] >= ALIKE]
     return sorted(alike, key=fits.__getitem__)[-1:]
 
 

@@ -12,6 +12,7 @@ from cytocore.panels.vocabulary import spelling_key
 from cytocore.tables.sheets import file_stem
 
 MARKER_COLUMNS = ("marker", "antigen", "antibody", "target", "stain", "pns", "desc", "description", "markername")
+DETECTOR_COLUMNS = ("detector", "channel", "channelname", "parameter", "pnn", "fcscolname")
 FILE_COLUMNS = ("file", "filename", "fcsfile", "fcsfilename", "fcsname", "sample", "sampleid")
 TUBE_COLUMNS = ("tube", "tubenumber", "tubeno", "tubename")
 
@@ -27,7 +28,15 @@ class ChannelSheet:
         stated: dict[str, str] = {}
         for scope in (), _tube_scope(tube), _file_scope(file):
             stated |= self.markers.get(scope, {})
-        return [(detector, stated.get(spelling_key(detector), own)) for detector, own in channels]
+        return [(detector, stated.get(spelling_key(detector), own), kind) for detector, own, kind in channels]
+
+
+def is_channel_sheet(columns: Sequence[str]) -> bool:
+    """Whether its headings alone say so. "name" and "desc" are what R's flowCore calls the two."""
+    headers = set(map(spelling_key, columns))
+    return {"name", "desc"} <= headers or not (
+        headers.isdisjoint(MARKER_COLUMNS) or headers.isdisjoint(DETECTOR_COLUMNS)
+    )
 
 
 def read_channel_sheet(

@@ -6,7 +6,8 @@ import unicodedata
 
 WORD = re.compile(r"\d+|[^\W\d_]+")
 PLAIN_WORD = re.compile(
-    r"(?i:sample|specimen|patient|subject|donor|case|control|tube|well|data|file|events|export|run|day|visit|plate)"
+    r"(?i:sample|specimen|patient|subject|donor|case|control|tube|well|data|file|events|export|run|day|visit|plate"
+    r"|aml|all|cll|cml|mds|normal|healthy|ctrl|bm|pbmc|marrow|blood|live|singlets?|stim|unstim|rep|batch|week|test)"
 )
 
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from cytocore.panels.vocabulary import DYE_FAMILIES, DYES, MARKERS, METALS, spelling_key
 
-WrittenChannel = tuple[str, str]  # the detector ($PnN) and the description ($PnS), which may be empty
+WrittenChannel = tuple[str, str, str]  # the detector ($PnN), its description ($PnS) and its declared type ($PnTYPE)
 
 
 class Kind(StrEnum):
@@ -39,36 +39,28 @@ class ChannelName:
 
 SIGNAL = re.compile(r"(?i)[-_. ](?:(?:log|lin)[-_ ])?(a|h|w|area|height|width|int|peak|tof)(?:[-_ ](?:lin|log))?$")
 SIGNALS = {"a": "A", "area": "A", "int": "A", "h": "H", "height": "H", "peak": "H", "w": "W", "width": "W", "tof": "W"}
-SCATTER = re.compile(
-    r"(?:\d{3})?(?:(fsc?|forwardscatter)|ssc?|sidescatter)[\db]?(?:lin|log)?"
-    r"(a|h|w|area|height|width|int|peak|tof)?(?:lin|log)?"
-)
+SCATTERS = {"forward_scatter": "FSC", "side_scatter": "SSC"}
 DETECTOR = re.compile(r"(?i)(?:FL|PMT|[BRVY]L|UV|YG|[BRVY])\d{1,2}(?:[-_ ](?:lin|log|height|area|width).*)?")
 FILTER = re.compile(r"(?i)(?:\d{3}[- ])?\d{3}(?:/\d{2}|LP).*")
 ISOTOPE = re.compile(rf"(?i)\(?(?:(\d{{2,3}})({METALS})|({METALS})(\d{{2,3}}))\)?(di|dd)?")
-TECHNICAL = re.compile(
-    r"|time(?:\d|[lm]sw|stamp|m?s|sec)?|hdr[a-z]{1,2}|(?:event|cell)length|(?:pulse)?width|center|offset|residual"
-    r"|unnamed\d+|unused\d*|(?:event|cell|row|file|sample|original)s?(?:id|index|number|num|no|count)?|index|id"
-    r"|(?:bc|barcode|mcb)\d*|bc(?:separationdist|neg|pos)|mahalanobisdist|(?:eq)?beads?\d*|beaddist|bckg\d*(?:di)?"
-    r"|(?:t?sne|bhsne|visne|optsne|fitsne|umap|pca|phate|trimap|pacmap|embedsom)[a-z]{0,4}\d*|pc[1-46]"
-    r"|(?:flowsom|phenograph|leiden|louvain|(?:meta)?cluster)\w*|label|class|population|gate|individual"
-)
 AMOUNT = re.compile(r"(?i)\s*[(\[]?\b\d[\d.,-]*\s*[uµμ][lg]\b[)\]]?|\s*\(v\)$|\s*\(?\b1:\d+\)?")
 EXPORT_PREFIX = re.compile(r"(?i)^(?:FJ)?comp[-_]|^<|>$")
 SEPARATOR = re.compile(r"[-_\s/;:,.()]+")
 
 
-def parse_channel(detector: str, description: str = "", aliases: Mapping[str, str] | None = None) -> ChannelName:
+def parse_channel(
+    detector: str, description: str = "", declared_type: str = "", *, aliases: Mapping[str, str] | None = None
+) -> ChannelName:
     """`aliases` gives further markers by the `spelling_key` of their other names."""
-    channel = _parse(detector.strip(), description.strip())
+    channel = _parse(detector.strip(), description.strip(), declared_type)
     if aliases and channel.kind is Kind.MARKER and channel.marker_key in aliases:
         return with_marker(channel, aliases[channel.marker_key])
     return channel
 
 
-def parse_channels(written: Sequence[WrittenChannel], aliases: Mapping[str, str] | None = None) -> list[ChannelName]:
+def parse_channels(written: Sequence[Sequence[str]], aliases: Mapping[str, str] | None = None) -> list[ChannelName]:
     """All the channels of one file, each with a label of its own."""
-    channels = [parse_channel(detector, description, aliases) for detector, description in written]
+    channels = [parse_channel(*channel, aliases=aliases) for channel in written]
     uses = Counter(channel.key for channel in channels)
     seen: Counter[str] = Counter()
     distinct = []
@@ -108,16 +100,18 @@ def standard_marker(written: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _parse(detector: str, description: str) -> ChannelName:
+def _parse(detector: str, description: str, declared_type: str) -> ChannelName:
+    from cytocore.flow.detectors import Detector  # it imports NumPy, and the platform's models import this module
+
     if "::" in detector:  # FlowJo exports "FITC-A :: CD3"
         detector, _, exported = (part.strip() for part in detector.partition("::"))
         description = description or exported
     detector = EXPORT_PREFIX.sub("", detector)
     stem, signal = _split_signal(detector)
-    for written in (detector, description):
-        if scatter := SCATTER.fullmatch(spelling_key(written)):
-            marker, signal = "FSC" if scatter[1] else "SSC", SIGNALS.get(scatter[2], signal)
-            return ChannelName(Kind.SCATTER, marker, f"{marker}-{signal}".rstrip("-"), detector, signal=signal)
+    hardware = Detector(detector, description, declared_type=declared_type)
+    if scatter := SCATTERS.get(hardware.kind):
+        signal = signal or _split_signal(description)[1]
+        return ChannelName(Kind.SCATTER, scatter, f"{scatter}-{signal}".rstrip("-"), detector, signal=signal)
 
     detector_marker, detector_dye = _split_dye(stem)
     marker, dye = _split_dye(_split_signal(description)[0])
@@ -127,7 +121,7 @@ def _parse(detector: str, description: str) -> ChannelName:
         marker = "" if _names_no_marker(detector_marker) else detector_marker
     dye = dye or detector_dye
     unnamed = ChannelName(Kind.UNNAMED, detector, detector.replace(":", " ") or "Row", detector, dye, signal)
-    if TECHNICAL.fullmatch(spelling_key(detector)) or (marker and TECHNICAL.fullmatch(spelling_key(marker))):
+    if not hardware.is_measurement or (marker and not marker.isdecimal() and not Detector(marker).is_measurement):
         return replace(unnamed, kind=Kind.TECHNICAL)
     if not marker or (marker == detector_marker and not dye and _is_hardware(stem, signal)):
         return unnamed

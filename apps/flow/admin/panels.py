@@ -6,7 +6,7 @@ from django.utils.html import format_html_join
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from apps.flow import panels
-from apps.flow.models import Channel, Panel, PanelTube, Recipe, Setup
+from apps.flow.models import Channel, MarkerAlias, Panel, PanelTube, Recipe, Setup
 from apps.projects.pages import RestrictedAdmin, RestrictedForm, RestrictedInline
 from cytocore.panels.panel import coverage
 
@@ -120,6 +120,15 @@ class PanelTubeAdmin(Found, RestrictedAdmin):
             # Two channels may name each other, and then the first has gone already.
             if into := chosen and Channel.objects.filter(pk=chosen.pk).first():
                 panels.merge_channel(user=request.user, channel=Channel.objects.get(pk=row.instance.pk), into=into)
+
+
+@admin.register(MarkerAlias)
+class MarkerAliasAdmin(RestrictedAdmin):
+    list_display = ["alias", "marker", "project"]
+    list_select_related = ["project"]
+    search_fields = ["alias", "marker"]
+    fields = ["project", "alias", "marker"]
+    empty_hint = "Usual spellings, such as cd16 PE-Cy5 or CCR7, are built in. Add the names that only your lab uses."
 
 
 @admin.register(Recipe)

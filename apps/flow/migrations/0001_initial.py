@@ -34,6 +34,35 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="MarkerAlias",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("alias", models.CharField(help_text="As files have it, without the dye: Leu-4.", max_length=100)),
+                (
+                    "marker",
+                    models.CharField(
+                        help_text="What it stands for: CD3.",
+                        max_length=100,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                ":", "A colon separates the parts of a feature's name, so use none.", inverse_match=True
+                            )
+                        ],
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="projects.project"
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "marker aliases",
+                "ordering": ["marker", "pk"],
+            },
+        ),
+        migrations.CreateModel(
             name="Panel",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -299,6 +328,15 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="layout",
             constraint=models.UniqueConstraint(fields=("project", "checksum"), name="one_layout_of_a_content"),
+        ),
+        migrations.AddConstraint(
+            model_name="markeralias",
+            constraint=models.UniqueConstraint(
+                models.F("project"),
+                django.db.models.functions.text.Lower("alias"),
+                name="one_meaning_of_an_alias",
+                violation_error_message="This alias is taken.",
+            ),
         ),
         migrations.AddConstraint(
             model_name="panel",

@@ -64,4 +64,4 @@ def test_repeated_names_get_labels_of_their_own():
 
 
 def test_further_aliases_apply():
-    assert parse_channel("PE-A", "Leu-4", {"leu4": "CD3"}).label == "CD3-PE"
+    assert parse_channel("PE-A", "Leu-4", aliases={"leu4": "CD3"}).label == "CD3-PE"

@@ -99,10 +99,13 @@ def test_a_panel_pairs_with_itself():
 def test_a_channel_sheet_names_markers_by_file_tube_or_for_all():
     rows = [["", "", "FL1.A", "CD45"], ["", "2", "FL2-A", "CD3"], ["007.LMD", "", "FL2-A", "CD19"]]
     sheet = read_channel_sheet(["File", "Tube", "Channel", "Antigen"], rows, ["FL1-A", "FL2-A"])
-    bare = [("FL1-A", ""), ("FL2-A", "")]
-    assert sheet.describe(bare, "x/7.csv.gz", "2") == [("FL1-A", "CD45"), ("FL2-A", "CD19")]
-    assert sheet.describe(bare, "8.csv", "Tube 02") == [("FL1-A", "CD45"), ("FL2-A", "CD3")]
-    assert sheet.describe(bare, "8.csv") == [("FL1-A", "CD45"), ("FL2-A", "")]
+
+    def markers(*file):
+        return [marker for _, marker, _ in sheet.describe([("FL1-A", "", ""), ("FL2-A", "own", "")], *file)]
+
+    assert markers("x/7.csv.gz", "2") == ["CD45", "CD19"]
+    assert markers("8.csv", "Tube 02") == ["CD45", "CD3"]
+    assert markers("8.csv") == ["CD45", "own"]
 
 
 def test_a_sample_sheet_is_no_channel_sheet():

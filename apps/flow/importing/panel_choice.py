@@ -1,0 +1,75 @@
+"""The panel that an import's files go into."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from apps.cohorts.imports.target import Target
+from apps.flow.models import Panel
+from apps.flow.panels import definitions_of, free_name, setup_of
+from cytocore.errors import InputError
+from cytocore.panels.assignment import Acquired, assign_tubes, tube_name
+from cytocore.panels.dream6 import DETECTORS, DREAM6, is_dream6
+from cytocore.panels.panel import PanelTube, likeness, locate, markers_of
+
+BUILT_IN = "DREAM6"
+PANELS_TRIED = 20
+
+
+@dataclass
+class Choice:
+    panel: Panel
+    tubes: list[PanelTube]  # all that the panel is to have
+    names: list[str | None]  # of each file's tube
+
+
+def choose_panel(target: Target, files: Sequence[Acquired], recipe_name: str) -> Choice:
+    """The one asked for, the cohort's, the built-in one, one that the manager has resolved before, or a new one."""
+    panels = Panel.objects.filter(project=target.project)
+    panel = setup_of(target.cohort)[0]
+    if target.options["panel"] and not (panel := panels.filter(pk=target.options["panel"]).first()):
+        raise InputError("The chosen panel has been deleted. Choose another.")
+    if not panel and _is_built_in(files, recipe_name):
+        panel = panels.filter(name__iexact=BUILT_IN).first()
+        if not panel:
+            return _assign(panels.create(project=target.project, name=BUILT_IN), DREAM6, files)
+    if panel:
+        return _assign(panel, list(definitions_of([panel.pk])[panel.pk].values()), files)
+    return next(_fitting(target, files), None) or _assign(
+        panels.create(project=target.project, name=free_name(panels, target.cohort.name)), [], files
+    )
+
+
+def _assign(panel: Panel, known: Sequence[PanelTube], files: Sequence[Acquired]) -> Choice:
+    names, used = assign_tubes(files, known)
+    return Choice(panel, list({tube.name: tube for tube in [*known, *used]}.values()), names)
+
+
+def _is_built_in(files: Sequence[Acquired], recipe_name: str) -> bool:
+    """By the files' markers. The challenge's own tables name none, so there the preset and the sheet tell."""
+    kinds = {(id(file.layout), bool(file.stated)): file for file in files}
+    fits = {
+        key: is_dream6(file.layout)
+        or (recipe_name == "dream6" and key[1] and [each.detector for each in file.layout] == DETECTORS)
+        for key, file in kinds.items()
+    }
+    return 2 * sum(fits[id(file.layout), bool(file.stated)] for file in files) > len(files)
+
+
+def _fitting(target: Target, files: Sequence[Acquired]) -> Iterator[Choice]:
+    """Detectors without markers may measure anything, so only named files share a panel with another cohort."""
+    kinds = {(file.stated, id(file.layout)): file for file in files}.values()
+    if not all(markers_of(file.layout) for file in kinds):
+        return
+    panels = Panel.objects.filter(project=target.project).order_by("-pk")[:PANELS_TRIED]
+    definitions = definitions_of(panel.pk for panel in panels)
+    for panel in panels:
+        known = list(definitions[panel.pk].values())
+        if all(any(_fits(file, tube) for tube in known) for file in kinds):
+            yield _assign(panel, known, files)
+
+
+def _fits(file: Acquired, tube: PanelTube) -> bool:
+    has_name = not file.stated or tube_name(file.stated) == tube.name
+    return (
+        has_name and likeness(tube, file.layout) == 1 and len(locate(tube.features, file.layout)) == len(tube.features)
+    )

@@ -1,0 +1,151 @@
+"""What each file of an import is: events of which sample, a sheet, or nothing that can be used."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cache
+
+import msgspec
+
+from apps.cohorts.imports.reading import read_sheet
+from apps.cohorts.models import Import, ImportFile
+from apps.flow.importing.reading import Part, Reading, read_part
+from apps.flow.importing.sheets import SPREADSHEET, Sheets, may_be_sheet, sort_sheets
+from apps.flow.panels import marker_aliases
+from apps.jobs.kinds import Work
+from cytocore.errors import InputError
+from cytocore.panels.file_names import natural_order
+from cytocore.panels.names import parse_channels
+from cytocore.panels.panel import Layout
+from cytocore.tables.matching import Matches, match_files
+from cytocore.tables.sheets import Sheet, SheetRow
+
+EVENT_FILE = re.compile(r"(?i)\.(fcs|lmd|mqd|parquet|pq)(\.gz)?$")
+MOST_PROBLEMS_SHOWN = 10
+
+
+@dataclass(eq=False)
+class Entry:
+    """A file on its way to an outcome."""
+
+    file: ImportFile
+    reading: Reading
+    row: SheetRow | None = None
+    layout: Layout = ()
+    sample: str = ""
+    sample_stated: bool = False
+    tube: str = ""
+    outcome: str = ""
+    note: str = ""
+    stored_as: int | None = None  # the id of its Tube
+
+    @property
+    def stated_tube(self) -> str:
+        return self.row.tube if self.row else ""
+
+    def settle(self, outcome: str, note: str = "") -> None:
+        self.outcome, self.note = outcome, note
+
+
+@dataclass
+class Plan:
+    part: Part
+    entries: list[Entry]  # those without an outcome hold events to import
+    sheet: Sheet
+    absent: list[SheetRow] = field(default_factory=list)
+
+
+def make_plan(draft: Import, work: Work) -> Plan:
+    parts = [msgspec.convert(part, Part) for part in work.earlier or [] if part]
+    parts = parts or [msgspec.convert(read_part(draft, None, work.progress), Part)]
+    readings = {reading.file: reading for part in parts for reading in part.readings}
+    files = sorted(draft.files.select_related("stored"), key=lambda file: natural_order(file.name))
+    entries = [Entry(file, readings.get(file.pk) or Reading(file.pk, "")) for file in files]
+    data = [entry for entry in entries if not entry.file.is_sheet]
+    events = _holding_events(data)
+    if not events:
+        _refuse(data, "None of the files holds events that can be read.")
+
+    loose = [entry.file for entry in data if entry not in events]
+    detectors = {name for channels in {entry.reading.channels for entry in events} for name, _, _ in channels}
+    sheets = sort_sheets(draft, loose, [entry.file.name for entry in events], detectors)
+    for entry in entries:
+        entry.outcome = sheets.uses.get(entry.file.name, "")
+    data = [entry for entry in data if not entry.outcome]
+    sheet = read_sheet(draft, sheets.samples) if sheets.samples else Sheet()
+    if not sheets.samples and draft.options["columns"]:
+        raise InputError("Columns were named, and there is no sample sheet. Add it.")
+    matches = _match(sheet, data, events) if sheets.samples else Matches({}, [], [])
+    endings = {_ending(entry) for entry in events}
+    for entry in data:
+        entry.row = matches.rows.get(entry.file.name)
+        wanted = entry.row or not sheets.samples or draft.options["include_unlisted"]
+        if entry not in events and not _was_meant_as_events(entry, endings):
+            entry.settle("not used", "It holds no events, and is no sheet in use.")
+        elif not wanted:
+            entry.settle("not in the sheet", entry.reading.problem)
+        elif entry not in events or entry.reading.problem:
+            entry.settle("damaged", entry.reading.problem or "It holds no events.")
+    damaged = [entry for entry in data if entry.outcome == "damaged"]
+    if damaged and (not draft.options["skip_damaged"] or all(entry.outcome for entry in data)):
+        _refuse(damaged, "Nothing was imported. Replace what is damaged, or import the rest (--skip-damaged).")
+
+    ready = [entry for entry in data if not entry.outcome]
+    _refuse_mixed_formats(draft, ready)
+    _name_channels(ready, sheets, marker_aliases(draft.project_id))
+    return Plan(parts[0], entries, sheet, matches.absent)
+
+
+def _holding_events(entries: list[Entry]) -> dict[Entry, None]:
+    """A sheet of numbers can be read as events. Its columns give it away, and that no other file has them."""
+    read = [entry for entry in entries if entry.reading.channels]
+    alike = Counter(entry.reading.channels for entry in read)
+
+    def is_events(reading: Reading) -> bool:
+        if reading.format == "fcs" or alike[reading.channels] > 1:
+            return True
+        return reading.events > len(reading.channels) and not may_be_sheet(reading.channels)
+
+    return dict.fromkeys([entry for entry in read if is_events(entry.reading)] or read)
+
+
+def _match(sheet: Sheet, data: list[Entry], events: dict[Entry, None]) -> Matches:
+    """A row names a file of events rather than its namesakes, such as the PDF of its plots."""
+    endings = {_ending(entry) for entry in events}
+    names = [entry.file.name for entry in data if entry in events or _was_meant_as_events(entry, endings)]
+    return match_files(sheet, names)
+
+
+def _ending(entry: Entry) -> str:
+    found = SPREADSHEET.search(entry.file.name)
+    return found[0].lower() if found else ""
+
+
+def _was_meant_as_events(entry: Entry, table_endings: set[str]) -> bool:
+    reading = entry.reading
+    is_table = bool(reading.problem) and not reading.channels and _ending(entry) in table_endings - {""}
+    return reading.format == "fcs" or is_table or EVENT_FILE.search(entry.file.name) is not None
+
+
+def _refuse(entries: list[Entry], advice: str) -> None:
+    lines = [f"{entry.file.name}: {entry.note or entry.reading.problem}" for entry in entries[:MOST_PROBLEMS_SHOWN]]
+    more = [f"There are {len(entries) - len(lines):,} more."] if len(entries) > len(lines) else []
+    raise InputError("\n".join([*lines, *more, advice]))
+
+
+def _refuse_mixed_formats(draft: Import, entries: list[Entry]) -> None:
+    examples = {entry.reading.format: entry.file.name for entry in reversed(entries)}
+    if len(examples) > 1 and not (draft.options["preset"] or draft.options["recipe"]):
+        raise InputError(
+            f"There are both FCS files ({examples['fcs']}) and tables of events ({examples['table']}), which may be "
+            "transformed already. Import only one kind, or choose the preset that suits both."
+        )
+
+
+def _name_channels(entries: list[Entry], sheets: Sheets, aliases: dict[str, str]) -> None:
+    parse = cache(lambda written: tuple(parse_channels(written, aliases)))
+    for entry in entries:
+        written = entry.reading.channels
+        for sheet in sheets.channels:
+            written = tuple(sheet.describe(written, entry.file.name, entry.stated_tube))
+        entry.layout = parse(written)

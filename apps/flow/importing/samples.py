@@ -1,0 +1,105 @@
+"""Which sample each file belongs to, and what becomes of a file that is there already."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any
+
+from django.db.models import F
+
+from apps.cohorts.imports.target import Target
+from apps.flow.importing.planning import Entry
+from apps.flow.models import Tube
+from cytocore.panels.assignment import tube_name
+from cytocore.panels.file_names import pseudonym
+from cytocore.panels.grouping import group_files
+from cytocore.panels.panel import markers_of
+from cytocore.tables.sheets import SheetRow, file_stem, loose_id
+
+
+def find_samples(target: Target, entries: list[Entry]) -> dict[Entry, Any]:
+    """Give each entry a sample or an outcome. Gives the stored tube of each that the study has already."""
+    for entry in entries:
+        entry.sample = (entry.row.sample_id if entry.row else "") or target.options["one_sample"]
+        entry.sample_stated = bool(entry.sample)
+    _drop_copies(entries)
+    stored = _recognise(target, [entry for entry in entries if not entry.outcome])
+    _name_samples(target, [entry for entry in entries if not (entry.outcome or entry.sample_stated)])
+    return stored
+
+
+def as_rows(entries: list[Entry]) -> list[SheetRow]:
+    rows = [(entry.row or SheetRow(), entry.sample) for entry in sorted(entries, key=lambda entry: bool(entry.row))]
+    return [row if row.sample_id == sample else replace(row, sample=sample, patient="") for row, sample in rows]
+
+
+def _drop_copies(entries: list[Entry]) -> None:
+    """A copy that a sheet gives to another sample stays, to be flagged: either of the two may be the mistake."""
+    first: dict[tuple[int, str], Entry] = {}
+    listed = {entry.file.stored_id: entry for entry in reversed(entries) if entry.row}
+    for entry in entries:
+        owner = entry.sample or (entry.row.file if entry.row else "")
+        original = first.setdefault((entry.file.stored_id, owner), entry)
+        original = original if entry.row else listed.get(entry.file.stored_id, original)
+        if original is not entry:
+            entry.settle("duplicate", f"The same content as {original.file.name}.")
+
+
+def _recognise(target: Target, entries: list[Entry]) -> dict[Entry, Any]:
+    tubes = Tube.objects.filter(sample__study=target.study, file__in=[entry.file.stored_id for entry in entries])
+    twins = defaultdict(list)
+    for tube in tubes.annotate(code=F("sample__code")).defer("sketch"):
+        twins[tube.file_id].append(tube)
+    stored = {}
+    for same in (_same_sample, _same_name, _has_no_other_claim):
+        for entry in (entry for entry in entries if entry not in stored):
+            if tube := next((tube for tube in twins[entry.file.stored_id] if same(entry, tube)), None):
+                stored[entry] = tube
+                twins[entry.file.stored_id].remove(tube)
+    conflicts = []
+    for entry, tube in stored.items():
+        entry.settle("unchanged")
+        if entry.sample_stated and not _same_sample(entry, tube):
+            if tube.sample_stated:
+                conflicts.append(
+                    f'{entry.file.name} is of sample "{entry.sample}" here, and stored under "{tube.code}".'
+                )
+            if not tube.sample_stated or target.options["conflicts"] == "replace":
+                entry.settle("moved", f"It was under sample {tube.code}.")
+                continue
+            entry.row = None  # what the row says is about another sample
+        entry.sample = entry.sample if _same_sample(entry, tube) else tube.code
+    target.settle(conflicts)
+    return stored
+
+
+def _same_sample(entry: Entry, tube: Any) -> bool:
+    return entry.sample_stated and (entry.sample == tube.code or loose_id(entry.sample) == loose_id(tube.code))
+
+
+def _same_name(entry: Entry, tube: Any) -> bool:
+    return file_stem(entry.file.name) == file_stem(tube.file_name)
+
+
+def _has_no_other_claim(entry: Entry, tube: Any) -> bool:
+    return not entry.row and not entry.sample_stated
+
+
+def _name_samples(target: Target, entries: list[Entry]) -> None:
+    """Where no sheet names the sample, its files' names do. Such an id never joins two files by chance."""
+    if not entries:
+        return
+    stains = [
+        (tube_name(entry.stated_tube), *sorted(each.key for each in markers_of(entry.layout))) for entry in entries
+    ]
+    groups: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
+    for entry, path in zip(entries, group_files([entry.file.name for entry in entries], stains), strict=True):
+        groups[path, repr(entry.row.values if entry.row else None)].append(entry)
+    taken = set(map(loose_id, target.study.samples.filter(tubes__isnull=False).values_list("code", flat=True)))
+    uses = Counter(loose_id(path[-1]) for path, _ in groups)
+    for (path, _), members in groups.items():
+        sha256 = members[0].file.stored.sha256
+        code = pseudonym(path[-1] if uses[loose_id(path[-1])] == 1 else "-".join(path[-2:]), sha256)
+        code = f"{code}-{sha256[:6]}" if loose_id(code) in taken else code
+        taken.add(loose_id(code))
+        for entry in members:
+            entry.sample = code

@@ -1,0 +1,104 @@
+"""Tells apart the tables that come with the files: sample sheets, channel sheets and spillover matrices."""
+
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from apps.cohorts.imports.reading import read_tables
+from apps.cohorts.models import Import, ImportFile
+from apps.cohorts.storage import read_bytes
+from cytocore.errors import InputError
+from cytocore.flow import matrix_files
+from cytocore.flow.detectors import Detector
+from cytocore.flow.spillover import Spillover
+from cytocore.panels.channel_sheet import ChannelSheet, is_channel_sheet, read_channel_sheet
+from cytocore.panels.names import WrittenChannel
+from cytocore.tables.matching import NoMatch, match_files
+from cytocore.tables.reading import Table
+from cytocore.tables.roles import names_an_id
+from cytocore.tables.sheets import read_sheets
+from cytocore.tables.values import fold
+
+SPREADSHEET = re.compile(r"(?i)\.(csv|tsv|tab|txt|xlsx?|xlsm)(\.gz)?$")
+MOST_LOOSE_SHEETS = 50
+
+
+@dataclass
+class Sheets:
+    samples: list[Table] = field(default_factory=list)
+    channels: list[ChannelSheet] = field(default_factory=list)
+    uses: dict[str, str] = field(default_factory=dict)  # by the file's name
+
+
+def may_be_sheet(channels: Sequence[WrittenChannel]) -> bool:
+    """Whether a table of numbers may list files or patients rather than events."""
+    names = [name for name, _, _ in channels]
+    return names_an_id(names) and not any(Detector(name).kind.endswith("scatter") for name in names)
+
+
+def find_matrix(file: ImportFile) -> Spillover | None:
+    with suppress(InputError):
+        if file.stored.size <= matrix_files.MAX_BYTES:
+            return matrix_files.read_matrix(read_bytes(file.stored.key))
+    return None
+
+
+def describes_channels(file: ImportFile, table: Table) -> bool:
+    return is_channel_sheet(table.columns) or find_matrix(file) is not None
+
+
+def sort_sheets(draft: Import, loose: Sequence[ImportFile], paths: Sequence[str], detectors: Collection[str]) -> Sheets:
+    """The sheets that were given as such, and those that lie `loose` among the files at `paths` and describe them."""
+    sheets, candidates = Sheets(), []
+    loose = [file for file in loose if SPREADSHEET.search(file.name)][:MOST_LOOSE_SHEETS]
+    for file in [*draft.sheet_files(), *loose]:
+        if find_matrix(file):
+            if file.is_sheet and "spillover matrix" in sheets.uses.values():
+                raise InputError(f"{file.name} is a second spillover matrix. Import each matrix's files separately.")
+            sheets.uses[file.name] = "spillover matrix" if file.is_sheet else "unused matrix"
+            continue
+        try:
+            (table,) = read_tables(draft, [file])
+        except InputError:
+            if file.is_sheet:
+                raise
+            continue
+        if channels := _as_channel_sheet(table, detectors, stated=file.is_sheet):
+            sheets.channels.append(channels)
+            sheets.uses[file.name] = "channel sheet"
+        else:
+            (sheets.samples if file.is_sheet else candidates).append(table)
+    if not sheets.samples:
+        sheets.samples = _describing(draft, candidates, paths)
+        # From now on a manager can set their columns, and correct their cells, on the import's page.
+        draft.files.filter(name__in=[table.name for table in sheets.samples]).update(is_sheet=True)
+    sheets.uses |= {table.name: "sample sheet" for table in sheets.samples}
+    return sheets
+
+
+def _as_channel_sheet(table: Table, detectors: Collection[str], *, stated: bool) -> ChannelSheet | None:
+    try:
+        sheet = read_channel_sheet(table.columns, table.rows, detectors)
+    except InputError as error:
+        raise InputError(f"{table.name}: {error}") from None
+    if sheet is None and stated and is_channel_sheet(table.columns):
+        raise InputError(f"{table.name} names none of the files' detectors, which are: {', '.join(sorted(detectors))}.")
+    return sheet
+
+
+def _describing(draft: Import, tables: Sequence[Table], paths: Sequence[str]) -> list[Table]:
+    """The tables that name these files, and with them those that add columns by an id."""
+    matching, faults = [], []
+    by_hand = draft.options["columns"]
+    for table in (table for table in tables if len(table.columns) > 1):
+        roles = {name: role for name, role in by_hand.items() if fold(name) in map(fold, table.columns)}
+        try:
+            match_files(read_sheets([table], roles), paths)
+            matching.append(table)
+        except InputError as error:
+            if names_an_id(table.columns) and not isinstance(error, NoMatch):
+                faults.append(table)
+    if not matching:
+        return faults  # so that the fault is reported, and can be corrected
+    return [table for table in tables if table in matching or names_an_id(table.columns)]

@@ -1,0 +1,147 @@
+"""What an import tells of itself: the panel, the recipe, its doubts, and every file's outcome."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from apps.cohorts.imports.target import Target, plural
+from apps.flow.importing.planning import Entry, Plan
+from apps.flow.models import Layout, PanelTube, Recipe, Tube
+from cytocore.panels.assignment import tube_name
+from cytocore.panels.names import Kind
+from cytocore.panels.panel import coverage, differences
+
+LEFT_OUT = {
+    "damaged": "that cannot be read",
+    "duplicate": "with the same content as another",
+    "not in the sheet": "that the sheet does not list",
+}
+MOST_IN_SUMMARY = 30
+
+
+def describe(target: Target, plan: Plan, recipe: Recipe, previous_recipe: Recipe | None) -> None:
+    entries = [entry for entry in plan.entries if entry.stored_as]
+    fields = ("pk", "sample_id", "panel_tube_id", "layout_id", "flags")
+    rows = Tube.objects.filter(pk__in=[entry.stored_as for entry in entries]).values_list(*fields, named=True)
+    tubes = {row.pk: row for row in rows}
+    notes = _describe_panel(target, list(tubes.values()))
+    _describe_recipe(target, plan, entries, recipe, previous_recipe)
+
+    replicates = Counter((tube.sample_id, tube.panel_tube_id) for tube in tubes.values())
+    doubtful, mislabelled = [], 0
+    for entry in entries:
+        tube = tubes[entry.stored_as or 0]
+        entry.tube, departures = notes[tube.panel_tube_id, tube.layout_id]
+        doubts = [*(flag["message"] for flag in tube.flags), *departures]
+        if (
+            entry.outcome == "imported"
+            and entry.stated_tube
+            and tube_name(entry.stated_tube).casefold() != entry.tube.casefold()
+        ):
+            doubts.append(f'The sheet calls it tube "{entry.stated_tube}". By its markers it is {entry.tube}.')
+            mislabelled += 1
+        pooled = replicates[tube.sample_id, tube.panel_tube_id]
+        entry.note = " ".join(filter(None, [entry.note, f"One of {pooled} replicates." * (pooled > 1), *doubts]))
+        doubtful += [entry] if doubts else []
+    if pooled := sum(count for count in replicates.values() if count > 1):
+        target.counts["Replicates, pooled"] = pooled
+    if flagged := sum(bool(tube.flags) for tube in tubes.values()):
+        target.counts["Flagged"] = flagged
+        target.warn(f"Quality control flagged {plural(flagged, 'file')}. They are used until you exclude them.")
+    if mislabelled:
+        target.warn(f"The markers of {plural(mislabelled, 'file')} are not those of the tube that the sheet names.")
+    _describe_files(target, plan, doubtful)
+
+
+def _describe_panel(target: Target, tubes: list[Any]) -> dict[tuple[int, int], tuple[str, list[str]]]:
+    """Gives the name of the tube, and how a file departs from it, for each panel tube and layout."""
+    uses = Counter((tube.panel_tube_id, tube.layout_id) for tube in tubes)
+    layouts = Layout.objects.in_bulk({layout for _, layout in uses})
+    rows = PanelTube.objects.filter(pk__in={tube for tube, _ in uses}).select_related("panel")
+    notes, table, lacking = {}, [], 0
+    for row in rows.prefetch_related("channels"):
+        tube = row.definition
+        own = {layout: files for (pk, layout), files in uses.items() if pk == row.pk}
+        for layout, files in own.items():
+            found = [] if tube.set_aside else list(differences(tube, layouts[layout].definition))
+            notes[row.pk, layout] = tube.name, [f"It {difference}." for difference in found]
+            lacking += files * bool(found)
+        total = sum(own.values())
+        counted = zip(tube.channels, coverage(tube, {layouts[pk].definition: n for pk, n in own.items()}), strict=True)
+        labels = defaultdict(list)
+        partial = []
+        for channel, files in counted:
+            if files:
+                labels[channel.is_feature].append(channel.label + f" ({files} of {total})" * (files < total))
+                partial += [channel.label] * (files < total and channel.kind is Kind.MARKER and not channel.is_feature)
+        name = tube.name + " (set aside)" * tube.set_aside
+        table.append([name, total, ", ".join(labels[True]), ", ".join(labels[False])])
+        if partial and not tube.set_aside:
+            target.warn(
+                f"Only some files of tube {tube.name} have {' or '.join(partial)}, so these are no features. "
+                "If two are the same, merge them on the panel's page."
+            )
+    if lacking:
+        target.warn(
+            f"The channels of {plural(lacking, 'file')} differ from their tube's. "
+            "A job that needs a missing one leaves the sample out."
+        )
+    panels = " and ".join(dict.fromkeys(row.panel.name for row in rows))
+    target.table("panel", f"Panel {panels}", ["Tube", "Files", "Features", "Left out"], table, in_summary=True)
+    return notes
+
+
+def _describe_recipe(target: Target, plan: Plan, entries: list[Entry], recipe: Recipe, previous: Recipe | None) -> None:
+    compensation = Counter(entry.reading.compensation for entry in entries)
+    lines = [*recipe.definition.describe(), *(f"{plural(n, 'file')}: {words}" for words, n in compensation.items())]
+    if several := [entry for entry in entries if entry.reading.data_sets > 1]:
+        lines.append(
+            f"{plural(len(several), 'file')} with several data sets: number {several[0].reading.data_set} is read"
+        )
+    target.table("recipe", f"Recipe {recipe}", ["Preprocessing"], [[line] for line in lines], in_summary=True)
+    if previous and previous != recipe:
+        target.warn(f'All of this cohort is analysed with recipe "{recipe}" from now on, in place of "{previous}".')
+    elif (
+        previous
+        and Tube.objects.filter(sample__cohorts=target.cohort).values("format").distinct().order_by().count() > 1
+    ):
+        target.warn(f'The cohort has both FCS files and tables of events. Check that recipe "{recipe}" suits both.')
+
+
+def _describe_files(target: Target, plan: Plan, doubtful: list[Entry]) -> None:
+    outcomes = Counter(entry.outcome for entry in plan.entries)
+    for outcome in ("imported", "unchanged", "moved", "markers added", *LEFT_OUT, "not used"):
+        if outcomes[outcome]:
+            target.counts[f"Files {outcome}"] = outcomes[outcome]
+    for outcome, words in LEFT_OUT.items():
+        if outcomes[outcome]:
+            target.warn(f"Left out: {plural(outcomes[outcome], 'file')} {words}.")
+    if outcomes["unused matrix"]:
+        target.warn("A spillover matrix lies among the files and was not used. To use it, give it as a sheet.")
+    noticed = [entry for entry in plan.entries if entry.outcome in (*LEFT_OUT, "not used")] + doubtful
+    columns = ["File", "Outcome", "Sample", "Tube", "Events", "Notes"]
+    if noticed:
+        target.table(
+            "notable", "Files to look at", columns, map(_line, noticed), in_summary=len(noticed) <= MOST_IN_SUMMARY
+        )
+    target.table("files", "Every file", columns, map(_line, plan.entries))
+    if plan.absent:
+        target.warn(f"The sheet names {plural(len(plan.absent), 'file')} not among those given. The rest is imported.")
+        absent = [[row.file or row.sample_id, row.place] for row in plan.absent]
+        target.table(
+            "absent",
+            "In the sheet, but absent",
+            ["File or id", "Place"],
+            absent,
+            in_summary=len(absent) <= MOST_IN_SUMMARY,
+        )
+
+
+def _line(entry: Entry) -> list[Any]:
+    return [
+        entry.file.name,
+        entry.outcome,
+        entry.sample,
+        entry.tube,
+        entry.reading.events if entry.stored_as else None,
+        entry.note,
+    ]

@@ -1,0 +1,115 @@
+"""Stores a planned import. It runs in one transaction, which a preview rolls back."""
+
+from collections import Counter
+from typing import Any
+
+from apps.cohorts import bulk
+from apps.cohorts.imports.target import Target, plural
+from apps.flow.importing import summary
+from apps.flow.importing.panel_choice import choose_panel
+from apps.flow.importing.planning import Entry, Plan
+from apps.flow.importing.samples import as_rows, find_samples
+from apps.flow.models import Layout, PanelTube, Recipe, Setup, Tube
+from apps.flow.panels import extend_panel, setup_of, store_layout, store_recipe
+from apps.flow.quality import compare_again
+from cytocore.errors import InputError
+from cytocore.panels.assignment import Acquired
+from cytocore.panels.panel import markers_of
+
+
+def write(target: Target, plan: Plan) -> str:
+    entries = [entry for entry in plan.entries if not entry.outcome]
+    stored = find_samples(target, entries)
+    entries = [entry for entry in entries if entry.sample and entry.outcome != "duplicate"]
+    _keep_stored_channels(stored)
+    # A file that is there already stays where it is, or where a manager has put it since.
+    placed = [entry for entry in entries if entry not in stored or entry.outcome == "markers added"]
+    files = [Acquired(entry.layout, entry.sample, entry.stated_tube) for entry in placed]
+    panel, previous_recipe = setup_of(target.cohort)
+    tubes: dict[str, PanelTube] = {}
+    if placed:
+        choice = choose_panel(target, files, plan.part.recipe_name)
+        panel, tubes = choice.panel, extend_panel(choice.panel, choice.tubes)
+        for entry, name in zip(placed, choice.names, strict=True):
+            entry.tube = name or ""
+        _refuse_ambiguous([entry for entry in placed if not entry.tube])
+
+    samples = target.register(plan.sheet, as_rows(entries))
+    recipe = store_recipe(target.project.pk, plan.part.recipe_name, plan.part.recipe.to_json())
+    panel = panel or setup_of(target.cohort)[0]
+    Setup.objects.update_or_create(
+        cohort=target.cohort, defaults={"project": target.project, "panel": panel, "recipe": recipe}
+    )
+    distinct = {id(entry.layout): entry.layout for entry in placed}
+    layouts = {key: store_layout(target.project.pk, layout) for key, layout in distinct.items()}
+    new = [entry for entry in placed if entry not in stored]
+    _insert(new, samples, tubes, layouts, recipe)
+    left = _update(stored, samples, tubes, layouts)
+    if left:  # a sample that was only a file's name is nobody once the file has gone
+        emptied = target.cohort.samples.filter(pk__in=left, tubes=None, patient__assumed=True)
+        target.cohort.samples.remove(*emptied)
+    compare_again(left | {samples[entry.sample] for entry in entries if entry.outcome != "unchanged"})
+
+    summary.describe(target, plan, recipe, previous_recipe)
+    unchanged = Counter(entry.outcome for entry in entries)["unchanged"]
+    return plural(len(entries) - unchanged, "file") + (f" ({unchanged:,} were there already)" if unchanged else "")
+
+
+def _keep_stored_channels(stored: dict[Entry, Any]) -> None:
+    """A stored file's channels change only when a channel sheet now names more of them."""
+    layouts = Layout.objects.in_bulk({tube.layout_id for tube in stored.values()})
+    named = {pk: len(markers_of(layout.definition)) for pk, layout in layouts.items()}
+    for entry, tube in stored.items():
+        entry.stored_as = tube.pk
+        if entry.reading.data_set == tube.data_set and len(markers_of(entry.layout)) > named[tube.layout_id]:
+            entry.outcome = "markers added"
+
+
+def _refuse_ambiguous(entries: list[Entry]) -> None:
+    if entries:
+        raise InputError(
+            f"{entries[0].file.name} fits several tubes of the panel, which have the same channels. "
+            f"Nothing was imported. Say in a sheet's tube column which tube each such file is ({len(entries):,})."
+        )
+
+
+def _insert(
+    entries: list[Entry],
+    samples: dict[str, int],
+    tubes: dict[str, PanelTube],
+    layouts: dict[int, Layout],
+    recipe: Recipe,
+) -> None:
+    read = ("format", "data_set", "data_sets", "events", "instrument", "flags", "sketch")
+    ids = bulk.insert(
+        Tube,
+        sample_id=[samples[entry.sample] for entry in entries],
+        project_id=recipe.project_id,
+        panel_tube_id=[tubes[entry.tube].pk for entry in entries],
+        layout_id=[layouts[id(entry.layout)].pk for entry in entries],
+        recipe_id=recipe.pk,
+        file_id=[entry.file.stored_id for entry in entries],
+        file_name=[entry.file.name for entry in entries],
+        sample_stated=[entry.sample_stated for entry in entries],
+        exclusion="",
+        **{name: [getattr(entry.reading, name) for entry in entries] for name in read},
+    )
+    for entry, pk in zip(entries, ids, strict=True):
+        entry.stored_as, entry.outcome = pk, "imported"
+
+
+def _update(
+    stored: dict[Entry, Any], samples: dict[str, int], tubes: dict[str, PanelTube], layouts: dict[int, Layout]
+) -> set[int]:
+    """Gives the samples that lost a tube."""
+    left, changed = set(), []
+    for entry, tube in stored.items():
+        before = (tube.sample_id, tube.sample_stated, tube.panel_tube_id, tube.layout_id)
+        left |= {tube.sample_id} - {samples[entry.sample]}
+        tube.sample_id, tube.sample_stated = samples[entry.sample], tube.sample_stated or entry.sample_stated
+        if entry.tube:
+            tube.panel_tube_id, tube.layout_id = tubes[entry.tube].pk, layouts[id(entry.layout)].pk
+        if before != (tube.sample_id, tube.sample_stated, tube.panel_tube_id, tube.layout_id):
+            changed.append(tube)
+    Tube.objects.bulk_update(changed, ["sample", "sample_stated", "panel_tube", "layout"], batch_size=500)
+    return left
