@@ -14,7 +14,7 @@ from cytocore.predictors.model import Contributions, Model, Path, Weights, requi
 from cytocore.predictors.projection import Projection, learn_projections
 from cytocore.progress import Progress, counted, portion, unreported
 from cytocore.selection import take_channels
-from cytocore.statistics.expansion import Expansion
+from cytocore.statistics.expansion import Expansion, expanded_width
 from cytocore.threads import thread_map
 
 PROJECTIONS_AT_ONCE = 128  # bounds memory however many folds are asked for; more would be no faster
@@ -31,8 +31,9 @@ class TubeDistances:
     def __post_init__(self) -> None:
         require(len({channel.tube for channel in self.channels}) == 1, "a projection takes the channels of one tube")
         require(self.expansion.floor > 0, "the floor of divisors must be positive")
-        shapes = {projection.direction.shape for projection in self.projections}
-        require(shapes == {(self.expansion.width(len(self.channels)),)}, "a direction does not fit its channels")
+        shapes = {self.expansion.centre.shape, *(projection.direction.shape for projection in self.projections)}
+        width = expanded_width(len(self.channels), self.expansion.pairs)
+        require(self.projections and shapes == {(width,)}, "a projection does not fit its channels")
 
     @property
     def tube(self) -> str:
@@ -126,9 +127,8 @@ def _learn_distances(
     tubes: list[list[TubeDistances]] = [[] for _ in trainings]
     columns: list[list[FloatArray]] = [[] for _ in trainings]
     for done, (name, channels) in enumerate(cohort.panel.items()):
-        expansion = Expansion.for_channels(len(channels))
         report = portion(progress, done / len(cohort.panel), (done + 1) / len(cohort.panel))
-        learned = learn_projections([each[name] for each in cohort.samples], expansion, len(channels), sides, report)
+        expansion, learned = learn_projections([each[name] for each in cohort.samples], len(channels), sides, report)
         for fold in range(len(trainings)):
             projections, distances = zip(*learned[fold * len(positive) : (fold + 1) * len(positive)], strict=True)
             tubes[fold].append(TubeDistances(list(channels), expansion, list(projections)))

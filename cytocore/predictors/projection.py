@@ -1,7 +1,7 @@
 """Fisher's projection of one tube's expanded events, learned for many training sets in the same passes over them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -62,16 +62,18 @@ def fisher_direction(negative: Moments, positive: Moments) -> FloatArray:
 
 
 def learn_projections(
-    tubes: Sequence[Tube], expansion: Expansion, channels: int, sides: BoolArray, progress: Progress
-) -> list[tuple[Projection, FloatArray]]:
-    """For each fold and then each contrast, its projection and the distances of every sample, held out or not.
+    tubes: Sequence[Tube], channels: int, sides: BoolArray, progress: Progress
+) -> tuple[Expansion, list[tuple[Projection, FloatArray]]]:
+    """The expansion, and for each fold and then each contrast its projection and the distances of every sample.
 
     `sides` is folds × contrasts × 2 × samples: which samples train as negative, and which as positive.
     """
     folds, contrasts = sides.shape[:2]
     sides = sides.reshape(folds * contrasts, 2, len(tubes))
     training = (sides[:, 0] | sides[:, 1]).T
-    moments = _pooled_moments(tubes, expansion, expansion.width(channels), sides, portion(progress, 0, 0.3))
+    expansion = Expansion.for_channels(channels)
+    centre, moments = _pooled_moments(tubes, len(expansion.centre), sides, portion(progress, 0, 0.3))
+    expansion = replace(expansion, centre=centre)
     directions = np.column_stack([fisher_direction(*pair) for pair in moments])
 
     # The grid's ends are guessed from a few events and proved while counting, which saves a third of the work.
@@ -92,23 +94,19 @@ def learn_projections(
         references = _distribution(np.array([counts[side, k].sum(axis=0) for side in pair]))
         projection = Projection(directions[:, k].copy(), float(low[k]), float(high[k]), references)
         learned.append((projection, projection.distances(counts[:, k])))
-    return learned
+    return expansion, learned
 
 
 def _pooled_moments(
-    tubes: Sequence[Tube], expansion: Expansion, width: int, sides: BoolArray, progress: Progress
-) -> list[list[Moments]]:
-    """The moments of each side's pooled events, from what is cached for each tube."""
-
-    def cached(tube: Tube) -> FloatArray:
-        return tube.statistic(f"scatter 1 {expansion}", lambda events: scatter(events, expansion))
-
+    tubes: Sequence[Tube], width: int, sides: BoolArray, progress: Progress
+) -> tuple[FloatArray, list[list[Moments]]]:
+    """The columns' centre, and the moments of each side's pooled events, from what is cached for each tube."""
     upper = np.triu_indices(width)
     counts, means = np.empty(len(tubes)), np.empty((len(tubes), width))
     within = np.zeros((len(sides), 2, len(upper[0])))
     for first in range(0, len(tubes), TUBES_AT_ONCE):
         rows = slice(first, first + TUBES_AT_ONCE)
-        scatters = np.array(list(thread_map(cached, tubes[rows])))
+        scatters = np.array(list(thread_map(lambda tube: tube.statistic("scatter 2", scatter), tubes[rows])))
         counts[rows], means[rows] = scatters[:, 0], scatters[:, 1 : 1 + width]
         for total, pair in zip(within, sides, strict=True):
             total += pair[:, rows].astype(float) @ scatters[:, 1 + width :]
@@ -121,7 +119,8 @@ def _pooled_moments(
         products[upper] = products.T[upper] = triangle
         return Moments(mean, (products + between.T @ between) / max(counts[side].sum() - 1, 1))
 
-    return [list(map(pool, pair, triangles)) for pair, triangles in zip(sides, within, strict=True)]
+    pooled = [list(map(pool, pair, triangles)) for pair, triangles in zip(sides, within, strict=True)]
+    return np.median(means, axis=0), pooled
 
 
 def _outermost(tube: Tube, expansion: Expansion, guides: FloatArray) -> FloatArray:

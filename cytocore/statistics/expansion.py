@@ -1,7 +1,7 @@
 """The expanded features of Manninen et al., which never exist for more than a block of events."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,37 +18,41 @@ ON_THE_POINT = 1e-7  # of a step; the extreme events lie exactly on the grid's e
 class Expansion:
     """Each channel's x, then 1/x, then x²; if `pairs`, then for each a < b in turn ab, a/b and b/a.
 
-    A divisor below `floor` is raised to it.
+    A divisor below `floor` is raised to it. Taking `centre` from the columns changes no result, but large weights on
+    columns far from 0 would otherwise leave mostly rounding.
     """
 
     floor: float
     pairs: bool
+    centre: FloatArray
 
     @classmethod
     def for_channels(cls, channels: int) -> "Expansion":
-        return cls(FLOOR, channels <= MOST_PAIRED_CHANNELS)
+        pairs = channels <= MOST_PAIRED_CHANNELS
+        return cls(FLOOR, pairs, np.zeros(expanded_width(channels, pairs)))
 
-    def width(self, channels: int) -> int:
-        return 3 * channels + self.pairs * 3 * channels * (channels - 1) // 2
-
-    def blocks(self, events: FloatArray, centre: FloatArray | None = None) -> Iterator[FloatArray]:
-        """Columns × events, less `centre`. Each block overwrites the one before."""
+    def blocks(self, events: FloatArray) -> Iterator[FloatArray]:
+        """Columns × events. Each block overwrites the one before."""
         events = frozen(events)
-        block = np.empty((self.width(len(events)), BLOCK))
-        centre = np.zeros(len(block)) if centre is None else centre
+        block = np.empty((expanded_width(len(events), self.pairs), BLOCK))
         for first in range(0, events.shape[1], BLOCK):
             size = min(BLOCK, events.shape[1] - first)
-            _expand(events, first, size, self.floor, self.pairs, centre, block)
+            _expand(events, first, size, self.floor, self.pairs, self.centre, block)
             yield block[:, :size]
 
 
-def scatter(events: FloatArray, expansion: Expansion) -> FloatArray:
-    """In one vector: the count, each column's mean, and the upper triangle of the sums of centred products."""
-    width, count = expansion.width(len(events)), events.shape[1]
+def expanded_width(channels: int, pairs: bool) -> int:
+    return 3 * channels + pairs * 3 * channels * (channels - 1) // 2
+
+
+def scatter(events: FloatArray) -> FloatArray:
+    """In one vector: the count, each expanded column's mean, and the upper triangle of the sums of centred products."""
+    expansion = Expansion.for_channels(len(events))
     # Products of values near their mean lose no digits when the true mean is taken out.
     centre = next(expansion.blocks(events)).mean(axis=1)
+    width, count = len(centre), events.shape[1]
     sums, products, ones = np.zeros(width), np.zeros((width, width)), np.ones(BLOCK)
-    for block in expansion.blocks(events, centre):
+    for block in replace(expansion, centre=centre).blocks(events):
         sums += block @ ones[: block.shape[1]]
         products += block @ block.T
     products -= np.outer(sums, sums / count)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 
 from cytocore.predictors.registry import make_predictor
@@ -66,6 +66,14 @@ def test_gmlvq_on_biehls_features(reference_data):
 def test_every_method_of_the_paper_learns_from_real_events(reference_data, method, name, least):
     cohort, y = getattr(real_cohorts, name)(reference_data)
     assert roc_auc_score(y, held_out_scores(make_predictor(method), cohort, y, splits(y, 5))) >= least
+
+
+def test_channels_that_barely_vary_leave_a_fold_the_same_in_any_company(reference_data):
+    cohort, y = real_cohorts.hiv(reference_data)  # its markers lie within 1% of 13.8
+    predictor, folds = make_predictor("edf_lasso"), splits(y, 4)
+    for fold, in_company in zip(folds, predictor.score_folds(cohort, y, None, folds), strict=True):
+        [alone] = predictor.score_folds(cohort, y, None, [fold])
+        assert_array_equal(alone.predictions.scores, in_company.predictions.scores)
 
 
 @pytest.mark.parametrize("method", [*PAPERS_METHODS, "group_lasso"])
