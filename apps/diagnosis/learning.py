@@ -51,16 +51,9 @@ class Task:
     def check(self, methods: list[str], field: str) -> dict[str, Any]:
         """Refuse what cannot work, and give the parameters that were left open."""
         check_options(self.params, methods)
-        classes = self.outcome.classes
         for method in (METHODS[name] for name in methods):
             if method.needs_events and self.roster.source.kind != "events":
                 raise InputError(f"{method.name} needs each tube's events, and a feature table has none.", field=field)
-            if len(classes) > 2 and not method.multiclass:
-                raise InputError(
-                    f'{method.name} tells two classes apart, and "{self.label}" has {len(classes)}. '
-                    'Choose another method, or set "positive" to tell one class from the rest.',
-                    field=field,
-                )
         self.roster.refuse_shared_files()
         require_patients(self.outcome, MIN_TRAINING_PATIENTS, "a model")
         return {"positive": self.outcome.positive, "repeats": self.params["repeats"] and self.design.repeats}

@@ -1,6 +1,7 @@
 """The scikit-learn style estimator that every method is."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeAlias
@@ -18,6 +19,7 @@ from cytocore.predictors.needs import Needs, check_complete
 from cytocore.predictors.novelty import Departure, TrainingRange
 from cytocore.predictors.registry import METHODS, Method
 from cytocore.progress import Progress, counted, portion, unreported
+from cytocore.selection import listed
 from cytocore.statistics.tables import summaries
 from cytocore.threads import thread_map
 
@@ -169,13 +171,12 @@ class Predictor(ABC):
             raise InputError("The samples are all of one class. At least two classes are needed.", field="label")
         if labels.dtype.kind not in "biuf" or (classes != np.arange(len(classes))).any():
             raise InputError("Number the classes 0, 1, …, with no gaps. Of two classes, 1 is the positive one.")
-        if len(classes) > 2 and not self.method.multiclass:
-            others = ", ".join(name for name, method in METHODS.items() if method.multiclass)
-            raise InputError(f"{self.name} tells two classes apart, and this label has {len(classes)}. Use {others}.")
         if self.method.needs_events and isinstance(data, FeatureTable):
             raise InputError(f"{self.name} needs each tube's events, and a feature table has none.")
         if not (data.names if isinstance(data, FeatureTable) else data.panel):
             raise InputError("There is no measurement to learn from.")
+        if isinstance(data, FeatureTable) and (twice := [name for name, n in Counter(data.names).items() if n > 1]):
+            raise InputError(f"More than one column is named {listed(twice)}. Give each feature its own name.")
         check_complete(data)
         return labels.astype(np.int64), patients
 

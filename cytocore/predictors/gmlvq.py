@@ -18,6 +18,7 @@ from cytocore.statistics.tables import pooled_moments
 PROTOTYPE_STEP, METRIC_STEP = 1.0, 2.0
 WAYPOINTS = 5
 SLOWING = 1.5
+MAX_PROTOTYPES = 1000
 TINY = 1e-300  # keeps 0 / 0 at 0 when a sample lies on two prototypes at once
 
 
@@ -37,7 +38,8 @@ class GmlvqModel(Model[FeatureTable]):
     def __post_init__(self) -> None:
         size = len(self.features)
         require(self.mean.shape == self.sd.shape == (size,), "each feature needs one mean and one SD")
-        require(self.prototypes.shape[1:] == (size,) and len(self.prototypes) > 1, "each class needs one prototype")
+        require(self.prototypes.shape[1:] == (size,), "the prototypes do not fit the features")
+        require(2 <= len(self.prototypes) <= MAX_PROTOTYPES, f"there must be 2 to {MAX_PROTOTYPES} prototypes")
         require(self.gains.ndim == 1 and self.axes.shape == (len(self.gains), size), "the metric does not fit")
 
     def inputs(self) -> list[str]:

@@ -42,7 +42,6 @@ class Method:
     description: str
     location: str  # "module:Class" within this package
     needs_events: bool = False
-    multiclass: bool = True
     probabilities: bool = True
     parameters: tuple[Parameter, ...] = ()
 

@@ -19,6 +19,7 @@ from cytocore.predictors.registry import get_method
 FORMAT = "cytoplatform-model"
 VERSION = 1
 MAX_BYTES = 128 * 2**20
+MAX_CHANNELS = 4096
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,7 @@ def _try_out(predictor: Predictor) -> None:
     require(not (needs.columns if needs.events else needs.channels), "it needs both events and a table")
     require(needs.events or not predictor.method.needs_events, "its method needs events")
     require(len(set(needs.names)) == len(needs.names), "it names a measurement twice")
+    require(len(needs.channels) <= MAX_CHANNELS, f"it needs more than {MAX_CHANNELS} channels")
     sample = _made_up_sample(needs)
     by_class = () if predictor.n_classes_ == 2 else (predictor.n_classes_,)
     with np.errstate(all="ignore"):
@@ -142,7 +144,7 @@ def _encode_array(array: np.ndarray | np.generic) -> Any:
 def _decode_array(kind: Any, content: Any) -> np.ndarray:
     stored = msgspec.convert(content, _Array)
     require(len(stored.values) == math.prod(stored.shape), "an array's values do not fill its shape")
-    # An empty array could otherwise claim a huge axis, and others would be allocated to match.
+    # An empty array could otherwise claim a huge axis, and scores would be allocated to match.
     require(stored.values or max(stored.shape) <= 10_000, "an empty array is too wide")
     array = np.array(stored.values, dtype=float).reshape(stored.shape)
     if get_args(kind) != get_args(IntArray):

@@ -34,7 +34,7 @@ class Expansion:
     def blocks(self, events: FloatArray) -> Iterator[FloatArray]:
         """Columns × events. Each block overwrites the one before."""
         events = frozen(events)
-        block = np.empty((expanded_width(len(events), self.pairs), BLOCK))
+        block = np.empty((expanded_width(len(events), self.pairs), min(BLOCK, events.shape[1])))
         for first in range(0, events.shape[1], BLOCK):
             size = min(BLOCK, events.shape[1] - first)
             _expand(events, first, size, self.floor, self.pairs, self.centre, block)

@@ -178,6 +178,15 @@ def test_progress_rises_to_one_and_can_cancel(method):
         make_predictor(method).fit(cohort, y, progress=cancel)
 
 
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [([0] * 24, "all of one class"), ([0, 1], "needs one label"), ([1, 2] * 12, "no gaps"), (["a", "b"] * 12, "0, 1")],
+)
+def test_unusable_labels_are_refused(method, y, message):
+    with pytest.raises(InputError, match=message):
+        make_predictor(method).fit(dream_like(events=5)[0], y)
+
+
 def test_parameters_are_checked_and_cloned(method):
     assert clone(make_predictor(method).set_params(seed=3)).get_params()["seed"] == 3
     with pytest.raises(InputError, match="has no parameter depth"):

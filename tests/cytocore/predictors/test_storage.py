@@ -3,15 +3,17 @@
 import json
 import pickle
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from cytocore.errors import InputError
+from cytocore.measurements import EventCohort, FeatureTable, MemoryTube
 from cytocore.predictors import storage
 from cytocore.predictors.registry import METHODS, make_predictor
 from cytocore.predictors.storage import StoredModel, read_model, write_model
-from tests.cytocore.predictors.cohorts import make_cohort
+from tests.cytocore.predictors.cohorts import channels, make_cohort
 
 
 def small_cohort():
@@ -29,6 +31,21 @@ def places(node):
     for key in keys:
         yield node, key
         yield from places(node[key])
+
+
+@pytest.mark.parametrize("method", ["mean_lasso", "edf_lasso", "vilar", "gmlvq"])
+def test_files_of_version_1_keep_their_scores(method):
+    """These files stand for what users have stored, so they are never written anew."""
+    stored = read_model((Path(__file__).parent / f"version_1/{method}.json").read_bytes())
+    sample = {"T": MemoryTube(np.float32(stored.context["simulated_events"]))}
+    scores = stored.predictor.decision_function(EventCohort({"T": channels("T", ["SSC", "CD34"])}, [sample]))
+    assert scores == pytest.approx([stored.context["score"]], rel=1e-9)
+
+
+def test_the_documented_example_scores_as_documented():
+    page = (Path(__file__).parents[3] / "docs/model-format.md").read_text(encoding="utf-8")
+    predictor = read_model(page.split("```json")[1].split("```")[0].encode()).predictor
+    assert predictor.decision_function(FeatureTable(["T6:CD34-PC5"], np.array([[0.3]]))) == pytest.approx([1])
 
 
 def test_classes_and_context_travel_with_the_model():
