@@ -211,7 +211,7 @@ UNFOLD = {
     "SITE_SYMBOL": "scatter_plot",
     "SITE_URL": None,
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": STATIC_URL + "projects/icon.svg"}],
-    "STYLES": [STATIC_URL + "projects/workbench.css"],
+    "STYLES": [STATIC_URL + "projects/workbench.css", STATIC_URL + "cohorts/cohorts.css"],
     "DASHBOARD_CALLBACK": "cytoplatform.home_page.context",
     "LOGIN": {"form": "cytoplatform.site.LoginForm"},
     "SIDEBAR": {"navigation": "cytoplatform.navigation.sidebar"},

@@ -6,6 +6,7 @@ from rest_framework.routers import SimpleRouter
 
 from apps.audit import api as audit
 from apps.catalog import api as catalog
+from apps.cohorts import api as cohorts
 from apps.cohorts.analyses import api as analyses
 from apps.diagnosis import api as diagnosis
 from apps.flow import api as flow
@@ -17,6 +18,7 @@ for prefix, viewset in [
     *projects.routes,
     *audit.routes,
     *catalog.routes,
+    *cohorts.routes,
     *analyses.routes,
     *flow.routes,
     *diagnosis.routes,

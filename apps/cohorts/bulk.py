@@ -1,8 +1,9 @@
-"""Inserts many rows in one statement, several times quicker than building a model for each."""
+"""Writes many rows in one statement, several times quicker than the ORM's own ways."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from django.db import connection, models
+from django.db import connection, connections, models
 
 
 def insert(model: type[models.Model], **columns: Any) -> list[int]:
@@ -10,18 +11,31 @@ def insert(model: type[models.Model], **columns: Any) -> list[int]:
     count = next(len(values) for values in columns.values() if isinstance(values, list))
     if not count:
         return []
-    fields: list[Any] = [model._meta.get_field(name) for name in columns]
-    arrays = [
-        [field.get_db_prep_save(value, connection) for value in values]
-        if isinstance(values, list)
-        else [field.get_db_prep_save(values, connection)] * count
-        for field, values in zip(fields, columns.values(), strict=True)
-    ]
-    names = ", ".join(connection.ops.quote_name(field.column) for field in fields)
-    # Without its length, since a cast to varchar(n) would cut a value that the column refuses.
-    types = ", ".join(f"%s::{field.db_type(connection).partition('(')[0]}[]" for field in fields)
+    lists = {name: values if isinstance(values, list) else [values] * count for name, values in columns.items()}
+    names, rows, arrays = _as_rows(model, lists)
+    with connection.cursor() as cursor:
+        cursor.execute(f"INSERT INTO {model._meta.db_table} ({names}) SELECT * FROM {rows} RETURNING id", arrays)
+        return [row[0] for row in cursor.fetchall()]
+
+
+def update(model: type[models.Model], changed: Sequence[models.Model], columns: Sequence[str]) -> None:
+    if not changed:
+        return
+    names, rows, arrays = _as_rows(model, {name: [getattr(row, name) for row in changed] for name in ("id", *columns)})
+    settings = ", ".join(f'"{name}" = new."{name}"' for name in columns)
     with connection.cursor() as cursor:
         cursor.execute(
-            f"INSERT INTO {model._meta.db_table} ({names}) SELECT * FROM unnest({types}) RETURNING id", arrays
+            f"UPDATE {model._meta.db_table} old SET {settings} FROM {rows} new ({names}) WHERE old.id = new.id", arrays
         )
-        return [row[0] for row in cursor.fetchall()]
+
+
+def _as_rows(model: type[models.Model], columns: dict[str, list[Any]]) -> tuple[str, str, list[list[Any]]]:
+    database = connections["default"]  # looked up once, and not through the proxy for every value
+    fields: list[Any] = [model._meta.get_field(name) for name in columns]
+    arrays = [
+        [field.get_db_prep_save(value, database) for value in values]
+        for field, values in zip(fields, columns.values(), strict=True)
+    ]
+    # Without its length, since a cast to varchar(n) would cut a value that the column refuses.
+    types = ", ".join(f"%s::{field.db_type(database).partition('(')[0]}[]" for field in fields)
+    return ", ".join(f'"{field.column}"' for field in fields), f"unnest({types})", arrays

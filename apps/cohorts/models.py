@@ -49,6 +49,15 @@ class Patient(ProjectOwned):
     def __str__(self) -> str:
         return self.code
 
+    def clean(self) -> None:
+        super().clean()
+        if self.pk and self.samples.exclude(study=self.study_id).exists():
+            raise ValidationError({"study": "A patient who has samples cannot move to another study."})
+
+    @property
+    def values(self) -> dict[str, str]:
+        return {annotation.name: annotation.value for annotation in self.annotations.all()}
+
 
 class Sample(ProjectOwned):
     study = models.ForeignKey(Study, models.PROTECT, related_name="samples")
@@ -68,6 +77,10 @@ class Sample(ProjectOwned):
             self.study_id = self.study_id or self.patient.study_id
             if self.study_id != self.patient.study_id:
                 raise ValidationError({"patient": "This patient is in another study."})
+
+    @property
+    def values(self) -> dict[str, str]:
+        return self.patient.values | {annotation.name: annotation.value for annotation in self.annotations.all()}
 
 
 class AnnotationKind(models.TextChoices):

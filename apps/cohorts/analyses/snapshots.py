@@ -1,5 +1,6 @@
 """Freezing a cohort, and reading what was frozen."""
 
+import functools
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection
@@ -14,6 +15,7 @@ from apps.cohorts.analyses.sources import PARTS, Member, Source, SourceKind
 from apps.cohorts.models import Annotation, AnnotationKind, Cohort, Snapshot
 from apps.projects.documents import encode
 from cytocore.errors import InputError
+from cytocore.tables.values import fold
 
 FORMAT = 1
 MAX_CLASSES = 20
@@ -101,9 +103,13 @@ def cohort_changed(snapshot: Snapshot) -> bool:
 def _annotations(cohort: Cohort) -> tuple[dict[str, str], dict[int, dict[str, str]], dict[int, dict[str, str]]]:
     kinds: dict[str, str] = {}
     owners: dict[str, dict[int, dict[str, str]]] = {"patient": defaultdict(dict), "sample": defaultdict(dict)}
+    spellings: dict[tuple[str, str], str] = {}  # a cohort may join studies that spell one class differently
+    spelled = functools.cache(lambda scope, text: spellings.setdefault((scope, fold(text)), text))
     for owner, ids in (("patient", cohort.samples.values("patient")), ("sample", cohort.samples.values("pk"))):
-        rows = Annotation.objects.filter(**{f"{owner}__in": ids}).order_by("name")
+        rows = Annotation.objects.filter(**{f"{owner}__in": ids}).order_by("name", "pk")
         for owner_id, name, kind, value in rows.values_list(owner, "name", "kind", "value"):
+            name = spelled("", name)
+            value = spelled(name, value) if kind == AnnotationKind.CATEGORY else value
             owners[owner][owner_id][name] = value
             kinds[name] = kind if kinds.get(name, kind) == kind else AnnotationKind.CATEGORY.value
     return kinds, owners["patient"], owners["sample"]

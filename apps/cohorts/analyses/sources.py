@@ -71,6 +71,10 @@ class SnapshotPart(ABC):
     def sources(self, frozen: "Frozen") -> Sequence[Source]:
         """Called only if `freeze` gave something. It is in `frozen.parts[name]` and each `member.data[name]`."""
 
+    def datasets(self, cohort: Cohort) -> dict[str, SourceKind]:
+        """The kind of each of its sources by name, for the cohort's page, found without freezing anything."""
+        return {}
+
 
 PARTS: dict[str, SnapshotPart] = {}
 

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
+from django.db.models import Exists, OuterRef
+
 from apps.cohorts.analyses.snapshots import Frozen
-from apps.cohorts.analyses.sources import Member, SnapshotPart, Source, register_part
+from apps.cohorts.analyses.sources import Member, SnapshotPart, Source, SourceKind, register_part
 from apps.cohorts.models import Cohort, FeatureRow, FeatureSet
 from cytocore.errors import InputError
 from cytocore.feature_names import parse_feature
@@ -56,6 +58,14 @@ class FeaturePart(SnapshotPart):
 
     def sources(self, frozen: Frozen) -> Sequence[Source]:
         return [FeatureSource(frozen, table) for table in frozen.parts[self.name]]
+
+    def datasets(self, cohort: Cohort) -> dict[str, SourceKind]:
+        return dict.fromkeys(tables_of(cohort).values_list("name", flat=True), "features")
+
+
+def tables_of(cohort: Cohort) -> Any:
+    rows = FeatureRow.objects.filter(table=OuterRef("pk"), sample__cohorts=cohort, current=True)
+    return FeatureSet.objects.filter(Exists(rows), project=cohort.project_id).defer("features")
 
 
 def read_values(project_id: int, row_ids: Sequence[int], width: int) -> Any:

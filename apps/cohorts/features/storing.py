@@ -73,14 +73,12 @@ def _find_table(target: Target, names: list[str], hashes: dict[int, str], file_s
             # All different means another way to measure the same samples, and some different means corrections.
             if set(table.features) == set(names) and (any(agree) or not agree):
                 return table
-    for number in count(1):
-        name = asked or (file_stem[:190] if number == 1 else f"{file_stem[:190]} ({number})")
-        found = tables.filter(name__iexact=name).first()
-        if found is None:
-            return tables.create(project=target.project, name=name, features=names, width=len(names))
+    name, numbers = asked or file_stem[:190], count(2)
+    while found := tables.filter(name__iexact=name).first():
         if set(found.features) == set(names):
-            break
+            return found
         if asked:
             odd = sorted(set(found.features) ^ set(names))
             raise InputError(f'The table "{found}" has other features: only one has "{odd[0]}". Choose another name.')
-    return found
+        name = f"{file_stem[:190]} ({next(numbers)})"
+    return tables.create(project=target.project, name=name, features=names, width=len(names))

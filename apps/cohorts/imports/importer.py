@@ -92,8 +92,9 @@ class Importer(JobKind):
 
     def present(self, job: Job) -> Report:
         result = job.result
-        blocks: list[Any] = [Facts("Summary", result["counts"], wide=True)]
-        blocks += [Table(**table, wide=True) for table in result["tables"]]
+        blocks: list[Any] = [Facts("Summary", result["counts"])]
+        blocks += [Table(**table, wide=table["key"] != "classes") for table in result["tables"]]
+        blocks.sort(key=lambda block: block.wide)
         if result["cohort"]:
             button = Button(
                 "Open the cohort", reverse("admin:cohorts_cohort_change", args=[result["cohort"]]), primary=True

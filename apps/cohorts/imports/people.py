@@ -77,7 +77,7 @@ def move_to_patients(rows: dict[int, SheetRow], changes: Changes) -> None:
         patients = _store_patients(samples[0].study, [rows[sample.pk] for sample in samples], changes)
         for sample in samples:
             sample.patient_id = patients[rows[sample.pk].patient]
-    Sample.objects.bulk_update(moving, ["patient"], batch_size=1000)
+    bulk.update(Sample, moving, ["patient_id"])
     Patient.objects.filter(pk__in=left, assumed=True, samples=None).delete()
 
 
@@ -106,7 +106,7 @@ def store_annotations(
     changes.counts = Counter({"Patients": len(patients), "Samples": len(samples), **changes.counts})
     spellings = Spellings(project_id, Sample.objects.filter(pk__in=rows).values("study"))
     found = Annotation.objects.filter(Q(sample__in=rows) | Q(patient__in=patients))
-    stored = {
+    stored: dict[tuple[int | None, int | None, str], tuple[int, str]] = {
         (patient, sample, name): (pk, value)
         for pk, patient, sample, name, value in found.values_list("pk", "patient", "sample", "name", "value")
     }
@@ -138,7 +138,7 @@ def store_annotations(
         kind=[kind for kind, _ in new.values()],
         value=[value for _, value in new.values()],
     )
-    Annotation.objects.bulk_update(replaced.values(), ["kind", "value"], batch_size=1000)
+    bulk.update(Annotation, list(replaced.values()), ["kind", "value"])
     changes.counts["New annotation values"] += len(new)
     return [[name, _sizes(counts.most_common(), len(rows) - counts.total())] for name, counts in classes.items()]
 

@@ -1,0 +1,1 @@
+from apps.cohorts.admin import cohorts, imports, people, samples  # noqa: F401

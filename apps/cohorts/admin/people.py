@@ -1,0 +1,119 @@
+"""Studies and patients, and the annotations that are edited on a patient's or a sample's page."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
+
+from apps.cohorts import curation, exports
+from apps.cohorts.admin.lists import ExportsList, per_project
+from apps.cohorts.models import Annotation, AnnotationKind, Patient, Study
+from apps.cohorts.summaries import study_sizes
+from apps.cohorts.withdrawal.views import WithdrawalPage
+from apps.projects.pages import RestrictedAdmin, RestrictedForm, RestrictedInline
+from cytocore.errors import InputError
+
+
+class AnnotationForm(RestrictedForm):
+    value = forms.CharField(max_length=10_000, widget=UnfoldAdminTextInputWidget)
+    kind = forms.ChoiceField(
+        choices=[("", "Automatic"), *AnnotationKind.choices], required=False, widget=UnfoldAdminSelectWidget
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if not self.instance.pk:
+            self.initial["kind"] = ""
+
+    def clean(self) -> Any:
+        typed, row = self.cleaned_data, self.instance
+        if self.has_changed() and not self.errors and not typed.get("DELETE"):
+            owner = row.sample or row.patient
+            try:
+                typed |= curation.settle_annotation(
+                    owner, typed["name"], typed["kind"], typed["value"], replacing=row.pk
+                )
+            except InputError as error:
+                self.add_error(error.field, str(error))
+        return super().clean()
+
+
+class AnnotationInline(RestrictedInline):
+    model = Annotation
+    form = AnnotationForm
+    fields = ["name", "value", "kind"]
+    hide_title = True
+
+
+class AnnotatedAdmin(RestrictedAdmin):
+    inlines = [AnnotationInline]
+    change_form_outer_after_template = "cohorts/sections.html"
+
+    def get_inlines(self, request: Any, obj: Any) -> Any:
+        return self.inlines if obj else []
+
+
+def links(rows: Any) -> str:
+    return format_html_join(
+        ", ", '<a class="cp-link" href="{}">{}</a>', ((row.get_absolute_url(), row) for row in rows)
+    )
+
+
+@admin.register(Study)
+class StudyAdmin(RestrictedAdmin):
+    fields = ["project", "name"]
+    list_select_related = ["project"]
+    search_fields = ["name"]
+    empty_hint = "An import makes a study, named after its cohort unless you name another."
+
+    def get_list_display(self, request: Any) -> list[Any]:
+        sizes = per_project(study_sizes)
+
+        def patients(study: Study) -> str:
+            url = f"{reverse('admin:cohorts_patient_changelist')}?study__id__exact={study.pk}"
+            return format_html('<a class="cp-link" href="{}">{}</a>', url, sizes(study))
+
+        return ["name", patients, "project"]
+
+
+@admin.register(Patient)
+class PatientAdmin(WithdrawalPage, ExportsList, AnnotatedAdmin):
+    list_display = ["code", "study_name", "its_samples", "facts"]
+    list_filter = ["study", "project", "assumed"]
+    list_select_related = ["study"]
+    search_fields = ["code"]
+    autocomplete_fields = ["study"]
+    ordering = ["pk"]
+    empty_hint = "Patients arrive with an import of files, a feature table or an expression matrix."
+
+    def table(self, patients: Any) -> Any:
+        return exports.patient_table(patients)
+
+    def get_queryset(self, request: Any) -> Any:
+        return super().get_queryset(request).prefetch_related("samples", "annotations")
+
+    def get_fields(self, request: Any, obj: Any = None) -> list[Any]:
+        return ["code", "assumed", "study_name", "its_samples"] if obj else ["study", "code"]
+
+    def get_readonly_fields(self, request: Any, obj: Any = None) -> list[str]:
+        return ["study_name", "its_samples"] if obj else []
+
+    def render_change_form(self, request: Any, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if (patient := context["original"]) and self.has_change_permission(request, patient):
+            context["withdraw_url"] = reverse("admin:cohorts_patient_withdraw", args=[patient.pk])
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    @admin.display(description="Study", ordering="study__name")
+    def study_name(self, patient: Patient) -> str:
+        return links([patient.study])
+
+    @admin.display(description="Samples")
+    def its_samples(self, patient: Patient) -> str:
+        return links(patient.samples.all())
+
+    @admin.display(description="Annotations")
+    def facts(self, patient: Patient) -> str:
+        return "; ".join(f"{name}: {value}" for name, value in patient.values.items())
