@@ -1,13 +1,14 @@
 """Gates as data. Edges follow Gating-ML 2.0: a lower bound belongs to its gate, an upper bound does not."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from cytocore.arrays import BoolArray, FloatArray
+from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.flow.scales import Number, Scale
 from cytocore.flow.spillover import Spillover
@@ -106,8 +107,8 @@ class Polygon(_Gate, frozen=True, kw_only=True):
 
         vertices = np.array(self.vertices, dtype=np.float64)
         inside = ((points >= vertices.min(axis=0)[:, None]) & (points <= vertices.max(axis=0)[:, None])).all(axis=0)
-        if inside.any():
-            inside[inside] = points_in_polygon(vertices, np.ascontiguousarray(points[:, inside].T))
+        if len(near := np.flatnonzero(inside)):
+            inside[near] = points_in_polygon(vertices, np.column_stack([row.take(near) for row in points]))
         return inside
 
     def mapped(self, mappers: Sequence[Mapper]) -> "Polygon":
@@ -228,15 +229,28 @@ def with_channels(gate: Gate, names: Mapping[str, str]) -> Gate:
     return gate if isinstance(gate, Boolean) else replace(gate, axes=tuple(map(renamed, gate.axes)))
 
 
-def memberships(gates: Sequence[Gate], coordinates: Callable[[Axis], FloatArray]) -> dict[str, BoolArray]:
-    """Which events lie in each of the ordered gates, and in its parents."""
+def memberships(
+    gates: Sequence[Gate], events: int, coordinates: Callable[[Axis, IntArray], FloatArray]
+) -> dict[str, BoolArray]:
+    """Which events lie in each of the ordered gates. Only a parent's events are placed on its children's axes."""
     members: dict[str, BoolArray] = {}
+
+    @cache
+    def rows(parent: str | None) -> IntArray:
+        return np.flatnonzero(members[parent]) if parent else np.arange(events)
+
+    @cache
+    def placed(axis: Axis, parent: str | None) -> FloatArray:
+        return coordinates(axis, rows(parent))
+
     for gate in gates:
         if isinstance(gate, Boolean):
-            operands = [members[operand.gate] ^ operand.complement for operand in gate.operands]
-            inside = np.all(operands, axis=0) if gate.operator == "and" else np.any(operands, axis=0)
+            operands = np.array(
+                [members[each.gate].take(rows(gate.parent)) ^ each.complement for each in gate.operands]
+            )
+            inside = operands.all(axis=0) if gate.operator == "and" else operands.any(axis=0)
         else:
-            with np.errstate(invalid="ignore", over="ignore"):
-                inside = gate.contains(np.array([coordinates(axis) for axis in gate.axes], dtype=np.float64))
-        members[gate.name] = inside & members[gate.parent] if gate.parent else inside
+            inside = gate.contains(np.array([placed(axis, gate.parent) for axis in gate.axes], dtype=np.float64))
+        members[gate.name] = np.zeros(events, dtype=bool)
+        members[gate.name][rows(gate.parent)] = inside
     return members

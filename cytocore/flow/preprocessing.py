@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from cytocore.arrays import BoolArray, FloatArray
+from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Acquisition, Metadata
 from cytocore.flow.detectors import Amplifier, Detector, find_column, written_names
@@ -123,7 +123,7 @@ class Preprocessor:
             for span, block in self._blocks(kept):
                 for row, column in zip(events, columns, strict=True):
                     row[span] = block.analysed(column)
-                for name, inside in memberships(gates, block.coordinates).items():
+                for name, inside in memberships(gates, span.stop - span.start, block.coordinates).items():
                     members[name][span] = inside
         finite = np.isfinite(events)
         if finite.all():
@@ -163,7 +163,6 @@ class _Block:
         self.stored = stored.T
         self.compensation = file.recipe.step(Compensate)
         self._unmixed: dict[Spillover | None, dict[int, FloatArray]] = {}
-        self._coordinates: dict[Axis, FloatArray] = {}
         self._compensated = self._unmix(self.compensation.matrix) if self.compensation else {}
 
     def analysed(self, column: int) -> FloatArray:
@@ -172,20 +171,16 @@ class _Block:
             return conversion.from_linear(self._compensated[column])
         return conversion(np.ascontiguousarray(self.stored[column]))
 
-    def coordinates(self, axis: Axis) -> FloatArray:
-        if axis not in self._coordinates:
-            self._coordinates[axis] = self._project(axis)
-        return self._coordinates[axis]
-
-    def _project(self, axis: Axis) -> FloatArray:
+    def coordinates(self, axis: Axis, rows: IntArray) -> FloatArray:
         columns = [self.file.required_column(channel) for channel in axis.channels]
         if not (own := axis.own):
-            return self.analysed(columns[0])
+            return self.analysed(columns[0]).take(rows)
         unmixed = self._unmix(own.matrix) if own.compensate else {}
-        values, *divisors = (unmixed[column] if column in unmixed else self._linear(column) for column in columns)
+        values, *divisors = ((unmixed[c] if c in unmixed else self._linear(c)).take(rows) for c in columns)
         if own.ratio:
             values = own.ratio.factor * (values - own.ratio.offset) / (divisors[0] - own.ratio.divisor_offset)
-        return np.clip(own.scale(values) if own.scale else values, *own.bounds)
+        scaled = own.scale(values) if own.scale else values
+        return scaled if own.bounds == (None, None) else np.clip(scaled, *own.bounds)
 
     def _linear(self, column: int) -> FloatArray:
         return self.file.metadata.detectors[column].amplifier(self.stored[column])
