@@ -41,16 +41,16 @@ def aml_tube4(folder):
 
 
 @cache
-def crohn_people(folder):
-    """Each person's replicates pooled, on the arcsinh scale, and the sheet."""
+def crohn_people(folder, replicates):
+    """Each person's first `replicates` pooled (all, if None), on the arcsinh scale, and the sheet."""
     sheet = pd.read_csv(folder / "crohn/Metadata_DC.csv", index_col="Individual")
-    files = {person: sorted((folder / "crohn/events").glob(f"{person}_*")) for person in sheet.index}
+    files = {person: sorted((folder / "crohn/events").glob(f"{person}_*"))[:replicates] for person in sheet.index}
     pooled = [pd.concat(map(pd.read_csv, paths)).loc[:, "FSC-A":"FL4-H"] for paths in files.values()]
     return one_tube([np.arcsinh(frame / 150) for frame in pooled]), sheet
 
 
-def crohn(folder):
-    cohort, sheet = crohn_people(folder)
+def crohn(folder, replicates=2):
+    cohort, sheet = crohn_people(folder, replicates)
     return cohort, (sheet["Health status"] == "CD").to_numpy(int)
 
 

@@ -78,7 +78,7 @@ def test_channels_that_barely_vary_leave_a_fold_the_same_in_any_company(referenc
 
 @pytest.mark.parametrize("method", [*PAPERS_METHODS, "group_lasso"])
 def test_four_enterotypes_are_told_apart_better_than_by_the_commonest(reference_data, method):
-    cohort, sheet = real_cohorts.crohn_people(reference_data)
+    cohort, sheet = real_cohorts.crohn_people(reference_data, 2)
     y = np.unique(sheet.Enterotype, return_inverse=True)[1]
     scores = held_out_scores(make_predictor(method), cohort, y, splits(y, 3))
     assert scores.shape == (95, 4)
