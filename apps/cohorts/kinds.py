@@ -28,7 +28,7 @@ class FeatureOptions(ImportOptions):
 @register
 class FeatureImport(Importer):
     name = "import_features"
-    title = "Import a feature table"
+    title = "Feature table"
     description = "Statistics exported from a gating program, with a row for each sample."
     data_hint = "One table: CSV, TSV, xlsx or xls"
     options = FeatureOptions
@@ -60,7 +60,7 @@ class FeatureImport(Importer):
 @register
 class SheetImport(Importer):
     name = "import_sheet"
-    title = "Import annotations"
+    title = "Labels and annotations"
     description = "A sheet of labels or other facts for the samples that a cohort already has."
 
     def plan(self, draft: Import, work: Work) -> Any:

@@ -89,6 +89,9 @@ class FlowPart(SnapshotPart):
         flow = FlowSource(frozen.project_id, members, shared, shared.definition)
         return [flow, *gate_sources(flow)]
 
+    def datasets(self, cohort: Cohort) -> dict[str, SourceKind]:
+        return {PART: "events"} if models.Tube.objects.filter(sample__cohorts=cohort, exclusion="").exists() else {}
+
 
 @dataclass
 class FlowSource(Source):

@@ -56,7 +56,9 @@ class SheetEditor:
 
     @cached_property
     def grids(self) -> list[Grid]:
-        return [self._grid(file, table) for file, table in self.tables]
+        return [
+            self._grid(file, table, found) for file, table in self.tables if (found := self._found_roles(file, table))
+        ]
 
     def changes(self, posted: Any) -> dict[str, Any]:
         """The import's options after the form's changes. The browser sends only the fields that were touched."""
@@ -80,11 +82,11 @@ class SheetEditor:
             "corrections": list(corrections.values()),
         }
 
-    def _grid(self, file: ImportFile, table: Table) -> Grid:
+    def _grid(self, file: ImportFile, table: Table, roles_found: list[str]) -> Grid:
         by_hand = {fold(name): role for name, role in self.roles.items()}
         headings = [
             Heading(position, name, found, by_hand.get(fold(name), ""))
-            for position, (name, found) in enumerate(zip(table.columns, self._found_roles(file, table), strict=True))
+            for position, (name, found) in enumerate(zip(table.columns, roles_found, strict=True))
         ]
         plain = [each for each in headings if each.found == "feature" and not each.by_hand]
         hidden = {each.position for each in plain[MOST_FEATURES:]}
