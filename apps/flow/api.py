@@ -9,7 +9,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.flow import panels, services
+from apps.flow import downloads, panels, services
 from apps.flow.gating.api import CohortRecipeViewSet, PlotEndpoint
 from apps.flow.models import Channel, MarkerAlias, Panel, PanelTube, Recipe, Setup, Tube
 from apps.projects.filters import FilterSet, IdFilter
@@ -222,17 +222,23 @@ class TubeViewSet(PlotEndpoint, UpdateMixin, DestroyMixin, ReadViewSet):
         services.set_exclusion(user=self.user, tube_ids=asked.data["tubes"], reason=asked.data["reason"])
         return Response(status=204)
 
+    @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY}, filters=True)
+    @action(detail=False, pagination_class=None)
+    def archive(self, request: Request) -> HttpResponseBase:
+        """The tubes that pass the filters, as a zip of de-identified FCS files with a sheet."""
+        return downloads.deidentified_archive(self.filter_queryset(self.get_queryset()))
+
     @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
     @action(detail=True)
     def fcs(self, request: Request, pk: str) -> HttpResponseBase:
         """The events as a fresh FCS file, with none but technical keywords."""
-        return services.deidentified_file(self.get_object())
+        return downloads.deidentified_file(self.get_object())
 
     @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
     @action(detail=True)
     def original(self, request: Request, pk: str) -> HttpResponseBase:
         """The file as it was imported. For managers."""
-        return services.original_file(user=self.user, tube=self.get_object())
+        return downloads.original_file(user=self.user, tube=self.get_object())
 
 
 def _edited(row: Any, values: dict[str, Any]) -> Any:

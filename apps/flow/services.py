@@ -1,15 +1,12 @@
 """What a manager does to tubes, and what anyone downloads of them."""
 
-import io
 from collections.abc import Collection
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import QuerySet
-from django.http import FileResponse, HttpResponse
 
 from apps.cohorts.models import Snapshot, StoredFile
 from apps.cohorts.withdrawal.services import Withdrawal, on_withdrawal
@@ -17,10 +14,9 @@ from apps.flow.models import PanelTube, Tube
 from apps.flow.panels import extend_panel, marker_aliases, store_layout
 from apps.flow.snapshots import PART
 from apps.projects.models import Action, User, require
-from apps.projects.renderers import attachment
 from cytocore.errors import InputError
 from cytocore.panels.names import parse_channels
-from cytocore.panels.panel import Layout, as_resolved, locate, markers_of, widen
+from cytocore.panels.panel import Layout, as_resolved, locate, widen
 
 if TYPE_CHECKING:
     from cytocore.flow.acquisition import Acquisition
@@ -87,29 +83,6 @@ def delete_tubes(*, user: User, tube_ids: Collection[int]) -> None:
     for file in unused:
         transaction.on_commit(partial(default_storage.delete, file.key))
     unused.delete()
-
-
-def deidentified_file(tube: Tube) -> HttpResponse:
-    """A fresh FCS file of the same events, with none but technical keywords."""
-    from cytocore.flow.fcs_writer import write_deidentified
-
-    acquisition, _, _ = read_tube(tube)
-    named = as_resolved(tube.panel_tube.definition, tube.layout.definition)
-    markers = {f"$P{number}S": each.label for number, each in enumerate(named, 1) if markers_of([each])}
-    metadata = replace(acquisition.metadata, keywords={**acquisition.metadata.keywords, **markers})
-    content = io.BytesIO()
-    write_deidentified(replace(acquisition, metadata=metadata), content)
-    return attachment(f"tube-{tube.pk}.fcs", content.getvalue())
-
-
-def original_file(*, user: User, tube: Tube) -> FileResponse:
-    require(user, Action.CURATE, tube.project_id)
-    return FileResponse(
-        default_storage.open(tube.file.key),
-        as_attachment=True,
-        filename=tube.file_name.rpartition("/")[2],
-        content_type="application/octet-stream",
-    )
 
 
 @on_withdrawal

@@ -53,6 +53,11 @@ class Shared:
     stains: list[Stain]
 
 
+def is_usual(samples: int, most: int) -> bool:
+    """Whether jobs take a tube unless told otherwise. One that most samples lack would cost too many of them."""
+    return 2 * samples > most
+
+
 @register_part
 class FlowPart(SnapshotPart):
     """A sample's entry lists its files, each as [place in `Shared.stains`, SHA-256, data set]."""
@@ -119,9 +124,8 @@ class FlowSource(Source):
 
     @cached_property
     def tubes_in_use(self) -> list[str]:
-        """What a job takes unless told otherwise: a tube that most samples lack would cost too many of them."""
         counts = Counter(name for member in self.members for name in self.tubes if self._files(member, name))
-        return [name for name in self.tubes if 2 * counts[name] > max(counts.values(), default=0)]
+        return [name for name in self.tubes if is_usual(counts[name], max(counts.values(), default=0))]
 
     @cached_property
     def recipe(self) -> "Recipe":

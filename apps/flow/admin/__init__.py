@@ -1,1 +1,1 @@
-from apps.flow.admin import panels, tubes  # noqa: F401
+from apps.flow.admin import grid, panels, tubes  # noqa: F401

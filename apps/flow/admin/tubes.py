@@ -3,12 +3,14 @@ from typing import Any
 from django import forms
 from django.contrib import admin, messages
 from django.http import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
 from django.urls import path, reverse
 from django.utils.html import format_html, format_html_join
 from unfold.forms import ActionForm
 from unfold.widgets import UnfoldAdminTextInputWidget
 
-from apps.flow import services
+from apps.cohorts.models import Cohort
+from apps.flow import downloads, services
 from apps.flow.admin.panels import FROM_IMPORTS, Found
 from apps.flow.gating.pages import GatingPages
 from apps.flow.models import PanelTube, Tube
@@ -47,7 +49,7 @@ class TubeAdmin(Found, GatingPages):
     search_fields = ["=sample__code"]
     search_help_text = "A sample's id"
     raw_id_fields = ["sample"]
-    readonly_fields = ["findings", "event_count", "channels", "instrument", "format", "file_name", "downloads"]
+    readonly_fields = ["findings", "event_count", "channels", "instrument", "format", "file_name", "files"]
     action_form = ExclusionForm
     actions = ["exclude_tubes", "include_tubes"]
     empty_hint = FROM_IMPORTS
@@ -63,7 +65,7 @@ class TubeAdmin(Found, GatingPages):
             ("Belongs to", {"fields": [("sample", "panel_tube")]}),
             (
                 "File",
-                {"fields": [(*name, "format"), ("event_count", "instrument"), "channels", *data_set, "downloads"]},
+                {"fields": [(*name, "format"), ("event_count", "instrument"), "channels", *data_set, "files"]},
             ),
         ]
 
@@ -82,16 +84,28 @@ class TubeAdmin(Found, GatingPages):
     def get_urls(self) -> list[Any]:
         view = self.admin_site.admin_view
         return [
+            path("archive/", view(self.archive_view), name="flow_tube_archive"),
             path("<int:object_id>/fcs/", view(self.fcs_view), name="flow_tube_fcs"),
             path("<int:object_id>/original/", view(self.original_view), name="flow_tube_original"),
             *super().get_urls(),
         ]
 
+    def archive_view(self, request: Any) -> HttpResponseBase:
+        asked = request.GET.get("cohort", "")
+        cohort = get_object_or_404(Cohort.objects.restrict(request.user), pk=asked if asked.isdecimal() else 0)
+        try:
+            return downloads.deidentified_archive(
+                self.get_queryset(request).filter(sample__cohorts=cohort, exclusion="")
+            )
+        except InputError as error:
+            messages.error(request, str(error))
+            return redirect(cohort)
+
     def fcs_view(self, request: Any, object_id: int) -> HttpResponseBase:
-        return services.deidentified_file(self.get_row(request, object_id))
+        return downloads.deidentified_file(self.get_row(request, object_id))
 
     def original_view(self, request: Any, object_id: int) -> HttpResponseBase:
-        return services.original_file(user=request.user, tube=self.get_row(request, object_id))
+        return downloads.original_file(user=request.user, tube=self.get_row(request, object_id))
 
     def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
         services.save_tube(user=request.user, tube=obj)
@@ -135,7 +149,7 @@ class TubeAdmin(Found, GatingPages):
     def channels(self, tube: Tube) -> str:
         return str(tube.layout)
 
-    def downloads(self, tube: Any) -> str:
+    def files(self, tube: Any) -> str:
         links = [("fcs", "De-identified FCS"), *[("original", "Original file")] * tube.shows_original]
         buttons = ((reverse(f"admin:flow_tube_{name}", args=[tube.pk]), title) for name, title in links)
         return format_html(

@@ -27,7 +27,7 @@ PRESETS = {
 FILES_IN_A_PART = 360
 # So little is read at once on the short queue: a new patient does not wait behind long jobs.
 FEW_FILES, FEW_BYTES = 40, 500 * 2**20
-ADVANCED = {"advanced": True}
+ADVANCED: Any = {"advanced": True}
 
 
 class FlowOptions(ImportOptions):

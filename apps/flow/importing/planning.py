@@ -37,7 +37,7 @@ class Entry:
     tube: str = ""
     outcome: str = ""
     note: str = ""
-    stored_as: int | None = None  # the id of its Tube
+    stored_as: int = 0  # the id of its Tube, once it has one
 
     @property
     def stated_tube(self) -> str:

@@ -46,15 +46,15 @@ def _drop_copies(entries: list[Entry]) -> None:
 
 def _recognise(target: Target, entries: list[Entry]) -> dict[Entry, Any]:
     tubes = Tube.objects.filter(sample__study=target.study, file__in=[entry.file.stored_id for entry in entries])
-    twins = defaultdict(list)
+    twins: dict[int, list[Any]] = defaultdict(list)
     for tube in tubes.annotate(code=F("sample__code")).defer("sketch"):
         twins[tube.file_id].append(tube)
     stored = {}
     for same in (_same_sample, _same_name, _has_no_other_claim):
         for entry in (entry for entry in entries if entry not in stored):
-            if tube := next((tube for tube in twins[entry.file.stored_id] if same(entry, tube)), None):
-                stored[entry] = tube
-                twins[entry.file.stored_id].remove(tube)
+            if found := [tube for tube in twins[entry.file.stored_id] if same(entry, tube)]:
+                stored[entry] = found[0]
+                twins[entry.file.stored_id].remove(found[0])
     conflicts = []
     for entry, tube in stored.items():
         entry.settle("unchanged")

@@ -50,7 +50,8 @@ def describes_channels(file: ImportFile, table: Table) -> bool:
 
 def sort_sheets(draft: Import, loose: Sequence[ImportFile], paths: Sequence[str], detectors: Collection[str]) -> Sheets:
     """The sheets that were given as such, and those that lie `loose` among the files at `paths` and describe them."""
-    sheets, candidates = Sheets(), []
+    sheets = Sheets()
+    candidates: list[Table] = []
     loose = [file for file in loose if SPREADSHEET.search(file.name)][:MOST_LOOSE_SHEETS]
     for file in [*draft.sheet_files(), *loose]:
         if find_matrix(file):

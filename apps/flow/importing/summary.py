@@ -29,7 +29,7 @@ def describe(target: Target, plan: Plan, recipe: Recipe, previous_recipe: Recipe
     replicates = Counter((tube.sample_id, tube.panel_tube_id) for tube in tubes.values())
     doubtful, mislabelled = [], 0
     for entry in entries:
-        tube = tubes[entry.stored_as or 0]
+        tube = tubes[entry.stored_as]
         entry.tube, departures = notes[tube.panel_tube_id, tube.layout_id]
         doubts = [*(flag["message"] for flag in tube.flags), *departures]
         if (

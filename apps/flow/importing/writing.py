@@ -36,10 +36,9 @@ def write(target: Target, plan: Plan) -> str:
 
     samples = target.register(plan.sheet, as_rows(entries))
     recipe = store_recipe(target.project.pk, plan.part.recipe_name, plan.part.recipe.to_json())
-    panel = panel or setup_of(target.cohort)[0]
-    Setup.objects.update_or_create(
-        cohort=target.cohort, defaults={"project": target.project, "panel": panel, "recipe": recipe}
-    )
+    if panel := panel or setup_of(target.cohort)[0]:
+        setup = {"project": target.project, "panel": panel, "recipe": recipe}
+        Setup.objects.update_or_create(cohort=target.cohort, defaults=setup)
     distinct = {id(entry.layout): entry.layout for entry in placed}
     layouts = {key: store_layout(target.project.pk, layout) for key, layout in distinct.items()}
     new = [entry for entry in placed if entry not in stored]

@@ -1,0 +1,106 @@
+"""The cards on the pages of a cohort and of a sample that show which tubes there are, and in what state."""
+
+from collections import defaultdict
+from typing import Any
+
+from django.core.cache import cache
+from django.core.paginator import Paginator
+from django.db.models import Count, Q
+from django.template.loader import render_to_string
+
+from apps.audit.services import latest_change
+from apps.cohorts.models import Cohort, Sample
+from apps.cohorts.sections import cohort_section, sample_section
+from apps.flow.models import PanelTube, Setup, Tube
+from apps.flow.panels import setup_of
+from apps.flow.snapshots import is_usual
+from apps.projects.models import Action
+
+SAMPLES_ON_A_PAGE = 100
+SAMPLES_IN_A_BLOCK = 25
+MOST_COLUMNS = 40
+
+
+@cohort_section
+def tube_grid(cohort: Cohort, request: Any) -> str:
+    totals = cache.get_or_set(f"tubes:{cohort.pk}:{latest_change(cohort.project_id)}", lambda: _totals(cohort), 600)
+    if not totals or not totals["tubes"]:
+        return ""
+    columns: Any = list(PanelTube.objects.filter(pk__in=totals["tubes"]).select_related("panel")[:MOST_COLUMNS])
+    page = Paginator(range(totals["samples"]), SAMPLES_ON_A_PAGE).get_page(request.GET.get("tubes_page"))
+    members = (
+        Cohort.samples.through.objects.filter(cohort=cohort).order_by("sample_id").values_list("sample", flat=True)
+    )
+    ids = list(members[page.start_index() - 1 : page.end_index()])
+    samples = Sample.objects.filter(pk__in=ids).select_related("patient")
+    cells = defaultdict(list)
+    for tube in Tube.objects.filter(sample__in=ids).values(
+        "pk", "sample", "panel_tube", "flags", "exclusion", "events"
+    ):
+        cells[tube["sample"], tube["panel_tube"]].append(tube)
+    rows = [(sample, [_cell(cells[sample.pk, column.pk]) for column in columns]) for sample in samples]
+    for column in columns:
+        column.totals = totals["tubes"][column.pk]
+    panel, recipe = setup_of(cohort)
+    context = {
+        "cohort": cohort,
+        "panel": panel,
+        "recipe": recipe,
+        "setup": Setup.objects.filter(cohort=cohort).values_list("pk", flat=True).first(),
+        "may_curate": request.user.may(Action.CURATE, cohort.project_id),
+        "columns": columns,
+        "blocks": [rows[start : start + SAMPLES_IN_A_BLOCK] for start in range(0, len(rows), SAMPLES_IN_A_BLOCK)],
+        "page": page,
+        "rare": _rare([column for column in columns if not column.set_aside]),
+        **{name: sum(each[name] for each in totals["tubes"].values()) for name in ("files", "flagged", "excluded")},
+    }
+    return render_to_string("flow/grid.html", context)
+
+
+@sample_section
+def sample_tubes(sample: Sample, request: Any) -> str:
+    tubes = list(sample.tubes.select_related("panel_tube").defer("sketch").order_by("panel_tube", "pk"))
+    context = {"tubes": tubes, "may_curate": request.user.may(Action.CURATE, sample.project_id)}
+    return render_to_string("flow/sample_tubes.html", context) if tubes else ""
+
+
+def _totals(cohort: Cohort) -> dict[str, Any]:
+    in_use = Q(exclusion="")
+    counts = (
+        Tube.objects.filter(sample__cohorts=cohort)
+        .order_by()
+        .values("panel_tube")
+        .annotate(
+            files=Count("pk"),
+            samples=Count("sample", distinct=True, filter=in_use),
+            doubtful=Count("pk", filter=in_use & Q(flagged=True)),
+            excluded=Count("pk", filter=~in_use),
+        )
+    )
+    tubes = {row["panel_tube"]: {**row, "flagged": row["doubtful"]} for row in counts}
+    return {"samples": cohort.samples.count(), "tubes": tubes}
+
+
+def _rare(columns: list[Any]) -> list[str]:
+    """The tubes that jobs leave out unless asked for them."""
+    if len({column.panel_id for column in columns}) != 1:
+        return []
+    most = max(column.totals["samples"] for column in columns)
+    return [column.name for column in columns if not is_usual(column.totals["samples"], most)]
+
+
+def _cell(files: list[Any]) -> dict[str, Any] | None:
+    if not files:
+        return None
+    in_use = [file for file in files if not file["exclusion"]]
+    flagged = [file for file in in_use if file["flags"]]
+    first = (flagged or in_use or files)[0]
+    if not in_use:
+        return {"tube": first["pk"], "state": "excluded", "mark": "×", "title": f"Excluded: {first['exclusion']}"}
+    events = f"{sum(file['events'] for file in in_use):,} events" + f" in {len(in_use)} replicates" * (len(in_use) > 1)
+    return {
+        "tube": first["pk"],
+        "state": "flagged" if flagged else "present",
+        "mark": "!" if flagged else len(in_use) if len(in_use) > 1 else "",
+        "title": " ".join([f"{events}.", *(flag["message"] for flag in first["flags"])]),
+    }
