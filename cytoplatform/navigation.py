@@ -16,11 +16,13 @@ SECTIONS: dict[str, list[tuple[str, str, str]]] = {
         ("Tubes", "labs", "flow.Tube"),
         ("Panels", "view_column", "flow.Panel"),
         ("Recipes", "tune", "flow.Recipe"),
+        ("Expression matrices", "grid_on", "expression.Matrix"),
     ],
     "Analyse": [
         ("Jobs and results", "analytics", "jobs.Job"),
         ("Models", "model_training", "diagnosis.TrainedModel"),
         ("Predictions", "clinical_notes", "diagnosis.Prediction"),
+        ("Expression analyses", "account_tree", "expression.ExpressionAnalysis"),
     ],
     "Catalog": [
         ("Marker aliases", "sell", "flow.MarkerAlias"),

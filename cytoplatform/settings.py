@@ -41,6 +41,7 @@ INSTALLED_APPS = [
     "apps.cohorts",
     "apps.flow",
     "apps.diagnosis",
+    "apps.expression",
     "cytoplatform.operations",
     "unfold.apps.BasicAppConfig",
     "unfold.contrib.filters",

@@ -9,6 +9,7 @@ from apps.catalog import api as catalog
 from apps.cohorts import api as cohorts
 from apps.cohorts.analyses import api as analyses
 from apps.diagnosis import api as diagnosis
+from apps.expression import api as expression
 from apps.flow import api as flow
 from apps.projects import api as projects
 from apps.projects import sso
@@ -22,6 +23,7 @@ for prefix, viewset in [
     *analyses.routes,
     *flow.routes,
     *diagnosis.routes,
+    *expression.routes,
 ]:
     router.register(prefix, viewset, basename=prefix)
 

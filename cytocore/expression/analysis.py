@@ -6,19 +6,18 @@ from typing import Literal
 
 import numpy as np
 
-from cytocore.arrays import FloatArray, IntArray
+from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
-from cytocore.expression.differences import FEWEST_TO_SPLIT, Differences, Selection, differences, select
+from cytocore.expression.design import FEWEST_GENES, check_design
+from cytocore.expression.differences import Differences, Selection, differences, select
 from cytocore.expression.goodness import Goodness, goodness_of_fit
 from cytocore.expression.matrix import ExpressionMatrix
 from cytocore.expression.mixture import Mixture, fit_mixtures
 from cytocore.expression.posteriors import BayesRule, bayes_rule
-from cytocore.expression.stability import Stability, contingency, stability
-from cytocore.expression.ward import MOST_CLUSTERS, clusters_at_largest_jump, cut, ward_tree
+from cytocore.expression.stability import FEWEST_IN_A_SUBGROUP, Stability, contingency, stability
+from cytocore.expression.ward import clusters_at_largest_jump, cut, ward_tree
 from cytocore.progress import Progress, portion, unreported
 
-FEWEST_SAMPLES = 4
-MOST_GROUPS = 20
 MOST_COMPONENTS = 6
 SUBSAMPLE_SHARE = 0.8
 MOST_RESAMPLED = 1000  # patients; Ward's cost grows with the square of their number
@@ -73,8 +72,8 @@ def analyse(
     settings = settings or Settings()
     known = known or [None] * len(matrix.samples)
     check_design(known, settings.clusters)
-    if len(matrix.genes) < FEWEST_TO_SPLIT:
-        raise InputError(f"The analysis needs at least {FEWEST_TO_SPLIT} genes, and the data hold {len(matrix.genes)}.")
+    if len(matrix.genes) < FEWEST_GENES:
+        raise InputError(f"The analysis needs at least {FEWEST_GENES} genes, and the data hold {len(matrix.genes)}.")
 
     detected = matrix.log10[np.isfinite(matrix.log10)]
     mixtures = fit_mixtures(detected, range(1, MOST_COMPONENTS + 1))
@@ -94,7 +93,9 @@ def analyse(
     def compare(rows: IntArray, found: IntArray) -> tuple[IntArray, Differences, Selection]:
         groups = np.where(fixed[rows] < 0, len(known_groups) + found, fixed[rows])
         result = differences(posteriors[rows], groups)
-        return groups, result, select(result.p_deg, settings.rounds, keep_b=settings.keep_b)
+        eligible = _between_real_groups(result.pairs, np.bincount(groups) * len(fixed) / len(rows))
+        p_deg = np.where(eligible[:, None], result.p_deg, np.nan)
+        return groups, result, select(p_deg, settings.rounds, keep_b=settings.keep_b)
 
     random = np.random.default_rng(settings.seed)
     units = np.unique(np.arange(len(fixed)) if patients is None else np.array(patients), return_inverse=True)[1]
@@ -128,28 +129,18 @@ def analyse(
     )
 
 
-def check_design(known: Sequence[str | None], clusters: int | None) -> None:
-    """Refuse groups and counts that leave nothing to compare. It needs no values, so it can run before queueing."""
-    names = set(known) - {None}
-    free = known.count(None)
-    if len(names) > MOST_GROUPS:
-        raise InputError(f"{len(names)} groups are too many to compare; the most is {MOST_GROUPS}.", field="groups")
-    if len(names) + (free and (clusters or 2)) < 2:
-        raise InputError("The samples make up one group, so there is nothing to compare it with.", field="groups")
-    count = free or len(known)
-    if count < FEWEST_SAMPLES:
-        raise InputError(f"Finding subgroups needs at least {FEWEST_SAMPLES} samples, and there are {count}.")
-    if clusters and not 1 <= clusters <= min(MOST_CLUSTERS, count - 1):
-        most = min(MOST_CLUSTERS, count - 1)
-        raise InputError(f"{count} samples can be cut into at most {most} subgroups.", field="clusters")
-
-
 def _choose(mixtures: list[Mixture], components: int | str) -> Mixture:
     if isinstance(components, str):
         return min(mixtures[1:], key=lambda mixture: getattr(mixture, components))
     if not 2 <= components <= len(mixtures):
         raise InputError(f"A border needs 2 to {len(mixtures)} components.", field="components")
     return mixtures[components - 1]
+
+
+def _between_real_groups(pairs: list[tuple[int, int]], sizes: FloatArray) -> BoolArray:
+    """One or two samples differ from any group in many genes by chance, and would crowd out the real differences."""
+    eligible = np.array([min(sizes[list(pair)]) >= FEWEST_IN_A_SUBGROUP for pair in pairs], bool)
+    return eligible if eligible.any() else ~eligible
 
 
 def _with_gene_means(posteriors: FloatArray) -> FloatArray:

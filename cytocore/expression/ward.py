@@ -5,9 +5,9 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from cytocore.arrays import FloatArray, IntArray
+from cytocore.expression.design import MOST_CLUSTERS
 from cytocore.progress import Progress, unreported
 
-MOST_CLUSTERS = 12
 _MOST_WITH_A_MATRIX = 4000  # points; all their distances take 128 MB
 
 
@@ -80,6 +80,16 @@ def _ordered_by_height(merges: FloatArray) -> FloatArray:
 def clusters_at_largest_jump(tree: FloatArray) -> int:
     heights = tree[::-1, 2][:MOST_CLUSTERS]
     return int(np.argmax(-np.diff(heights))) + 2
+
+
+def leaves_and_heights(tree: FloatArray) -> tuple[IntArray, FloatArray]:
+    """The points from left to right, and the height at which each joins the next: all that a dendrogram shows."""
+    order = hierarchy.leaves_list(tree)
+    last = np.r_[np.argsort(order), np.zeros(len(tree), int)]  # the position of each node's last leaf
+    heights = np.zeros(len(order))
+    for node, (left, right, height, _) in enumerate(tree.tolist(), len(order)):
+        heights[last[int(left)]], last[node] = height, last[int(right)]
+    return order, heights
 
 
 def cut(tree: FloatArray, clusters: int) -> IntArray:

@@ -67,6 +67,13 @@ def read_soft(lines: Lines, collector: Collector) -> None:
         raise InputError(_NO_VALUES if collector.annotations else only_platform)
 
 
+def is_platform(lines: Lines) -> bool:
+    header = next((lines.cells(text) for _, text in islice(lines, 100_000) if text[0] not in "^!#"), [])
+    keys = [spelling_key(cell) for cell in header]
+    names_genes = any("symbol" in key or key == "geneassignment" or ENTREZ_COLUMN.fullmatch(key) for key in keys[1:])
+    return names_genes and bool(re.fullmatch(r"id(ref)?|probe(set)?(id|name)?", keys[0]))
+
+
 def read_platform(lines: Lines) -> dict[str, list[str]]:
     """The genes' identifiers of each probe, from a table whose first column names the probes."""
     for _, text in islice(lines, 100_000):

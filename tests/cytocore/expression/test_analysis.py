@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
 from sklearn.metrics import adjusted_rand_score
 
 from cytocore import InputError, abc_analysis
@@ -96,3 +97,17 @@ def test_known_groups_are_held_fixed_while_the_rest_are_clustered():
 def test_designs_with_nothing_to_compare_are_refused(known, clusters, cause):
     with pytest.raises(InputError, match=cause):
         analyse(simulate_expression(10).matrix, Settings(clusters=clusters), known=known)
+
+
+def test_stray_samples_select_no_genes():
+    cohort = simulate_expression(60)
+    cohort.matrix.log10[0] += 2
+    analysis = analyse(cohort.matrix, QUICK, known=["stray", *cohort.subgroups[1:]])
+    selected = np.array(cohort.matrix.genes)[analysis.selection.selected.any(axis=0)]
+    assert set(selected) == set().union(*cohort.markers.values())
+
+
+def test_the_heights_between_neighbouring_leaves_are_those_of_the_tree():
+    tree = ward.ward_tree(np.random.default_rng(0).random((30, 3)))
+    leaves, heights = ward.leaves_and_heights(tree)
+    assert_allclose(heights[:-1], squareform(hierarchy.cophenet(tree))[leaves[:-1], leaves[1:]])

@@ -1,0 +1,169 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db import transaction
+from django.db.models import Exists, OuterRef
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.template.loader import render_to_string
+from django.urls import path, reverse
+from django.utils.html import format_html
+from rest_framework import serializers
+from rest_framework.exceptions import APIException
+
+from apps.cohorts.models import Cohort, Sample
+from apps.cohorts.sections import cohort_section, sample_section
+from apps.expression import services
+from apps.expression.models import ExpressionAnalysis, Matrix, Profile
+from apps.expression.wording import in_words, strongest
+from apps.jobs.forms import ParamsForm
+from apps.jobs.kinds import Params
+from apps.jobs.models import Status
+from apps.jobs.reports.blocks import Button, Link, Table
+from apps.jobs.reports.views import ReportPages
+from apps.projects.models import Action
+from apps.projects.pages import ReadOnlyAdmin
+from cytocore.errors import InputError
+
+
+@admin.register(Matrix)
+class MatrixAdmin(ReportPages):
+    fields = ["name"]
+    list_display = ["name", "samples", "genes", "cd_genes", "format", "scale", "current", "project"]
+    list_filter = ["current", "project"]
+    list_select_related = ["project"]
+    search_fields = ["name"]
+    actions = None
+    empty_hint = "Start an import, and choose an expression matrix."
+
+    def has_add_permission(self, request: Any, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+        return super().has_delete_permission(request, obj) and not (obj and services.is_in_use(obj))
+
+    def get_deleted_objects(self, objs: Any, request: Any) -> Any:
+        return [f"{matrix}; its samples and their annotations stay" for matrix in objs], {}, set(), []
+
+    def delete_model(self, request: Any, obj: Matrix) -> None:
+        services.delete_matrix(user=request.user, matrix=obj)
+
+    def get_urls(self) -> list[Any]:
+        rename = self.admin_site.admin_view(super().change_view)
+        return [path("<object_id>/rename/", rename, name="expression_matrix_rename"), *super().get_urls()]
+
+    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        matrix = self.get_row(request, object_id)
+        context = self.report_context(request, matrix)
+        if request.user.may(Action.CURATE, matrix.project_id):
+            context["buttons"].append(
+                Button("Rename or delete", reverse("admin:expression_matrix_rename", args=[matrix.pk]))
+            )
+        return self.render_page(request, "expression/matrix.html", str(matrix), original=matrix, **context)
+
+
+@admin.register(ExpressionAnalysis)
+class ExpressionAnalysisAdmin(ReadOnlyAdmin):
+    """Its own page names the subgroups; the result is its job's."""
+
+    list_display = ["analysis", "result", "subgroups", "matrix"]
+    list_display_links = None
+    list_select_related = ["job", "matrix"]
+    search_fields = ["job__subject", "job__headline"]
+    empty_hint = 'Open a cohort that has an expression matrix, and start "Subgroups and markers".'
+
+    def get_queryset(self, request: Any) -> Any:
+        return (
+            super()
+            .get_queryset(request)
+            .filter(job__status=Status.SUCCEEDED)
+            .select_related("job")
+            .defer("job__result")
+        )
+
+    @admin.display(ordering="pk")
+    def analysis(self, analysis: ExpressionAnalysis) -> str:
+        return format_html('<a class="cp-link" href="{}">{}</a>', analysis.job.get_absolute_url(), analysis)
+
+    def result(self, analysis: ExpressionAnalysis) -> str:
+        return analysis.job.headline
+
+    def subgroups(self, analysis: ExpressionAnalysis) -> str:
+        return ", ".join(filter(None, analysis.names)) or "not named"
+
+    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        analysis = self.get_row(request, object_id, Action.ANALYSE)
+        params = _naming_params(analysis, may_save=request.user.may(Action.CURATE, analysis.project_id))
+        form = ParamsForm(
+            params, request.POST or None, initial={f"name_{n}": name for n, name in enumerate(analysis.names)}
+        )
+        if form.is_valid():
+            try:
+                checked = type(params)(data=form.params)
+                checked.is_valid(raise_exception=True)
+                self._save(request, analysis, checked.validated_data)
+                return redirect(analysis.job)
+            except (InputError, APIException) as error:
+                form.refuse(error)
+        description = "Names show in the result and its downloads, and pair the subgroups when analyses are compared."
+        context = {
+            "form": form,
+            "description": description,
+            "submit": "Save",
+            "back_url": analysis.job.get_absolute_url(),
+        }
+        return self.render_page(request, "jobs/form.html", f"Subgroups of {analysis}", original=analysis, **context)
+
+    @transaction.atomic
+    def _save(self, request: Any, analysis: ExpressionAnalysis, asked: dict[str, Any]) -> None:
+        names = [name for field, name in asked.items() if field.startswith("name_")]
+        services.name_subgroups(user=request.user, analysis=analysis, names=names)
+        if annotation := asked.get("annotation"):
+            count = services.save_as_annotation(
+                user=request.user, analysis=analysis, annotation=annotation, replace=asked["replace"]
+            )
+            messages.success(request, f'{count:,} samples now have the annotation "{annotation}".')
+
+
+def _naming_params(analysis: ExpressionAnalysis, *, may_save: bool) -> Params:
+    result = analysis.job.result
+    numbered = [group["name"] for group in result["groups"]]
+    higher_in = [(strongest(gene, result["pairs"], numbered)["higher_in"], gene["label"]) for gene in result["genes"]]
+    fields: dict[str, Any] = {}
+    for number, cluster in enumerate(result["clusters"]):
+        high = in_words([label for name, label in higher_in if name == cluster["name"]], most=4)
+        hint = f"{cluster['size']:,} samples" + (f", high in {high}." if high else ".")
+        fields[f"name_{number}"] = serializers.CharField(
+            default="", max_length=100, label=cluster["name"], help_text=hint
+        )
+    if may_save:
+        fields["annotation"] = serializers.CharField(
+            default="",
+            max_length=200,
+            label="Save as the annotation",
+            help_text="Optional. It can be the label of a cross-validation on these patients' flow data.",
+        )
+        fields["replace"] = serializers.BooleanField(
+            default=False, label="Replace values that samples have under that name"
+        )
+    return type("NamingParams", (Params,), fields)()
+
+
+@cohort_section
+def matrices_of_a_cohort(cohort: Cohort, request: Any) -> str:
+    own = Profile.objects.filter(sample__cohorts=cohort)
+    return _card(Matrix.objects.filter(Exists(own.filter(matrix=OuterRef("pk"))), project=cohort.project_id))
+
+
+@sample_section
+def matrices_of_a_sample(sample: Sample, request: Any) -> str:
+    return _card(Matrix.objects.filter(profiles__sample=sample))
+
+
+def _card(matrices: Any) -> str:
+    rows = [
+        [Link(each, each.get_absolute_url()), each.samples, each.genes, each.cd_genes, each.preparation]
+        for each in matrices.filter(current=True)[:50]
+    ]
+    table = Table("", "Expression", ["Matrix", "Samples", "Genes", "CD genes", "Values"], rows)
+    return render_to_string("expression/card.html", {"section": table}) if rows else ""

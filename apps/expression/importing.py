@@ -1,0 +1,179 @@
+"""Reads an import's matrix, and stores it with its samples."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from apps.catalog import services as catalog
+from apps.cohorts import bulk, storage
+from apps.cohorts.imports.reading import read_tables
+from apps.cohorts.imports.target import Target, plural
+from apps.cohorts.models import Import, ImportFile, StoredFile
+from apps.expression.models import Matrix, Profile
+from apps.expression.source import scratch_file
+from cytocore.errors import InputError
+from cytocore.expression.reading import people
+from cytocore.expression.reading.geo import is_platform
+from cytocore.expression.reading.lines import open_lines
+from cytocore.expression.reading.matrices import Options, Reading, Source, read_matrix
+from cytocore.expression.storage import DUPLICATE_RULES, write_index
+from cytocore.progress import Progress, portion
+from cytocore.tables.sheets import Sheet, SheetRow, few, read_sheets
+
+MOST_UNMATCHED_LISTED = 100_000
+_PROBLEMS = {
+    "date": "A spreadsheet made a date of this symbol; left out",
+    "ambiguous": "Ambiguous; left out",
+    "alias": "Matched by an alias only",
+    "unmatched": "Names no gene of the catalog; left out",
+}
+
+
+@dataclass
+class Plan:
+    name: str
+    reading: Reading
+    values: Any  # a temporary file, in the stored format
+    sheet: Sheet
+    rows: list[SheetRow]
+
+
+def platform_file(draft: Import) -> ImportFile | None:
+    """The file named as such; else a sheet, or one of two data files, with a platform's header."""
+    if name := draft.options.get("platform"):
+        return draft.files.filter(name=name).select_related("stored").first()
+    data = draft.data_files()
+    return next(filter(_is_platform, [*draft.sheet_files(), *(data if len(data) == 2 else [])]), None)
+
+
+def plan(draft: Import, progress: Progress) -> Plan:
+    options, platform = draft.options, platform_file(draft)
+    if options["platform"] and not platform:
+        raise InputError(f'This import has no file "{options["platform"]}".', field="platform")
+    files = [file for file in draft.data_files() if file != platform]
+    if not files:
+        raise InputError("Add the matrix, or the files of its samples.")
+    tables = read_tables(draft, [file for file in draft.sheet_files() if file != platform])
+    values = scratch_file(draft.project_id)
+    reading = read_matrix(
+        list(map(_source, files)),
+        catalog.gene_index(),
+        values,
+        Options(
+            options["scale"] or "",
+            options["duplicates"] or "",
+            options["genes_in"] or "auto",
+            _source(platform) if platform else None,
+        ),
+        portion(progress, 0, 0.9),
+    )
+    own = people.own_table(reading, files[0].name)
+    roles = options["columns"]
+    for_sheets = {column: role for column, role in roles.items() if not own or column not in own.columns[1:]}
+    for_sheets |= {column: role for column, role in roles.items() if any(column in t.columns for t in tables)}
+    if for_sheets and not tables:
+        raise InputError(f'No sheet has a column "{next(iter(for_sheets))}".', field="columns")
+    sheet = read_sheets(tables, for_sheets) if tables else Sheet()
+    rows = people.identify(reading, sheet, own, roles)
+    write_index(values, reading.with_library_sizes(people.library_sizes(reading, rows)))
+    values.flush()
+    # A file of one sample may be named after its patient.
+    stem = draft.cohort_name if reading.files else re.sub(r"(\.\w{2,4}){1,2}$", "", files[0].name.rpartition("/")[2])
+    return Plan(options["dataset"] or stem[:190] or "matrix", reading, values, sheet, rows)
+
+
+def apply(target: Target, plan: Plan) -> str:
+    reading = plan.reading
+    samples = target.register(plan.sheet, plan.rows)
+    positions = {samples[row.sample_id]: position for position, row in enumerate(plan.rows)}
+    with plan.values:
+        _store(target, plan, positions)
+    _report(target, reading)
+    return f"{plural(len(reading.index.genes), 'gene')} ({reading.cd_genes} with CD names)"
+
+
+def _store(target: Target, plan: Plan, positions: dict[int, int]) -> None:
+    path, index = Path(plan.values.name), plan.reading.index
+    current = Matrix.objects.filter(project=target.project, current=True)
+    of_these_samples = current.filter(pk__in=Profile.objects.filter(sample__in=positions).values("matrix"))
+    earlier = of_these_samples.filter(name__iexact=plan.name).first()
+    if of_these_samples.exists():
+        for twin in of_these_samples.filter(sha256=storage.measure(storage.opener(path))[0]):
+            if dict(twin.profiles.values_list("sample", "position")) == positions:
+                return target.warn(f'This matrix was imported before, as "{twin}".')
+    if earlier:
+        target.settle([f'These samples have a matrix "{earlier}" already, with other values, genes or samples.'])
+        if target.options["conflicts"] == "keep":
+            return None
+        current.filter(pk=earlier.pk).update(current=False)
+    names = (plan.name if number == 1 else f"{plan.name} ({number})" for number in count(1))
+    stored: StoredFile = target.store(path)
+    matrix = Matrix.objects.create(
+        project=target.project,
+        name=next(name for name in names if not current.filter(name__iexact=name).exists()),
+        file=stored,
+        sha256=stored.sha256,
+        format=plan.reading.format,
+        scale=index.conversion.scale,
+        preparation=_preparation(plan.reading),
+        catalog=catalog.edition(),
+        samples=len(positions),
+        genes=len(index.genes),
+        cd_genes=plan.reading.cd_genes,
+    )
+    columns = {"sample_id": list(positions), "position": list(positions.values())}
+    bulk.insert(Profile, project_id=matrix.project_id, matrix_id=matrix.pk, **columns)
+
+
+def _preparation(reading: Reading) -> str:
+    has_duplicates = any(len(rows) > 1 for rows in reading.index.genes.values())
+    rule = [DUPLICATE_RULES[reading.index.duplicates]] if has_duplicates else []
+    return " ".join([reading.index.conversion.describe(), *rule])
+
+
+def _report(target: Target, reading: Reading) -> None:
+    index, kinds = reading.index, Counter(problem.kind for problem in reading.problems)
+    facts = [
+        ["Format", reading.format],
+        ["Identifiers", f"{reading.rows:,}, of which {sum(map(len, index.genes.values())):,} name a gene"],
+        ["Genes with several rows", f"{sum(len(rows) > 1 for rows in index.genes.values()):,}"],
+        ["Left out", f"{kinds['unmatched']:,} unmatched, {kinds['ambiguous']:,} ambiguous, {kinds['date']:,} dates"],
+        ["Values", _preparation(reading)],
+    ]
+    target.table("matrix", "The matrix", ["Property", "Found"], facts, in_summary=True)
+    target.tables.insert(0, target.tables.pop())
+    for note in reading.notes:
+        target.warn(note)
+    if dates := [f"{each.identifier} ({each.place})" for each in reading.problems if each.kind == "date"]:
+        target.warn(f"A spreadsheet turned gene symbols into dates, which were left out: {few(dates)}.")
+    if not reading.cd_genes:
+        target.warn("The matrix holds no CD gene, so an analysis will need a gene set.")
+    if kinds["unmatched"] and not catalog.gene_index().knows_ids:
+        target.warn(
+            f"{kinds['unmatched']:,} identifiers were left out, since the catalog knows only the CD genes by their "
+            "current symbols. To keep the others, load HGNC's table and import again."
+        )
+    problems = sorted(reading.problems, key=lambda problem: list(_PROBLEMS).index(problem.kind))
+    rows = [[p.place, p.identifier, _PROBLEMS[p.kind], p.detail] for p in problems[:MOST_UNMATCHED_LISTED]]
+    if rows:
+        target.table("identifiers", "Identifiers to check", ["Place", "Identifier", "Outcome", "Why"], rows)
+    if reading.skipped:
+        target.warn(f"{plural(len(reading.skipped), 'file')} held no sample's genes: {few(list(reading.skipped))}.")
+    if reading.files:
+        outcomes = [[file, "Imported"] for file in reading.files.values()] + list(map(list, reading.skipped.items()))
+        target.table("files", "Files", ["File", "Outcome"], outcomes)
+
+
+def _source(file: ImportFile) -> Source:
+    return Source(file.name, lambda: storage.local_path(file.stored.key).open("rb"))
+
+
+def _is_platform(file: ImportFile) -> bool:
+    try:
+        with _source(file).open() as content, open_lines(content) as lines:
+            return is_platform(lines)
+    except InputError:  # the reader of its own kind says what is wrong with it
+        return False

@@ -1,0 +1,67 @@
+from collections.abc import Sequence
+
+from django.db import transaction
+
+from apps.cohorts import storage
+from apps.cohorts.models import Sample, Snapshot, StoredFile
+from apps.expression.models import ExpressionAnalysis, Matrix
+from apps.projects.errors import Conflict
+from apps.projects.models import Action, User, require
+from cytocore.errors import InputError
+from cytocore.tables.values import fold, tidy
+
+
+def name_subgroups(*, user: User, analysis: ExpressionAnalysis, names: Sequence[str]) -> None:
+    """One name for each subgroup, in their order. An empty one leaves its subgroup numbered."""
+    require(user, Action.ANALYSE, analysis.project_id)
+    result = analysis.job.result
+    if len(names) != len(result["clusters"]):
+        raise InputError(f"Give {len(result['clusters'])} names, one for each subgroup.", field="names")
+    analysis.names = [tidy(name) for name in names]
+    for together in analysis.group_names(), analysis.subgroup_names():
+        if len(set(map(fold, together))) < len(together):
+            raise InputError("Two groups would have one name. Give each its own.", field="names")
+    analysis.save(update_fields=["names"])
+
+
+@transaction.atomic
+def save_as_annotation(*, user: User, analysis: ExpressionAnalysis, annotation: str, replace: bool = False) -> int:
+    """Give each sample its subgroup's name or, where it was held fixed, its group's. Gives the number of samples."""
+    from apps.cohorts.imports.people import Changes, store_annotations
+    from cytocore.tables.sheets import SheetRow
+
+    require(user, Action.CURATE, analysis.project_id)
+    groups, subgroups, samples = analysis.group_names(), analysis.subgroup_names(), analysis.job.result["samples"]
+    present = set(Sample.objects.filter(pk__in=[each["sample_id"] for each in samples]).values_list("pk", flat=True))
+    rows = {
+        each["sample_id"]: SheetRow(
+            values={annotation: groups[each["group"]] if each["cluster"] is None else subgroups[each["cluster"]]}
+        )
+        for each in samples
+        if each["sample_id"] in present
+    }
+    changes = Changes(replace)
+    store_annotations(analysis.project_id, {annotation: "category"}, rows, changes)
+    if changes.conflicts and not replace:
+        raise InputError(
+            f'{len(changes.conflicts)} of the samples have another value of "{annotation}". Nothing was saved. '
+            "Choose another name, or have their values replaced.",
+            field="annotation",
+        )
+    return len(rows)
+
+
+def is_in_use(matrix: Matrix) -> bool:
+    snapshots = Snapshot.objects.filter(project=matrix.project_id)
+    return matrix.analyses.exists() or snapshots.filter(content__regex=matrix.sha256).exists()
+
+
+@transaction.atomic
+def delete_matrix(*, user: User, matrix: Matrix) -> None:
+    """Its samples and their annotations stay."""
+    require(user, Action.CURATE, matrix.project_id)
+    if is_in_use(matrix):
+        raise Conflict("Results depend on this matrix, so it cannot be deleted.")
+    matrix.delete()
+    StoredFile.objects.filter(pk=matrix.file_id).update(staged=True)
+    transaction.on_commit(lambda: storage.release([matrix.file_id]))

@@ -1,0 +1,73 @@
+"""Which patient and sample each column of a matrix is, and what the matrix and the sheets say of it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from cytocore.errors import InputError
+from cytocore.expression.barcodes import patient_barcode, sample_barcode, sample_ids
+from cytocore.expression.reading.matrices import Reading
+from cytocore.panels.vocabulary import spelling_key
+from cytocore.tables.matching import match_files, match_ids
+from cytocore.tables.reading import Table
+from cytocore.tables.sheets import Sheet, SheetRow, few, read_sheets
+
+_ID_COLUMN = "Sample in the matrix"
+
+
+def own_table(reading: Reading, name: str) -> Table | None:
+    """The annotations that came with the matrix, as a sheet."""
+    columns = list(dict.fromkeys(column for values in reading.annotations.values() for column in values if column))
+    rows = [[sample, *(reading.annotations.get(sample, {}).get(c, "") for c in columns)] for sample in reading.samples]
+    return Table(name, [_ID_COLUMN, *columns], rows, list(range(1, len(rows) + 1))) if columns else None
+
+
+def identify(reading: Reading, sheet: Sheet, own: Table | None, roles: Mapping[str, str]) -> list[SheetRow]:
+    """A row for each sample, in order. `sheet` gains the matrix's own annotations, and notes on what did not match."""
+    listed = _match(reading, sheet) if sheet.rows else {}
+    described: dict[str, SheetRow] = {}
+    if own:
+        inside = read_sheets([own], {c: role for c, role in roles.items() if c in own.columns} | {_ID_COLUMN: "sample"})
+        described = {row.sample: row for row in inside.rows}
+        sheet.kinds = inside.kinds | sheet.kinds
+        sheet.columns += [column for column in inside.columns if column.name != _ID_COLUMN]
+        sheet.notes += inside.notes
+
+    # A sheet's id is the sample's, unless several columns are replicates or draws under it.
+    uses = Counter(row.sample for row in listed.values())
+    names = [
+        row.sample if (row := listed.get(n)) and row.sample and uses[row.sample] == 1 else n for n in reading.samples
+    ]
+    rows = []
+    for name, sample in zip(reading.samples, sample_ids(names), strict=True):
+        row, said = listed.get(name, SheetRow()), described.get(name, SheetRow())
+        patient = row.patient or (row.sample if uses[row.sample] > 1 else "") or said.patient
+        patient = patient_barcode(patient or sample) or patient
+        rows.append(SheetRow("", patient, sample, "", said.values | row.values, row.place or f"Sample {name}"))
+    if repeated := [sample for sample, count in Counter(row.sample for row in rows).items() if count > 1]:
+        raise InputError(f'Two columns of the matrix are both sample "{repeated[0]}". Rename or remove one of them.')
+    return rows
+
+
+def _match(reading: Reading, sheet: Sheet) -> dict[str, SheetRow]:
+    if reading.files and sheet.has("file"):
+        matches = match_files(sheet, list(reading.files.values()))
+        found = {sample: matches.rows[file] for sample, file in reading.files.items() if file in matches.rows}
+    else:
+        rows = [replace(row, patient=row.patient or patient_barcode(row.sample)) for row in sheet.rows]
+        matches = match_ids(replace(sheet, rows=rows), reading.samples, sample_barcode)
+        found = matches.rows
+    if matches.unlisted:
+        sheet.notes.append(f"The sheet has no row for {len(matches.unlisted)} of the samples: {few(matches.unlisted)}.")
+    if absent := [row.sample_id or row.file for row in matches.absent]:
+        sheet.notes.append(f"The matrix lacks {len(absent)} of the sheet's rows, which were left out: {few(absent)}.")
+    return found
+
+
+def library_sizes(reading: Reading, rows: list[SheetRow]) -> dict[str, float]:
+    return {
+        sample: float(value)
+        for sample, row in zip(reading.samples, rows, strict=True)
+        for name, value in row.values.items()
+        if spelling_key(name) in ("librarysize", "libsize") and str(value).replace(".", "", 1).isdecimal()
+    }
