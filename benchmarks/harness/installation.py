@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -16,6 +17,7 @@ import requests
 
 from cytoplatform.embedded.client import Services
 from cytoplatform.embedded.home import Home, without_settings
+from cytoplatform.embedded.service import stop_with_parent
 
 Found = TypeVar("Found")
 CHECKOUT = Path(__file__).parents[2]
@@ -41,13 +43,14 @@ def until(find: Callable[[], Found | None], seconds: float = 120) -> Found:
 
 
 class Process(subprocess.Popen[bytes]):
-    """A program in a process group of its own, with its output in a file."""
+    """A program in a process group of its own, with its output in a file. It does not outlive its starter."""
 
     def __init__(self, command: Sequence[Any], log: Path, **options: Any) -> None:
         self.log = log
         with log.open("w") as output:
             streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            super().__init__(list(map(str, command)), start_new_session=True, **streams, **options)
+            tied = partial(stop_with_parent, signal.SIGKILL)
+            super().__init__(list(map(str, command)), start_new_session=True, preexec_fn=tied, **streams, **options)
 
     def signal_all(self, number: int) -> None:
         os.killpg(self.pid, number)

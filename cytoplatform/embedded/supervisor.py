@@ -99,8 +99,10 @@ class Supervisor:
                 service.keep_running()
 
     def _answer(self, client: socket.socket) -> bool:
-        with suppress(ConnectionError), client.makefile() as lines:
-            if line := lines.readline():
+        with suppress(ConnectionError):
+            with client.makefile() as lines:  # closed before any fork, or the child could not close the socket
+                line = lines.readline()
+            if line:
                 client.sendall(json.dumps({"error": self._provide(client, json.loads(line))}).encode() + b"\n")
                 return True
         return False
