@@ -34,7 +34,7 @@ class ApplicationSerializer(serializers.Serializer):
 @admin.register(TrainedModel)
 class TrainedModelAdmin(ReportPages):
     fields = ["name", "notes"]
-    list_display = ["name", "state", "method", "tubes", "auc", "project", "created"]
+    list_display = ["name", "state", "calls", "tubes", "auc", "project", "created"]
     list_filter = ["status", "project"]
     list_select_related = ["project"]
     search_fields = ["name", "notes"]
@@ -60,6 +60,9 @@ class TrainedModelAdmin(ReportPages):
     @admin.display(ordering="status", description="Status")
     def state(self, model: TrainedModel) -> str:
         return format_html('<span class="cp-badge {}">{}</span>', STATUS_BADGES[model.status], model.status.title())
+
+    def calls(self, model: TrainedModel) -> str:
+        return ", ".join(model.card["classes"])
 
     def tubes(self, model: TrainedModel) -> str:
         return ", ".join(model.card["tubes"])

@@ -12,7 +12,7 @@ from apps.projects.viewsets import RestrictedRelatedField
 from cytocore.errors import InputError
 from cytocore.predictors.registry import METHODS, Parameter
 
-DEFAULT_METHOD = "auto" if "auto" in METHODS else "mean_lasso"
+DEFAULT_METHOD = "auto"
 METHOD_CHOICES = [(name, f"{method.title} ({name})") for name, method in METHODS.items()]
 MAX_REPEATS = 100
 ADVANCED = {"advanced": True}
@@ -124,6 +124,10 @@ class EvaluationParams(ModelParams):
         help_text="Needed if this cohort has another name for the model's positive class.",
         **optional("As in training"),
     )
+
+
+def methods_of(params: Mapping[str, Any]) -> list[str]:
+    return list(dict.fromkeys(params["methods"])) if "methods" in params else [params["method"]]
 
 
 def method_options(params: Mapping[str, Any], method: str) -> dict[str, Any]:

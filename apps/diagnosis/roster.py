@@ -76,7 +76,12 @@ class Roster:
 
     def describe(self) -> dict[str, Any]:
         assumed = sum(member.assumed_patient for member in self.members)
-        return {"dataset": self.source.name, "assumed_patients": assumed, "left_out": self.left_out}
+        return {
+            "dataset": self.source.name,
+            "source": self.source.kind,
+            "assumed_patients": assumed,
+            "left_out": self.left_out,
+        }
 
     def is_recognisable(self, member: Member) -> bool:
         """Two patients can well have the same row of a few coarse numbers."""

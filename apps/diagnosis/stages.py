@@ -121,7 +121,7 @@ def _fit(work: Work, task: Task, data: Measurements, found: Mapping[str, Any]) -
         predictor, outcome.classes, msgspec.to_builtins(msgspec.convert(origin, Origin)), roster.source.definition()
     )
     reduced = ", reduced panel" if "recommended" in found else ""
-    model["name"] = job.params["name"] or f"{outcome.positive or task.label} in {job.subject} ({method}{reduced})"[:200]
+    model["name"] = job.params["name"] or f"{method} on {job.subject}{reduced}"[:200]
     model["seen"] = {member.sample_id: fingerprints(roster.source.hashes(member)) for member in roster.members}
     shares = population_shares(predictor, data) if predictor.populations() else []
     result["population_shares"] = [

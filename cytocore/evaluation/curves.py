@@ -9,7 +9,7 @@ from cytocore.evaluation.delong import RocArea
 
 Z_95 = 1.959963984540054
 CURVE_STEPS = 200
-CALIBRATION_BINS = 10
+CALIBRATION_BINS = 5
 
 
 def called_counts(is_case: BoolArray, scores: FloatArray) -> tuple[IntArray, IntArray]:

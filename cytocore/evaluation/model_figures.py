@@ -46,7 +46,7 @@ def draw_coefficients(figure: Figure, model: Report) -> None:
     elif model["positive"] is None:
         axes.set_xlabel("Size of the coefficients over all classes, per SD")
     else:
-        axes.set_xlabel(f"Coefficient, per SD\n← {model['classes'][0]}     {model['positive']} →")
+        axes.set_xlabel(f"Coefficient, per SD; above 0 favours {model['positive']}")
 
 
 def draw_contributions(figure: Figure, prediction: Report) -> None:
@@ -55,9 +55,7 @@ def draw_contributions(figure: Figure, prediction: Report) -> None:
     if rest:
         names.append(f"{len(rest)} more, together")
         values.append(sum(row["contribution"] for row in rest))
-    _bars(figure, names, values).set_xlabel(
-        f"← against {prediction['scored_class']}     for {prediction['scored_class']} →"
-    )
+    _bars(figure, names, values).set_xlabel(f"Contribution; above 0 favours {prediction['scored_class']}")
 
 
 def draw_frontier(figure: Figure, reduction: Report) -> None:
@@ -86,10 +84,10 @@ def draw_frontier(figure: Figure, reduction: Report) -> None:
 
 
 def _bars(figure: Figure, names: Sequence[str], values: Sequence[float]) -> Axes:
-    figure.set_size_inches(7.2, 1.1 + 0.24 * len(names))
+    figure.set_size_inches(5.4, 1.1 + 0.2 * len(names))
     axes = figure.subplots()
     axes.barh(range(len(names)), values, color=["C1" if value > 0 else "C0" for value in values])
-    axes.set_yticks(range(len(names)), [shorten(name, 60, placeholder="…") for name in names], fontsize=9)
+    axes.set_yticks(range(len(names)), [shorten(name, 42, placeholder="…") for name in names], fontsize=9)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.axvline(0, color="black", linewidth=0.8)
     axes.spines["left"].set_visible(False)

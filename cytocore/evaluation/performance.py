@@ -100,10 +100,13 @@ def by_sample(outcome: Outcome, methods: Mapping[str, HeldOut]) -> list[dict[str
     own_column = outcome.codes if outcome.positive is None else 0
     rows: list[dict[str, Any]] = [{"label": outcome.classes[code], "methods": {}} for code in outcome.codes]
     for name, held_out in methods.items():
-        scores = held_out.shown_scores.mean(axis=0)[own_column, samples]
+        means = held_out.shown_scores.mean(axis=0)
+        scores = means[own_column, samples]
+        leaning = means if outcome.positive is None else np.vstack([held_out.are_log_odds - means, means])
         votes = np.mean(held_out.calls == np.arange(len(outcome.classes))[:, None, None], axis=1)
         wrong = 1 - votes[outcome.codes, samples]
-        for row, score, call, share in zip(rows, scores.tolist(), votes.argmax(axis=0), wrong.tolist(), strict=True):
+        calls = np.where(votes == votes.max(axis=0), leaning, -np.inf).argmax(axis=0)  # the score breaks a tied vote
+        for row, score, call, share in zip(rows, scores.tolist(), calls, wrong.tolist(), strict=True):
             row["methods"][name] = {"score": score, "call": outcome.classes[call], "wrong": share}
     for row in rows:
         row["missed_by_all"] = all(verdict["wrong"] > 0.5 for verdict in row["methods"].values())

@@ -37,7 +37,7 @@ def draw_curves(figure: Figure, report: Report, scored_class: str) -> None:
 
 
 def draw_scores(figure: Figure, report: Report) -> None:
-    for axes, name, summary in _panels(figure, report, 3.0):
+    for axes, name, summary in _panels(figure, report, 2.7):
         scores = np.array([row["methods"][name]["score"] for row in report["samples"]])
         labels = np.array([row["label"] for row in report["samples"]])
         edges = np.histogram_bin_edges(scores, 20, (0, 1) if summary["scores_are_probabilities"] else None)
@@ -59,16 +59,20 @@ def draw_scores(figure: Figure, report: Report) -> None:
 def draw_confusion(figure: Figure, report: Report) -> None:
     classes = report["classes"]
     many = len(classes) > 2
-    for axes, _, summary in _panels(figure, report, 2.0 + 0.4 * len(classes), 2 if many else 3):
+    for axes, _, summary in _panels(figure, report, 1.8 + 0.4 * len(classes), 2 if many else 3):
         counts = np.array(summary["confusion"])
         shares = counts / counts.sum(axis=1, keepdims=True)
         axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
         for (row, column), count in np.ndenumerate(counts):
-            text = f"{round(count, 1):g}" + ("" if len(classes) > 5 else f"\n{shares[row, column]:.0%}")
+            text = f"{round(count, 1):g}" + ("" if len(classes) > 5 else f"\n{shares[row, column]:.1%}")
             colour = "white" if shares[row, column] > 0.6 else "black"
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
         centres = np.arange(len(classes)) + 0.5
-        axes.set_xticks(centres, classes, rotation=30 if many else 0, ha="right" if many else "center")
+        called = [
+            f"{name}\n{right / total:.1%} right" if total and not many else name
+            for name, right, total in zip(classes, np.diag(counts), counts.sum(axis=0), strict=True)
+        ]
+        axes.set_xticks(centres, called, fontsize=9, rotation=30 if many else 0, ha="right" if many else "center")
         axes.set_yticks(centres, classes)
         axes.set(xlabel="Called", ylabel="True class", ylim=(len(classes), 0))
         axes.spines[:].set_visible(False)
@@ -76,6 +80,7 @@ def draw_confusion(figure: Figure, report: Report) -> None:
 
 
 def draw_calibration(figure: Figure, report: Report, scored_class: str) -> None:
+    figure.set_size_inches(5.2, 4.2)
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color="0.8", linewidth=1)
     for number, (name, summary) in enumerate(report["methods"].items()):
@@ -85,7 +90,7 @@ def draw_calibration(figure: Figure, report: Report, scored_class: str) -> None:
             axes.plot(x, y, style, color=colour, linewidth=1, label=METHODS[name].title)
             axes.scatter(x, y, s=8 + 150 * np.sqrt(samples / samples.sum()), color=colour, alpha=0.7, linewidths=0)
     axes.set(xlabel=f"Predicted probability of {scored_class}", ylabel=f"Share that is {scored_class}")
-    figure.legend(loc="outside right upper")
+    axes.legend(fontsize=9)
 
 
 def draw_permutations(figure: Figure, report: Report) -> None:
@@ -100,8 +105,8 @@ def draw_permutations(figure: Figure, report: Report) -> None:
 def _panels(figure: Figure, report: Report, height: float, across: int = 3) -> Iterator[tuple[Axes, str, Report]]:
     """A panel for each method."""
     count = len(report["methods"])
-    columns = 2 if count == 4 else min(count, across)
-    rows = -(-count // columns)
-    figure.set_size_inches(5.4 if count == 1 else 9.6, height * rows + 0.3)
+    rows = -(-count // across)
+    columns = -(-count // rows)
+    figure.set_size_inches(5.2 if count == 1 else 9.6, height * rows + 0.3)
     for number, (name, summary) in enumerate(report["methods"].items(), start=1):
         yield figure.add_subplot(rows, columns, number, title=METHODS[name].title), name, summary

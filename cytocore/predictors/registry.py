@@ -42,6 +42,7 @@ class Method:
     description: str
     location: str  # "module:Class" within this package
     needs_events: bool = False
+    rereads_events: bool = False  # in every call, however few its folds
     probabilities: bool = True
     parameters: tuple[Parameter, ...] = ()
 
@@ -92,6 +93,7 @@ METHODS = {
             "Distributions, lasso",
             "Sparse logistic regression on how far each tube's projected distribution lies from each class's.",
             "edf_lasso:EdfLasso",
+            rereads_events=True,
             needs_events=True,
             parameters=PENALTY,
         ),

@@ -29,7 +29,7 @@ class Learning(Analysis):
         if not params["label"]:
             known = ", ".join(frozen.categorical) or "none. Import a sheet with the diagnoses"
             raise InputError(f"Say which annotation to predict. The cohort has: {known}.", field="label")
-        return params | Task(frozen, params).check(methods_of(params), self.method_field)
+        return params | Task(frozen, params).check(declared.methods_of(params), self.method_field)
 
     def choices(self, frozen: Frozen) -> dict[str, Choices]:
         has_events = any(source.kind == "events" for source in frozen.sources)
@@ -46,17 +46,14 @@ def likely_label(frozen: Frozen) -> str | None:
     return next((by_spelling[name] for name in LABEL_NAMES if name in by_spelling), only)
 
 
-def methods_of(params: dict[str, Any]) -> list[str]:
-    return list(dict.fromkeys(params["methods"])) if "methods" in params else [params["method"]]
-
-
 def split_folds(job: Job) -> list[dict[str, Any]]:
-    """Few, large parts: a method that reads events shares that work among all the folds of a part."""
+    """Few, large parts, and half as many for a method that must read every event anew in each."""
     parts = []
-    for method in methods_of(job.params):
+    for method in declared.methods_of(job.params):
         for unit in "repeats", "permutations":
             total = job.params.get(unit, 0)
-            count = min(total, settings.PARTS_PER_METHOD)
+            is_shared = unit == "repeats" and METHODS[method].rereads_events
+            count = min(total, max(settings.PARTS_PER_METHOD // (1 + is_shared), 1))
             parts += [
                 {"method": method, "unit": unit, "start": total * part // count, "stop": total * (part + 1) // count}
                 for part in range(count)

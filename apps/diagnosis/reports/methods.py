@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from apps.diagnosis.params import method_options
+from apps.diagnosis.params import method_options, methods_of
 from apps.diagnosis.reports.sentences import Result, count, joined
 from apps.jobs.models import Job
 from cytocore.predictors.registry import METHODS
@@ -20,7 +20,7 @@ def learning_paragraph(job: Job, result: Result) -> str:
     said = [_data(result), *_preprocessing(result["preprocessing"])]
     if chosen := [*(params["tubes"] or ()), *(params["channels"] or ())]:
         said.append(f"Measurements were restricted beforehand to {joined(chosen)}.")
-    said += [_method(name, method_options(params, name)) for name in params.get("methods") or [params["method"]]]
+    said += [_method(name, method_options(params, name), result["source"]) for name in methods_of(params)]
     if report:
         unit = f"each value of “{params['hold_out']}”" if params["hold_out"] else "all samples of a patient"
         repeated = f", repeated {report['repeats']} times" if report["repeats"] > 1 else ""
@@ -54,7 +54,7 @@ def application_paragraph(job: Job, card: Mapping[str, Any], method: str, result
     origin = card["origin"]
     said = [
         f"A model trained on {count(origin['sample_count'], 'sample')} ({_classes(origin)}) was applied unchanged.",
-        _method(method, {name: value for name, value in card["parameters"].items() if name != "seed"}),
+        _method(method, {name: value for name, value in card["parameters"].items() if name != "seed"}, card["source"]),
         *_preprocessing(origin["preprocessing"]),
     ]
     if result:
@@ -83,11 +83,15 @@ def _preprocessing(steps: Sequence[str]) -> list[str]:
     )
 
 
-def _method(name: str, options: Mapping[str, Any]) -> str:
+def _method(name: str, options: Mapping[str, Any], source: str) -> str:
     method = METHODS[name]
     settings = method.resolve(options)
+    if source == "features":
+        settings.pop("features", None)
     shown = ", ".join(f"{key.replace('_', ' ')}: {_in_words(value)}" for key, value in settings.items())
-    return f"{name}: {method.description.rstrip('.')}{f' ({shown})' if shown else ''}."
+    description = method.description[0].lower() + method.description[1:].rstrip(".")
+    columns = ", here with the columns of a table as its features" if source == "features" else ""
+    return f"The method {name} was used: {description}{columns}{f' ({shown})' if shown else ''}."
 
 
 def _in_words(value: Any) -> str:

@@ -9,7 +9,14 @@ from apps.cohorts.models import Snapshot
 from apps.diagnosis.models import ModelStatus, TrainedModel
 from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.methods import learning_paragraph
-from apps.diagnosis.reports.performance import Block, cohort_blocks, frequencies, performance_blocks, sample_blocks
+from apps.diagnosis.reports.performance import (
+    NUMBER_FORMATS,
+    Block,
+    cohort_blocks,
+    frequencies,
+    performance_blocks,
+    sample_blocks,
+)
 from apps.diagnosis.reports.populations import population_blocks, share_blocks
 from apps.diagnosis.reports.sentences import Result, count
 from apps.jobs.models import Job, Status
@@ -89,7 +96,13 @@ def interpretation_blocks(facts: Result, report: Result | None, model: TrainedMo
         yield Figure("weights", "What the model rests on", partial(figures.draw_coefficients, model=facts), table, cut)
         yield table
     if facts["blend"]:
-        yield Table("blend", "What the model blends", ["Part", "Weight"], list(facts["blend"].items()))
+        yield Table(
+            "blend",
+            "What the model blends",
+            ["Part", "Weight"],
+            list(facts["blend"].items()),
+            number_formats={"": ".0%"},
+        )
     if path := facts["path"]:
         steps = zip(
             *(path[key] for key in ("lambdas", "l1_norms", "sizes", "errors", "standard_errors")),
@@ -108,7 +121,14 @@ def interpretation_blocks(facts: Result, report: Result | None, model: TrainedMo
         )
         rows = [[row["size"], row["l1_norm"], row["error"], ", ".join(row["features"])] for row in facts["subsets"]]
         columns = ["Size", "L1 norm", error, "Features, the largest coefficient first"]
-        yield Table("subsets", "The best subset of each size along the path", columns, rows, wide=True)
+        yield Table(
+            "subsets",
+            "The best subset of each size along the path",
+            columns,
+            rows,
+            wide=True,
+            number_formats=NUMBER_FORMATS,
+        )
 
 
 def _coefficients(facts: Result, summary: Result | None) -> Table:
@@ -122,7 +142,7 @@ def _coefficients(facts: Result, summary: Result | None) -> Table:
         columns.append("Share of folds")
         cells = [[*row, shares.get(row[0], 0.0)] for row in cells]
         note += f" The last column says how often a fold's model {'has it in its top ten' if is_dense else 'uses it'}."
-    return Table("coefficients", f"{kind}s", columns, cells, note, in_summary=True)
+    return Table("coefficients", f"{kind}s", columns, cells, note, in_summary=True, number_formats=NUMBER_FORMATS)
 
 
 def _summary(model: TrainedModel) -> Facts:
@@ -132,7 +152,7 @@ def _summary(model: TrainedModel) -> Facts:
         "Data and method",
         {
             "Status": f"{model.get_status_display()}, by {model.status_by} on {model.status_since:%Y-%m-%d}",
-            "Method": f"{METHODS[model.method].description} ({model.method})",
+            "Method": f"{model.method}: {METHODS[model.method].description}",
             "Predicts": f"{origin['label']}: {', '.join(card['classes'])}",
             "Positive class": card["positive"] or "None: it calls the likeliest class",
             "Trained on": f"{count(origin['sample_count'], 'sample')} of cohort {origin['cohort']}",

@@ -20,6 +20,15 @@ from cytocore.predictors.registry import METHODS
 
 Block: TypeAlias = Table | Figure | Facts | Text
 
+NUMBER_FORMATS = {
+    "": ".3f",
+    "Errors": ".1f",
+    "DREAM score": ".1f",
+    "Cost": "g",
+    "p": ".2g",
+    **dict.fromkeys(["Sensitivity", "Specificity", "Balanced accuracy"], ".1%"),
+    **dict.fromkeys(["Share of folds", "Folds that agree"], ".0%"),
+}
 CARRIED_OVER = ("dataset", "label", "positive", "classes", "tubes", "channels", "hold_out", "seed")
 
 
@@ -122,6 +131,7 @@ def cohort_blocks(result: Result) -> Iterator[Block]:
                 for row in result["confounding"]
             ],
             "Each patient is scored by the classes of the others with the same value; p is from a chi-square test.",
+            number_formats=NUMBER_FORMATS,
         )
     yield from left_out_blocks(result)
 
@@ -158,7 +168,10 @@ def _measures(report: Result) -> Table:
     if "Sensitivity" in columns:
         del columns["Balanced accuracy"]
     rows = [
-        [_title(name), *(sentences.interval(s[key]) if key.endswith("_ci") else s[key] for key in columns.values())]
+        [
+            f"{_title(name)} ({name})",
+            *(sentences.interval(s[key]) if key.endswith("_ci") else s[key] for key in columns.values()),
+        ]
         for name, s in summaries.items()
     ]
     tests = [summary.get("permutation_test") for summary in summaries.values()]
@@ -170,7 +183,11 @@ def _measures(report: Result) -> Table:
     if "repeats" in report:
         note += f" {report['folds']} folds" + f", means of {report['repeats']} repeats" * (report["repeats"] > 1) + "."
     note += f" Positive class: {report['positive']}." if report["positive"] else " Areas are means over the classes."
-    return Table("performance", "Performance", ["Method", *columns], rows, note, wide=True, in_summary=True)
+    return _main_table("performance", "Performance", ["Method", *columns], rows, note)
+
+
+def _main_table(key: str, title: str, columns: list[str], rows: list[list[Any]], note: str = "") -> Table:
+    return Table(key, title, columns, rows, note, wide=True, in_summary=True, number_formats=NUMBER_FORMATS)
 
 
 def _by_class(report: Result) -> Table:
@@ -181,7 +198,7 @@ def _by_class(report: Result) -> Table:
         for label, measures in summary["by_class"].items()
     ]
     columns = ["Method", "Class", "AUC", "PR area", "Sensitivity", "Specificity"]
-    return Table("classes", "Each class against the rest", columns, rows, wide=True, in_summary=True)
+    return _main_table("classes", "Each class against the rest", columns, rows)
 
 
 def _by_site(report: Result) -> Table:
@@ -192,7 +209,7 @@ def _by_site(report: Result) -> Table:
     ]
     columns = ["Method", "Held out", "Samples", "AUC", "Errors"]
     note = "A group that lacks a class has no AUC."
-    return Table("held-out-groups", "Each group that was held out", columns, rows, note, wide=True, in_summary=True)
+    return _main_table("held-out-groups", "Each group that was held out", columns, rows, note)
 
 
 def _comparisons(report: Result) -> Table:
@@ -204,6 +221,7 @@ def _comparisons(report: Result) -> Table:
         ["Method", *map(_title, names[:-1])],
         [[_title(row), *(p_values.get((row, column)) for column in names[:-1])] for row in names[1:]],
         "Two-sided, on each sample's mean score over the repeats, and not corrected for the number of pairs.",
+        number_formats={"": ".2g"},
         wide=True,
         in_summary=True,
     )
@@ -223,14 +241,15 @@ def _chosen(report: Result) -> Table:
         [[name, *(each.get(name) for each in shares)] for name in names],
         "The share of folds whose model uses it."
         + " * Uses nearly all, so this counts the ten largest weights." * any("*" in title for title in columns),
-        wide=len(columns) > 3,
+        wide=len(columns) > 4,
+        number_formats={"": ".0%"},
     )
 
 
 def _scores(report: Result, rows: Any = None, key: str = "scores", title: str = "", note: str = "") -> Table:
     names = list(report["methods"])
     many = len(names) > 1
-    columns = [f"{name} {what}" if many else what.title() for name in names for what in ("score", "call")]
+    columns = [f"{_title(name)}: {what}" if many else what.title() for name in names for what in ("score", "call")]
     return Table(
         key,
         title,
@@ -242,6 +261,7 @@ def _scores(report: Result, rows: Any = None, key: str = "scores", title: str = 
         ),
         note,
         wide=many,
+        number_formats=NUMBER_FORMATS,
     )
 
 

@@ -10,6 +10,7 @@ from apps.diagnosis.reports.sentences import Result
 from apps.jobs.reports.blocks import Figure, Table
 
 DRAWN = 4
+PERCENTAGES = {"": ".2f"}
 
 
 def population_blocks(facts: Result, model: TrainedModel | None) -> Iterator[Block]:
@@ -23,7 +24,14 @@ def population_blocks(facts: Result, model: TrainedModel | None) -> Iterator[Blo
     ]
     note = "As a percentage of the tube's events in the training samples. The most telling comes first."
     table = Table(
-        "populations", "The populations behind the diagnosis", columns, rows, note, wide=True, in_summary=True
+        "populations",
+        "The populations behind the diagnosis",
+        columns,
+        rows,
+        note,
+        wide=True,
+        in_summary=True,
+        number_formats=PERCENTAGES,
     )
     yield table
     for rank, each in enumerate(populations[:DRAWN] if model else ()):
@@ -44,6 +52,7 @@ def share_blocks(samples: Sequence[Result]) -> Iterator[Block]:
                 for row in samples
             ),
             wide=True,
+            number_formats=PERCENTAGES,
         )
 
 
@@ -57,7 +66,7 @@ def patient_blocks(shares: Sequence[Result], model: TrainedModel) -> Iterator[Bl
     ]
     columns = ["Population", "% in this sample", *(f"% in {name}" for name in classes)]
     note = "Of the tube's events. For each class of the training data: the median, and the quartiles."
-    yield Table("populations", "Cell populations", columns, rows, note, wide=True)
+    yield Table("populations", "Cell populations", columns, rows, note, wide=True, number_formats=PERCENTAGES)
 
 
 def _spread(quartiles: Sequence[float]) -> str:

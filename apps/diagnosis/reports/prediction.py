@@ -7,7 +7,7 @@ from django.urls import reverse
 from apps.diagnosis.models import Prediction, TrainedModel
 from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.methods import application_paragraph
-from apps.diagnosis.reports.performance import Block, left_out_blocks
+from apps.diagnosis.reports.performance import NUMBER_FORMATS, Block, left_out_blocks
 from apps.diagnosis.reports.populations import patient_blocks, share_blocks
 from apps.diagnosis.reports.sentences import Result
 from apps.jobs.models import Job
@@ -32,6 +32,7 @@ def predictions_report(job: Job) -> Report:
             "Each sample leads to its own report.",
             wide=True,
             in_summary=True,
+            number_formats=NUMBER_FORMATS,
         ),
         *left_out_blocks(result),
         *share_blocks(rows),
@@ -59,10 +60,12 @@ def patient_report(prediction: Prediction) -> Report:
     job = Job.objects.defer("result").select_related("user").get(pk=prediction.job_id)
     row = prediction.explanation | {"sample": sample.code, "call": prediction.call, "score": prediction.score}
     terms = Table(
-        "contributions",
-        "",
+        "terms",
+        "Contributions",
         ["Marker", "Contribution"],
         [*([term["marker"], term["contribution"]] for term in row["contributions"]), ["Baseline", row["baseline"]]],
+        f"They add up to the decision value, {row['decision_value']:.3f}.",
+        number_formats=NUMBER_FORMATS,
     )
     scores = {f"Probability of {name}": _percent(share) for name, share in (row["probabilities"] or {}).items()}
     blocks: list[Block] = [
@@ -80,11 +83,8 @@ def patient_report(prediction: Prediction) -> Report:
         _model_facts(model),
     ]
     if row["contributions"]:
-        note = (
-            f"With the baseline, {row['baseline']:.3g}, they add up to the decision value, {row['decision_value']:.3g}."
-        )
         draw = partial(draw_contributions, prediction=row)
-        blocks.append(Figure("contributions", "What each marker contributed", draw, terms, note, wide=True))
+        blocks += [Figure("contributions", "What each marker contributed", draw, terms), terms]
     blocks += patient_blocks(row["populations"], model)
     warnings = []
     if prediction.unlike_training:

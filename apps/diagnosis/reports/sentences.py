@@ -9,6 +9,10 @@ Result = Mapping[str, Any]
 
 SIGNIFICANCE = 0.05
 FEW_PATIENTS = 10
+ABOUT_COLLECTION = re.compile(
+    r"(?i)batch|instrument|cytomet|machine|device|hospital|cent(re|er)|operator|technician|institut|laborat|experiment"
+    r"|(?<![a-z])(site|lab|clinic|plate|run|lot|day|date|year|cohort|study|source|location)s?(id)?(?![a-z])"
+)
 # Such annotations follow from the diagnosis, so it is no surprise that they give it away.
 ABOUT_THE_DISEASE = re.compile(
     r"(?i)sub-?type|diagnos|disease|label|condition|health|blast|(?<![a-z])(fab|who)(?![a-z])"
@@ -129,13 +133,22 @@ def warnings(result: Result) -> list[str]:
     said = [
         f"The label can be told from “{row['annotation']}” alone (AUC {row['auc_roc']:.2f}, p = {row['p_value']:.1g}). "
         + (
-            "It was held out, but a class that is rare at a site is still hard to test there."
+            "It was held out, but a class that is rare in a group is still hard to test there."
             if row["annotation"] == result.get("hold_out")
-            else "If that is a site, instrument or batch, a model may learn it in place of the disease. "
-            "Cross-validate with it held out to find out."
+            else "A model may learn that in place of the disease. Cross-validate with it held out to find out."
         )
-        for row in confounders(result)[:3]
+        for row in confounders(result)
     ]
+    others = [
+        f"“{row['annotation']}” (AUC {row['auc_roc']:.2f})"
+        for row in result["confounding"]
+        if row["confounded"] and row not in confounders(result) and not ABOUT_THE_DISEASE.search(row["annotation"])
+    ]
+    if others:
+        said.append(
+            f"The label also goes with {joined(others[:3])}. If that reflects how samples were collected or measured, "
+            "a model may learn it in place of the disease."
+        )
     said += _left_out(result)
     name, patients = min(result["patients_by_class"].items(), key=lambda item: item[1])
     if patients < FEW_PATIENTS:
@@ -151,8 +164,12 @@ def warnings(result: Result) -> list[str]:
 
 
 def confounders(result: Result) -> list[Result]:
+    """The annotations that give the label away, and that say where, when or how a sample was measured."""
     return [
-        row for row in result["confounding"] if row["confounded"] and not ABOUT_THE_DISEASE.search(row["annotation"])
+        row
+        for row in result["confounding"]
+        if row["confounded"]
+        and (ABOUT_COLLECTION.search(row["annotation"]) or row["annotation"] == result.get("hold_out"))
     ]
 
 

@@ -1,7 +1,7 @@
 """A result, for people. One description serves the admin, the printable report, the API and the terminal."""
 
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -30,12 +30,14 @@ class Cell:
     is_number: bool = False
 
     @classmethod
-    def of(cls, value: Any) -> "Cell":
+    def of(cls, value: Any, number_format: str = "") -> "Cell":
         match value:
             case None:
                 return cls("")
             case bool():
                 return cls("yes" if value else "no")
+            case float() if number_format and value == value:
+                return cls(format(value, number_format), is_number=True)
             case Real():
                 return cls(_rounded(value), is_number=True)
             case datetime():
@@ -53,6 +55,7 @@ class Table:
     wide: bool = False
     download_only: bool = False
     in_summary: bool = False  # printed by commands
+    number_formats: Mapping[str, str] = field(default_factory=dict)  # by column, and "" for the rest; not in downloads
 
     template = "jobs/table.html"
     formats = ("csv", "xlsx")
@@ -62,7 +65,8 @@ class Table:
 
     @cached_property
     def first_rows(self) -> list[list[Cell]]:
-        return [[Cell.of(value) for value in row] for row in islice(self.all_rows(), PAGE_ROWS + 1)]
+        formats = [self.number_formats.get(name, self.number_formats.get("", "")) for name in self.columns]
+        return [list(map(Cell.of, row, formats)) for row in islice(self.all_rows(), PAGE_ROWS + 1)]
 
     @property
     def shown(self) -> list[list[Cell]]:
