@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from apps.diagnosis.params import method_options, methods_of
-from apps.diagnosis.reports.sentences import Result, count, joined
+from apps.diagnosis.reports.sentences import Result, count, joined, steps
 from apps.jobs.models import Job
 from cytocore.predictors.registry import METHODS
 
@@ -77,10 +77,8 @@ def _classes(result: Result) -> str:
     return ", ".join(f"{name}: {count(number, 'patient')}" for name, number in result["patients_by_class"].items())
 
 
-def _preprocessing(steps: Sequence[str]) -> list[str]:
-    return (
-        [f"Events were preprocessed as follows. {' '.join(step.rstrip('.') + '.' for step in steps)}"] if steps else []
-    )
+def _preprocessing(preprocessing: Sequence[str]) -> list[str]:
+    return [f"Events were preprocessed as follows. {steps(preprocessing)}"] if preprocessing else []
 
 
 def _method(name: str, options: Mapping[str, Any], source: str) -> str:

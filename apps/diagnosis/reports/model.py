@@ -156,11 +156,11 @@ def _summary(model: TrainedModel) -> Facts:
             "Predicts": f"{origin['label']}: {', '.join(card['classes'])}",
             "Positive class": card["positive"] or "None: it calls the likeliest class",
             "Trained on": f"{count(origin['sample_count'], 'sample')} of cohort {origin['cohort']}",
-            "Patients": ", ".join(f"{number} {name}" for name, number in origin["patients_by_class"].items()),
+            "Patients": sentences.patients(origin),
             "Takes": "Flow-cytometry files" if model.definition else "A feature table",
             **({"Tubes": ", ".join(card["tubes"])} if card["tubes"] else {}),
             "Needs": ", ".join(needs) if 0 < len(needs) <= 25 else count(len(needs), "measurement"),
-            **({"Preprocessing": " ".join(origin["preprocessing"])} if origin["preprocessing"] else {}),
+            **({"Preprocessing": sentences.steps(origin["preprocessing"])} if origin["preprocessing"] else {}),
         },
     )
 
@@ -190,15 +190,16 @@ def _evaluations(model: TrainedModel) -> Iterator[Block]:
 
 def _limits(model: TrainedModel) -> Text:
     card, origin = model.card, model.card["origin"]
+    classes = [sentences.named(name) for name in card["classes"]]
     said = [
-        f"The model knows only {sentences.joined(card['classes'])}. Any other condition is called as one of these.",
+        f"The model knows only {sentences.joined(classes)}. Any other condition is called as one of these.",
         "It was trained on one cohort. Another instrument, reagent lot or way of preparing samples can shift its "
         "scores, so evaluate it on a held-out cohort from where it will be used.",
     ]
     if card["positive"] and METHODS[model.method].probabilities:
         patients = origin["patients_by_class"]
         share = patients.get(card["positive"], 0) / max(sum(patients.values()), 1)
-        said.append(f"Its probabilities assume that {share:.0%} of patients are {card['positive']}, as in training.")
+        said.append(f"Its probabilities assume that {share:.0%} of patients are {classes[1]}, as in training.")
     if not METHODS[model.method].probabilities:
         said.append("Its scores rank samples, but are not probabilities.")
     return Text("Limits", said)

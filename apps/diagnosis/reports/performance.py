@@ -178,8 +178,7 @@ def _measures(report: Result) -> Table:
     if all(tests):
         columns["Permutation p"] = ""
         rows = [[*row, test["p_value"]] for row, test in zip(rows, tests, strict=True)]
-    sizes = ", ".join(f"{number} {name}" for name, number in report["patients_by_class"].items())
-    note = f"Patients: {sizes}."
+    note = f"Patients: {sentences.patients(report)}."
     if "repeats" in report:
         note += f" {report['folds']} folds" + f", means of {report['repeats']} repeats" * (report["repeats"] > 1) + "."
     note += f" Positive class: {report['positive']}." if report["positive"] else " Areas are means over the classes."

@@ -122,7 +122,7 @@ def _headline(row: Result) -> str:
     shares = row["probabilities"]
     strength = f"a probability of {_percent(shares[row['call']])}" if shares else f"a score of {row['score']:.3g}"
     reasons = f", mainly from {drivers}" if (drivers := _drivers(row)) else ""
-    return f"Sample {row['sample']} is called {row['call']}, with {strength}{reasons}."
+    return f"Sample {row['sample']} is called {sentences.named(row['call'])}, with {strength}{reasons}."
 
 
 def _percent(share: float) -> str:
@@ -133,7 +133,10 @@ def _percent(share: float) -> str:
 def _drivers(row: Result) -> str:
     """The markers that pushed hardest towards the call."""
     sign = 1 if row["call"] == row["scored_class"] else -1
-    return sentences.joined([term["marker"] for term in row["contributions"] if sign * term["contribution"] > 0][:2])
+    names = [term["marker"] for term in row["contributions"] if sign * term["contribution"] > 0][:2]
+    # It may be the lack of a population that tells, so the sentence gives its share.
+    shares = {each["name"]: f"{each['share']:.1%} of cells in “{each['name']}”" for each in row["populations"]}
+    return shares[names[0]] if names and names[0] in shares else sentences.joined([shares.get(n, n) for n in names])
 
 
 def _flags(row: Result) -> str:

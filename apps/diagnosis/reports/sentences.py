@@ -28,6 +28,14 @@ def joined(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def patients(result: Result) -> str:
+    return ", ".join(f"{number} {named(name)}" for name, number in result["patients_by_class"].items())
+
+
+def steps(preprocessing: Sequence[str]) -> str:
+    return " ".join(step.rstrip(".") + "." for step in preprocessing)
+
+
 def interval(limits: Sequence[float]) -> str:
     return f"{limits[0]:.3f} to {limits[1]:.3f}"
 
@@ -46,7 +54,9 @@ def contrast(result: Result) -> str:
     if result["positive"] is None:
         return f"the {len(result['classes'])} classes of “{result['label']}” apart"
     rest = result["classes"][0]
-    return f"{_named(result['positive'])} from {'the rest' if rest == 'not ' + result['positive'] else _named(rest)}"
+    others = "the rest" if rest == f"not {result['positive']}" else named(rest)
+    of_label = "" if result["positive"][:1].isalpha() else f" in “{result['label']}”"
+    return f"{named(result['positive'])} from {others}{of_label}"
 
 
 def verdict(subject: str, result: Result, summary: Result) -> str:
@@ -95,7 +105,7 @@ def reduction(result: Result) -> str:
     if best == full:
         return f"No smaller panel comes within {result['margin']:g} of the full one. {verdict('That', result, full)}"
     size = f"{best['antibody_count']} of the {count(full['antibody_count'], 'antibody' if full['tubes'] else 'marker')}"
-    if best["tubes"]:
+    if full["tube_count"] > 1:
         tubes = _tubes(best["tubes"])
         start = f"T{tubes[1:]} {'is' if len(best['tubes']) == 1 else 'are'} enough, with {size}"
     else:
@@ -115,7 +125,7 @@ def prediction(result: Result) -> str:
     if calls.total() == 1:
         said = "One sample was scored."  # its call is one person's value, and a headline outlives their withdrawal
     else:
-        tally = joined([f"{calls[name]} {_named(name)}" for name in reversed(result["classes"]) if calls[name]])
+        tally = joined([f"{calls[name]} {named(name)}" for name in reversed(result["classes"]) if calls[name]])
         said = f"Of {calls.total()} samples, the model calls {tally}."
     return said + (f" {len(result['left_out'])} could not be scored." if result["left_out"] else "")
 
@@ -150,9 +160,9 @@ def warnings(result: Result) -> list[str]:
             "a model may learn it in place of the disease."
         )
     said += _left_out(result)
-    name, patients = min(result["patients_by_class"].items(), key=lambda item: item[1])
-    if patients < FEW_PATIENTS:
-        said.append(f"The class {_named(name)} has only {count(patients, 'patient')}, so every estimate is rough.")
+    name, fewest = min(result["patients_by_class"].items(), key=lambda item: item[1])
+    if fewest < FEW_PATIENTS:
+        said.append(f"The class {named(name)} has only {count(fewest, 'patient')}, so every estimate is rough.")
     if result["assumed_patients"]:
         said.append(
             f"No patient was named for {count(result['assumed_patients'], 'sample')}, so each counts as its own "
@@ -196,5 +206,5 @@ def _tubes(tubes: Sequence[str]) -> str:
     return count(len(tubes), "tube") if len(tubes) > 6 else f"tube{'s' * (len(tubes) > 1)} {joined(names)}"
 
 
-def _named(name: str) -> str:
-    return name if name[0].isalpha() else f"“{name}”"
+def named(name: str) -> str:
+    return name if name[:1].isalpha() else f"“{name}”"
