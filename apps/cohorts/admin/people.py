@@ -6,6 +6,7 @@ from django import forms
 from django.contrib import admin
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
+from django.utils.text import Truncator
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 
 from apps.cohorts import curation, exports
@@ -93,7 +94,7 @@ class PatientAdmin(WithdrawalPage, ExportsList, AnnotatedAdmin):
         return exports.patient_table(patients)
 
     def get_queryset(self, request: Any) -> Any:
-        return super().get_queryset(request).prefetch_related("samples", "annotations")
+        return super().get_queryset(request).prefetch_related("samples__annotations", "annotations")
 
     def get_fields(self, request: Any, obj: Any = None) -> list[Any]:
         return ["code", "assumed", "study_name", "its_samples"] if obj else ["study", "code"]
@@ -116,4 +117,5 @@ class PatientAdmin(WithdrawalPage, ExportsList, AnnotatedAdmin):
 
     @admin.display(description="Annotations")
     def facts(self, patient: Patient) -> str:
-        return "; ".join(f"{name}: {value}" for name, value in patient.values.items())
+        facts = dict.fromkeys(fact for row in (patient, *patient.samples.all()) for fact in row.values.items())
+        return Truncator("; ".join(f"{name}: {value}" for name, value in facts)).chars(90)

@@ -123,6 +123,7 @@ class SampleAdmin(ExportsList, AnnotatedAdmin):
     search_fields = ["code", "patient__code"]
     autocomplete_fields = ["patient"]
     list_select_related = ["study", "patient"]
+    show_facets = admin.ShowFacets.NEVER  # a count for each class would be a query for each
     list_filter_submit = True
     ordering = ["pk"]
     actions = ["annotate", "add_to_cohort", "remove_from_cohort"]
@@ -145,7 +146,9 @@ class SampleAdmin(ExportsList, AnnotatedAdmin):
         return [CohortFilter, StudyFilter, *classes, WhereFilter]
 
     def get_fields(self, request: Any, obj: Any = None) -> list[Any]:
-        return ["code", "patient", "its_cohorts", "inherited"] if obj else ["patient", "code"]
+        if obj is None:
+            return ["patient", "code"]
+        return ["code", "patient", "its_cohorts", *(["inherited"] if obj.patient.values else [])]
 
     def get_readonly_fields(self, request: Any, obj: Any = None) -> list[str]:
         return ["its_cohorts", "inherited"] if obj else []
@@ -171,7 +174,7 @@ class SampleAdmin(ExportsList, AnnotatedAdmin):
 
     @admin.display(description="The patient's annotations")
     def inherited(self, sample: Sample) -> str:
-        return "; ".join(f"{name}: {value}" for name, value in sample.patient.values.items()) or "None"
+        return "; ".join(f"{name}: {value}" for name, value in sample.patient.values.items())
 
     @admin.action(description="Set an annotation…", permissions=["change"])
     def annotate(self, request: Any, samples: Any) -> HttpResponse | None:

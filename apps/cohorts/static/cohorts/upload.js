@@ -20,10 +20,7 @@ for (const zone of zones) {
     const dropped = items.map((item) => item.webkitGetAsEntry() ?? item.getAsFile());
     choose(zone, (await Promise.all(dropped.map(filesIn))).flat());
   });
-  zone.addEventListener("change", ({ target }) => {
-    choose(zone, [...target.files].map((file) => ({ file, path: file.webkitRelativePath || file.name })));
-    target.value = "";
-  });
+  zone.addEventListener("change", picked, { capture: true });
 }
 // A file dropped beside the zones must not replace the page.
 for (const name of ["dragover", "drop"]) addEventListener(name, (event) => event.preventDefault());
@@ -35,11 +32,20 @@ upload.addEventListener("submit", (event) => {
 });
 showKind();
 
+function picked(event) {
+  event.stopPropagation(); // Unfold's own listener takes every file input for one of its widgets
+  const files = [...event.target.files].map((file) => ({ file, path: file.webkitRelativePath || file.name }));
+  choose(event.currentTarget, files);
+  event.target.value = "";
+}
+
 function showKind() {
   const hint = upload.querySelector("[name=kind]:checked")?.dataset.hint;
   if (hint === undefined) return;
   zones[0].hidden = !hint;
   zones[0].querySelector("[data-hint]").textContent = hint;
+  for (const each of waiting.values()) if (!hint && each.field === "data") waiting.delete(each.path);
+  showChosen();
 }
 
 async function filesIn(entry) {
@@ -83,6 +89,7 @@ async function send() {
     check(total);
     const api = upload.dataset.upload;
     importId ??= (await post(api, new FormData(upload))).id;
+    for (const field of upload.querySelectorAll(".cp-field [name], [name=kind]")) field.disabled = true;
     sending.hidden = false;
     for (let sent = 0, batch; (batch = nextBatch()).length; sent += bytesOf(batch)) {
       const show = (share) => showProgress(sent + share * bytesOf(batch), total);
