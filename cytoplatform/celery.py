@@ -1,3 +1,4 @@
+import logging
 import os
 
 from celery import Celery, signals
@@ -11,3 +12,8 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 @signals.setup_logging.connect
 def keep_django_logging(**_: object) -> None:
     """With a receiver here, Celery leaves logging as the settings made it."""
+
+
+@signals.worker_ready.connect
+def log_ready(**_: object) -> None:
+    logging.getLogger("cytoplatform.workers").info("worker ready")

@@ -1,6 +1,7 @@
 """A scratch installation, driven from outside as its users and operators would: by commands and over loopback HTTP."""
 
 import os
+import random
 import re
 import signal
 import subprocess
@@ -31,6 +32,16 @@ for number in range({count}):
     Membership.objects.create(project=Project.objects.get(name="default"), user=user, role="manager")
     print(issue_token(user=user, name="scratch").secret)
 """
+
+
+def simulated_table(patients: int, features: int) -> str:
+    """A feature table, always the same, in which the first two markers tell the classes apart."""
+    chance, shifts = random.Random(0), {0: 2, 1: 1}
+    rows = [["patient", "label", *(f"CD{number + 1}" for number in range(features))]]
+    for patient in range(patients):
+        values = (chance.gauss(shifts.get(number, 0) * (patient % 2)) for number in range(features))
+        rows.append([f"P{patient}", "AML" if patient % 2 else "normal", *(f"{value:.5f}" for value in values)])
+    return "\n".join(map(",".join, rows))
 
 
 def until(find: Callable[[], Found | None], seconds: float = 120) -> Found:

@@ -3,20 +3,15 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 import pytest
+
+from benchmarks.harness.installation import simulated_table
 
 
 @pytest.fixture(scope="session")
 def table(tmp_path_factory):
-    """A simulated feature table in which two of six markers tell the classes apart."""
-    random = np.random.default_rng(0)
-    rows = ["patient,label," + ",".join(f"CD{number}" for number in range(1, 7))]
-    for patient in range(40):
-        values = random.normal(size=6) + np.array([2, 1, 0, 0, 0, 0]) * (patient % 2)
-        rows.append(f"P{patient},{'AML' if patient % 2 else 'normal'}," + ",".join(f"{value:.5f}" for value in values))
     path = tmp_path_factory.mktemp("table") / "table.csv"
-    path.write_text("\n".join(rows))
+    path.write_text(simulated_table(40, 6))
     return path
 
 

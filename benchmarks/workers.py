@@ -1,0 +1,46 @@
+"""One large job on two workers of one core each, beside one such worker."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.harness.installation import PROGRAM, Client, Installation, simulated_table
+from benchmarks.harness.timing import Comparison, timed
+
+
+def run(quick: bool) -> Iterator[Comparison]:
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    patients, features, repeats = (200, 40, 4) if quick else (1000, 200, 10)
+    with (
+        TemporaryDirectory() as folder,
+        Installation(Path(folder), CYTOPLATFORM_EMBEDDED_WORKERS="false") as site,
+    ):
+        site.hold_servers()
+        client = Client(site.serve("--processes=1"), *site.tokens())
+        Path(folder, "table.csv").write_text(simulated_table(patients, features))
+
+        def add_worker(core: int) -> None:
+            program = ["taskset", "--cpu-list", str(core), *PROGRAM]
+            host = {"CYTOPLATFORM_CACHE": f"cache-{core}", "CYTOPLATFORM_LOG_LEVEL": "info"}
+            site.start("worker", "--processes=1", program=program, **host).says("worker ready")
+
+        def cross_validate() -> dict[str, Any]:
+            job = client.queue("cross_validate", 1, label="label", methods=["mean_lasso"], repeats=repeats)
+            return client.result(job)["methods"]
+
+        add_worker(cores[0])
+        site.run("import_features", "table.csv", "--cohort=table")
+        one, alone = timed(cross_validate)
+        add_worker(cores[1])
+        two, shared = timed(cross_validate)
+    yield Comparison(
+        f"Cross-validation of {patients:,} × {features}, {repeats} × 10 folds, on two single-core workers",
+        "one such worker",
+        two,
+        one,
+        1.8,
+        agrees=shared == alone,
+        check="every number of the two results is the same" if shared == alone else "the results differ",
+    )
