@@ -1,0 +1,130 @@
+"""Importing a simulated cohort of the study's size with the command, beside peers that merely load its files."""
+
+import csv
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness.installation import Client, Installation, Process
+from benchmarks.harness.peers import run_python
+from benchmarks.harness.timing import Comparison, timed
+from cytocore.flow.fcs import read_fcs
+from cytocore.flow.simulation import write_study
+
+SIMULATED_PATIENTS = 6  # the others' files are theirs with the events in another order, which costs the same to read
+TUBES = 8
+FLOWKIT = """
+import flowkit
+def load(path):
+    sample = flowkit.Sample(str(path))
+    sample.apply_transform(flowkit.transforms.LogicleTransform(top, 0.5, 4.5, 0))
+    return sample.get_events("xform")[:, sample.fluoro_indices].mean(axis=0)
+load(paths[0])
+seconds, means = timed(lambda: [load(path) for path in paths])
+answer(seconds=seconds, means=means)
+"""
+
+
+def run(quick: bool) -> Iterator[Comparison]:
+    patients, tables, events = (12, 6, 2_000) if quick else (359, 60, 28_000)
+    with TemporaryDirectory() as scratch, Installation(Path(scratch), CYTOPLATFORM_EMBEDDED_WORKERS="false") as site:
+        site.hold_servers()
+        client = Client(site.serve(), site.tokens()[0])
+        worker = site.start("worker")
+        few = make_study(Path(scratch, "few"), patients // 4, events, "fcs", seed=1)
+        import_study(site, few)
+        memory_for_few = peak_megabytes(worker)
+        shutil.rmtree(few)
+
+        files = make_study(Path(scratch, "fcs"), patients, events, "fcs", seed=2)
+        seconds = import_study(site, files)
+        memory = peak_megabytes(worker)
+        yield beside_flowkit(client, files, seconds, f"{TUBES * patients:,} simulated FCS files of {events:,} events")
+        work = f"A worker's peak memory in importing {TUBES * patients:,} files"
+        check = f"{site.sql('SELECT count(*) FROM flow_tube')[0][0]:,} tubes are stored"
+        agrees = check.startswith(f"{TUBES * (patients + patients // 4):,} ")
+        yield Comparison(work, "a quarter of them", memory, memory_for_few, 1 / 1.25, agrees, check, "MB")
+        shutil.rmtree(files)
+
+        files = make_study(Path(scratch, "csv"), tables, events, "csv", seed=3)
+        seconds = import_study(site, files)
+        yield beside_pandas(client, files, seconds, f"{TUBES * tables:,} simulated CSV files of {events:,} events")
+
+
+def make_study(folder: Path, patients: int, events: int, file_format: str, seed: int) -> Path:
+    seeds = folder.with_name("simulated")
+    write_study(seeds, SIMULATED_PATIENTS, events, seed, file_format=file_format)
+    with (seeds / "sheet.csv").open() as sheet:
+        simulated = list(csv.DictReader(sheet))
+    folder.mkdir()
+    rows = [["file", "patient", "tube", "label"]]
+    for place, row in enumerate(simulated):
+        head, body, width, tail = split(seeds / row["file"])
+        for patient in range(place // TUBES, patients, SIMULATED_PATIENTS):
+            cut = width * patient if width else body.index(b"\n", 200 * patient) + 1
+            name = f"P{patient:03}_{row['tube']}.{file_format}"
+            (folder / name).write_bytes(b"".join([head, body[cut:], body[:cut], tail]))
+            rows.append([name, f"P{patient:03}", row["tube"], row["label"]])
+    with (folder / "sheet.csv").open("w", newline="") as sheet:
+        csv.writer(sheet).writerows(rows)
+    shutil.rmtree(seeds)
+    return folder
+
+
+def split(path: Path) -> tuple[bytes, bytes, int, bytes]:
+    """What precedes a file's events, the events, the bytes of one (0 in a table), and what follows."""
+    content = path.read_bytes()
+    if path.suffix == ".csv":
+        start = content.index(b"\n") + 1
+        return content[:start], content[start:], 0, b""
+    start, stop = int(content[26:34]), int(content[34:42]) + 1
+    return content[:start], content[start:stop], (stop - start) // len(read_fcs(path).values), content[stop:]
+
+
+def import_study(site: Installation, folder: Path) -> float:
+    return timed(lambda: site.run("import_flow", folder, "--sheet", folder / "sheet.csv", "--cohort", folder.name))[0]
+
+
+def peak_megabytes(worker: Process) -> float:
+    """Of the worker's largest process."""
+    peaks, waiting = [], [str(worker.pid)]
+    while waiting:
+        process = Path("/proc", waiting.pop())
+        waiting += [child for children in process.glob("task/*/children") for child in children.read_text().split()]
+        peaks += [int(line.split()[1]) for line in (process / "status").read_text().splitlines() if "VmHWM" in line]
+    return max(peaks) / 1024
+
+
+def stored_means(client: Client, folder: Path, paths: list[Path]) -> np.ndarray:
+    """Each file's means as a job gives them."""
+    (cohort,) = client.api("GET", f"cohorts/?name={folder.name}")["results"]
+    samples = client.result(client.queue("extract_features", cohort["id"]))["samples"]
+    values = {sample["sample"]: sample["values"] for sample in samples}
+    names = (path.stem.split("_") for path in paths)
+    return np.array([[v for name, v in values[sample].items() if name.startswith(f"{tube}:")] for sample, tube in names])
+
+
+def beside_flowkit(client: Client, folder: Path, seconds: float, what: str) -> Comparison:
+    every = sorted(folder.glob("*.fcs"))
+    paths = every[::9]
+    (recipe,) = client.api("GET", "recipes/?name=fluorescence")["results"]
+    top = recipe["content"]["steps"][-1]["scale"]["top"]
+    peer = run_python(FLOWKIT, paths=[str(path) for path in paths], top=top)
+    theirs = float(peer["seconds"]) * len(every) / len(paths)
+    gap = np.abs(stored_means(client, folder, paths)[:, -5:] - peer["means"][:, -5:]).max()
+    name = f"FlowKit loading and transforming ({len(paths)} files, scaled)"
+    return Comparison(f"Import {what}", name, seconds, theirs, 4, gap < 1e-6, f"means differ by {gap:.0e}")
+
+
+def beside_pandas(client: Client, folder: Path, seconds: float, what: str) -> Comparison:
+    every = sorted(folder.glob("P*.csv"))
+    paths = every[::5]
+    theirs, tables = timed(lambda: [pd.read_csv(path) for path in paths])
+    gap = np.abs(stored_means(client, folder, paths) / [table.mean() for table in tables] - 1).max()
+    name = f"pandas.read_csv ({len(paths)} files, scaled)"
+    theirs *= len(every) / len(paths)
+    return Comparison(f"Import {what}", name, seconds, theirs, 1, gap < 1e-6, f"means differ by {gap:.0e}")
