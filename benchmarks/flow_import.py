@@ -30,7 +30,7 @@ answer(seconds=seconds, means=means)
 
 
 def run(quick: bool) -> Iterator[Comparison]:
-    patients, tables, events = (12, 6, 2_000) if quick else (359, 60, 28_000)
+    patients, tables, events = (12, 6, 2_000) if quick else (359, 120, 28_000)
     with TemporaryDirectory() as scratch, Installation(Path(scratch), CYTOPLATFORM_EMBEDDED_WORKERS="false") as site:
         site.hold_servers()
         client = Client(site.serve(), site.tokens()[0])
@@ -110,7 +110,7 @@ def stored_means(client: Client, folder: Path, paths: list[Path]) -> np.ndarray:
 
 def beside_flowkit(client: Client, folder: Path, seconds: float, what: str) -> Comparison:
     every = sorted(folder.glob("*.fcs"))
-    paths = every[::9]
+    paths = every[::25]
     (recipe,) = client.api("GET", "recipes/?name=fluorescence")["results"]
     top = recipe["content"]["steps"][-1]["scale"]["top"]
     peer = run_python(FLOWKIT, paths=[str(path) for path in paths], top=top)
@@ -122,7 +122,7 @@ def beside_flowkit(client: Client, folder: Path, seconds: float, what: str) -> C
 
 def beside_pandas(client: Client, folder: Path, seconds: float, what: str) -> Comparison:
     every = sorted(folder.glob("P*.csv"))
-    paths = every[::5]
+    paths = every[::9]
     theirs, tables = timed(lambda: [pd.read_csv(path) for path in paths])
     gap = np.abs(stored_means(client, folder, paths) / [table.mean() for table in tables] - 1).max()
     name = f"pandas.read_csv ({len(paths)} files, scaled)"

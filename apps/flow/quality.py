@@ -1,13 +1,13 @@
 """A tube's quality flags: what its file shows by itself, and how it compares with the sample's other tubes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import asdict
 from functools import lru_cache
 
 import numpy as np
-from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from apps.cohorts.models import Sample
 from apps.flow.models import Layout, PanelTube, Tube
 from cytocore.errors import InputError
 from cytocore.flow import quality
@@ -52,8 +52,7 @@ def _backbone_flags(files: Iterable[tuple[int, core.PanelTube, core.Layout, byte
 
 def compare_again(sample_ids: Collection[int]) -> None:
     """Renew the flags that depend on other tubes, after these samples gained or lost one."""
-    own = Tube.objects.filter(sample__in=sample_ids)
-    tubes = list(own.only("sample", "panel_tube", "layout", "recipe", "sketch", "flags", "exclusion"))
+    tubes = list(Tube.objects.filter(sample__in=sample_ids).defer("file_name"))
     panel_tubes = PanelTube.objects.filter(pk__in={tube.panel_tube_id for tube in tubes}).prefetch_related("channels")
     definitions = {row.pk: row.definition for row in panel_tubes}
     layouts = Layout.objects.in_bulk({tube.layout_id for tube in tubes})
@@ -65,14 +64,16 @@ def compare_again(sample_ids: Collection[int]) -> None:
     found = {key: flag for files in comparable.values() for key, flag in _backbone_flags(files).items()}
     # An excluded tube keeps the flag that it may have been excluded for.
     _replace_flags([tube for tube in tubes if not tube.exclusion], "backbone", found)
-    _mark_duplicates(Tube.objects.filter(file__in=own.values("file"), exclusion=""))
+    _mark_duplicates({tube.file_id for tube in tubes})
 
 
-def _mark_duplicates(tubes: QuerySet[Tube]) -> None:
-    twins = Tube.objects.filter(file=OuterRef("file"), sample__study=OuterRef("sample__study"), exclusion="")
-    marked = tubes.annotate(twinned=Exists(twins.exclude(pk=OuterRef("pk"))))
-    doubtful = list(marked.filter(Q(twinned=True) | Q(flagged=True)).only("flags"))
-    _replace_flags(doubtful, "duplicate", {tube.pk: DUPLICATE for tube in doubtful if tube.twinned})
+def _mark_duplicates(file_ids: Collection[int]) -> None:
+    # Counted here: the database has no statistics of rows just imported, and would compare each with all.
+    tubes = list(Tube.objects.filter(file__in=file_ids, exclusion="").only("sample", "file", "flags"))
+    studies = dict(Sample.objects.filter(pk__in={tube.sample_id for tube in tubes}).values_list("pk", "study"))
+    uses = Counter((tube.file_id, studies[tube.sample_id]) for tube in tubes)
+    twins = [tube.pk for tube in tubes if uses[tube.file_id, studies[tube.sample_id]] > 1]
+    _replace_flags(tubes, "duplicate", dict.fromkeys(twins, DUPLICATE))
 
 
 def _replace_flags(tubes: Iterable[Tube], code: str, found: dict[int, dict[str, str]]) -> None:
