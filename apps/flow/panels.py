@@ -113,6 +113,7 @@ def save_channel(*, user: User, channel: Channel) -> Channel:
         )
     channel.aliases = [name for name in dict.fromkeys([*channel.aliases, before.label]) if name != channel.label]
     channel.save()
+    _follow_label(channel, before.label)
     return channel
 
 
@@ -129,6 +130,7 @@ def merge_channel(*, user: User, channel: Channel, into: Channel) -> Channel:
     into.is_feature = into.is_feature or channel.is_feature or into.kind == Kind.MARKER
     channel.delete()
     into.save()
+    _follow_label(into, channel.label)
     return into
 
 
@@ -143,6 +145,17 @@ def free_name(rows: Any, name: str) -> str:
     taken = {each.lower() for each in rows.filter(name__istartswith=name).values_list("name", flat=True)}
     names = (f"{name} ({number})" if number > 1 else name for number in count(1))
     return next(each for each in names if each.lower() not in taken)
+
+
+def _follow_label(channel: Channel, old: str) -> None:
+    """Gates and steps name channels by label, and move to the new one once no tube of the panel has the old."""
+    panel = channel.panel_tube.panel_id
+    if Channel.objects.filter(panel_tube__panel=panel, label=old).exists():
+        return
+    for setup in Setup.objects.filter(panel=panel).select_related("recipe"):
+        if (recipe := setup.recipe.definition.relabelled(old, channel.label)) != setup.recipe.definition:
+            setup.recipe = store_recipe(setup.project_id, setup.recipe.name, recipe.to_json())
+            setup.save()
 
 
 def _name_marker(channel: Channel, *, relabel: bool) -> None:

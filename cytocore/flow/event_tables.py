@@ -24,6 +24,7 @@ HEAD_BYTES = 32 * 1024
 _HEAD_ROWS = 8
 _LONGEST_CELL = 20  # bytes, on average
 _PLAIN_NUMBER = {mark: re.compile(rf"-?\d+([{mark}]\d*)?([eE][+-]?\d+)?", re.ASCII) for mark in ".,"}
+_BOOKKEEPERS_NEGATIVE = re.compile(r"\([\d.,]+\)|[\d.,]+-")
 _NOT_EVENTS = (
     "This is neither an FCS file nor a table of events, which has a header and then a row of numbers for each."
 )
@@ -55,7 +56,9 @@ def plain_table(head: bytes) -> PlainTable | None:
         if not rows or {len(row) for row in rows} != {len(names)} or len(set(map(fold, names))) < len(names):
             return None
         decimal = decimal_mark(cell for row in rows for cell in row) or ("," if delimiter == ";" else ".")
-        columns = list(zip(*rows, strict=True))
+        columns = [[cell for cell in cells if cell not in ("", "NA", "NaN")] for cells in zip(*rows, strict=True)]
+        if not all(columns):
+            return None
         numeric = [place for place, cells in enumerate(columns) if all(map(_PLAIN_NUMBER[decimal].fullmatch, cells))]
         words = sum(all(map(_is_word, cells)) for cells in columns)
         if len(numeric) + words == len(names) and decimal != delimiter and _describes_events(names, numeric):
@@ -77,7 +80,12 @@ def read_text(file: IO[bytes], head: bytes) -> Acquisition:
     file.seek(0)
     table = read_table(file.read(MAX_BYTES + 1))
     names = ["" if table.is_unnamed(place) else name for place, name in enumerate(table.columns)]
-    numeric = [place for place in range(len(names)) if table.is_numeric(place)]
+    # Numbers in a bookkeeper's spelling must be refused by their cell, not taken for words and left out.
+    numeric = [
+        place
+        for place in range(len(names))
+        if table.is_numeric(place) or any(map(_BOOKKEEPERS_NEGATIVE.fullmatch, table.cells(place)[:100]))
+    ]
     if not _describes_events(names, numeric):
         raise InputError(_NOT_EVENTS)
     return _acquisition(_metadata(names, numeric), {place: table.numbers(place) for place in numeric})

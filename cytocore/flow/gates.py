@@ -223,8 +223,8 @@ def with_channels(gate: Gate, names: Mapping[str, str]) -> Gate:
     def renamed(axis: Axis) -> Axis:
         own = axis.own
         if own and own.ratio:
-            own = replace(own, ratio=replace(own.ratio, divisor=names[own.ratio.divisor]))
-        return Axis(names[axis.channel], own)
+            own = replace(own, ratio=replace(own.ratio, divisor=names.get(own.ratio.divisor, own.ratio.divisor)))
+        return Axis(names.get(axis.channel, axis.channel), own)
 
     return gate if isinstance(gate, Boolean) else replace(gate, axes=tuple(map(renamed, gate.axes)))
 

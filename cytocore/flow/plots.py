@@ -33,6 +33,7 @@ def plot(file: Preprocessor, columns: Sequence[int], x: int, y: int, within: str
     counts = {name: int(np.count_nonzero(inside)) for name, inside in members.items()}
     return {
         "events": shown.shape[1],
+        "all_events": events.shape[1],
         "x": {"label": file.labels[x], "limits": limits[x], "ticks": _ticks(file, x, *limits[x])},
         "y": {"label": file.labels[y], "limits": limits[y], "ticks": _ticks(file, y, *limits[y])},
         "density": np.bincount(bins[y] * DENSITY_BINS + bins[x], minlength=DENSITY_BINS**2).reshape(DENSITY_BINS, -1),

@@ -74,6 +74,8 @@ class Preprocessor:
                 recipe = Recipe((), recipe.gates, recipe.within)
             else:
                 self.stored = channel_numbers
+        if recipe.step(Linearise):
+            _check_amplification(acquisition)
         self.recipe = recipe
         self._columns: dict[str, int | None] = {}
         self.conversions = _conversions(self.metadata.detectors, tuple(self.labels), recipe.steps)
@@ -234,6 +236,18 @@ def _lookup(conversion: Conversion, bits: int) -> FloatArray:
     # For so few values the exact scale is cheaper than its table. Only a log has values that are off its axis.
     exact = conversion.scale(linear) if conversion.scale else linear
     return exact.astype(np.float32) if (exact >= 0).all() else conversion.from_linear(linear)
+
+
+def _check_amplification(acquisition: Acquisition) -> None:
+    """Some programs export linear floats under the original's $PnE. Their antilogarithms would be absurd."""
+    if acquisition.values.dtype.kind != "f":
+        return
+    for detector, stored in zip(acquisition.metadata.detectors, acquisition.values.T, strict=True):
+        if detector.amplifier.decades and detector.range and (stored > 2 * detector.range).any():
+            raise InputError(
+                f"Channel {detector.name} claims log amplification ($PnE), but its values lie far above its range. "
+                "Export the file again, or use a recipe that does not linearise."
+            )
 
 
 def _dream6_channel_numbers(acquisition: Acquisition) -> NDArray[np.number] | None:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from cytocore.errors import InputError
 from cytocore.flow.detectors import Detector, name_key
-from cytocore.flow.gates import MAX_GATES, Data, Gate, Name, in_order, lineage
+from cytocore.flow.gates import MAX_GATES, Data, Gate, Name, in_order, lineage, with_channels
 from cytocore.flow.scales import Scale
 from cytocore.flow.spillover import Spillover
 
@@ -127,6 +127,17 @@ class Recipe(Data, frozen=True):
 
     def with_gates(self, gates: Sequence[Gate]) -> "Recipe":
         return Recipe(self.steps, tuple(in_order(gates)), self.within)
+
+    def relabelled(self, old: str, new: str) -> "Recipe":
+        """This recipe, for a panel that now calls a channel by another label."""
+        steps = (
+            replace(step, channels=tuple(new if name == old else name for name in step.channels))
+            if isinstance(step, Margins | Transform) and not isinstance(step.channels, str)
+            else step
+            for step in self.steps
+        )
+        gates = (with_channels(gate, {old: new}) for gate in self.gates)
+        return replace(self, steps=tuple(steps), gates=tuple(gates))
 
     def within_gate(self, name: str | None) -> "Recipe":
         """The recipe that keeps one gate's events, or all, with no gate that it does not need."""

@@ -155,7 +155,8 @@ class PlottedGateSerializer(serializers.Serializer):
 
 
 class PlotSerializer(serializers.Serializer):
-    events = serializers.IntegerField()
+    events = serializers.IntegerField(help_text="Those shown.")
+    all_events = serializers.IntegerField(help_text="Those that the recipe keeps.")
     x = PlotAxisSerializer()
     y = PlotAxisSerializer()
     density = serializers.ListField(

@@ -19,7 +19,7 @@ from cytocore.flow.gating_ml_writer import write_gating_ml
 from cytocore.flow.matrix_files import read_matrix, write_matrix
 from cytocore.flow.preprocessing import Preprocessor, check_recipe
 from cytocore.flow.presets import preset_recipe
-from cytocore.flow.recipes import Compensate, Recipe, Step, parse
+from cytocore.flow.recipes import Compensate, Margins, Recipe, Step, Transform, parse, selects
 from cytocore.panels.panel import PanelTube
 
 
@@ -146,6 +146,8 @@ def _panel_tubes(cohort: Cohort) -> list[PanelTube]:
 def _with_steps(cohort: Cohort, recipe: Recipe, steps: tuple[Step, ...]) -> Recipe:
     """Tries the steps on a file of each tube, and moves drawn gates to their scale."""
     moved: dict[str, Gate] = {}
+    lists = (step.channels for step in steps if isinstance(step, Margins | Transform))
+    unknown = {name for channels in lists if not isinstance(channels, str) for name in channels}
     for tube in _examples(cohort):
         acquisition, features, labels = read_tube(tube)
         try:
@@ -155,9 +157,13 @@ def _with_steps(cohort: Cohort, recipe: Recipe, steps: tuple[Step, ...]) -> Reci
                 raise InputError("These steps would leave no event.")
         except InputError as error:
             raise InputError(f"{tube}: {error}") from None
+        named = list(zip(acquisition.metadata.detectors, labels, strict=True))
+        unknown = {name for name in unknown if not any(selects((name,), *channel) for channel in named)}
         if recipe.gates:
             old = Preprocessor(acquisition, recipe, labels)
             moved = {gate.name: plots.rescaled(gate, old, new) for gate in old.applicable_gates()} | moved
+    if unknown:
+        raise InputError(f"A step names the channel {min(unknown)}, which the panel lacks.", field="steps")
     return Recipe(steps, tuple(moved.get(gate.name, gate) for gate in recipe.gates), recipe.within)
 
 

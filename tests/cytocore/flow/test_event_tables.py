@@ -61,6 +61,7 @@ def test_row_numbers_and_words_are_no_measurements(content):
     ("content", "cause"),
     [
         (CLEAN.replace("10.25", "1O.25").encode(), 'row 12: "1O.25" in column "CD3 µ"'),
+        (CLEAN.replace("-0.5", "(0.5)").encode(), 'row 2: .* in column "CD4"'),
         (CLEAN.partition("\n")[2].encode(), "header"),
         (b"file,label,age\na.fcs,AML,61\nb.fcs,normal,50\n", "neither an FCS file nor a table of events"),
         (SPELLINGS["parquet"][:-9], "truncated"),

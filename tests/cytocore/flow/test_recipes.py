@@ -57,6 +57,11 @@ def test_log_amplification_and_gain_follow_the_standard(fcs, dtype):
     assert_array_equal(preprocess(file, PRESETS["none"]), 512)
 
 
+def test_linear_floats_under_a_stale_log_keyword_are_refused(fcs):
+    with pytest.raises(InputError, match="FL1-A claims log amplification"):
+        preprocess(read_fcs(fcs([[9000.5]], extra={"$P1E": "4,1"})), PRESETS["fluorescence"])
+
+
 @pytest.mark.parametrize(
     "extra",
     [

@@ -70,7 +70,7 @@ export function drawAxes(plot) {
 
 export function drawGate(plot, gate) {
   const places = gate.outline.map((point) => toPlace(plot, point));
-  const left = Math.min(Math.max(Math.min(...places.map(([x]) => x)), 4), SIDE - 140);
+  const left = Math.min(Math.max(Math.min(...places.map(([x]) => x)) + 5, 5), SIDE - 140);
   const top = Math.max(Math.min(...places.map(([, y]) => y)) - 6, 18);
   return element("g", {},
     element("polygon", { class: "gate", points: places.join(" ") }),

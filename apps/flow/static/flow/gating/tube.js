@@ -66,7 +66,7 @@ function listGates() {
     row(gate.name, depth, gate.events.toLocaleString("en"), percent(gate.share), actions(stored(gate.name))),
     ...branch(gate.name, depth + 1),
   ]);
-  part("gates").replaceChildren(row("", 0, "", "", ""), ...branch(null, 1));
+  part("gates").replaceChildren(row("", 0, plot.all_events.toLocaleString("en"), "", ""), ...branch(null, 1));
 }
 
 function actions(gate) {

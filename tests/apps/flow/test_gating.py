@@ -1,0 +1,187 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.core.management import call_command
+from django.urls import reverse
+
+from apps.cohorts.models import Cohort
+from apps.flow.models import Channel, Recipe, Tube
+from cytocore.flow.fcs_writer import write_fcs
+
+BIG = {"type": "rectangle", "name": "Big", "axes": [{"channel": "FSC-A"}], "bounds": [[500, None]]}
+BRIGHT = {"type": "rectangle", "name": "CD34+", "parent": "Big", "axes": [{"channel": "CD34"}], "bounds": [[500, None]]}
+MATRIX = b"FL1-A,FL2-A\n1,0.5\n0,1\n"
+
+
+class Study:
+    """Two tubes of 200 events. Half of them are big, and in T2 of AML patients a fifth are CD34 bright."""
+
+    def __init__(self, name, patients, project, user, api, folder):
+        self.api, self.events = api, {}
+        (folder := folder / name).mkdir()
+        random, rows = np.random.default_rng(patients), ["file,patient,tube,label"]
+        for patient in range(patients):
+            for tube, marker in ("T1", "CD3"), ("T2", "CD34"):
+                values = random.uniform(100, 400, (200, 4)).astype(np.float32)
+                values[::2, 0] += 500
+                values[::5, 2] += 500 * (tube == "T2" and patient % 2)
+                keywords = {"$P3S": marker, "$P4S": "CD45"}
+                for number, detector in enumerate(["FSC-A", "SSC-A", "FL1-A", "FL2-A"], 1):
+                    keywords |= {f"$P{number}N": detector, f"$P{number}R": "1024", f"$P{number}E": "0,0"}
+                with (folder / f"{patient}-{tube}.fcs").open("wb") as file:
+                    write_fcs(file, values, keywords)
+                rows.append(f"{patient}-{tube}.fcs,{name}{patient},{tube},{'aml' if patient % 2 else 'normal'}")
+                self.events[f"{name}{patient}", tube] = values
+        (folder / "sheet.csv").write_text("\n".join(rows))
+        arguments = [str(folder), "--sheet", str(folder / "sheet.csv"), "--cohort", name, "--preset", "none"]
+        call_command("import_flow", *arguments, project=str(project.pk), user=user.username, stdout=io.StringIO())
+        self.cohort = Cohort.objects.get(name=name)
+        self.url = f"/api/v1/cohort-recipes/{self.cohort.pk}/"
+        self.tube = Tube.objects.get(sample__code=f"{name}1", panel_tube__name="T2")
+
+    def change(self, **changes):
+        return self.api.patch(self.url, changes, "json")
+
+    def upload(self, what, content, **fields):
+        return self.api.post(f"{self.url}{what}/", {"file": SimpleUploadedFile("file", content), **fields}, "multipart")
+
+    def counts(self):
+        plot = self.api.get(f"/api/v1/tubes/{self.tube.pk}/plot/", {"cohort": self.cohort.pk}).json()
+        return {gate["name"]: gate["events"] for gate in plot["gates"]}
+
+    def run(self, kind, **params):
+        job = self.api.post("/api/v1/jobs/", {"kind": kind, "cohort": self.cohort.pk, "params": params}, "json").json()
+        for _ in range(3):  # a new worker may still be compiling
+            if job.get("status") in ("queued", "running"):
+                job = self.api.get(f"/api/v1/jobs/{job['id']}/?wait=60").json()
+        assert job.get("status") == "succeeded", job
+        return job
+
+
+@pytest.fixture
+def manager(member):
+    return member("manager")
+
+
+@pytest.fixture
+def make_study(worker, project, manager, api_as, tmp_path):
+    return lambda name="study", patients=2: Study(name, patients, project, manager, api_as(manager), tmp_path)
+
+
+def problem(response):
+    return response.json()["errors"][0]["message"]
+
+
+def test_gates_are_stored_exchanged_and_follow_the_recipe_and_the_panel(make_study, member, api_as, admin_as, manager):
+    study = make_study()
+    seen = study.api.get(study.url)["ETag"]
+    assert study.change(gates=[BRIGHT, BIG]).status_code == 200
+    assert study.counts() == {"Big": 100, "CD34+": 20}
+    assert study.api.patch(study.url, {"gates": []}, "json", headers={"If-Match": seen}).status_code == 412
+    assert api_as(member("analyst")).patch(study.url, {"gates": []}, "json").status_code == 403
+    assert "CD99, which the panel lacks" in problem(study.change(gates=[BIG | {"axes": [{"channel": "CD99"}]}]))
+    apart = BIG | {"axes": [{"channel": "CD3"}]}
+    assert "No tube has all the channels of gate “CD34+”" in problem(study.change(gates=[apart, BRIGHT]))
+
+    assert study.change(preset="fluorescence").json()["gates"][1]["bounds"][0][0] < 1
+    channel = Channel.objects.get(label="CD34")
+    assert study.api.patch(f"/api/v1/channels/{channel.pk}/", {"label": "Stem"}, "json").status_code == 200
+    assert study.counts() == {"Big": 100, "CD34+": 20}
+
+    document = study.api.get(f"{study.url}gating-ml/", {"tube": "T2"}).content
+    assert study.change(gates=[], preset="none").status_code == 200
+    assert "FL1-A is CD3 in T1 and Stem in T2" in problem(study.upload("gating-ml", document))
+    page, admin = reverse("admin:flow_tube_recipe", args=[study.tube.pk]), admin_as(manager)
+    assert admin.post(page, {"change": "gates", "file": SimpleUploadedFile("gates.xml", document)}).status_code == 302
+    assert study.counts() == {"Big": 100, "CD34+": 20}
+    assert Recipe.objects.count() <= 4
+
+
+def test_a_matrix_and_steps_of_ones_own_reach_the_features(make_study, member, admin_as, manager):
+    study = make_study()
+    assert "not among the file's channels" in problem(study.upload("matrix", MATRIX.replace(b"FL1", b"FL7")))
+    typo = {"step": "transform", "scale": {"type": "log"}, "channels": ["CD54"]}
+    assert "CD54, which the panel lacks" in problem(study.change(steps=[typo]))
+    assert study.upload("matrix", MATRIX).status_code == 200
+    assert b"FL1-A,1.0,0.5" in study.api.get(f"{study.url}matrix/").content
+
+    page, admin = reverse("admin:flow_tube_recipe", args=[study.tube.pk]), admin_as(manager)
+    fields = {"change": "steps", "margins": "keep", "compensation": "uploaded", "scale": "arcsinh", "cofactor": "150"}
+    assert "W ≤ M / 2" in admin.post(page, fields | {"scale": "logicle", "width": "3"}).text
+    assert admin_as(member("analyst")).post(page, fields).status_code == 403
+    assert "arcsinh (cofactor 150)" in admin.post(page, fields, follow=True).text
+    _, _, fl1, fl2 = study.events["study0", "T1"].T
+    features = study.run("extract_features")["result"]["samples"][0]["values"]
+    assert features["T1:CD45"] == pytest.approx(np.arcsinh((fl2 - 0.5 * fl1) / 150).mean(), rel=1e-5)
+
+
+def test_gates_give_a_table_features_and_models_that_carry_them(make_study):
+    study, unseen = make_study(patients=12), make_study("unseen")
+    study.change(gates=[BIG, BRIGHT])
+    table = study.api.get(f"/api/v1/jobs/{study.run('gate_statistics')['id']}/files/gates.csv/").text
+    rows = {(row["sample"], row["tube"], row["gate"]): row for row in csv.DictReader(io.StringIO(table))}
+    assert len(rows) == 12 * 3
+    bright, empty = rows["study1", "T2", "CD34+"], rows["study0", "T2", "CD34+"]
+    assert [float(bright[name]) for name in ("events", "% of parent", "% of all")] == [20, 20, 10]
+    assert float(bright["CD45 median"]) == pytest.approx(np.median(study.events["study1", "T2"][::10, 3]))
+    assert (empty["events"], empty["CD45 median"]) == ("0", "")
+
+    features = study.run("extract_features", dataset="within Big")["result"]["samples"][0]["values"]
+    assert features["T1:SSC-A"] == pytest.approx(study.events["study0", "T1"][::2, 1].mean(), rel=1e-6)
+    for dataset in ("within Big", "gate statistics"):
+        model = study.run("train", label="label", method="mean_lasso", dataset=dataset, repeats=0)["result"]["model"]
+        predictions = unseen.run("predict", model=model)["result"]["predictions"]
+        assert [row["call"] for row in predictions] == ["normal", "aml"]
+
+
+def test_a_manager_draws_edits_and_deletes_gates(make_study, browser, live_server, admin_as, manager):
+    study, page, errors = make_study(), browser.new_page(viewport={"width": 1366, "height": 768}), []
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("dialog", lambda dialog: dialog.accept())
+    cookies = admin_as(manager).cookies.items()
+    page.context.add_cookies([{"name": name, "value": each.value, "url": live_server.url} for name, each in cookies])
+    page.goto(f"{live_server.url}{reverse('admin:flow_tube_plot', args=[study.tube.pk])}#x=FSC-A&y=CD34")
+    page.get_by_role("button", name="All events").wait_for()
+    box = page.locator("#tube-density").bounding_box()
+
+    def place(x, y):
+        """Both axes run from 0 to 1024, with a margin of 2%."""
+        across, up = ((value / 1024 + 0.02) / 1.04 for value in (x, y))
+        return box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"]
+
+    def drag(start, end):
+        page.mouse.move(*place(*start))
+        page.mouse.down()
+        page.mouse.move(*place(*end))
+        page.mouse.up()
+
+    def save(name):
+        page.get_by_label("The gate's name").fill(name)
+        page.get_by_role("button", name="Save gate").click()
+        page.get_by_role("button", name=name, exact=True).wait_for()
+
+    page.get_by_role("button", name="Range").click()
+    drag((500, 500), (1000, 500))
+    save("<b>Big</b>")
+    page.get_by_role("button", name="Ellipse").click()
+    drag((20, 20), (480, 480))
+    save("Small")
+    page.get_by_role("button", name="Polygon").click()
+    for corner in (50, 550), (950, 550), (950, 950), (50, 950), (50, 550):
+        page.mouse.click(*place(*corner))
+    save("Bright")
+    assert study.counts() == {"<b>Big</b>": 100, "Small": 80, "Bright": 40}
+
+    page.get_by_role("row", name="Small").get_by_role("button", name="Edit").click()
+    page.locator(".handle").first.wait_for()
+    drag((250, 250), (750, 750))
+    save("Moved")
+    page.get_by_role("row", name="Bright").get_by_role("button", name="Delete").click()
+    page.get_by_role("row", name="Bright").wait_for(state="detached")
+    assert study.counts() == {"<b>Big</b>": 100, "Moved": 20}
+    assert errors == []
+    page.close()
