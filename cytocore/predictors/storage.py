@@ -1,5 +1,6 @@
 """A trained model as one JSON document, which docs/model-format.md describes. Reading one runs none of its content."""
 
+import codecs
 import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, get_args
@@ -76,6 +77,7 @@ def write_model(stored: StoredModel) -> bytes:
 def read_model(content: bytes) -> StoredModel:
     if len(content) > MAX_BYTES:
         raise InputError(f"A model file may have at most {MAX_BYTES >> 20} MB.")
+    content = content.removeprefix(codecs.BOM_UTF8)
     _check_header(content)
     try:
         document = msgspec.json.decode(content, type=_Document, dec_hook=_decode_array)
@@ -94,10 +96,9 @@ def read_model(content: bytes) -> StoredModel:
 def _check_header(content: bytes) -> None:
     try:
         header = msgspec.json.decode(content, type=_Header)
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-        header = None
-    if header is None or header.format != FORMAT:
-        raise InputError("This is not a Cytoplatform model file, or not the whole of one. Export the model again.")
+        require(header.format == FORMAT, f'its format is not "{FORMAT}"')
+    except (msgspec.DecodeError, RecursionError, ValueError) as error:
+        raise InputError(f"This is not a Cytoplatform model file ({error}). Export the model again.") from error
     if header.version != VERSION:
         raise InputError(
             f"This model file has format version {header.version}, and this installation reads version {VERSION}. "

@@ -8,9 +8,9 @@ import numpy as np
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.statistics.kernels import frozen, kernel
 
-FLOOR = 0.1  # below every value of the paper's data, so that those are expanded exactly as published
+FLOOR = 0.1  # below the dream6 scale's least value, so that the paper's data are expanded as published
 MOST_PAIRED_CHANNELS = 12
-BLOCK = 1000  # events; a block stays in the processor's cache, and a power of two would crowd its rows into one set
+BLOCK = 504  # events; a block stays in the processor's cache, and a power of two would crowd its rows into one set
 ON_THE_POINT = 1e-7  # of a step; the extreme events lie exactly on the grid's ends, and rounding must not move them
 
 

@@ -49,7 +49,7 @@ def test_the_documented_example_scores_as_documented():
 
 
 def test_classes_and_context_travel_with_the_model():
-    stored = read_model(json.dumps(document_of("mean_lasso"), indent=2).encode())
+    stored = read_model(json.dumps(document_of("mean_lasso"), indent=2).encode("utf-8-sig"))
     assert (stored.classes, stored.context) == (["normal", "AML"], {"recipe": {"steps": [1.5, "ä"]}})
 
 
