@@ -105,7 +105,9 @@ def stored_means(client: Client, folder: Path, paths: list[Path]) -> np.ndarray:
     samples = client.result(client.queue("extract_features", cohort["id"]))["samples"]
     values = {sample["sample"]: sample["values"] for sample in samples}
     names = (path.stem.split("_") for path in paths)
-    return np.array([[v for name, v in values[sample].items() if name.startswith(f"{tube}:")] for sample, tube in names])
+    return np.array(
+        [[v for name, v in values[sample].items() if name.startswith(f"{tube}:")] for sample, tube in names]
+    )
 
 
 def beside_flowkit(client: Client, folder: Path, seconds: float, what: str) -> Comparison:

@@ -3,14 +3,13 @@
 from collections import defaultdict
 from typing import Any
 
-from django.core.cache import cache
 from django.core.paginator import Paginator
 from django.db.models import Count, Q
 from django.template.loader import render_to_string
 
-from apps.audit.services import latest_change
 from apps.cohorts.models import Cohort, Sample
 from apps.cohorts.sections import cohort_section, sample_section
+from apps.cohorts.summaries import remembered
 from apps.flow.models import PanelTube, Setup, Tube
 from apps.flow.panels import setup_of
 from apps.flow.snapshots import is_usual
@@ -23,8 +22,8 @@ MOST_COLUMNS = 40
 
 @cohort_section
 def tube_grid(cohort: Cohort, request: Any) -> str:
-    totals = cache.get_or_set(f"tubes:{cohort.pk}:{latest_change(cohort.project_id)}", lambda: _totals(cohort), 600)
-    if not totals or not totals["tubes"]:
+    totals = remembered(cohort.project_id, f"tubes:{cohort.pk}", lambda: _totals(cohort))
+    if not totals["tubes"]:
         return ""
     columns: Any = list(PanelTube.objects.filter(pk__in=totals["tubes"]).select_related("panel")[:MOST_COLUMNS])
     page = Paginator(range(totals["samples"]), SAMPLES_ON_A_PAGE).get_page(request.GET.get("tubes_page"))
