@@ -21,15 +21,17 @@ def draw_population(figure: Figure, population: Population, class_names: Sequenc
     rows = np.arange(len(median))
     share_axes.errorbar(median, rows, xerr=[median - lower, upper - median], fmt="o", color=PALETTE[1], capsize=4)
     share_axes.set_yticks(rows, class_names)
-    share_axes.set(xlabel="Share of events: median, quartiles", ylim=(len(rows) - 0.5, -0.5))
+    share_axes.set(xlabel="Share: median, quartiles", ylim=(len(rows) - 0.5, -0.5))
+    share_axes.set_xlim(np.array([-0.05, 1.1]) * max(upper.max(), 0.001))
     share_axes.locator_params(axis="x", nbins=4)
     share_axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _draw_plot(axes: Axes, plot: Plot) -> None:
+    (left, right), (low, high) = plot.limits
     for counts, colour, strength in (plot.everything, "black", 0.55), (plot.population, PALETTE[1], 1.0):
         image = np.empty((*counts.T.shape, 4))
         image[..., :3] = to_rgb(colour)
         image[..., 3] = strength * np.log1p(counts.T) / np.log1p(max(counts.max(), 1))
-        axes.imshow(image, origin="lower", extent=plot.limits.ravel().tolist(), aspect="auto", interpolation="bilinear")
+        axes.imshow(image, origin="lower", extent=(left, right, low, high), aspect="auto", interpolation="bilinear")
     axes.set(xlabel=plot.x, ylabel=plot.y)

@@ -23,7 +23,7 @@ def profiles(atlas: Atlas) -> tuple[FloatArray, FloatArray]:
 
 
 def phenotypes(atlas: Atlas) -> list[str]:
-    """Such as "CD34 high, CD45 dim": each population's few most distinctive channels."""
+    """Such as "CD34 high, CD45 dim": each population's few most distinctive channels, scatter last."""
     repeats = Counter(channel.marker for channel in atlas.channels)
     words = [
         [
@@ -35,7 +35,8 @@ def phenotypes(atlas: Atlas) -> list[str]:
     levels, contrasts = profiles(atlas)
     counts = np.clip((contrasts > 1.5).sum(axis=1), 2, MOST_MARKERS).tolist()
     orders = np.argsort(-contrasts, axis=1, kind="stable").tolist()
+    is_scatter = [channel.is_scatter for channel in atlas.channels]
     return [
-        ", ".join(words[channel][level[channel]] for channel in order[:count])
+        ", ".join(words[channel][level[channel]] for channel in sorted(order[:count], key=is_scatter.__getitem__))
         for level, order, count in zip(np.digitize(levels, LEVEL_LIMITS).tolist(), orders, counts, strict=True)
     ]

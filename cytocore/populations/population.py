@@ -1,4 +1,4 @@
-"""What is shown of a population. It holds counts in bins and quartiles: no event, and no one patient's value."""
+"""What is shown of a population. It holds counts in bins and quartiles: no event, and nothing by patient."""
 
 from dataclasses import dataclass
 

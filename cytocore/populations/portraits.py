@@ -44,7 +44,9 @@ def _telling_pairs(atlas: Atlas, index: int) -> list[list[int]]:
 
 def _plot(atlas: Atlas, pair: list[int], events: FloatArray, inside: BoolArray) -> Plot:
     values = events[pair].astype(float)
-    low, high = np.quantile(values, [0.0005, 0.9995], axis=1)
+    # A rare population often lies in the far tail of the whole, and must not be cut off with it.
+    ends = [np.quantile(some, [0.001, 0.999], axis=1) for some in (values, values[:, inside]) if some.size]
+    low, high = np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))
     width = np.where(high > low, high - low, 1)
     across, up = np.clip((values - low[:, None]) / width[:, None] * BINS, 0, BINS - 1).astype(int)
     everything, population = (

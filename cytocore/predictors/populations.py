@@ -28,10 +28,10 @@ LEAST_IMPORTANCE = 0.1  # of the first population's
 
 def share_table(atlases: Sequence[Atlas], cohort: CondensedCohort) -> FeatureTable:
     shares = np.hstack([atlas.shares(cohort.tubes[atlas.tube]) for atlas in atlases])
-    return _as_features(FeatureTable([str(column) for column in range(shares.shape[1])], shares))
+    return log_shares(FeatureTable([str(column) for column in range(shares.shape[1])], shares))
 
 
-def _as_features(shares: FeatureTable) -> FeatureTable:
+def log_shares(shares: FeatureTable) -> FeatureTable:
     """On a log scale, a rare population can weigh as much as a common one."""
     return FeatureTable(shares.names, np.log(shares.values + SHARE_FLOOR))
 
@@ -64,7 +64,7 @@ class PopulationModel(Model[CondensedCohort]):
     def portrayed(self, cohort: EventCohort, condensed: CondensedCohort, y: IntArray) -> "PopulationModel":
         """With portraits of the populations that do most to part the classes, none of them within another."""
         table = self._shares(condensed)
-        terms = self.linear.terms(_as_features(table))
+        terms = self.linear.terms(log_shares(table))
         by_class = np.array([terms[y == label].mean(axis=0) for label in range(y.max() + 1)])
         importance = (
             by_class[1] - by_class[0] if len(by_class) == 2 else np.einsum("kfk->f", by_class - by_class.mean(0))
@@ -87,10 +87,10 @@ class PopulationModel(Model[CondensedCohort]):
         return [channel.name for atlas, _ in self._used_atlases() for channel in atlas.channels]
 
     def scores(self, data: CondensedCohort) -> FloatArray:
-        return self.linear.scores(_as_features(self._shares(data)))
+        return self.linear.scores(log_shares(self._shares(data)))
 
     def contributions(self, data: CondensedCohort) -> Contributions:
-        return self.linear.contributions(_as_features(self._shares(data)))
+        return self.linear.contributions(log_shares(self._shares(data)))
 
     def weights(self) -> Weights:
         return self.linear.weights()

@@ -22,6 +22,7 @@ FOLDS = 5
 SHRINKAGES = (0.02, 0.2, 0.8)
 PENALTIES = (0.4, 0.1, 0.025)  # as shares of the least λ that keeps every feature out
 LEARNERS = ("shrinkage LDA",) * len(SHRINKAGES) + ("lasso",) * len(PENALTIES)
+PRIOR = (1, 2, 4, 1, 1, 0.5)  # where few patients cannot tell the candidates apart, the steadier ones count for more
 LEARNING_RATE = 0.5  # Bayes' rule has 1, but held-out losses are not independent
 LEAST_WEIGHT = 0.05  # of the best candidate's; weaker ones would only lengthen the explanation
 
@@ -44,8 +45,8 @@ def blend(
     scores = np.concatenate([held_out for held_out, _ in fits])
     # A patient's second sample is no second witness.
     losses = calibrate(scores, y).losses * len(np.unique(patients)) / len(y)
-    weights = np.exp(-LEARNING_RATE * (losses - losses.min()))
-    weights[weights < LEAST_WEIGHT] = 0
+    weights = np.tile(PRIOR, len(views)) * np.exp(-LEARNING_RATE * (losses - losses.min()))
+    weights[weights < LEAST_WEIGHT * weights.max()] = 0
     weights /= weights.sum()
     calibration = calibrate(np.tensordot(weights, scores, 1)[None], y)
     weights = weights.reshape(len(views), -1)
@@ -70,7 +71,7 @@ def _cross_fit(X: FloatArray, y: IntArray, fold_of: IntArray) -> tuple[FloatArra
         training = X[~held]
         candidates = np.concatenate([_shrinkage_lda(training, targets[~held]), _lasso(training, y[~held], lambdas)])
         candidates -= candidates.mean(axis=2, keepdims=True)
-        fitted = X @ candidates
+        fitted = np.tensordot(candidates, X, (1, 1)).transpose(0, 2, 1)
         spread = _spread(fitted[:, ~held])
         scores[:, held] = fitted[:, held] / spread
         mean += candidates / spread / folds

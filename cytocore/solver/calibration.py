@@ -8,7 +8,7 @@ from cytocore.arrays import FloatArray, IntArray
 
 # The slope is for class scores of unit spread. Its weak prior, and its floor, keep a scorer from being turned round or
 # flattened by the chance results of a few patients.
-PRIOR_SLOPE = 0.25
+PRIOR_SLOPE = 0.5
 PRIOR_PRECISION = 1.2
 LEAST_SLOPE = 0.05
 MAX_STEPS = 60

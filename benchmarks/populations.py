@@ -1,0 +1,81 @@
+"""Cross-validation of `populations` beside flowsom followed by the same classifier, on one core and the same folds."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.harness.peers import run_python
+from benchmarks.harness.timing import Comparison, one_core, timed
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.flow.simulation import simulate_cohort
+from cytocore.measurements import EventCohort, FeatureTable
+from cytocore.populations import kmeans
+from cytocore.predictors.lasso import sparse_model
+from cytocore.predictors.populations import log_shares
+from cytocore.predictors.registry import make_predictor
+from cytocore.selection import select
+from cytocore.solver import path
+from cytocore.solver.folds import assign_folds
+from tests.cytocore.predictors import real_cohorts
+
+# flowsom's default map of 100 nodes and 10 metaclusters, trained on 20,000 standardised events of the training samples.
+FLOWSOM = """
+from flowsom.models import FlowSOMEstimator, map_data_to_codes
+
+def shares(events, training):
+    chosen = np.flatnonzero(training[sample_of])
+    odds = 1 / np.bincount(sample_of)[sample_of[chosen]]
+    drawn = events[np.random.default_rng(0).choice(chosen, min(len(chosen), 20_000), p=odds / odds.sum())]
+    mean, sd = drawn.mean(axis=0), drawn.std(axis=0)
+    model = FlowSOMEstimator(n_clusters=10, seed=0).fit((drawn - mean) / sd)
+    nodes = map_data_to_codes((events - mean) / sd, model.codes)[0].astype(int)
+    counts = np.bincount(sample_of * 100 + nodes, minlength=len(training) * 100).reshape(-1, 100)
+    return np.hstack([counts, counts @ np.eye(10)[model._y_codes]]) / counts.sum(axis=1, keepdims=True)
+
+small = FlowSOMEstimator(n_clusters=10, seed=0).fit(events[:200])
+map_data_to_codes(events[:200], small.codes)
+seconds, tables = timed(lambda: [shares(events, fold_of != fold) for fold in range(fold_of.max() + 1)])
+answer(seconds=seconds, tables=tables)
+"""
+
+
+def run(quick: bool) -> Iterator[Comparison]:
+    path.warm_up()
+    kmeans.warm_up()
+    patients, events, folds = (20, 2_000, 2) if quick else (60, 28_000, 5)
+    cohort, y = simulate_cohort(patients, events, planted=True)
+    one_tube = select(cohort, tubes=["T6"])
+    assert isinstance(one_tube, EventCohort)
+    with one_core():
+        yield compare(f"{patients} × {events:,} events with a planted 1%, simulated", one_tube, y, folds)
+        if (folder := os.environ.get("CYTOPLATFORM_REFERENCE_DATA")) and not quick:
+            yield compare("crohn", *real_cohorts.crohn(Path(folder)), folds)
+            yield compare("hiv", *real_cohorts.hiv(Path(folder)), folds)
+            yield compare("aml-tube4", *real_cohorts.aml_tube4(Path(folder)), folds)
+
+
+def compare(name: str, cohort: EventCohort, y: IntArray, folds: int) -> Comparison:
+    fold_of = assign_folds(y, None, folds)
+    splits = [(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(folds)]
+    truth = np.concatenate([y[test] for _, test in splits])
+    predictor = make_predictor("populations")
+    seconds, results = timed(lambda: predictor.score_folds(cohort, y, None, splits))
+    ours = roc_auc_score(truth, np.concatenate([result.predictions.scores for result in results]))
+
+    tubes = [tube.events().T for sample in cohort.samples for tube in sample.values()]
+    sample_of = np.repeat(np.arange(len(tubes)), [len(tube) for tube in tubes])
+    flowsom = run_python(FLOWSOM, events=np.ascontiguousarray(np.vstack(tubes)), sample_of=sample_of, fold_of=fold_of)
+
+    def classify(shares: FloatArray, train: IntArray, test: IntArray) -> FloatArray:
+        table = log_shares(FeatureTable([str(column) for column in range(shares.shape[1])], shares))
+        return sparse_model(table.take(train), y[train], train, predictor.params, 0).scores(table.take(test))
+
+    more, scores = timed(
+        lambda: [classify(each, *split) for each, split in zip(flowsom["tables"], splits, strict=True)]
+    )
+    theirs = roc_auc_score(truth, np.concatenate(scores))
+    work, check = f"populations, {folds} folds, {name}", f"AUC {ours:.3f}; flowsom's {theirs:.3f}"
+    return Comparison(work, "flowsom, then our lasso", seconds, flowsom["seconds"] + more, 2, ours >= theirs, check)
