@@ -4,14 +4,15 @@ As in CITRUS (Bruggner et al., PNAS 2014) the populations are nested, so a model
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.measurements import Channel
-from cytocore.populations.kmeans import Ranges, kmeans, nearest
-from cytocore.populations.microclusters import COUNT, Microclusters
+from cytocore.populations.kmeans import MAX_CENTRES, Ranges, kmeans, nearest
+from cytocore.populations.microclusters import Microclusters
 
 POINTS_PER_CLUSTER = 100
 ROUNDS = 8
@@ -23,37 +24,48 @@ class Atlas:
     ranges: Ranges
     centres: FloatArray  # channels × clusters, placed in the ranges
     sizes: FloatArray  # each cluster's mean share of a training sample
-    members: IntArray  # populations × clusters: 1 where the cluster is part of the population
+    mergers: IntArray  # the pairs of earlier populations that make up each population after the clusters
 
     def __post_init__(self) -> None:
         # A model file may come from anywhere, and the kernels check no bounds.
-        fits = self.centres.shape == (len(self.channels), *self.sizes.shape) and self.centres.size
-        if not fits or self.members.shape[1:] != self.sizes.shape or self.sizes.ndim != 1:
-            raise ValueError("the clusters do not fit the channels and populations")
-        if not self.ranges.low.shape == self.ranges.width.shape == (len(self.channels),):
+        channels, clusters = len(self.channels), self.sizes.size
+        if self.centres.shape != (channels, clusters) or not (channels and 0 < clusters <= MAX_CENTRES):
+            raise ValueError("the centres do not fit the channels and clusters")
+        if not self.ranges.low.shape == self.ranges.width.shape == (channels,):
             raise ValueError("each channel needs one range")
+        if self.mergers.shape != (max(clusters - 2, 0), 2):
+            raise ValueError("the mergers do not fit the clusters")
+
+    @cached_property
+    def members(self) -> FloatArray:
+        """Populations × clusters: 1 where the cluster is part of the population."""
+        members = list(np.eye(self.sizes.size))
+        for left, right in self.mergers.tolist():
+            members.append(members[left] + members[right])
+        return np.array(members)
 
     @property
     def tube(self) -> str:
         return self.channels[0].tube
 
     @classmethod
-    def learn(cls, tube: Microclusters, y: IntArray, clusters: int, seed: int) -> "Atlas":
-        """Every class supplies as many points, so that a population of the rare class is not swamped."""
-        random = np.random.default_rng(seed)
-        odds = 1 / np.bincount(y)[y]
-        count = clusters * POINTS_PER_CLUSTER
-        samples, columns = random.choice(len(y), count, p=odds / odds.sum()), random.integers(COUNT, size=count)
-        drawn = tube.points.take(samples * COUNT + columns, axis=1)
-        ranges = Ranges.of(drawn)
-        points = ranges.place(drawn)
+    def learn(cls, tube: Microclusters, y: IntArray, clusters: int, seed: int, *, favour_rare: bool = False) -> "Atlas":
+        """Cluster points drawn from every class alike, so that a population of the rare class is not swamped.
+
+        Points are drawn as events are, or with `favour_rare` as microclusters are: then few clusters suffice to find a
+        rare population, but divide the common ones coarsely.
+        """
+        odds = (tube.shares > 0 if favour_rare else tube.shares).astype(float)
+        odds /= odds.sum(axis=1, keepdims=True) * np.bincount(y)[y, None] * (y.max() + 1)
+        drawn = np.random.default_rng(seed).choice(odds.size, clusters * POINTS_PER_CLUSTER, p=odds.ravel())
+        points = tube.points.take(drawn, axis=1)
+        ranges = Ranges.of(points)
+        points = ranges.place(points)
         centres = kmeans(points, clusters, ROUNDS, seed)
-        sizes = np.bincount(nearest(points, centres), tube.shares[samples, columns], centres.shape[1])
-        members = list(np.eye(centres.shape[1], dtype=np.int64))
-        if len(members) > 2:
-            for left, right in linkage(centres.T, "ward")[:-1, :2].astype(int):  # the last merger is every event
-                members.append(members[left] + members[right])
-        return cls(tube.channels, ranges, centres, sizes * COUNT / count, np.array(members))
+        sizes = np.bincount(nearest(points, centres), tube.shares.take(drawn) / odds.take(drawn), centres.shape[1])
+        # The last merger would hold every event.
+        mergers = linkage(centres.T, "ward")[:-1, :2] if len(sizes) > 2 else np.empty((0, 2))
+        return cls(tube.channels, ranges, centres, sizes / sizes.sum(), mergers.astype(np.int64))
 
     def clusters_of(self, points: FloatArray) -> IntArray:
         return nearest(self.ranges.place(points), self.centres)
@@ -61,6 +73,6 @@ class Atlas:
     def shares(self, tube: Microclusters) -> FloatArray:
         """Samples × populations, from 0 to 1."""
         samples, clusters = len(tube.shares), self.centres.shape[1]
-        places = self.clusters_of(tube.points).reshape(samples, COUNT) + clusters * np.arange(samples)[:, None]
+        places = self.clusters_of(tube.points).reshape(tube.shares.shape) + clusters * np.arange(samples)[:, None]
         shares = np.bincount(places.ravel(), tube.shares.ravel(), samples * clusters).reshape(samples, clusters)
-        return np.clip(shares @ self.members.T.astype(float), 0, 1)
+        return np.clip(shares @ self.members.T, 0, 1)

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cytocore.arrays import FloatArray
+from cytocore.arrays import FloatArray, IntArray
 from cytocore.measurements import Channel, EventCohort, SampleError
 from cytocore.populations.kmeans import Ranges, centroids, kmeans, nearest
 from cytocore.progress import Progress, counted, unreported
 from cytocore.threads import thread_map
 
-COUNT = 256
+SPREAD_SEEDS = 256
 SEED_EVENTS = 4096
 
 
@@ -22,8 +23,8 @@ class Microclusters:
     """One tube of every sample."""
 
     channels: list[Channel]
-    centres: FloatArray  # channels × samples × COUNT
-    shares: FloatArray  # samples × COUNT; each sample's sum to 1
+    centres: FloatArray  # channels × samples × microclusters
+    shares: FloatArray  # samples × microclusters; each sample's sum to 1
 
     @property
     def points(self) -> FloatArray:
@@ -47,34 +48,40 @@ class CondensedCohort:
 def thinned(events: NDArray[Any], most: int) -> NDArray[Any]:
     """At most so many along the last axis, evenly spaced."""
     count = min(events.shape[-1], most)
-    return events.take(np.arange(count) * events.shape[-1] // count, axis=-1)
+    return events.take(np.arange(count) * events.shape[-1] // max(count, 1), axis=-1)
 
 
-def condense(events: FloatArray) -> FloatArray:
+def condense(events: FloatArray, count: int) -> FloatArray:
     """A column for each microcluster: its mean in each channel, then its share of the events.
 
-    The seeds spread over the space that the events occupy, so a rare population gets microclusters of its own.
+    The first seeds spread over the space that the events occupy, so a rare population gets microclusters of its own.
+    Any more are plain events, which divide the common populations finely.
     """
     total = events.shape[1]
     if not total:
-        return np.zeros((len(events) + 1, COUNT), dtype=np.float32)
-    points = Ranges.of(thinned(events, SEED_EVENTS)).place(events)
-    seeds = kmeans(thinned(points, SEED_EVENTS), COUNT, rounds=0, seed=0)
-    means, sizes = centroids(events, nearest(points, seeds))
+        return np.zeros((len(events) + 1, count), dtype=np.float32)
+    labels: IntArray = np.arange(total)
+    if total > count:
+        points = Ranges.of(thinned(events, SEED_EVENTS)).place(events)
+        spread = kmeans(thinned(points, SEED_EVENTS), SPREAD_SEEDS, rounds=0, seed=0)
+        labels = nearest(points, np.hstack([spread, thinned(points, count - SPREAD_SEEDS)]))
+    means, sizes = centroids(events, labels)
     # A tube with few events repeats its microclusters, with a share of 0.
-    shares = np.pad(sizes / total, (0, COUNT - len(sizes)))
-    return np.vstack([means[:, np.arange(COUNT) % len(sizes)], shares], dtype=np.float32)
+    shares = np.pad(sizes / total, (0, count - len(sizes)))
+    return np.vstack([means[:, np.arange(count) % len(sizes)], shares], dtype=np.float32)
 
 
-def condense_cohort(cohort: EventCohort, progress: Progress = unreported) -> CondensedCohort:
+def condense_cohort(cohort: EventCohort, count: int, progress: Progress = unreported) -> CondensedCohort:
     arrays = {
-        tube: np.empty((len(channels) + 1, len(cohort), COUNT), dtype=np.float32)
+        tube: np.empty((len(channels) + 1, len(cohort), count), dtype=np.float32)
         for tube, channels in cohort.panel.items()
     }
 
     def fill(row: int) -> None:
         for tube, array in arrays.items():
-            array[:, row] = cohort.samples[row][tube].statistic("microclusters 1", condense)
+            array[:, row] = cohort.samples[row][tube].statistic(
+                f"{count} microclusters 1", partial(condense, count=count)
+            )
             if not array[-1, row].any():
                 raise SampleError(
                     row, f"has no events in tube {tube}. Check its file and gate, or leave the sample out."

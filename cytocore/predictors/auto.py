@@ -23,6 +23,8 @@ from cytocore.selection import take_columns
 from cytocore.solver.blending import LEARNERS, blend
 from cytocore.statistics.tables import feature_table
 
+# Coarser than in `populations`: the statistics show broad shifts, so the clusters need only find what is rare.
+MICROCLUSTERS = 256
 CLUSTERS = 48
 LEVELS = (np.arange(12) + 0.5) / 12  # of the quantiles that ranks are read from
 
@@ -103,11 +105,11 @@ def normal_scores(values: FloatArray, quantiles: FloatArray) -> FloatArray:
 def feature_sets(names: Sequence[str]) -> dict[str, IntArray]:
     """Ever larger sets of columns, so that noisy statistics cannot drown the plain ones."""
     statistics = np.array([parse_feature(name).statistic or "mean" for name in names])
-    sets = {"Means": np.flatnonzero(statistics == "mean")}
-    sets["Means and SDs"] = np.flatnonzero(np.isin(statistics, ["mean", "sd"]))
-    sets["All features"] = np.arange(len(names))
-    by_size = {len(columns): title for title, columns in sets.items() if 0 < len(columns) < len(names)}
-    return {title: sets[title] for title in [*by_size.values(), "All features"]}
+    sets = {}
+    for title, kept in ("Means", ["mean"]), ("Means and SDs", ["mean", "sd"]):
+        if kept[-1] in statistics and not (chosen := np.isin(statistics, kept)).all():
+            sets[title] = np.flatnonzero(chosen)
+    return sets | {"All features": np.arange(len(names))}
 
 
 class Auto(Predictor):
@@ -120,7 +122,7 @@ class Auto(Predictor):
         if isinstance(data, FeatureTable):
             return Description(data, CondensedCohort({}, len(data)))
         table = feature_table(data, "moments", portion(progress, 0, 0.4))
-        return Description(table, condense_cohort(data, portion(progress, 0.4, 1)))
+        return Description(table, condense_cohort(data, MICROCLUSTERS, portion(progress, 0.4, 1)))
 
     def learn(self, data: Description, y: IntArray, groups: IntArray, progress: Progress = unreported) -> AutoModel:
         names, sets = list(data.table.names), feature_sets(data.table.names)
@@ -129,7 +131,10 @@ class Auto(Predictor):
         views = [
             (f"{title}{form}", source, sets[title]) for title in sets for source, form in enumerate(["", " as ranks"])
         ]
-        if atlases := [Atlas.learn(tube, y, CLUSTERS, self.seed) for tube in data.condensed.tubes.values()]:
+        atlases = [
+            Atlas.learn(tube, y, CLUSTERS, self.seed, favour_rare=True) for tube in data.condensed.tubes.values()
+        ]
+        if atlases:
             tables.append(share_table(atlases, data.condensed))
             views.append(("Population shares", 2, np.arange(len(tables[2].names))))
         scales = [standardisation(table.values) for table in tables]

@@ -21,6 +21,7 @@ from cytocore.predictors.model import Contributions, Model, Path, Weights, requi
 from cytocore.progress import Progress, unreported
 from cytocore.selection import take_columns
 
+MICROCLUSTERS = 1024
 SHARE_FLOOR = 0.005  # below it, a difference in shares is mostly counting noise
 MOST_SHOWN = 6
 LEAST_IMPORTANCE = 0.1  # of the first population's
@@ -127,7 +128,7 @@ class Populations(Predictor):
     model_type = PopulationModel
 
     def describe(self, data: Any, progress: Progress = unreported) -> CondensedCohort:
-        return condense_cohort(data, progress)
+        return condense_cohort(data, MICROCLUSTERS, progress)
 
     def learn(
         self, data: CondensedCohort, y: IntArray, groups: IntArray, progress: Progress = unreported

@@ -134,7 +134,7 @@ METHODS = {
             "populations:Populations",
             needs_events=True,
             parameters=(
-                Parameter("clusters", 48, "Clusters in each tube; their mergers count too.", minimum=2, maximum=500),
+                Parameter("clusters", 100, "Clusters in each tube; their mergers count too.", minimum=2, maximum=500),
                 *(replace(each, default="deviance") if each.name == "criterion" else each for each in PENALTY),
             ),
         ),

@@ -45,7 +45,6 @@ def calibrate(scores: FloatArray, y: IntArray) -> Calibration:
         better = objective <= least + 1e-9
         best[better], least[better], losses[better] = trial[better], objective[better], loss[better]
         newton = trial + _newton_step(scores, odds / totals, observed, trial[:, 0])
-        newton[:, 0] = np.maximum(newton[:, 0], LEAST_SLOPE)
         trial = np.where(better[:, None], newton, (best + trial) / 2)
         if np.abs(trial - best).max() < 1e-4:
             break
@@ -53,16 +52,15 @@ def calibrate(scores: FloatArray, y: IntArray) -> Calibration:
 
 
 def _newton_step(scores: FloatArray, fitted: FloatArray, observed: FloatArray, slopes: FloatArray) -> FloatArray:
-    scorers, classes, _ = scores.shape
+    """To the least point of the quadratic model that keeps the slope above its floor."""
     expected, counts = (fitted * scores).sum(axis=1, keepdims=True), fitted.sum(axis=2)
-    gradient = (
-        np.column_stack([expected.sum(axis=(1, 2)) + PRIOR_PRECISION * (slopes - PRIOR_SLOPE), counts]) - observed
-    )
     weighted = fitted * (scores - expected)
-    hessian = np.empty((scorers, classes + 1, classes + 1))
-    hessian[:, 0, 0] = np.einsum("ckn,ckn->c", weighted, scores) + PRIOR_PRECISION
-    hessian[:, 0, 1:] = hessian[:, 1:, 0] = weighted.sum(axis=2)
+    coupling = weighted.sum(axis=2)
     # Only differences of intercepts matter; adding 1 throughout fixes their sum.
-    hessian[:, 1:, 1:] = (counts[:, None] + 1e-9) * np.eye(classes) - fitted @ fitted.transpose(0, 2, 1) + 1
-    hessian[(slopes <= LEAST_SLOPE) & (gradient[:, 0] > 0), 0, 0] = 1e12  # a slope that presses on its floor stays
-    return -np.linalg.solve(hessian, gradient[:, :, None])[:, :, 0]
+    hessian = (counts[:, None] + 1e-9) * np.eye(counts.shape[1]) - fitted @ fitted.transpose(0, 2, 1) + 1
+    # How the intercepts would move on their own, and how they follow the slope.
+    alone, following = -np.linalg.solve(hessian, np.dstack([counts - observed[:, 1:], coupling])).transpose(2, 0, 1)
+    gradient = expected.sum(axis=(1, 2)) - observed[:, 0] + PRIOR_PRECISION * (slopes - PRIOR_SLOPE)
+    curvature = np.einsum("ckn,ckn->c", weighted, scores) + PRIOR_PRECISION + np.vecdot(coupling, following)
+    rise = np.maximum(-(gradient + np.vecdot(coupling, alone)) / curvature, LEAST_SLOPE - slopes)
+    return np.column_stack([rise, alone + rise[:, None] * following])

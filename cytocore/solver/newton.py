@@ -62,7 +62,7 @@ def _exp(x: float) -> float:
 def _loss(problem: Problem, variables: IntArray, beta: FloatArray, size: int, fitted: FloatArray) -> float:
     """−log-likelihood / n. Leaves the probabilities in `fitted`."""
     design, targets = problem.design, problem.targets
-    scores, n = targets.shape
+    (scores, n), loss = targets.shape, 0.0
     for k in range(scores):
         for i in range(n):
             fitted[k, i] = 0.0
@@ -76,8 +76,6 @@ def _loss(problem: Problem, variables: IntArray, beta: FloatArray, size: int, fi
             w, x, y, z = values[a], values[a + 1], values[a + 2], values[a + 3]
             for i in range(n):
                 fitted[k, i] += w * design[r, i] + x * design[s, i] + y * design[t, i] + z * design[u, i]
-    loss = 0.0
-    for k in range(scores):
         loss -= _dot(fitted, k, targets, k, n)
     # Each pass is one plain loop over the samples, so that it runs in vector lanes.
     tops, totals = np.empty(n), np.empty(n)
@@ -308,7 +306,7 @@ def solve_path(
     """Fill a row of `solutions` for each λ, from the start `beta`. Ends early below `least_loss`; gives the count."""
     total, total_blocks = len(beta), len(problem.weights)
     fitted, hessian_fitted = np.empty(problem.targets.shape), np.empty(problem.targets.shape)
-    residuals, gradient, pulls = np.zeros(problem.targets.shape), np.zeros(total), np.empty(total_blocks)
+    residuals, gradient, pulls = np.zeros(problem.targets.shape), np.zeros(total), np.full(total_blocks, math.inf)
     # The working set, and its own compact copy of the coefficients.
     working, is_working = np.empty(total_blocks, np.int64), np.zeros(total_blocks, np.int64)
     variables, edges = np.empty(total, np.int64), np.zeros(total_blocks + 1, np.int64)
@@ -316,8 +314,6 @@ def solve_path(
     hessian, factor, factored = np.empty((0, 0)), np.empty((0, 0)), np.empty(total + 1, np.int64)
     blocks = size = wasted = np.int64(0)  # a literal 0 would have every callee compiled twice
     stale = True
-    for b in range(total_blocks):
-        pulls[b] = math.inf
     for v in range(total):
         variables[v] = v
     loss = _loss(problem, variables, beta, total, fitted)

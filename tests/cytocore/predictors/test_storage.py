@@ -33,7 +33,7 @@ def places(node):
         yield from places(node[key])
 
 
-@pytest.mark.parametrize("method", ["mean_lasso", "edf_lasso", "vilar", "gmlvq"])
+@pytest.mark.parametrize("method", ["mean_lasso", "edf_lasso", "vilar", "gmlvq", "populations", "auto"])
 def test_files_of_version_1_keep_their_scores(method):
     """These files stand for what users have stored, so they are never written anew."""
     stored = read_model((Path(__file__).parent / f"version_1/{method}.json").read_bytes())
