@@ -24,7 +24,8 @@ from cytocore.errors import InputError
 from cytocore.progress import Progress, unreported
 
 MAX_NAME_LENGTH = 1000
-MAX_EXPANSION = 200  # of a zip, beyond its first gigabyte; event tables shrink tenfold at best
+MAX_EXPANSION = 200  # of a zip; event tables shrink tenfold at best
+FREE_EXPANSION = 1024**3  # bytes to which any zip may unpack
 _FILES_AT_ONCE = 250
 _THREADS = 4
 # What operating systems and office programs leave beside people's files.
@@ -75,7 +76,7 @@ def in_zip(file: ImportFile) -> Iterator[list[Incoming]]:
         with zipfile.ZipFile(storage.local_path(file.stored.key)) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
             # The reader gives no more than a member's stated size, so these sizes bound the work.
-            if sum(member.file_size for member in members) > max(MAX_EXPANSION * file.stored.size, 1024**3):
+            if sum(member.file_size for member in members) > max(MAX_EXPANSION * file.stored.size, FREE_EXPANSION):
                 raise InputError(f"{file.name} unpacks to more than {MAX_EXPANSION} times its size. Upload its files.")
             if any(member.flag_bits & 1 for member in members):
                 raise InputError(f"{file.name} has a password. Zip the files again without one.")
