@@ -39,7 +39,7 @@ def headline(page):
 def start_import(page, cohort, files):
     page.get_by_role("link", name="Imports").first.click()
     page.locator("a[href$='add/']").last.click()
-    page.get_by_label("Cohort").fill(cohort)
+    page.get_by_label("Cohort", exact=True).fill(cohort)
     page.get_by_label("Data files").set_input_files(files)
 
 
@@ -104,7 +104,7 @@ def test_a_manager_goes_from_a_zip_to_a_new_patients_report(worker, live_server,
 
     page.goto(model_page)
     press(page, "Score samples")
-    page.get_by_label("Cohort").select_option(label="New patients")
+    page.get_by_label("Cohort", exact=True).select_option(label="New patients")
     press(page, "Next")
     press(page, "Start")
     press(page, "Open the patient's report")
