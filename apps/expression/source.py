@@ -97,6 +97,10 @@ class MatrixPart(SnapshotPart):
         kinds: list[SourceKind] = ["expression", "features"] if len(frozen.parts) == 1 else ["expression"]
         return [MatrixSource(frozen, matrix, kind) for kind in kinds for matrix in frozen.parts[self.name]]
 
+    def datasets(self, cohort: Cohort) -> dict[str, SourceKind]:
+        profiles = Profile.objects.filter(sample__cohorts=cohort, matrix__current=True).order_by()
+        return dict.fromkeys(profiles.values_list("matrix__name", flat=True).distinct(), "expression")
+
 
 def scratch_file(project_id: int) -> Any:
     """In the project's cache, where a withdrawal finds it if a killed worker leaves it behind."""

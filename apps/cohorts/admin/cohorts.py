@@ -67,6 +67,8 @@ class CohortAdmin(StartsAnalyses):
         cohort = self.get_row(request, object_id)
         summary = cohort_summary(cohort)
         kinds = set(summary.datasets.values())
+        if kinds == {"expression"}:  # its CD genes then serve as features
+            kinds.add("features")
         may_analyse = request.user.may(Action.ANALYSE, cohort.project_id)
         balances = _balances(cohort, summary)
         colours = [each.name for each in summary.annotations if each.kind != AnnotationKind.TEXT]
