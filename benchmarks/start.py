@@ -17,6 +17,7 @@ def run(quick: bool) -> Iterator[Comparison]:
         # With no compiled kernel on the disk, as after installing.
         cold = {} if quick else {"NUMBA_CACHE_DIR": str(Path(folder, "kernels"))}
         first, address = timed(lambda: site.serve(**cold))
+        compiled = _kernels(site)
         yield _first_job(site, Client(address, *site.tokens()))
         _stop(site)
         later, address = timed(lambda: site.serve(**cold))
@@ -32,7 +33,7 @@ def run(quick: bool) -> Iterator[Comparison]:
             check="/readyz answers 200" if ready else "/readyz fails",
         )
         if not quick:
-            yield _demo(site, cold)
+            yield _demo(site, cold, compiled)
 
 
 def _help(site: Installation) -> Comparison:
@@ -57,7 +58,7 @@ def _first_job(site: Installation, client: Client) -> Comparison:
     return Comparison("The first cross-validation of a new site", "a later one", first, later, 1 / 1.5, same, check)
 
 
-def _demo(site: Installation, settings: dict[str, str]) -> Comparison:
+def _demo(site: Installation, settings: dict[str, str], compiled: set[Path]) -> Comparison:
     seconds = []
     for _ in range(2):
         start = time.perf_counter()
@@ -65,10 +66,20 @@ def _demo(site: Installation, settings: dict[str, str]) -> Comparison:
         seconds.append(time.perf_counter() - start)
         [(failed,)] = site.sql("SELECT count(*) FROM jobs_job WHERE status <> 'succeeded'")
         _stop(site)
-    peer = "its first run, which simulates and analyses"
+    late = _kernels(site) - compiled
     return Comparison(
-        "The demo, started again", peer, seconds[1], seconds[0], None, not failed, f"{failed} jobs failed"
+        "The demo, started again",
+        "its first run, which simulates and analyses",
+        seconds[1],
+        seconds[0],
+        None,
+        agrees=not failed and not late,
+        check=f"{failed} jobs failed; {len(late)} kernels were compiled after the site had started",
     )
+
+
+def _kernels(site: Installation) -> set[Path]:
+    return set(site.folder.glob("kernels/*/*.nbc"))
 
 
 def _stop(site: Installation) -> None:

@@ -95,6 +95,8 @@ def _provide(services: Services, needs: tuple[Need, ...]) -> None:
     from cytoplatform.operations.production import refuse_unsafe_settings
 
     refuse_unsafe_settings()
+    if "warm_up" in needs:
+        print("Starting the servers and workers. The first time, this takes about a minute.", file=sys.stderr)
     if needs or services.home.runs_servers(os.environ):
         services.require(*needs)
         services.outlive_supervisor()
