@@ -1,15 +1,21 @@
-"""What a channel of a file measures, and how its stored numbers relate to the signal."""
+"""What a channel of a file measures, and how its stored numbers relate to the signal.
+
+The platform's start imports this module, so it loads NumPy only where numbers are converted.
+"""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    from numpy import number
+    from numpy.typing import NDArray
 
-from cytocore.arrays import FloatArray
+    from cytocore.arrays import FloatArray
 
 Kind: TypeAlias = Literal["forward_scatter", "side_scatter", "time", "signal", "other"]
 
@@ -39,13 +45,15 @@ class Amplifier:
     offset: float = 1.0  # the linear value of a logarithmic channel's 0
     gain: float = 1.0  # $PnG, which the standard allows on linear channels only
 
-    def __call__(self, stored: NDArray[np.number]) -> FloatArray:
-        values = stored.astype(np.float64)
+    def __call__(self, stored: NDArray[number]) -> FloatArray:
+        values = stored.astype(float)
         if self.decades and self.range:
             return 10.0 ** (self.decades * values / self.range) * self.offset
         return values if self.gain == 1 else values / self.gain
 
     def inverse(self, linear: FloatArray) -> FloatArray:
+        import numpy as np
+
         if self.decades and self.range:
             return np.log10(linear / self.offset) * self.range / self.decades
         return linear * self.gain
@@ -53,6 +61,8 @@ class Amplifier:
     @property
     def top(self) -> float | None:
         """The linear value at the top of the range."""
+        import numpy as np
+
         return self.range and float(self(np.array(self.range)))
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
 
+from cytocore.flow.detectors import Detector
 from cytocore.panels.vocabulary import DYE_FAMILIES, DYES, MARKERS, METALS, spelling_key
 
 WrittenChannel = tuple[str, str, str]  # the detector ($PnN), its description ($PnS) and its declared type ($PnTYPE)
@@ -101,8 +102,6 @@ def standard_marker(written: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _parse(detector: str, description: str, declared_type: str) -> ChannelName:
-    from cytocore.flow.detectors import Detector  # it imports NumPy, and the platform's models import this module
-
     if "::" in detector:  # FlowJo exports "FITC-A :: CD3"
         detector, _, exported = (part.strip() for part in detector.partition("::"))
         description = description or exported

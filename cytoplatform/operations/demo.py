@@ -23,7 +23,7 @@ def complete_demo() -> None:
     demo = _Demo(project.pk)
     demo.import_flow(STUDY, patients=80, seed=1)
     methods = ["mean_lasso", "edf_lasso", "mean_lda"]
-    demo.analyse("cross_validate", STUDY, label="label", methods=methods, folds=5, repeats=4)
+    demo.analyse("cross_validate", STUDY, label="label", methods=methods, folds=5, repeats=2)
     training = demo.analyse("train", STUDY, label="label", method="mean_lasso")
     demo.import_flow(NEW_PATIENTS, patients=6, seed=2)
     demo.analyse("predict", NEW_PATIENTS, model=training.result["model"])
@@ -39,7 +39,7 @@ class _Demo:
     def import_flow(self, cohort: str, patients: int, seed: int) -> None:
         if self._lacks(cohort):
             with TemporaryDirectory() as folder:
-                call_command("simulate_flow", folder, patients=patients, events=2000, seed=seed, stdout=StringIO())
+                call_command("simulate_flow", folder, patients=patients, events=1000, seed=seed, stdout=StringIO())
                 self._import("import_flow", Path(folder), Path(folder), cohort, "--preset=dream6")
 
     def import_expression(self, cohort: str) -> None:

@@ -9,4 +9,4 @@ def with_bar(items: Iterable[Item], title: str, total: int) -> Iterable[Item]:
     from rich.console import Console
     from rich.progress import track
 
-    return track(items, title, total, console=Console(stderr=True))
+    return track(items, title, total, console=Console(stderr=True), disable=not total)

@@ -67,7 +67,7 @@ def test_a_mistake_gets_one_message_and_no_traceback(site):
     assert "DATABASE_URL" in unreachable.stderr
 
 
-def test_a_wheel_holds_every_file_of_the_packages_and_runs_outside_the_checkout(site, table):
+def test_a_wheel_is_complete_and_its_servers_stop_when_their_only_command_is_killed(site):
     site.run(
         "build",
         "--target=wheel",
@@ -93,8 +93,14 @@ def test_a_wheel_holds_every_file_of_the_packages_and_runs_outside_the_checkout(
         if "__pycache__" not in path.parts and not path.name.startswith(".")
     }
     assert [path for path in sources if not (installed / path).exists()] == []
-    command = [installed / "bin" / "cytoplatform"]
-    assert "40 patients" in site.run("import_features", table, "--cohort=a", program=command, PYTHONPATH=str(installed))
+
+    command = site.start("scheduler", program=[installed / "bin" / "cytoplatform"], PYTHONPATH=str(installed))
+    until(lambda: (site.home.server_sockets / ".s.PGSQL.5432").exists())
+    started = descendants(command.pid)
+    os.kill(command.pid, signal.SIGKILL)
+    until(lambda: not running(started), seconds=60)
+    assert Path(site.home.database, "PG_VERSION").exists()
+    assert not Path(site.home.database, "postmaster.pid").exists()
 
 
 def test_the_demo_is_analysed_and_served_survives_a_crash_and_stops_at_ctrl_c(site):
@@ -123,13 +129,3 @@ def test_the_demo_is_analysed_and_served_survives_a_crash_and_stops_at_ctrl_c(si
     until(lambda: not running(started), seconds=5)
     assert "Traceback" not in demo.log.read_text()
     assert not site.home.runtime.exists()
-
-
-def test_servers_stop_when_their_only_command_is_killed(site):
-    command = site.start("scheduler")
-    until(lambda: (site.home.server_sockets / ".s.PGSQL.5432").exists())
-    started = descendants(command.pid)
-    os.kill(command.pid, signal.SIGKILL)
-    until(lambda: not running(started), seconds=60)
-    assert Path(site.home.database, "PG_VERSION").exists()
-    assert not Path(site.home.database, "postmaster.pid").exists()

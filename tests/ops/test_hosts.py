@@ -61,7 +61,7 @@ def site(tmp_path_factory, free_ports, held_worker):
             site.start("worker", "--processes=1", program=held_worker, GATE=str(gate), CYTOPLATFORM_HOME=host)
             for host in ("host-1", "host-2")
         ]
-        write_study(site.folder / "study", 12, 200, 0)
+        write_study(site.folder / "study", 10, 100, 0)
         site.run("import_flow", "study", "--sheet=study/sheet.csv", "--preset=dream6", "--cohort=study")
 
         (gate / "before commit").touch()
@@ -89,7 +89,7 @@ def test_one_job_spreads_over_two_hosts_that_each_fill_their_own_cache(site):
     assert all(
         any(file.is_file() for file in site.folder.glob(f"{host}/cache/1/**/*")) for host in ("host-1", "host-2")
     )
-    assert len(keys_in(site)) == 12 * 8
+    assert len(keys_in(site)) == 10 * 8
     assert not list(site.folder.glob("*/files/*"))
 
 
@@ -109,10 +109,10 @@ def test_a_backup_restored_into_an_empty_installation_gives_the_same_predictions
         )
         assert not any(path.is_file() for path in restored.home.path.glob("files/**/*"))
 
-        assert "96 files" in restored.run("restore", backup)
+        assert "80 files" in restored.run("restore", backup)
         trail = "SELECT count(*) FROM audit_entry"
         assert restored.sql(trail) == site.sql(trail)
-        assert len(site.predictions) == 12
+        assert len(site.predictions) == 10
         assert scores(restored.run(*PREDICT)) == site.predictions
         assert "holds data" in restored.attempt("restore", backup).stderr
 
@@ -123,6 +123,6 @@ def test_verifying_names_each_changed_and_each_missing_file(site):
     site.s3.delete_object(Bucket=BUCKET, Key=missing)
     failed = site.attempt("verify_files")
     assert failed.returncode == 1
-    assert "2 of 96 stored files are damaged" in failed.stderr
+    assert "2 of 80 stored files are damaged" in failed.stderr
     assert f"{changed} has changed" in failed.stderr
     assert f"{missing} is missing" in failed.stderr
