@@ -35,3 +35,4 @@ def _draw_plot(axes: Axes, plot: Plot) -> None:
         image[..., 3] = strength * np.log1p(counts.T) / np.log1p(max(counts.max(), 1))
         axes.imshow(image, origin="lower", extent=(left, right, low, high), aspect="auto", interpolation="bilinear")
     axes.set(xlabel=plot.x, ylabel=plot.y)
+    axes.locator_params(axis="x", nbins=3)
