@@ -16,7 +16,7 @@ from cytocore.arrays import FloatArray
 from cytocore.expression.analysis import Analysis
 from cytocore.expression.genes import display_name
 from cytocore.expression.scales import Conversion
-from cytocore.expression.stability import FEWEST_IN_A_SUBGROUP, adjusted_rand_index, contingency
+from cytocore.expression.stability import FEWEST_IN_A_SUBGROUP, contingency, cramers_v
 from cytocore.expression.ward import leaves_and_heights
 from cytocore.tables.roles import is_label
 
@@ -131,7 +131,7 @@ def _samples(members: Sequence[Member], analysis: Analysis) -> list[dict[str, An
 
 
 def _cross_tables(job: Job, members: Sequence[Member], labels: Any) -> list[dict[str, Any]]:
-    """The subgroups against each annotation: those asked for, or else diagnoses, then by their agreement."""
+    """The subgroups against each annotation: those asked for, or else diagnoses, then by their association."""
     asked, tables = job.params["annotations"] or [], []
     for name in dict.fromkeys([*asked, *job.snapshot.frozen.categorical]):
         values = np.array([member.annotations.get(name, "") for member in members])
@@ -139,13 +139,17 @@ def _cross_tables(job: Job, members: Sequence[Member], labels: Any) -> list[dict
         classes, codes = np.unique(values[given], return_inverse=True)
         if (name in asked and len(classes)) or 2 <= len(classes) <= min(MAX_CLASSES, len(members) / 2):
             counts = contingency(labels[given], codes, labels.max() + 1)
-            agreement = adjusted_rand_index(counts) if given.sum() > 1 else np.nan
             tables.append(
-                {"annotation": name, "classes": classes.tolist(), "counts": counts.astype(int), "rand_index": agreement}
+                {
+                    "annotation": name,
+                    "classes": classes.tolist(),
+                    "counts": counts.astype(int),
+                    "cramers_v": cramers_v(counts),
+                }
             )
     return sorted(
         tables,
-        key=lambda t: (t["annotation"] not in asked, not is_label(t["annotation"]), -np.nan_to_num(t["rand_index"])),
+        key=lambda t: (t["annotation"] not in asked, not is_label(t["annotation"]), -np.nan_to_num(t["cramers_v"])),
     )
 
 

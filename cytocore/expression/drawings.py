@@ -1,5 +1,6 @@
 """The figures of the Bayesian and ABC analysis. Each function draws on a blank figure."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from cytocore.expression.posteriors import BayesRule
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart, and which keeps annotations apart from groups.
 _CLASS_COLOURS = ("#332288", "#DDCC77", "#CC6677", "#88CCEE", "#117733", "#882255", "#44AA99", "#999933", "#AA4499")
+_OTHER_COLOUR = "#CCCCCC"
 _GROUP_COLOURS = (*PALETTE, *_CLASS_COLOURS)
 _BOTH = ("agree", "conflict")
 _MOST_MERGES_DRAWN = 400
@@ -69,14 +71,14 @@ def draw_heat_map(
     posteriors: FloatArray,
     genes: Sequence[str],
     heights: Sequence[float],
-    bars: Mapping[str, Sequence[str | None]],
+    bars: Mapping[str, Sequence[str]],
     groups: Sequence[str],
 ) -> None:
     """Samples run from left to right. `heights` join each clustered one to the next; the first bar shows `groups`."""
     count = len(posteriors)
     sizes = [1.5, *[0.2] * len(bars), max(0.19 * len(genes), 1.6)]
-    classes = [groups, *(sorted(set(filter(None, values))) for values in list(bars.values())[1:])]
-    legend_height = sum(0.4 + 0.18 * len(names) for names in classes)
+    classes = [groups, *map(_commonest, list(bars.values())[1:])]
+    legend_height = sum(0.55 + 0.18 * len(names) for names in classes)
     figure.set_size_inches(12, max(sum(sizes) + 0.6, legend_height + 0.2))
     grid = figure.add_gridspec(len(sizes), 2, height_ratios=sizes, width_ratios=[6, 1], hspace=0)
     tree, *strips, heat = (figure.add_subplot(grid[row, 0]) for row in range(len(sizes)))
@@ -90,7 +92,9 @@ def draw_heat_map(
     for strip, (title, values), names in zip(strips, bars.items(), classes, strict=True):
         palette = _GROUP_COLOURS if names is groups else _CLASS_COLOURS
         colours = {name: palette[position % len(palette)] for position, name in enumerate(names)}
-        strip.imshow(to_rgba_array([colours.get(values[column] or "", "white") for column in shown])[None], **image)
+        drawn = [colours.get(values[column], _OTHER_COLOUR) if values[column] else "white" for column in shown]
+        strip.imshow(to_rgba_array(drawn)[None], **image)
+        colours |= {"other": _OTHER_COLOUR} if _OTHER_COLOUR in drawn else {}
         strip.set(xticks=[], yticks=[0], yticklabels=[_short(title)], frame_on=False)
         strip.tick_params(length=0, labelsize=9)
         handles += [Patch(visible=False, label=""), Patch(visible=False, label=_short(title))]
@@ -106,6 +110,10 @@ def draw_heat_map(
     legend = side.legend(handles=handles[1:], loc="upper left", fontsize=9, labelspacing=0.3, handlelength=1)
     for handle, text in zip(handles[1:], legend.get_texts(), strict=True):
         text.set_fontweight("normal" if handle.get_visible() else "bold")
+
+
+def _commonest(values: Sequence[str]) -> list[str]:
+    return sorted(name for name, _ in Counter(filter(None, values)).most_common(len(_CLASS_COLOURS)))
 
 
 def _draw_tree(axes: Axes, heights: FloatArray) -> None:
@@ -158,15 +166,16 @@ def draw_agreement(figure: Figure, rows: Sequence[Mapping[str, Any]], first: str
         ]
         own = [row for row in own if None not in (row["first"], row["second"])]
         axes.scatter([r["first"] for r in own], [r["second"] for r in own], c=colour, marker=marker, label=verdict)
+    axes.margins(0.12)
+    width, height = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
     taken: list[tuple[float, float]] = []
     for row in (row for row in rows if row["verdict"] in _BOTH):
         x, y = row["first"], row["second"]
-        if all(abs(x - other_x) > 0.6 or abs(y - other_y) > 0.13 for other_x, other_y in taken):
-            side, name = (-1 if x > 0 else 1), row["label"].partition(" ")[0]
-            align: dict[str, Any] = {"ha": "right" if x > 0 else "left", "va": "center", "fontsize": 8}
-            axes.annotate(name, (x, y), (6 * side, 0), textcoords="offset points", **align)
+        if all(abs(x - other_x) > width / 7 or abs(y - other_y) > height / 28 for other_x, other_y in taken):
+            name = row["label"].partition(" ")[0]
+            axes.annotate(name, (x, y), (6, 0), textcoords="offset points", va="center", fontsize=8)
             taken.append((x, y))
-    axes.set(xlim=(-2.1, 2.1), ylim=(-2.1, 2.1), xlabel=f"p_deg in {first}", ylabel=f"p_deg in {second}")
+    axes.set(xlabel=f"p_deg in {first}", ylabel=f"p_deg in {second}")
     figure.legend(loc="outside upper center", ncols=3)
 
 

@@ -45,6 +45,17 @@ def adjusted_rand_index(table: FloatArray) -> float:
     return float((both - chance) / (best - chance)) if best > chance else 1.0
 
 
+def cramers_v(table: FloatArray) -> float:
+    """From 0 to 1, with Bergsma's correction, without which many small classes would look like association."""
+    table = table[table.any(axis=1)][:, table.any(axis=0)]
+    total, (rows, columns) = table.sum(), table.shape
+    if min(rows, columns) < 2 or total <= max(rows, columns):
+        return np.nan
+    phi_squared = (table**2 / np.outer(table.sum(axis=1), table.sum(axis=0))).sum() - 1
+    excess = max(phi_squared - (rows - 1) * (columns - 1) / (total - 1), 0)
+    return float(np.sqrt(excess / min(size - 1 - (size - 1) ** 2 / (total - 1) for size in table.shape)))
+
+
 def stability(points: FloatArray, labels: IntArray, tables: list[FloatArray], random: np.random.Generator) -> Stability:
     """`tables` cross the subgroups with those of each subsample.
 

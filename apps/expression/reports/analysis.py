@@ -115,9 +115,9 @@ def _stability(result: dict[str, Any]) -> list[Facts]:
 
 def _cross_table(number: int, table: dict[str, Any], subgroups: list[str]) -> Table:
     rows = [[name, *counts] for name, *counts in zip(table["classes"], *table["counts"], strict=True)]
-    note = "" if table["rand_index"] is None else f"Adjusted Rand index: {table['rand_index']:.2f}."
+    note = "" if table["cramers_v"] is None else f"Association, from 0 to 1 (Cramér's V): {table['cramers_v']:.2f}."
     title, columns = f"Subgroups against {table['annotation']}", [table["annotation"], *subgroups]
-    return Table(f"cross-table-{number}", title, columns, rows, note, len(subgroups) > 4, in_summary=number == 1)
+    return Table(f"cross-table-{number}", title, columns, rows, note, wide=True, in_summary=number == 1)
 
 
 def _fit(fit: dict[str, Any]) -> Facts:
@@ -136,8 +136,8 @@ def _fit(fit: dict[str, Any]) -> Facts:
             f"{test['chi_square']:.1f} on {test['degrees_of_freedom']} degrees of freedom, {written}"
         )
         items["What it means"] = (
-            "The test rejects the mixture as an exact description, as it does for most large data sets. Below any "
-            f"level, the share of the values differs from the mixture's by {test['largest_cdf_gap']:.1%} at most."
+            "The test rejects the mixture as an exact description, as it does for most large data sets. "
+            f"The gap tells how far off it is: by {test['largest_cdf_gap']:.1%} of the values at most."
             if p < 0.05
             else "The test finds no departure from the mixture."
         )
@@ -175,13 +175,13 @@ def _downloads(result: dict[str, Any], names: list[str], subgroups: list[str]) -
     def crossed() -> Iterator[list[Any]]:
         for table in result["cross_tables"]:
             for row in _cross_table(0, table, subgroups).all_rows():
-                yield [table["annotation"], table["rand_index"], *row]
+                yield [table["annotation"], table["cramers_v"], *row]
 
     of_genes = ["Gene", "CD name", "First group", "Second group", "First mean", "Second mean", "p_deg", "Cohen's d"]
     tables = [
         Table("differences", "All differences", [*of_genes, "Selected", "Selection frequency"], differences),
         Table("samples", "Samples", ["Sample", "Patient", "Group", "Subgroup"], samples),
-        Table("cross-tables", "All cross tables", ["Annotation", "Adjusted Rand index", "Class", *subgroups], crossed),
+        Table("cross-tables", "All cross tables", ["Annotation", "Cramér's V", "Class", *subgroups], crossed),
     ]
     notes = ["Every gene in every pair of groups.", "Each sample's group.", "The subgroups against every annotation."]
     for table, note in zip(tables, notes, strict=True):

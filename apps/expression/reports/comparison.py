@@ -28,7 +28,7 @@ def describe(first: ExpressionAnalysis, second: ExpressionAnalysis) -> dict[str,
     labels = selected[1] | selected[0]
     differences: list[dict[str, Any]] = [
         {"symbol": each.gene, "label": labels[each.gene], "groups": [names[group] for group in each.groups]}
-        | {"first": round(each.first, 4), "second": round(each.second, 4), "verdict": each.verdict}
+        | {"first": round(each.first, 2), "second": round(each.second, 2), "verdict": each.verdict}
         for each in compare(*findings, pairings)
     ]
     agree, conflict = (
@@ -63,7 +63,7 @@ def describe(first: ExpressionAnalysis, second: ExpressionAnalysis) -> dict[str,
                 "first": names[p.first],
                 "second": other_names[p.second],
                 "by_name": p.by_name,
-                "correlation": p.correlation,
+                "correlation": round(p.correlation, 2),
             }
             for p in pairings
         ],

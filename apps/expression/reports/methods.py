@@ -24,7 +24,7 @@ def methods(result: dict[str, Any], params: dict[str, Any]) -> str:
         f"A mixture of {fit['components']} Gaussians{chosen} was fitted to all detected values by maximum likelihood, "
         "and each value was replaced by its posterior probability of being expressed, held monotone in the value; "
         f"undetected values were given 0.{border}",
-        f'The classes {known} of "{params["groups"]}" were held fixed.' if known else "",
+        f'Of the annotation "{params["groups"]}", {known} formed known groups, which were held fixed.' if known else "",
         f"Ward's method clustered {who} by the Euclidean distances of their posteriors, and the tree was cut {cut}.",
         "For each pair of groups and each gene, p_deg was twice the difference of the mean posteriors, and Cohen's d "
         "that difference over the pooled standard deviation.",
@@ -35,7 +35,7 @@ def methods(result: dict[str, Any], params: dict[str, Any]) -> str:
         if rounds
         else "",
         f"Stability and selection frequencies come from {params['resamples']} subsamples of {SUBSAMPLE_SHARE:.0%} of "
-        f"the patients (at most {MOST_RESAMPLED:,}), with the mixture held fixed. No p-values are given for genes, "
-        "since the same genes define the subgroups.",
+        f"the patients (at most {MOST_RESAMPLED:,}), with the mixture held fixed.",
+        "" if result["groups"][-1]["known"] else "Genes get no p-values, since the same genes define the subgroups.",
     ]
     return " ".join(filter(None, sentences))
