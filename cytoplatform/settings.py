@@ -145,7 +145,8 @@ SPECTACULAR_SETTINGS = {
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
-    "POSTPROCESSING_HOOKS": [],  # choices stay inline, where two fields named `kind` cannot collide
+    # Choices stay inline, where two fields named `kind` cannot collide.
+    "POSTPROCESSING_HOOKS": ["drf_spectacular.hooks.postprocess_schema_enum_id_removal"],
 }
 
 IMPORT_MAX_FILES = env.int("CYTOPLATFORM_IMPORT_MAX_FILES", 100_000)

@@ -3,13 +3,18 @@ from functools import wraps
 from typing import Any
 
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.forms import AuthenticationForm as MemberLoginForm
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
+from django.utils.http import url_has_allowed_host_and_scheme
+from rest_framework.exceptions import APIException
 from unfold.forms import AuthenticationForm
 from unfold.sites import UnfoldAdminSite
 
+from apps.projects.errors import describe
 from apps.projects.throttling import over_allowance
+from cytocore.errors import InputError
 from cytoplatform.guards import too_many
 
 
@@ -26,14 +31,21 @@ class Workbench(UnfoldAdminSite):
         """Any active user may enter: their roles in projects decide what they see."""
         return request.user.is_active
 
+    def get_urls(self) -> list[Any]:
+        # That shortcut looks up a row of any table, which would tell what exists in other projects.
+        return [url for url in super().get_urls() if getattr(url, "name", None) != "view_on_site"]
+
     def admin_view(self, view: Callable[..., HttpResponse], cacheable: bool = False) -> Any:
         @wraps(view)
-        def throttled(request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
+        def guarded(request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
             if over_allowance(request.user.pk):
                 return too_many(request, "Too many requests. Try again in a minute.")
-            return view(request, *args, **kwargs)
+            try:
+                return view(request, *args, **kwargs)
+            except (InputError, APIException) as error:
+                return _refusal(request, describe(error))
 
-        return super().admin_view(throttled, cacheable)
+        return super().admin_view(guarded, cacheable)
 
     def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         return super().login(request, {"sso_name": settings.OIDC_ISSUER and settings.OIDC_NAME})
@@ -41,3 +53,12 @@ class Workbench(UnfoldAdminSite):
     def app_index(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         """Navigation follows the work, so Django's apps have no pages."""
         return redirect("admin:index")
+
+
+def _refusal(request: HttpRequest, reason: str) -> HttpResponse:
+    """A refused form leads back to the page that it was on."""
+    if request.method != "POST":
+        return render(request, "400.html", {"reason": reason}, status=400)
+    messages.error(request, reason)
+    origin = request.headers.get("Referer", "")
+    return redirect(origin if url_has_allowed_host_and_scheme(origin, request.get_host()) else request.get_full_path())

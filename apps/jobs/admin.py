@@ -1,21 +1,18 @@
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import path, reverse
 from django.utils.html import format_html
-from rest_framework.exceptions import APIException
 
 from apps.jobs import services
 from apps.jobs.kinds import KINDS
 from apps.jobs.models import Job, with_progress
 from apps.jobs.reports.blocks import Button
 from apps.jobs.reports.views import ReportPages
-from apps.projects.errors import describe
 from apps.projects.models import Action
 from apps.projects.pages import ReadOnlyAdmin, require_post
-from cytocore.errors import InputError
 
 
 class KindFilter(admin.SimpleListFilter):
@@ -77,8 +74,4 @@ class JobAdmin(ReportPages, ReadOnlyAdmin):
     def _act(self, request: Any, object_id: int, service: Any) -> HttpResponse:
         job = self.get_row(request, object_id)
         require_post(request)
-        try:
-            return redirect(service(user=request.user, job=job))
-        except (InputError, APIException) as error:
-            messages.error(request, describe(error))
-            return redirect(job)
+        return redirect(service(user=request.user, job=job))

@@ -3,10 +3,10 @@
 from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.http import Http404, HttpResponse, HttpResponseRedirect
+from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
 from unfold import admin as unfold
@@ -49,6 +49,7 @@ class Restriction:
 
     model: Any
     form = RestrictedForm
+    view_on_site = False
 
     def get_queryset(self, request: Any) -> Any:
         return super().get_queryset(request).restrict(request.user)  # type: ignore[misc]
@@ -87,7 +88,6 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
     change_list_template = "projects/change_list.html"
     show_full_result_count = False
     list_per_page = 50
-    view_on_site = False
     empty_hint = ""  # what to do next, shown on an empty list
 
     def get_row(self, request: Any, object_id: Any, action: Action = Action.VIEW) -> Any:
@@ -115,17 +115,11 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
         first = Project.objects.restrict(request.user, self.model.write_action).first()
         return {"project": first, **super().get_changeform_initial_data(request)}
 
+    @transaction.atomic
     def changeform_view(self, request: Any, object_id: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if request.method != "POST":
-            return super().changeform_view(request, object_id, *args, **kwargs)
-        try:
-            with transaction.atomic():
-                if object_id:
-                    self._refuse_stale_edit(request, object_id)
-                return super().changeform_view(request, object_id, *args, **kwargs)
-        except InputError as error:
-            messages.error(request, str(error))
-            return HttpResponseRedirect(request.get_full_path())
+        if request.method == "POST" and object_id:
+            self._refuse_stale_edit(request, object_id)
+        return super().changeform_view(request, object_id, *args, **kwargs)
 
     def _refuse_stale_edit(self, request: Any, object_id: str) -> None:
         self.model.objects.select_for_update(no_key=True).get(pk=self.get_row(request, object_id).pk)
@@ -153,14 +147,10 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
         require(request.user, obj.write_action, obj.project_id)
         obj.save()
 
+    @transaction.atomic
     def response_action(self, request: Any, queryset: Any) -> Any:
         """Bulk actions act only on rows that the user may change."""
-        try:
-            with transaction.atomic():
-                return super().response_action(request, queryset.restrict(request.user, self.model.write_action))
-        except InputError as error:
-            messages.error(request, str(error))
-            return HttpResponseRedirect(request.get_full_path())
+        return super().response_action(request, queryset.restrict(request.user, self.model.write_action))
 
     # Django's own log would copy ids and labels to a table that withdrawal does not erase; the audit trail replaces it.
     def log_addition(self, *args: Any) -> Any: ...

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from apps.catalog.models import GeneSet
@@ -22,6 +23,11 @@ MAX_GENES = 5000
 MAX_VALUES = 40_000_000
 ADVANCED = {"advanced": True}
 COMPONENTS = [*((number, str(number)) for number in range(2, 7)), ("aic", "Chosen by AIC"), ("bic", "Chosen by BIC")]
+
+
+@extend_schema_field({"enum": [value for value, _ in COMPONENTS]})  # the generator cannot sort numbers among words
+class ComponentsField(serializers.ChoiceField):
+    pass
 
 
 class BayesAbcParams(AnalysisParams):
@@ -68,7 +74,7 @@ class BayesAbcParams(AnalysisParams):
         help_text="Shown above the heat map and against the subgroups. By default, the three most telling.",
         style=ADVANCED,
     )
-    components = serializers.ChoiceField(COMPONENTS, default=2, help_text="Gaussians in the mixture.", style=ADVANCED)
+    components = ComponentsField(COMPONENTS, default=2, help_text="Gaussians in the mixture.", style=ADVANCED)
     rounds = serializers.IntegerField(
         default=3, min_value=1, max_value=6, help_text="Of ABC analysis. Fewer keep more genes.", style=ADVANCED
     )
