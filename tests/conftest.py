@@ -17,7 +17,8 @@ HOME = pytest.StashKey[Home]()
 def pytest_configure(config):
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     chosen = [(config.invocation_params.dir / argument.partition("::")[0]).resolve() for argument in config.args]
-    if all(path.is_relative_to(SCIENCE_TESTS) for path in chosen):
+    only_hands_out_tests = config.getoption("numprocesses") and not hasattr(config, "workerinput")
+    if only_hands_out_tests or all(path.is_relative_to(SCIENCE_TESTS) for path in chosen):
         return
 
     # Tests empty their database, so they never take a real installation's settings.

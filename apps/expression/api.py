@@ -44,12 +44,12 @@ class ExpressionAnalysisSerializer(serializers.ModelSerializer):
         extra_kwargs = {"names": {"allow_empty": True, "max_length": 100}}
 
 
-class AnnotateSerializer(Params):
+class SaveSubgroupsSerializer(Params):
     annotation = serializers.CharField(max_length=200, help_text="The name under which the samples get their groups.")
     replace = serializers.BooleanField(default=False, help_text="Whether to replace values that they have under it.")
 
 
-class AnnotatedSerializer(serializers.Serializer):
+class SavedSubgroupsSerializer(serializers.Serializer):
     annotation = serializers.CharField()
     samples = serializers.IntegerField()
 
@@ -67,11 +67,11 @@ class ExpressionAnalysisViewSet(UpdateMixin, ReadViewSet):
         if "names" in serializer.validated_data:
             services.name_subgroups(user=self.user, analysis=serializer.instance, **serializer.validated_data)
 
-    @extend_schema(request=AnnotateSerializer, responses=AnnotatedSerializer)
+    @extend_schema(request=SaveSubgroupsSerializer, responses=SavedSubgroupsSerializer)
     @action(detail=True, methods=["post"])
     def annotate(self, request: Request, pk: str) -> Response:
         """Save the subgroups as an annotation, which `cross_validate` can then take as its label."""
-        analysis, asked = self.get_writable_object(), AnnotateSerializer(data=request.data)
+        analysis, asked = self.get_writable_object(), SaveSubgroupsSerializer(data=request.data)
         asked.is_valid(raise_exception=True)
         samples = services.save_as_annotation(user=self.user, analysis=analysis, **asked.validated_data)
         return Response({"annotation": asked.validated_data["annotation"], "samples": samples})
