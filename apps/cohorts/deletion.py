@@ -32,10 +32,10 @@ def delete_samples(*, user: User, samples: Sequence[Sample]) -> None:
     doomed.collect(list(samples))
     files = {
         getattr(row, field.attname)
-        for model, rows in doomed.model_objs.items()
-        for field in model._meta.concrete_fields
-        if field.related_model is StoredFile
+        for rows in doomed.data.values()
         for row in rows
+        for field in row._meta.concrete_fields
+        if field.related_model is StoredFile
     }
     Sample.objects.filter(pk__in=[sample.pk for sample in samples]).delete()
     Patient.objects.filter(pk__in={sample.patient_id for sample in samples}, samples=None).delete()

@@ -117,5 +117,6 @@ class PatientAdmin(WithdrawalPage, ExportsList, AnnotatedAdmin):
 
     @admin.display(description="Annotations")
     def facts(self, patient: Patient) -> str:
-        facts = dict.fromkeys(fact for row in (patient, *patient.samples.all()) for fact in row.values.items())
+        annotated: list[Patient | Sample] = [patient, *patient.samples.all()]
+        facts = dict.fromkeys(fact for row in annotated for fact in row.values.items())
         return Truncator("; ".join(f"{name}: {value}" for name, value in facts)).chars(90)

@@ -76,7 +76,7 @@ class SheetEditor:
                 roles[fold(column)] = column, value
             elif parts[4]:
                 place = {"file": table.name, "row": int(parts[4]), "column": column}
-                corrections[tuple(place.values())] = place | {"value": value}
+                corrections[table.name, int(parts[4]), column] = place | {"value": value}
         return {
             "columns": {name: role for name, role in roles.values() if role},
             "corrections": list(corrections.values()),

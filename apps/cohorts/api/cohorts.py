@@ -1,5 +1,7 @@
 """Cohorts, their snapshots, and feature tables."""
 
+from collections.abc import Callable
+from functools import cache, cached_property
 from typing import Any
 
 from django.db import transaction
@@ -42,10 +44,11 @@ class CohortSerializer(RestrictedSerializer):
         fields = ["id", "project", "name", "description", "size", "created", "selection"]
 
     def get_size(self, cohort: Cohort) -> int:
-        sizes = self.context.setdefault("sizes", {})
-        if cohort.project_id not in sizes:
-            sizes[cohort.project_id] = cohort_sizes(cohort.project_id)
-        return sizes[cohort.project_id].get(cohort.pk, 0)
+        return self._sizes_in(cohort.project_id).get(cohort.pk, 0)
+
+    @cached_property
+    def _sizes_in(self) -> Callable[[int], dict[int, int]]:
+        return cache(cohort_sizes)
 
     @transaction.atomic
     def save(self, **kwargs: Any) -> Cohort:

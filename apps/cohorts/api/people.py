@@ -161,7 +161,7 @@ class AnnotateSerializer(serializers.Serializer):
     selection = SelectionSerializer()
     name = serializers.CharField(max_length=200)
     value = value_field(help_text="Null removes the annotation.")
-    kind = serializers.ChoiceField(AnnotationKind, required=False)
+    kind = serializers.ChoiceField(AnnotationKind.choices, required=False)
 
 
 class SampleViewSet(WriteViewSet):
@@ -195,7 +195,9 @@ class SampleViewSet(WriteViewSet):
 
 
 class AnnotationSerializer(RestrictedSerializer):
-    kind = serializers.ChoiceField(AnnotationKind, required=False, help_text="By default, the kind it has elsewhere.")
+    kind = serializers.ChoiceField(
+        AnnotationKind.choices, required=False, help_text="By default, the kind it has elsewhere."
+    )
 
     class Meta:
         model = Annotation
@@ -205,7 +207,7 @@ class AnnotationSerializer(RestrictedSerializer):
         extra_kwargs = {"patient": {"required": False}, "sample": {"required": False}}
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        now = {name: attrs.get(name, getattr(self.instance, name, None)) for name in self.Meta.fields}
+        now: dict[str, Any] = {name: attrs.get(name, getattr(self.instance, name, None)) for name in self.Meta.fields}
         if bool(now["patient"]) == bool(now["sample"]):
             raise serializers.ValidationError({"sample": "Name either a patient or a sample."})
         owner = now["sample"] or now["patient"]
@@ -218,7 +220,7 @@ class EditSerializer(serializers.Serializer):
     patient = id_field(required=False)
     name = serializers.CharField(max_length=200)
     value = value_field(help_text="Null removes the annotation.")
-    kind = serializers.ChoiceField(AnnotationKind, required=False)
+    kind = serializers.ChoiceField(AnnotationKind.choices, required=False)
 
     def validate(self, attrs: dict[str, Any]) -> Any:
         if ("sample" in attrs) == ("patient" in attrs):
