@@ -18,7 +18,7 @@ from cytocore.panels.names import Kind
 if TYPE_CHECKING:
     from cytocore.flow import recipes
 
-no_colon = RegexValidator(":", "A colon separates the parts of a feature's name, so use none.", inverse_match=True)
+no_colon = RegexValidator("^[^:]*$", "A colon separates the parts of a feature's name, so use none.")
 
 
 class Definition(ProjectOwned):

@@ -108,4 +108,6 @@ class DestroyMixin(RestrictedViewSet):
 
 
 class WriteViewSet(mixins.CreateModelMixin, UpdateMixin, DestroyMixin, ReadViewSet):
-    pass
+    @transaction.atomic
+    def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        return super().create(request, *args, **kwargs)

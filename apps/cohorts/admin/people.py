@@ -11,7 +11,7 @@ from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 
 from apps.cohorts import curation, exports
 from apps.cohorts.admin.lists import ExportsList, per_project
-from apps.cohorts.models import Annotation, AnnotationKind, Patient, Study
+from apps.cohorts.models import Annotation, AnnotationKind, Patient, Sample, Study
 from apps.cohorts.summaries import study_sizes
 from apps.cohorts.withdrawal.views import WithdrawalPage
 from apps.projects.pages import RestrictedAdmin, RestrictedForm, RestrictedInline

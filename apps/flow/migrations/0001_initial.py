@@ -45,7 +45,7 @@ class Migration(migrations.Migration):
                         max_length=100,
                         validators=[
                             django.core.validators.RegexValidator(
-                                ":", "A colon separates the parts of a feature's name, so use none.", inverse_match=True
+                                "^[^:]*$", "A colon separates the parts of a feature's name, so use none."
                             )
                         ],
                     ),
@@ -88,7 +88,7 @@ class Migration(migrations.Migration):
                         max_length=80,
                         validators=[
                             django.core.validators.RegexValidator(
-                                ":", "A colon separates the parts of a feature's name, so use none.", inverse_match=True
+                                "^[^:]*$", "A colon separates the parts of a feature's name, so use none."
                             )
                         ],
                     ),
@@ -125,7 +125,7 @@ class Migration(migrations.Migration):
                         max_length=250,
                         validators=[
                             django.core.validators.RegexValidator(
-                                ":", "A colon separates the parts of a feature's name, so use none.", inverse_match=True
+                                "^[^:]*$", "A colon separates the parts of a feature's name, so use none."
                             )
                         ],
                     ),

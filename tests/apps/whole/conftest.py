@@ -1,4 +1,7 @@
+import shutil
+
 import pytest
+from django.conf import settings
 from django.core.management import call_command
 
 
@@ -7,6 +10,8 @@ def world(django_db_setup, django_db_blocker, services, tmp_path_factory):
     from tests.apps.whole.world import populated
 
     services.require("workers")
+    for leftovers in (settings.MEDIA_ROOT, settings.CACHE_ROOT):  # of earlier tests, with the same simulated files
+        shutil.rmtree(leftovers, ignore_errors=True)
     with django_db_blocker.unblock():
         try:
             yield populated(tmp_path_factory.mktemp("world"))

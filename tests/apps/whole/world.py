@@ -55,7 +55,7 @@ def populated(folder):
     world.run("predict", cohort, model=model)
     world.run("cross_validate", cohort, label="label", methods=["mean_lda"], folds=2, repeats=1)
 
-    table = folder / f"{FILE_NAME}.csv"
+    table = folder / f"{SECRET}.csv"
     rows = [f"{patient},{number / 7},{number % 3 / 11}" for number, patient in enumerate(labels)]
     table.write_text("\n".join(["patient,T1:CD3,T1:CD4", *rows]))
     world.command("import_features", table, "--cohort", f"{SECRET} table", "--study", cohort)
