@@ -5,7 +5,7 @@ from celery import Celery, signals
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cytoplatform.settings")
 
-app = Celery("cytoplatform", include=["tasks.imports", "tasks.jobs"])
+app = Celery("cytoplatform", include=["tasks.imports", "tasks.jobs", "tasks.logins"])
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
 

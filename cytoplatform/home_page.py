@@ -2,14 +2,19 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
+from django.template.defaultfilters import pluralize
+from django.urls import reverse
 from django.utils import timezone
 
-from apps.cohorts.models import Cohort
+from apps.cohorts.models import Cohort, Import
+from apps.diagnosis.models import ModelStatus, TrainedModel
+from apps.flow.models import Tube
 from apps.jobs.models import ACTIVE, Job, Status, with_progress
 from apps.jobs.reports.blocks import Link
 from apps.projects.models import Action, Project, User
 
 ROWS = 8
+MANY = 100
 RECENT = timedelta(days=7)
 
 
@@ -30,3 +35,17 @@ def _needs_attention(user: User) -> Iterator[tuple[Link, str]]:
     failed = Job.objects.restrict(user).filter(user=user, status=Status.FAILED, finished__gt=timezone.now() - RECENT)
     for job in failed.defer("result")[:3]:
         yield Link(f"{job} failed", job.get_absolute_url()), job.error
+
+    curated = user.project_ids(Action.CURATE)
+    for draft in Import.objects.filter(project__in=curated, committed=None, job__status=Status.SUCCEEDED)[:3]:
+        yield Link(str(draft), draft.get_absolute_url()), "Previewed, and not imported yet."
+    if flagged := Tube.objects.filter(project__in=curated, flagged=True, exclusion="")[: MANY + 1].count():
+        address = reverse("admin:flow_tube_changelist", query={"state": "flagged"})
+        yield Link(f"{_count(flagged, 'flagged tube')} in use", address), "Look at each, and exclude what is unsound."
+    if drafts := TrainedModel.objects.filter(project__in=curated, status=ModelStatus.DRAFT)[: MANY + 1].count():
+        address = reverse("admin:diagnosis_trainedmodel_changelist", query={"status__exact": ModelStatus.DRAFT})
+        yield Link(_count(drafts, "draft model"), address), "Read each card, then approve or retire the model."
+
+
+def _count(number: int, thing: str) -> str:
+    return f"Over {MANY} {thing}s" if number > MANY else f"{number} {thing}{pluralize(number)}"

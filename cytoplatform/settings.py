@@ -171,6 +171,7 @@ CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULE = {
     "recover": {"task": "jobs.recover", "schedule": JOB_LEASE / 4, "options": {"expires": JOB_LEASE.total_seconds()}},
     "discard stale imports": {"task": "imports.discard_stale", "schedule": timedelta(hours=1)},
+    "forget ended logins": {"task": "logins.forget_ended", "schedule": timedelta(days=1)},
 }
 
 S3_BUCKET = env.str("CYTOPLATFORM_S3_BUCKET", "")

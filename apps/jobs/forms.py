@@ -82,7 +82,7 @@ def _form_field(declared: Any, choices: Choices | None) -> forms.Field:
     if isinstance(declared, serializers.ListField | serializers.MultipleChoiceField | serializers.ManyRelatedField):
         if choices is None:
             return CommaSeparatedField()
-        return forms.MultipleChoiceField(choices=choices, widget=widgets.UnfoldAdminCheckboxSelectMultiple)
+        return forms.MultipleChoiceField(choices=choices, widget=widgets.UnfoldAdminCheckboxSelectMultipleWidget)
     if choices is not None:
         has_default = declared.required or declared.default not in (serializers.empty, None)
         blank = [] if has_default else [("", declared.style.get("placeholder", "Automatic"))]

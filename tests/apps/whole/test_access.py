@@ -70,7 +70,7 @@ def plausible_body(world, route, owners_api):
         "cohorts-add": lambda: {"samples": samples},
         "cohorts-remove": lambda: {"samples": samples},
         "cohort-recipes-detail": lambda: {"preset": "none"},
-        "jobs-list": lambda: {"kind": "extract_features", "cohort": cohort.pk},
+        "jobs-list": lambda: {"kind": "extract_features", "cohort": cohort.pk, "params": {"dataset": "flow"}},
         "-bulk": lambda: [body],
     }
     return next((make() for ending, make in special.items() if route.name.endswith(ending)), body)

@@ -1,5 +1,6 @@
-"""The OpenAPI schema, and whether the API keeps to it. docs/api.md has the command for a longer run."""
+"""The OpenAPI schema, and whether the API keeps to it. EXAMPLES=50 makes a longer run."""
 
+import os
 from io import StringIO
 
 import pytest
@@ -40,15 +41,15 @@ def test_the_schema_is_valid_and_has_no_warnings():
 def test_generated_requests_meet_no_server_error_and_no_mismatch(world, application):
     headers = {"Authorization": f"Token {issue_token(user=world.users['owner'], name='test').secret}"}
     schema = schemathesis.openapi.from_wsgi("/api/v1/schema/?format=json", application)
-    answered = set()
+    answered, failures = set(), []
 
     for result in schema.get_all_operations():
         operation = result.ok()
         listing = "/".join(operation.path.split("/")[:4]) + "/"
-        rows = schema[listing]["GET"].Case().call(headers=headers).json()["results"] if listing in schema else []
+        rows = schema[listing]["GET"].Case().call(headers=headers).json()["results"] if listing in set(schema) else []
 
         @settings(
-            max_examples=2,
+            max_examples=int(os.environ.get("EXAMPLES", 2)),
             derandomize=True,
             deadline=None,
             database=None,
@@ -64,5 +65,9 @@ def test_generated_requests_meet_no_server_error_and_no_mismatch(world, applicat
                 transaction.set_rollback(True)
             answered.update([case.operation.label] * (response.status_code < 300))
 
-        check()
+        try:
+            check()
+        except (Exception, BaseExceptionGroup) as failure:
+            failures.append(f"{operation.label}: {getattr(failure, 'exceptions', failure)!r:.600}")
+    assert not failures, "\n".join(failures)
     assert len(answered) > 60

@@ -1,0 +1,7 @@
+from celery import shared_task
+from django.core.management import call_command
+
+
+@shared_task(name="logins.forget_ended")
+def forget_ended() -> None:
+    call_command("clearsessions")
