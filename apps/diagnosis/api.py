@@ -61,7 +61,7 @@ class TrainedModelViewSet(ReportEndpoints, UpdateMixin, DestroyMixin, ReadViewSe
     def perform_destroy(self, row: TrainedModel) -> None:
         services.delete_model(user=self.user, model=row)
 
-    @extend_schema(responses={(200, "application/json"): OpenApiTypes.OBJECT})
+    @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
     @action(detail=True)
     def export(self, request: Request, pk: str) -> HttpResponse:
         """One file that scores samples to the same numbers on another installation."""
