@@ -50,4 +50,5 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         ]
         if items:
             groups.append({"title": section, "items": items})
+    groups.append({"items": [{"title": "API reference", "icon": "code", "link": reverse("api-docs")}]})
     return groups

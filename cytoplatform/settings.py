@@ -26,6 +26,7 @@ ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=[]) or (
 )
 TIME_ZONE = env.str("TIME_ZONE", "UTC")
 USE_I18N = False
+FORMAT_MODULE_PATH = "cytoplatform.formats"
 
 DATABASES = {
     "default": env.db("DATABASE_URL", "postgres:///cytoplatform") | {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
@@ -140,6 +141,11 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Cytoplatform API",
+    "DESCRIPTION": (
+        "Send the header `Authorization: Token SECRET`; the admin makes tokens under **API tokens**. "
+        "Data arrives through **imports** (create, add files, preview, commit). Every analysis is one of the **jobs**: "
+        "post its `kind`, `cohort` and `params`, then ask for it with `?wait=60` until it has `finished`."
+    ),
     "VERSION": "1",
     "COMPONENT_SPLIT_REQUEST": True,
     "SCHEMA_PATH_PREFIX": "/api/v1",

@@ -1,3 +1,4 @@
+import re
 from typing import Any
 
 from django.apps import apps
@@ -55,7 +56,7 @@ class Entry(Restricted):
     class Meta:
         ordering = ["-pk"]
         verbose_name = "audit entry"
-        verbose_name_plural = "audit trail"
+        verbose_name_plural = "audit entries"
         indexes = [
             models.Index(fields=["project", "id"], condition=CHANGES_TO_DATA, name="latest_change"),
             models.Index(fields=["project"], condition=DELETED_PATIENTS, name="deleted_patients"),
@@ -78,8 +79,26 @@ class Entry(Restricted):
         return f"{len(self.rows)} {names.verbose_name_plural}"
 
     @property
-    def changes(self) -> list[tuple[str, Any, Any]]:
+    def changes(self) -> list[tuple[str, str, str]]:
         """Each field with its values before and after, as far as the trail holds them."""
         before, after = self.before or {}, self.after or {}
         absent = "(not kept)" if self.action == Deed.UPDATE else ""
-        return [(name, before.get(name, absent), after.get(name, absent)) for name in self.fields or before | after]
+        return [
+            (name, _worded(before.get(name, absent)), _worded(after.get(name, absent)))
+            for name in self.fields or before | after
+        ]
+
+
+def _worded(value: Any) -> str:
+    match value:
+        case None:
+            return "nothing"
+        case bool():
+            return "yes" if value else "no"
+        case list():
+            return ", ".join(map(_worded, value))
+        case dict():
+            return "; ".join(f"{name}: {_worded(inner)}" for name, inner in value.items())
+        case str() if re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+\+00:00", value):
+            return f"{value[:10]} {value[11:19]} UTC"
+    return str(value)
