@@ -17,8 +17,10 @@ Value: TypeAlias = str | float  # dates are ISO text
 MAX_CLASSES = 50  # more distinct words than this are free text
 MAX_ID_LENGTH = 200
 _FILE_NAME = re.compile(r".+\.(fcs|lmd|csv|tsv|txt|parquet|cel)(\.gz)?", re.IGNORECASE)
+_PERSON = re.compile(r"[^\W\d_]{2,}(?:[-'’][^\W\d_]+)*(?:(?:, ?| |\^)[^\W\d_]{2,}(?:[-'’][^\W\d_]+)*){1,3}")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 _BY_HAND = "set by hand"
+BY_CONTENT = "holds file names"
 
 
 @dataclass
@@ -51,6 +53,8 @@ def assign_roles(table: Table, roles: Mapping[str, str]) -> list[Column]:
         if len(twice := [column.name for column in columns if column.role == role]) > 1:
             raise InputError(f"{table.name}: {_listed(twice)} are both set as the {role} column. Choose one.")
     _find_usual_ids(table, columns)
+    if not any(column.role == "file" for column in columns):
+        _find_files(table, columns)
     if not any(column.role in ("file", "patient", "sample") for column in columns):
         _find_unusual_id(table, columns)
     for position, column in enumerate(columns):
@@ -68,10 +72,33 @@ def _find_usual_ids(table: Table, columns: list[Column]) -> None:
             continue
         if role != "tube" and _are_classes(cells, column.name):
             continue
-        if role == "sample" and all(map(_FILE_NAME.fullmatch, cells)):  # as gating programs export them
+        if role == "sample" and _are_file_names(cells):  # as gating programs export them
             role = "file"
-        if all(other.role != role for other in columns):
-            column.role, column.reason = role, "recognised by its name"
+        if any(other.role == role for other in columns):
+            continue
+        if role == "patient" and _are_peoples_names(cells):
+            raise InputError(
+                f'{table.name}: column "{column.name}" seems to hold people\'s names, and every member of the project '
+                "sees ids. Replace them with pseudonyms or, if they are no names, set it as the patient column."
+            )
+        column.role, column.reason = role, "recognised by its name"
+
+
+def _find_files(table: Table, columns: list[Column]) -> None:
+    """Beside a patient or a sample there may be a column of files for each tube."""
+    found = [column for at, column in enumerate(columns) if not column.role and _are_file_names(table.cells(at))]
+    has_owner = any(column.role in ("patient", "sample") for column in columns)
+    for column in found if has_owner else found[:1]:
+        column.role, column.reason = "file", BY_CONTENT
+
+
+def _are_file_names(cells: Sequence[str]) -> bool:
+    present = (cell for cell in cells if not is_missing(cell) and cell != "-")
+    return bool(_FILE_NAME.fullmatch(next(present, ""))) and all(map(_FILE_NAME.fullmatch, present))
+
+
+def _are_peoples_names(cells: Sequence[str]) -> bool:
+    return 2 * sum(_PERSON.fullmatch(cell) is not None for cell in cells) > len(cells)
 
 
 def _are_classes(cells: list[str], name: str) -> bool:
@@ -90,11 +117,8 @@ def _find_unusual_id(table: Table, columns: list[Column]) -> None:
     ):
         column, cells = columns[position], [cell for cell in table.cells(position) if cell]
         is_first = position == 0 and not names.holds_classes(column.name)
-        if not cells or not (is_first or names.is_numbering(column.name) or _FILE_NAME.fullmatch(cells[0])):
+        if not cells or not (is_first or names.is_numbering(column.name)) or _are_peoples_names(cells):
             continue
-        if all(map(_FILE_NAME.fullmatch, cells)):
-            column.role, column.reason = "file", "holds file names"
-            return
         is_coded = all(re.search(r"\d", cell) for cell in cells)  # unlike people's names
         is_safe = not names.is_personal(column.name) or (names.words(column.name) == "name" and is_coded)
         is_measured = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in cells)
@@ -109,9 +133,9 @@ def _find_unusual_id(table: Table, columns: list[Column]) -> None:
 
 def _reason_to_skip(table: Table, position: int) -> str:
     name = table.columns[position]
-    if names.is_personal(name):
+    if names.is_personal(name) or (names.is_about_patient(name) and _are_peoples_names(table.cells(position))):
         return "may identify a person"
-    if names.names_files(name):
+    if names.names_files(name) or names.names_folders(name) or _are_file_names(table.cells(position)):
         return "file names may identify a person"
     if all(map(is_missing, table.cells(position))):
         return "empty"
@@ -124,7 +148,7 @@ def read_ids(table: Table, position: int, role: str) -> list[str]:
     if all(re.fullmatch(r"\d+\.0|", cell) for cell in cells):
         cells = [cell.removesuffix(".0") for cell in cells]
     if role == "file":
-        return cells
+        return ["" if cell == "-" else cell for cell in cells]
     for row, cell in enumerate(cells):
         if len(cell) > MAX_ID_LENGTH:
             raise InputError(f"{table.place(row)}: the {role} is longer than {MAX_ID_LENGTH} characters. Shorten it.")

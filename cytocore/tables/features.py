@@ -1,5 +1,6 @@
 """Feature tables: statistics exported from a gating program, with the ids and labels that lie beside them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -15,6 +16,9 @@ from cytocore.tables.sheets import Sheet, SheetRow, few, file_stem, group_by, jo
 
 MOST_MISSING = 0.2  # of a feature's values; with more, keeping it would cost too many samples
 _MARKER_COLUMNS = ("marker", "antibody", "feature", "population", "channel", "parameter")
+_MEASUREMENT = re.compile(
+    r"(?i)\bcd ?[1-9]\d*[a-z]*[-+ :/](?!\d)|\b(fsc|ssc|mfi|median|freq)\b"
+)  # CD12 may be a person
 
 
 @dataclass
@@ -28,7 +32,8 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
     """A table with one row for each sample, or for each of its tubes or markers; `sheets` may add to what it says."""
     roles = roles or {}
     check_roles([table, *sheets], roles)
-    columns = assign_roles(table, roles)
+    columns = _first_roles(table, roles)
+    _refuse_features_in_rows(table, columns)
     marker = _marker_column(table, columns)
     numbers = _fix_features(table, columns)
     own = read_sheet(table, columns, with_features=True)
@@ -52,10 +57,32 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
 
 def feature_columns(table: Table, roles: Mapping[str, str]) -> list[Column]:
     """The role that `read_features` gives each column."""
-    columns = assign_roles(table, roles)
+    columns = _first_roles(table, roles)
     _marker_column(table, columns)
     _fix_features(table, columns)
     return columns
+
+
+def _first_roles(table: Table, roles: Mapping[str, str]) -> list[Column]:
+    """A row stays one row, however many files its features were measured in."""
+    columns = assign_roles(table, roles)
+    for column in [column for column in columns if column.role == "file"][1:]:
+        column.role = "skip"
+    return columns
+
+
+def _refuse_features_in_rows(table: Table, columns: list[Column]) -> None:
+    if columns[0].role != "sample" or columns[0].by_hand or names.usual_role(columns[0].name):
+        return
+    in_rows, in_columns = (
+        2 * sum(_MEASUREMENT.search(name) is not None for name in each) > len(each)
+        for each in (table.cells(0), table.columns)
+    )
+    if (in_rows and not in_columns) or names.words(columns[0].name) in _MARKER_COLUMNS:
+        raise InputError(
+            f"{table.name} seems to have a row for each feature, and needs one for each sample. "
+            f'Transpose it or, if "{columns[0].name}" does name samples, set it as the sample column.'
+        )
 
 
 def _marker_column(table: Table, columns: list[Column]) -> int | None:

@@ -1,10 +1,12 @@
 """Which row of a sheet speaks of which file, or of which column of a matrix."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from cytocore.errors import InputError
+from cytocore.tables.columns import BY_CONTENT
 from cytocore.tables.sheets import Sheet, SheetRow, file_stem, group_by, loose_id
 from cytocore.tables.values import fold
 
@@ -22,19 +24,27 @@ class Matches:
 
 def match_files(sheet: Sheet, paths: Sequence[str]) -> Matches:
     """By the file column or, without one, by the id with which a file's name starts or that names its folder."""
-    if not sheet.has("file"):
-        matches = _match_by_id(sheet, paths, _file_prefixes)
-        _refuse_running_numbers(matches)
-        return matches
+    if sheet.has("file"):
+        try:
+            return _match_by_name(sheet, paths)
+        except NoMatch:  # a column that only looked like the files' may hold the names that they once had
+            if any(column.role == "file" and column.reason != BY_CONTENT for column in sheet.columns):
+                raise
+    matches = _match_by_id(sheet, paths, _file_prefixes)
+    _refuse_running_numbers(matches)
+    return matches
+
+
+def _match_by_name(sheet: Sheet, paths: Sequence[str]) -> Matches:
     listed = list({row.file: row for row in reversed(sheet.rows) if row.file}.values())[::-1]
     found: dict[str, SheetRow] = {}
     free = listed
     # From the strictest reading to the loosest, so that "01" and "1" stay apart where the sheet has both.
     for key in (_path_key, _stem_key, _loose_stem_key, _bare_key):
-        rows_by_key = group_by(free, lambda row: key(row.file)[-1])  # noqa: B023
-        for path in paths:
-            if path not in found and (row := _closest(path, rows_by_key.get(key(path)[-1], []), key)):
-                found[path] = row
+        if not free or len(found) == len(paths):
+            break
+        index = _Index(listed, free, key)
+        found |= {path: row for path in paths if path not in found and (row := index.row_of(path))}
         taken = {id(row) for row in found.values()}
         free = [row for row in free if id(row) not in taken]
     _refuse_shared_rows(found)
@@ -116,20 +126,35 @@ def _bare_key(path: str) -> list[str]:
     return _loose_stem_key(re.sub(r"\.[a-zA-Z]\w{0,4}$", "", path))
 
 
-def _closest(path: str, rows: list[SheetRow], key: Callable[[str], list[str]]) -> SheetRow | None:
-    """The row that shares the most folders with the path, and contradicts none where there is a choice."""
-    if len(rows) < 2:
-        return rows[0] if rows else None
-    parts = key(path)[::-1]
-    fitting = [
-        row for row in rows if all(mine == theirs for mine, theirs in zip(parts, key(row.file)[::-1], strict=False))
-    ]
-    if len(fitting) > 1:
-        first, second = fitting[:2]
-        raise InputError(
-            f'{first.place} and {second.place} could both mean the file "{path}". Write its whole name in one of them.'
-        )
-    return fitting[0] if fitting else None
+class _Index:
+    """The `free` rows under one reading of names. Where a sheet has a name in several folders, those must agree."""
+
+    def __init__(self, listed: list[SheetRow], free: list[SheetRow], key: Callable[[str], list[str]]) -> None:
+        self.key = key
+        self.folders: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+        self.whole: dict[tuple[str, ...], list[SheetRow]] = defaultdict(list)
+        self.ending_in: dict[tuple[str, ...], list[SheetRow]] = defaultdict(list)
+        is_free = set(map(id, free))
+        for row in listed:
+            parts = tuple(key(row.file))
+            self.folders[parts[-1]].add(parts[:-1])
+            if id(row) in is_free:
+                self.whole[parts].append(row)
+                for start in range(len(parts)):
+                    self.ending_in[parts[start:]].append(row)
+
+    def row_of(self, path: str) -> SheetRow | None:
+        parts = tuple(self.key(path))
+        if len(self.folders[parts[-1]]) == 1:
+            parts = parts[-1:]
+        shorter = [row for start in range(1, len(parts)) for row in self.whole[parts[start:]]]
+        fitting = self.ending_in[parts][:2] + shorter
+        if len(fitting) > 1:
+            raise InputError(
+                f'{fitting[0].place} and {fitting[1].place} could both mean the file "{path}". '
+                "Write its whole name in one of them."
+            )
+        return fitting[0] if fitting else None
 
 
 def _refuse_running_numbers(matches: Matches) -> None:

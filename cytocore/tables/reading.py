@@ -101,6 +101,7 @@ def read_table(source: Path | bytes, name: str | None = None) -> Table:
         rows, delimiter, notes = _read(source)
         position = find_header(rows)
         header, body = rows[position][1], rows[position + 1 :]
+        body = [row for row in body if row[1] != header]  # as where tables were pasted below each other
         while len(body) > 1 and fold(next(filter(None, body[-1][1]))).rstrip(":") in _SUMMARIES and _is_summary(body):
             notes.append(f"Row {body.pop()[0]} is a summary of the others, and was left out.")
         if not body:

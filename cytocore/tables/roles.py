@@ -9,28 +9,30 @@ ID_ROLES = ("file", "patient", "sample", "tube")
 ROLES = (*ID_ROLES, "annotation", "feature", "skip")
 
 _ID_STEMS = {
-    "file": ["file", "fcs", "fcsfile", "lmd", "lmdfile", "datafile", "csvfile", "fil", "path", "datei", "fichier"],
-    "patient": ["patient", "subject", "individual", "participant", "donor", "case", "person", "pat", "pt", "subj"],
-    "sample": ["sample", "specimen", "biosample", "probe", "echantillon", "geoaccession"],
-    "tube": ["tube", "paneltube", "stain", "rohrchen"],
+    "file": "file fcs fcsfile lmd lmdfile datafile csvfile fil path datei fcsdatei fichier archivo",
+    "patient": "patient subject individual participant donor case person pat pt subj patienten paciente paziente",
+    "sample": "sample specimen biosample probe proben echantillon muestra campione geoaccession",
+    "tube": "tube paneltube stain rohrchen tubo",
 }
 # In order of preference: a "Patient ID" is a better id than a "Patient".
-_ID_ENDINGS = ["id", "identifier", "code", "barcode", "number", "no", "nr", "num", "", "name", "path"]
+_ID_ENDINGS = ["id", "identifier", "code", "barcode", "number", "no", "nr", "num", "nummer", "n", "", "name", "path"]
 _ID_NAMES = {
     stem + ending: (role, rank)
     for role, stems in _ID_STEMS.items()
-    for rank, (stem, ending) in enumerate(product(stems, _ID_ENDINGS))
+    for rank, (stem, ending) in enumerate(product(stems.split(), _ID_ENDINGS))
 } | dict.fromkeys(["pid", "pseudonym", "usubjid", "bcrpatientbarcode", "casesubmitterid"], ("patient", 1000))
 
 _PERSONAL = re.compile(
     r"\b(dob|d o b|born|mrn|ssn|nhs|address|street|postcode|zip|e ?mail|(tele)?phone|initials|nom|prenom|geb)\b"
-    r"|birth|geburt|naissance|medical record|social security"
+    r"|birth|geburt|naissance|nacimiento|nascita|apellido|cognome|medical record|social security|insurance"
+    r"|\bhospital (no|number|id)\b|^(nombre|nome)$"
     r"|\b(sur|fore|vor|nach|first|last|full|given|family|middle|maiden) ?names?\b"
     r"|\b(patient(en)?|pat|pt|subject|donor|participant|person) ?(s )?names?\b"
     r"|^names?( of\b.*)?$"
 )
 _LABEL = re.compile(
-    r"\b(label|diagnosis|dx|class|condition|group|status|outcome|disease|subtype|response|target|y|fab|phenotype)\b"
+    r"\b(label|diagnos(is|e|tic|tico|i)|dx|class|klasse|condition|group|groupe|gruppe|grupo|status|outcome|disease"
+    r"|subtype|response|target|y|fab|phenotype)\b"
 )
 _BATCH = re.compile(r"\b(batch|site|cent(er|re)|plate|run|instrument|split|fold|cohort|sex|gender|stage|grade|arm)\b")
 _CLINICAL = re.compile(r"\b(age|date|years?|months?|days?|weeks?|survival|os|dfs|efs|bmi|weight|height|replicate)\b")
@@ -47,7 +49,9 @@ def words(name: str) -> str:
 
 def usual_role(name: str) -> tuple[str, int] | None:
     """The id that a column of this name usually holds, and the name's rank among that id's names."""
-    return _ID_NAMES.get(words(name).replace(" ", ""))
+    parts = words(name).split()
+    # "ID patient" and "No. sample" are as usual as the other order.
+    return _ID_NAMES.get("".join(parts)) or _ID_NAMES.get("".join(parts[1:] + parts[:1]))
 
 
 def names_an_id(cells: Iterable[str]) -> bool:
@@ -58,8 +62,17 @@ def is_personal(name: str) -> bool:
     return bool(_PERSONAL.search(words(name)))
 
 
+def is_about_patient(name: str) -> bool:
+    found = usual_role(name)
+    return found is not None and found[0] == "patient"
+
+
+def names_folders(name: str) -> bool:
+    return bool(re.fullmatch(r"(sub ?|data |fcs )?(folder|directory|dir|path|ordner|dossier)( name)?", words(name)))
+
+
 def names_files(name: str) -> bool:
-    return bool(re.search(r"\b(file(name)?|path)\b", words(name)))
+    return bool(re.search(r"\b(file(name)?\d*|path)\b", words(name)))
 
 
 def is_label(name: str) -> bool:

@@ -8,9 +8,10 @@ from typing import TypeVar
 
 from cytocore.errors import InputError
 from cytocore.tables import roles as names
-from cytocore.tables.columns import MAX_ID_LENGTH, Column, Value, assign_roles, check_roles, read_annotation, read_ids
+from cytocore.tables.columns import MAX_ID_LENGTH, Column, Value, assign_roles, check_roles, read_annotation
 from cytocore.tables.reading import Table
 from cytocore.tables.roles import ID_ROLES
+from cytocore.tables.shapes import read_id_rows
 from cytocore.tables.values import fold, usual_spellings
 
 Item = TypeVar("Item")
@@ -64,30 +65,31 @@ def read_sheets(tables: Sequence[Table], roles: Mapping[str, str] | None = None)
 
 
 def read_sheet(table: Table, columns: list[Column], *, with_features: bool = False) -> Sheet:
-    rows = [SheetRow(place=table.place(position), position=position) for position in range(len(table.rows))]
-    sheet = Sheet(rows, {}, columns, list(table.notes))
+    ids, notes = read_id_rows(table, columns)
+    rows = [SheetRow(i.file, i.patient, i.sample, i.tube, {}, table.place(i.position), i.position) for i in ids]
+    sheet = Sheet(rows, {}, columns, [*table.notes, *notes])
     if sum(column.role == "annotation" for column in columns) > MAX_ANNOTATIONS:
         raise InputError(f"{table.name} has more than {MAX_ANNOTATIONS} annotations. Is it a table of features?")
     for position, column in enumerate(columns):
-        if column.role in ID_ROLES:
-            for row, value in zip(rows, read_ids(table, position, column.role), strict=True):
-                setattr(row, column.role, value)
-        elif column.role == "feature" and not with_features:
+        if column.role == "feature" and not with_features:
             raise InputError(f'{table.name}: a sheet holds no features, so "{column.name}" cannot be one.')
-        elif column.role == "annotation":
+        if column.role == "annotation":
             if len(column.name) > MAX_ID_LENGTH:
                 raise InputError(f'{table.name}: the name of column "{column.name[:40]}…" is too long. Shorten it.')
             column.kind, values, doubt = read_annotation(table, position)
             sheet.kinds[column.name] = column.kind
             sheet.notes += [f"{doubt} The column is kept as text."] if doubt else []
-            for row, typed in zip(rows, values, strict=True):
-                if typed is not None:
+            for row in rows:
+                if (typed := values[row.position]) is not None:
                     row.values[column.name] = typed
     sheet.rows = [row for row in rows if row.file or row.sample_id]
     if nameless := [str(table.row_numbers[row.position]) for row in rows if not (row.file or row.sample_id)]:
         sheet.notes.append(f"{table.name}: rows that name no file, patient or sample were left out: {few(nameless)}.")
     if not sheet.rows:
         raise InputError(f"{table.name}: no row names a file, a patient or a sample.")
+    unowned = [str(table.row_numbers[row.position]) for row in sheet.rows if not row.sample_id]
+    if 0 < len(unowned) < len(sheet.rows):
+        sheet.notes.append(f"{table.name}: rows that name a file, but no patient or sample: {few(unowned)}.")
     _unify_spellings([sheet])
     _tell_draws_apart(sheet)
     _skip_columns_about_files(sheet)
@@ -175,17 +177,21 @@ def _join_rows(joined: Sheet, sheet: Sheet) -> list[tuple[SheetRow, SheetRow]]:
     exact = group_by(joined.rows, key)
     own = set(map(key, sheet.rows))
     loose = group_by((spelling for spelling in exact if spelling and spelling not in own), loose_id)
-    remarks = []
+    remarks, strangers = [], []
     for row in sheet.rows:
         spellings = [key(row)] if key(row) in exact else loose.get(loose_id(key(row)), [])
         if not key(row) or len(spellings) != 1:
-            joined.rows.append(row)
+            strangers.append(row)
             continue
         for earlier in exact[spellings[0]]:
             for role in ID_ROLES[1:]:
                 if not getattr(earlier, role) and (role != "tube" or (row.file and earlier.file)):
                     setattr(earlier, role, getattr(row, role))
             remarks.append((earlier, row))
+    joined.rows += strangers
+    if strangers and joined.has("file") and not sheet.has("file"):
+        unknown = few(list(dict.fromkeys(row.sample_id for row in strangers)))
+        joined.notes.append(f"{sheet.columns[0].sheet}: no file is listed for {unknown}.")
     return remarks
 
 
@@ -193,7 +199,10 @@ def _shared_key(joined: Sheet, sheet: Sheet) -> Callable[[SheetRow], str]:
     if sheet.has("file") and joined.has("file"):
         return lambda row: re.sub(r"[^/\\]+$", lambda name: file_stem(name[0]), row.file)
     if sheet.has("sample") and joined.has("sample"):
-        return lambda row: row.sample
+        # A sheet whose one column of ids names none of the samples may well name their patients.
+        samples = {loose_id(row.sample) for row in joined.rows}
+        if sheet.has("patient") or any(loose_id(row.sample) in samples for row in sheet.rows):
+            return lambda row: row.sample
     return lambda row: row.patient_id or file_stem(row.file)
 
 

@@ -40,6 +40,7 @@ def test_gaps_stay_gaps_and_are_reported():
     [
         ("id,a\nP1,0.5\nP2,1.5\nP1,2.5", "row 4: P1 is also in row 2"),
         ("id,a\nP1,0.5\nP2,1.5\nP3,about 2", 'row 4: "about 2" in column "a" is not a number'),
+        (",P1,P2\nCD34+ blasts,0.5,1.5\nCD45 MFI,2.5,3.5", "a row for each feature"),
         ("id,label\nP1,AML", "no column holds measurements"),
         ("a,b\n0.5,1.5\n0.7,2.5", "no column names the file, the patient or the sample"),
     ],

@@ -165,3 +165,56 @@ def test_the_aml_studys_sheets_agree_on_its_files(reference_data, names):
     row = matches.rows["0036.FCS"]
     assert (len(matches.rows), len(matches.absent)) == (29, 2843)
     assert (row.patient_id, row.tube, [value.lower() for value in row.values.values()]) == ("5", "4", ["aml"])
+
+
+def owners(found):
+    return [(row.file, row.sample_id, row.tube, row.values.get("label")) for row in found.rows]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "patient,file,tube,label\nA,a.fcs,T1,AML\n,b.fcs,T2,\nB,c.fcs,T1,normal\n,d.fcs,T2,",
+        "patient,T1,T2,label\nA,a.fcs,b.fcs,AML\nB,c.fcs,d.fcs,normal\nC,-,,normal",
+        "ID paciente,Acquired as,tube,label\nA,a.fcs,T1,AML\nA,b.fcs,T2,AML\n"
+        "ID paciente,Acquired as,tube,label\nB,c.fcs,T1,normal\nB,d.fcs,T2,normal",
+    ],
+    ids=["ids written once", "a column for each tube", "pasted together"],
+)
+def test_a_sheet_laid_out_for_the_eye_reads_like_a_plain_one(text):
+    assert owners(sheet(text)) == [
+        ("a.fcs", "A", "T1", "AML"),
+        ("b.fcs", "A", "T2", "AML"),
+        ("c.fcs", "B", "T1", "normal"),
+        ("d.fcs", "B", "T2", "normal"),
+    ]
+
+
+def test_controls_below_the_last_patient_are_not_given_to_them():
+    with pytest.raises(InputError, match="row 6 names no patient"):
+        sheet("patient,file\nA,a\n,b\nB,c\n,d\n,beads")
+    found = sheet("patient,file\nA,a\nB,b\nC,c\n,beads")
+    assert found.rows[-1].patient == "" and found.notes[0].endswith("no patient or sample: 5.")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["sample,file\nA,1.fcs\nA,2.fcs\nB,1.fcs\nB,2.fcs", "sample,file,folder\nA,1,a\nA,2,a\nB,1,b\nB,2,b"],
+)
+def test_files_that_every_sample_has_are_found_in_its_folder_and_in_no_other(text):
+    matches = match_files(sheet(text), ["x/A/1.fcs", "x/A/2.fcs", "x/B/1.fcs", "x/C/2.fcs"])
+    assert samples_of(matches) == {"x/A/1.fcs": "A", "x/A/2.fcs": "A", "x/B/1.fcs": "B"}
+    assert matches.unlisted == ["x/C/2.fcs"]
+
+
+def test_peoples_names_become_neither_ids_nor_annotations_unasked():
+    with pytest.raises(InputError, match="seems to hold people's names"):
+        sheet("Patient;label\nLee, Ann;AML\nBo Ek;normal")
+    assert sheet("Patient;label\nLee, Ann;AML\nBo Ek;normal", Patient="patient").rows[1].patient == "Bo Ek"
+    assert sheet("Patient;Patient ID;Old\nLee, Ann;1;x.fcs\nBo Ek;2;y.fcs").kinds == {}
+
+
+def test_a_label_sheet_may_call_the_patients_just_ids_and_says_which_have_no_file():
+    found = sheet("file,patient,sample\na,P1,S1\nb,P2,S2", "ID,label\nP1,AML\nP2,normal\nP9,AML")
+    assert values(found, "label")[:2] == ["AML", "normal"]
+    assert found.notes == ["s2.csv: no file is listed for P9."]
