@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,7 @@ def run(quick: bool) -> Iterator[Comparison]:
         yield beside_pandas(client, files, seconds, f"{TUBES * tables:,} simulated CSV files of {events:,} events")
 
 
-def make_study(folder: Path, patients: int, events: int, file_format: str, seed: int) -> Path:
+def make_study(folder: Path, patients: int, events: int, file_format: Literal["fcs", "csv"], seed: int) -> Path:
     seeds = folder.with_name("simulated")
     write_study(seeds, SIMULATED_PATIENTS, events, seed, file_format=file_format)
     with (seeds / "sheet.csv").open() as sheet:

@@ -20,15 +20,18 @@ if TYPE_CHECKING:
 Kind: TypeAlias = Literal["forward_scatter", "side_scatter", "time", "signal", "other"]
 
 _KINDS: dict[Kind, re.Pattern[str]] = {
-    "time": re.compile(r"^(time(\d|[lm]sw|m?s)?|hdr tm?|time ?stamp)( |$)"),
+    "time": re.compile(r"^(time(\d|[lm]sw|m?s)?|hdr tm?|time ?stamp|t[lm]sw)( |$)"),
     "forward_scatter": re.compile(r"(^| )(fsc?\d*|fsc[ahw]|fals|sals|forward ?scatter)( |$)"),
     "side_scatter": re.compile(r"(^| )(ssc?\d*|ssc[ahw]|[bvr]ssc\d*|bsc|rals|lals|(side|back) ?scatter)( |$)"),
     "other": re.compile(
         r"^(|\d+|unnamed \d+|hdr .*"
-        r"|(event|cell|row|file|sample|subject|patient)s? ?(length|number|num|no|id|index|count)?"
-        r"|id|index|width|pulse width|center|offset|residual|amplitude|bead ?dist|bc separation dist|mahalanobis dist"
-        r"|(barcode|bc|mcb|(eq ?)?beads?|unused) ?\d*|bc (neg|pos)|bckg ?\d*(di)?|original ?(id|index)|individual"
-        r"|(umap|(opt|fit?|t|vi|bh)? ?sne|pca|phate|trimap|pacmap|embedsom)( ?(\d+|[xy]).*)?|pc \d+|pc[1-4]"
+        r"|(orig(inal)? ?|omiq ?)?(event|cell|row|file|sample|subject|patient|donor|tube|well|plate|batch|run)s?"
+        r" ?(length|number|num|no|id|index|count|names?|info|label|location ?[xy])?"
+        r"|diagnosis|condition|group|status|outcome|age|sex|visit|x( 1)?|drop ?(phase|id)|saturated"
+        r"|id|index|(pulse |trigger pulse |spectral ?event ?)?width"
+        r"|center|offset|residual|amplitude|bead ?dist|bc separation dist|mahalanobis dist"
+        r"|(barcode|bc|mcb|(eq ?)?beads?|unused) ?\d*|bc (neg|pos)|bckg ?\d*(di)?|orig(inal)? ?(id|index)|individual"
+        r"|(umap|(opt|fit?|t|vi|bh)? ?sne|pca|phate|trimap|pacmap|embedsom)( .*|\d.*|[xy])?|pc \d+|pc[1-4]"
         r"|((meta ?)?cluster|flowsom|phenograph|leiden|louvain|sort).*|label|class|population|gate)$"
     ),
 }

@@ -112,4 +112,7 @@ def _parse(segment: bytes) -> Keywords:
 def _pair_pattern(delimiter: bytes) -> re.Pattern[bytes]:
     # Within a value a doubled delimiter stands for itself. After a keyword it encloses an empty value, which the
     # standard forbids and instruments write; a keyword that does hold a delimiter then merely reads as two.
-    return re.compile(rb"([^D]++)D((?:[^D]++|DD)*+)(?:D|\Z)".replace(b"D", re.escape(delimiter)))
+    # One that was not doubled would turn all later keywords into values, so a value runs on to a known keyword.
+    known = rb"(?:\$[A-Z]\w*|SPILL)~"
+    pair = rb"([^~]++)~((?:[^~]++|~~)*+(?:~[^~$][^~]*+(?=~%b(?!%b)))?)(?:~|\Z)" % (known, known)
+    return re.compile(pair.replace(b"~", re.escape(delimiter)))

@@ -1,5 +1,7 @@
 """Spillover matrices as the tables that FlowJo, Diva, CytExpert and R export."""
 
+from itertools import zip_longest
+
 from cytocore.errors import InputError
 from cytocore.flow.detectors import Detector, name_key
 from cytocore.flow.spillover import MAX_DETECTORS, Spillover
@@ -15,25 +17,25 @@ def read_matrix(content: bytes) -> Spillover:
     if len(content) > MAX_BYTES:
         raise InputError(f"A matrix file may hold {MAX_BYTES >> 20} MB at most.")
     rows = read_rows(content, "The matrix")
-    first = next((place for place, (_, cells) in enumerate(rows) if len(cells) > 1 and _is_number(cells[-1])), 0)
+    first = next((place for place, (_, cells) in enumerate(rows) if sum(map(_is_number, cells)) > 1), 0)
     if not first:
         raise InputError("The matrix needs a header that names the detectors, and a row of numbers for each.")
-    body = rows[first:]
-    size, header = len(body), [cell for cell in rows[first - 1][1] if cell]
-    if size > MAX_DETECTORS or not size <= len(header) <= size + 1 or len(body[0][1]) < size:
-        raise InputError(f"The matrix has {size} rows and {len(header)} named columns. It must be square.")
-    detectors = [_detector(cell) for cell in header[-size:]]
-    decimal = decimal_mark(cell for _, cells in body for cell in cells[-size:]) or "."
-    named: dict[str, list[float]] = {}
-    numbers = []
-    for number, cells in body:
-        values = [parse_number(cell, decimal) for cell in cells[-size:]]
-        if len(cells) != len(body[0][1]) or len(cells) > size + 1 or None in values:
+    header, body = rows[first - 1][1], rows[first:]
+    size, columns = len(body), list(zip_longest(*(cells for _, cells in body), fillvalue=""))
+    header = [""] * (len(columns) - len(header)) + header  # R names no column of row names
+    numeric = [at for at, cells in enumerate(columns) if header[at] and 2 * sum(map(_is_number, cells)) >= size]
+    if size > MAX_DETECTORS or len(numeric) != size or len(header) > len(columns) + 1:
+        raise InputError(f"The matrix has {size} rows and {len(numeric)} named columns of numbers. It must be square.")
+    detectors = [_detector(header[at]) for at in numeric]
+    decimal = decimal_mark(cell for at in numeric for cell in columns[at]) or "."
+    numbers = [[parse_number(columns[at][row], decimal) for at in numeric] for row in range(size)]
+    for (number, _), values in zip(body, numbers, strict=True):
+        if None in values:
             raise InputError(f"Row {number} of the matrix is not {size} numbers. Fill every cell.")
-        numbers.append([value or 0.0 for value in values])
-        named[name_key(_detector(cells[0]))] = numbers[-1]
     keys = [name_key(name) for name in detectors]
-    matrix = Spillover.checked(detectors, [named[key] for key in keys] if set(keys) == set(named) else numbers)
+    namings = ([name_key(_detector(cell)) for cell in cells] for cells in columns)
+    order = next((names for names in namings if set(names) == set(keys)), keys)
+    matrix = Spillover.checked(detectors, [numbers[order.index(key)] for key in keys])
     if any(abs(row[place] - 1) > 0.01 for place, row in enumerate(matrix.rows)):
         raise InputError(
             "A spillover matrix has 1, or 100%, all along its diagonal, and this one has not. "

@@ -31,6 +31,7 @@ class Flag:
     message: str
 
 
+@np.errstate(all="ignore")  # a damaged file holds any float
 def check_tube(acquisition: Acquisition, columns: Sequence[int] | None = None) -> list[Flag]:
     """What one file shows by itself, in the columns that are analysed."""
     detectors, values = acquisition.metadata.detectors, acquisition.values

@@ -29,8 +29,8 @@ class _Draft:
 
 
 def tube_name(stated: str) -> str:
-    if number := re.fullmatch(r"(?i)(?:t|tube)?[-_ #]*0*(\d+)(?:[.,]0)?", stated):
-        return f"T{number[1]}"
+    if number := re.fullmatch(r"(?i)(?:t|tube)?[-_ #]*(\d{1,9})(?:[.,]0+)?(?:e\+?0+)?", stated):
+        return f"T{int(number[1])}"
     return " ".join(stated.replace(":", " ").split())[:60]
 
 

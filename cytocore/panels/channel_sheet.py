@@ -1,7 +1,8 @@
-"""A sheet that names the markers of files that name none: one row for each detector of a file, a tube or all files."""
+"""A sheet that names the markers of files that name none: for each file, for each tube, or for all files."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from cytocore.errors import InputError
@@ -10,9 +11,10 @@ from cytocore.panels.file_names import words
 from cytocore.panels.names import WrittenChannel
 from cytocore.panels.vocabulary import spelling_key
 from cytocore.tables.sheets import file_stem
+from cytocore.tables.values import is_missing
 
 MARKER_COLUMNS = ("marker", "antigen", "antibody", "target", "stain", "pns", "desc", "description", "markername")
-DETECTOR_COLUMNS = ("detector", "channel", "channelname", "parameter", "pnn", "fcscolname")
+DETECTOR_COLUMNS = ("detector", "channel", "channelname", "parameter", "pnn", "fcscolname", "fluorochrome")
 FILE_COLUMNS = ("file", "filename", "fcsfile", "fcsfilename", "fcsname", "sample", "sampleid")
 TUBE_COLUMNS = ("tube", "tubenumber", "tubeno", "tubename")
 
@@ -28,7 +30,15 @@ class ChannelSheet:
         stated: dict[str, str] = {}
         for scope in (), _tube_scope(tube), _file_scope(file):
             stated |= self.markers.get(scope, {})
-        return [(detector, stated.get(spelling_key(detector), own), kind) for detector, own, kind in channels]
+        return [
+            (detector, next((stated[key] for key in _keys(detector) if key in stated), own), kind)
+            for detector, own, kind in channels
+        ]
+
+    def omits(self, file: str, tube: str = "") -> bool:
+        """Whether the sheet speaks of single files or tubes, and of neither of these."""
+        own = {_tube_scope(tube), _file_scope(file)} - {()}
+        return any(self.markers) and own.isdisjoint(self.markers)
 
 
 def is_channel_sheet(columns: Sequence[str]) -> bool:
@@ -42,32 +52,54 @@ def is_channel_sheet(columns: Sequence[str]) -> bool:
 def read_channel_sheet(
     columns: Sequence[str], rows: Sequence[Sequence[str]], detectors: Collection[str]
 ) -> ChannelSheet | None:
-    """None if the table is no channel sheet: it needs a marker column, and one that holds the files' `detectors`."""
+    """None unless the table gives markers for the files' `detectors`, in a list or in a grid of tubes and detectors."""
     headers = [spelling_key(column) for column in columns]
     marker, file, tube = (
         next((headers.index(name) for name in names if name in headers), None)
         for names in (MARKER_COLUMNS, FILE_COLUMNS, TUBE_COLUMNS)
     )
-    known = {spelling_key(detector) for detector in detectors} - {""}
+
+    def scope(row: Sequence[str]) -> Scope:
+        if file is not None and row[file]:
+            return _file_scope(row[file])
+        return () if tube is None else _tube_scope("" if is_missing(row[tube]) else row[tube])
+
+    known = {key for detector in detectors for key in _keys(detector)} - {""}
     hits = {
         column: sum(spelling_key(row[column]) in known for row in rows)
         for column in range(len(columns))
         if column not in (marker, file, tube)
     }
-    detector = max(hits, key=hits.__getitem__, default=None)
-    if marker is None or detector is None or not hits[detector]:
-        return None
+    detector = max(filter(hits.get, hits), key=hits.__getitem__, default=None)
+    if detector is not None and marker is not None:
+        return _gather((scope(row), row[detector], row[marker]) for row in rows)
+    tubes = [column for column, name in enumerate(columns) if re.fullmatch(r"T\d+", tube_name(name))]
+    if detector is not None and tubes:
+        return _gather((_tube_scope(columns[at]), row[detector], row[at]) for row in rows for at in tubes)
+    across = [column for column, header in enumerate(headers) if header in known]
+    names_markers = any(re.match(r"(?i)cd ?\d", row[at]) for row in rows for at in across)
+    if len(across) > 1 and names_markers:
+        return _gather((scope(row), columns[at], row[at]) for row in rows for at in across)
+    return None
+
+
+def _gather(statements: Iterable[tuple[Scope, str, str]]) -> ChannelSheet:
     markers: dict[Scope, dict[str, str]] = defaultdict(dict)
-    for row in filter(lambda row: row[marker] and row[detector], rows):
-        scope = _tube_scope(row[tube]) if tube is not None else ()
-        scope = _file_scope(row[file]) if file is not None and row[file] else scope
-        earlier = markers[scope].setdefault(spelling_key(row[detector]), row[marker])
-        if spelling_key(earlier) != spelling_key(row[marker]):
+    for scope, detector, marker in statements:
+        if not (detector and spelling_key(marker)) or is_missing(marker):
+            continue
+        earlier = markers[scope].setdefault(spelling_key(detector), marker)
+        if spelling_key(earlier) != spelling_key(marker):
             raise InputError(
-                f'{row[detector]} is "{earlier}" in one row and "{row[marker]}" in another. '
+                f'{detector} is "{earlier}" in one row and "{marker}" in another. '
                 "Correct one, or add a column that says which file or tube each row is for."
             )
     return ChannelSheet(dict(markers))
+
+
+def _keys(detector: str) -> tuple[str, str]:
+    """People write FITC for FITC-A, and FL1 for FL1 Log."""
+    return spelling_key(detector), spelling_key(re.sub(r"(?i)([-_. ](a|h|int|lin|log))+$", "", detector))
 
 
 def _file_scope(name: str) -> Scope:

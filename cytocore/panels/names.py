@@ -41,11 +41,18 @@ class ChannelName:
 SIGNAL = re.compile(r"(?i)[-_. ](?:(?:log|lin)[-_ ])?(a|h|w|area|height|width|int|peak|tof)(?:[-_ ](?:lin|log))?$")
 SIGNALS = {"a": "A", "area": "A", "int": "A", "h": "H", "height": "H", "peak": "H", "w": "W", "width": "W", "tof": "W"}
 SCATTERS = {"forward_scatter": "FSC", "side_scatter": "SSC"}
-DETECTOR = re.compile(r"(?i)(?:FL|PMT|[BRVY]L|UV|YG|[BRVY])\d{1,2}(?:[-_ ](?:lin|log|height|area|width).*)?")
+DETECTOR = re.compile(
+    r"(?i)(?:FL|PMT|[BRVY]L|UV|YG|[BGRVY])(?:\d{1,2}|[3-8]\d\d)(?:[-_ ](?:lin|log|height|area|width).*)?"
+)
 FILTER = re.compile(r"(?i)(?:\d{3}[- ])?\d{3}(?:/\d{2}|LP).*")
 ISOTOPE = re.compile(rf"(?i)\(?(?:(\d{{2,3}})({METALS})|({METALS})(\d{{2,3}}))\)?(di|dd)?")
-AMOUNT = re.compile(r"(?i)\s*[(\[]?\b\d[\d.,-]*\s*[uµμ][lg]\b[)\]]?|\s*\(v\)$|\s*\(?\b1:\d+\)?")
+AMOUNT = re.compile(r"(?i)\s*[(\[]?\b\d[\d.,-]*\s*[uµμ][lg]\b[)\]]?|\s*\(v\)$|_v$|\s*\(?\b1:\d+\)?")
 EXPORT_PREFIX = re.compile(r"(?i)^(?:FJ)?comp[-_]|^<|>$")
+CD = r"(?i:cd)[-_ ]?\d+(?:[a-z]|R[AO]|L)?"
+# After a CD number, a dye may follow with no gap, and any word with a wavelength is one.
+GLUED_DYE = re.compile(rf"({CD})([A-Z].*)")
+OTHER_DYE = re.compile(rf"({CD})[-_ ]+((?!(?i:cd))[A-Za-z][-A-Za-z ]*[3-8]\d\d)")
+PLACE = re.compile(r"(?i)(anti|sm?|cy?t?|cyto|ic?)[-_ ]?(cd[-_ ]?\d.*|mpo|hla.*)")
 SEPARATOR = re.compile(r"[-_\s/;:,.()]+")
 
 
@@ -97,6 +104,12 @@ def standard_marker(written: str) -> str:
     if parts := re.fullmatch(r"(?i)cd[-_ ]?0*(\d+)[-_ ]?([a-z]{0,2})", written):
         number, suffix = parts.groups()
         return f"CD{number}{suffix.upper() if len(suffix) == 2 or suffix in 'lLpPrR' else suffix.lower()}"
+    if placed := PLACE.fullmatch(written):  # a marker inside the cell is another measurement than on its surface
+        return "cy" * (placed[1][0] in "cCiI" and placed[2].lower() != "mpo") + standard_marker(placed[2])
+    if remarked := re.fullmatch(rf"({CD})[_ (]+((?!(?i:cd))[\w.-]*\d[\w.-]*)\)?", written):
+        marker, remark = map(standard_marker, remarked.groups())
+        if remark == marker or (written.endswith(")") and remark not in MARKERS.values()):  # its other name, or a clone
+            return marker
     return re.sub(r"\s*\+\s*", "+", " ".join(written.split())).replace(":", " ")
 
 
@@ -122,6 +135,11 @@ def _parse(detector: str, description: str, declared_type: str) -> ChannelName:
     unnamed = ChannelName(Kind.UNNAMED, detector, detector.replace(":", " ") or "Row", detector, dye, signal)
     if not hardware.is_measurement or (marker and not marker.isdecimal() and not Detector(marker).is_measurement):
         return replace(unnamed, kind=Kind.TECHNICAL)
+    is_mass = ISOTOPE.fullmatch(dye) is not None
+    if is_mass and re.search(r"(?i)[-_ ](bc|barcode)\d*$", marker):
+        return replace(unnamed, kind=Kind.TECHNICAL)
+    if dye and not is_mass and re.fullmatch(r"[12]?\d?\d[a-e]?", marker):  # clinical labs leave out the "CD"
+        marker = f"CD{marker}"
     if not marker or (marker == detector_marker and not dye and _is_hardware(stem, signal)):
         return unnamed
     return with_marker(unnamed, standard_marker(marker))
@@ -153,10 +171,11 @@ def _split_dye(name: str) -> tuple[str, str]:
     cuts = [("", name)]
     cuts += [(name[: gap.start()], name[gap.end() :]) for gap in gaps]
     cuts += [(name[gap.end() :], name[: gap.start()]) for gap in reversed(gaps)]
+    cuts += [(glued[1], glued[2])] if (glued := GLUED_DYE.fullmatch(name)) else []
     for rest, written in cuts:
         if dye := _dye(written):
             return rest, dye
-    return name, ""
+    return (other[1], other[2]) if (other := OTHER_DYE.fullmatch(name)) else (name, "")
 
 
 def _dye(written: str) -> str:
@@ -168,7 +187,7 @@ def _dye(written: str) -> str:
     key = spelling_key(written)
     if key in DYES:
         return DYES[key]
-    member = re.fullmatch(r"(pe|apc|percp)?([a-z]+)([3-8]\d\d)", key)
+    member = re.fullmatch(r"(percp|pe|apc)?([a-z]+)([3-8]\d\d)", key)
     if member and member[2] in DYE_FAMILIES:
         donor = f"{DYES[member[1]]}-" if member[1] else ""
         return f"{donor}{DYE_FAMILIES[member[2]]}{member[3]}"

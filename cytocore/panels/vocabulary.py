@@ -65,7 +65,10 @@ DYE_FAMILIES = by_spelling(
         "SparkBlue": "",
         "SparkNIR": "",
         "SparkViolet": "",
+        "SNv": "SuperNova",
+        "OC": "",
     }
+    | {f"cFluor{laser}": "" for laser in ("UV", "V", "B", "BYG", "YG", "R")}
 )
 
 METALS = "Y|Rh|Pd|Cd|In|Sn|Te|I|Xe|Cs|Ba|La|Ce|Pr|Nd|Sm|Eu|Gd|Tb|Dy|Ho|Er|Tm|Yb|Lu|Os|Ir|Pt|Pb|Bi"
@@ -91,8 +94,9 @@ MARKERS = by_spelling(
         "CD235a": "GlyA GlycophorinA",
         "CD274": "PD-L1",
         "CD279": "PD-1",
-        "Viability": "LiveDead",
+        "HLA-DR": "DR",
+        "Viability": "LiveDead LD",
     }
-    | dict.fromkeys(["HLA-DR", "IgA", "IgD", "IgG", "IgG1", "IgG2a", "IgG2b", "IgM", "7-AAD", "MPO", "TdT"], "")
+    | dict.fromkeys(["IgA", "IgD", "IgG", "IgG1", "IgG2a", "IgG2b", "IgM", "7-AAD", "MPO", "TdT"], "")
     | dict.fromkeys(["FMC7", "FoxP3", "Ki-67", "TCRab", "TCRgd"], "")
 )

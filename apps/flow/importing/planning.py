@@ -32,6 +32,7 @@ class Entry:
     reading: Reading
     row: SheetRow | None = None
     layout: Layout = ()
+    undescribed: bool = False  # there is a channel sheet, and it names neither this file nor its tube
     sample: str = ""
     sample_stated: bool = False
     tube: str = ""
@@ -149,3 +150,5 @@ def _name_channels(entries: list[Entry], sheets: Sheets, aliases: dict[str, str]
         for sheet in sheets.channels:
             written = tuple(sheet.describe(written, entry.file.name, entry.stated_tube))
         entry.layout = parse(written)
+        omitted = [sheet.omits(entry.file.name, entry.stated_tube) for sheet in sheets.channels]
+        entry.undescribed = bool(omitted) and all(omitted)

@@ -10,7 +10,7 @@ from apps.cohorts.models import Import, ImportFile
 from apps.cohorts.storage import read_bytes
 from cytocore.errors import InputError
 from cytocore.flow import matrix_files
-from cytocore.flow.detectors import Detector
+from cytocore.flow.detectors import Detector, name_key
 from cytocore.flow.spillover import Spillover
 from cytocore.panels.channel_sheet import ChannelSheet, is_channel_sheet, read_channel_sheet
 from cytocore.panels.names import WrittenChannel
@@ -68,6 +68,8 @@ def sort_sheets(draft: Import, loose: Sequence[ImportFile], paths: Sequence[str]
         if channels := _as_channel_sheet(table, detectors, stated=file.is_sheet):
             sheets.channels.append(channels)
             sheets.uses[file.name] = "channel sheet"
+        elif file.is_sheet and _heads_detectors(table, detectors):
+            _refuse_matrix(file)
         else:
             (sheets.samples if file.is_sheet else candidates).append(table)
     if not sheets.samples:
@@ -86,6 +88,20 @@ def _as_channel_sheet(table: Table, detectors: Collection[str], *, stated: bool)
     if sheet is None and stated and is_channel_sheet(table.columns):
         raise InputError(f"{table.name} names none of the files' detectors, which are: {', '.join(sorted(detectors))}.")
     return sheet
+
+
+def _heads_detectors(table: Table, detectors: Collection[str]) -> bool:
+    known = {name_key(name) for name in detectors}
+    headings = (name_key(Detector(name.partition("::")[0]).plain_name) for name in table.columns)
+    return 2 * sum(heading in known for heading in headings) > len(table.columns)
+
+
+def _refuse_matrix(file: ImportFile) -> None:
+    """A matrix with a fault must not pass for a sheet of samples, which would leave the files uncompensated."""
+    try:
+        matrix_files.read_matrix(read_bytes(file.stored.key))
+    except InputError as error:
+        raise InputError(f"{file.name}: {error}") from None
 
 
 def _describing(draft: Import, tables: Sequence[Table], paths: Sequence[str]) -> list[Table]:

@@ -115,6 +115,11 @@ def _describe_files(target: Target, plan: Plan, doubtful: list[Entry]) -> None:
     for outcome, words in LEFT_OUT.items():
         if outcomes[outcome]:
             target.warn(f"Left out: {plural(outcomes[outcome], 'file')} {words}.")
+    if undescribed := [entry for entry in plan.entries if entry.undescribed and entry.stored_as]:
+        target.warn(
+            f"The channel sheet omits {plural(len(undescribed), 'file')}, such as {undescribed[0].file.name}. "
+            "It must name each file, or the tube that the sample sheet gives it."
+        )
     if outcomes["unused matrix"]:
         target.warn("A spillover matrix lies among the files and was not used. To use it, give it as a sheet.")
     noticed = [entry for entry in plan.entries if entry.outcome in (*LEFT_OUT, "not used")] + doubtful

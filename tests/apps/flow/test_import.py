@@ -132,6 +132,8 @@ def test_an_uploaded_matrix_compensates(bench):
     bench.write("matrix.csv", ",FL1-A,FL2-A\nFL1-A,1,0.5\nFL2-A,0,1\n")
     bench.load("data", "matrix.csv", preset="none")
     assert bench.means()["P1"]["T1:CD4"] == pytest.approx(100, abs=2)
+    bench.write("matrix.csv", ",FL1-A,FL2-A\nFL1-A,1,0.5\nFL2-A,?,1\n")
+    assert bench.attempt("data", "matrix.csv").error.startswith("matrix.csv: Row 3 of the matrix")
 
 
 def test_tables_are_not_mixed_with_raw_files_unasked(bench):

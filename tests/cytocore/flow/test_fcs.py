@@ -110,6 +110,16 @@ def test_untidy_keywords_read_like_clean_ones(fcs):
     assert metadata.event_count == 8
 
 
+def test_a_delimiter_that_was_not_doubled_loses_no_later_keyword(fcs):
+    content = fcs(EVENTS, extra={"$P1S": "CD16%56", "$DATE": "1%2%2020", "NOTE": "a%b", "$P2S": "CD3"})
+    head, data = content[: -EVENTS.size * 4], content[-EVENTS.size * 4 :]
+    assert [each.stain for each in read_fcs(head.replace(b"%", b"/") + data).metadata.detectors] == [
+        "CD16/56",
+        "CD3",
+        "",
+    ]
+
+
 def test_the_first_data_set_is_the_default_and_others_can_be_chosen(fcs):
     length = len(fcs(EVENTS, extra={"$NEXTDATA": "0000"}))
     content = fcs(EVENTS, extra={"$NEXTDATA": f"{length:04}"}) + fcs(EVENTS[:2] + 1, dtype=">u2")

@@ -24,6 +24,17 @@ from cytocore.panels.names import Kind, is_feature, parse_channel, parse_channel
         ("Comp-PerCP-Cy5-5-A :: CD19", "", "CD19", "CD19-PerCP-Cy5.5"),
         ("BL 530/30-A", "CD21;FITC;530/30@488/B", "CD21", "CD21-FITC"),
         ("VL 525/50-A", "B220", "B220", "B220"),
+        ("FL2-A", "CD34PE", "CD34", "CD34-PE"),
+        ("FL4-A", "CD79aPC7", "CD79a", "CD79a-PC7"),
+        ("FL10 INT", "45 KO", "CD45", "CD45-KrO"),
+        ("APC-A", "anti-CD19 (HIB19)", "CD19", "CD19-APC"),
+        ("FL1-A", "CD279 PD-1 BV421", "CD279", "CD279-BV421"),
+        ("FL1-A", "CD4 (CD8)", "CD4 (CD8)", "CD4 (CD8)"),
+        ("FL1-A", "sCD3", "CD3", "CD3"),
+        ("FL1-A", "cCD3", "cyCD3", "cyCD3"),
+        ("FL8-A", "CD10 APC-C750", "CD10", "CD10-APC-C750"),
+        ("cFluor B548-A", "CD8 : cFluor B548 - Area", "CD8", "CD8-cFluorB548"),
+        ("Sm147Di", "147Sm_CD20_v", "CD20", "CD20-147Sm"),
         ("FS Lin", "FS Lin", "FSC", "FSC"),
         ("SS INT LIN", "", "SSC", "SSC-A"),
         ("FSC.H", "FSC-Height", "FSC", "FSC-H"),
@@ -42,6 +53,7 @@ def test_spellings_of_a_marker_agree(detector, description, marker, label):
         ("FL1-A", "FITC-A"),
         ("FL1-H", "FL1-Height"),
         ("Xe131Di", "131Xe"),
+        ("YG582-A", "PE"),
     ],
 )
 def test_a_detector_is_no_marker(written):
@@ -51,7 +63,11 @@ def test_a_detector_is_no_marker(written):
 @pytest.mark.parametrize(
     "written",
     [(name, "") for name in ["", "Time", "Event_length", "Unnamed: 0", "Event #", "tSNE1", "UMAP_2", "Width", "HDR-T"]]
-    + [("Pd102Di", "102Pd_BC1"), ("Time", "Time (51.20 sec.)")],
+    + [
+        (name, "")
+        for name in ["X", "tSNE_of_CD45_X", "OmiqFileIndex", "Orig_Row_Number", "Diagnosis", "Batch", "Well ID"]
+    ]
+    + [("Cd114Di", "114Cd_CD45_BC"), ("T0", "TLSW"), ("Pd102Di", "102Pd_BC1"), ("Time", "Time (51.20 sec.)")],
 )
 def test_technical_channels_stay_out_of_the_features(written):
     channels = parse_channels([written, ("FSC-A", "")])

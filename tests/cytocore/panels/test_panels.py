@@ -115,3 +115,20 @@ def test_a_sample_sheet_is_no_channel_sheet():
 def test_a_channel_sheet_may_not_contradict_itself():
     with pytest.raises(InputError, match='FL1 is "CD3" in one row and "CD4"'):
         read_channel_sheet(["name", "desc"], [["FL1", "CD3"], ["FL1", "CD4"]], ["FL1"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Tube,Fluorochrome,Antigen\n1,FITC,CD3\n1,PE,CD4\n2,FITC,CD19\n2,PE,-",
+        "Tube,FITC,PE\n1,CD3,CD4\n2,CD19,-",
+        "Detector,Tube 1,Tube 2\nFITC-A,CD3,CD19\nPE-A,CD4,",
+    ],
+)
+def test_a_panel_may_be_typed_as_a_list_or_as_a_grid(text):
+    columns, *rows = (line.split(",") for line in text.splitlines())
+    sheet = read_channel_sheet(columns, rows, ["FITC-A", "PE-A"])
+    written = [("FITC-A", "", ""), ("PE-A", "", "")]
+    stains = [[stain for _, stain, _ in sheet.describe(written, "a.fcs", tube)] for tube in ("1", "T02")]
+    assert stains == [["CD3", "CD4"], ["CD19", ""]]
+    assert [sheet.omits("a.fcs", tube) for tube in ("1", "3", "")] == [False, True, True]
