@@ -181,9 +181,9 @@ CELERY_BEAT_SCHEDULE = {
 }
 
 S3_BUCKET = env.str("CYTOPLATFORM_S3_BUCKET", "")
-if S3_BUCKET:  # the address, region and keys come from boto3's own AWS_ variables
+if S3_BUCKET:
     STORAGES = {
-        "default": {"BACKEND": "cytoplatform.operations.storage.BucketStorage", "OPTIONS": {"bucket_name": S3_BUCKET}},
+        "default": {"BACKEND": "cytoplatform.operations.storage.BucketStorage", "OPTIONS": {"bucket": S3_BUCKET}},
         "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
     }
 

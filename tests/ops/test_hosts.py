@@ -1,8 +1,11 @@
 """Hosts that share only PostgreSQL, Redis and a real S3 server; and a backup of them, restored elsewhere."""
 
 import json
+import sys
 import tarfile
 from contextlib import suppress
+from multiprocessing import get_context
+from pathlib import Path
 
 import boto3
 import pytest
@@ -12,13 +15,14 @@ from botocore.exceptions import BotoCoreError, ClientError
 from benchmarks.harness.installation import Installation, until
 from cytocore.flow.simulation import write_study
 from cytoplatform.embedded.programs import program_folder
+from cytoplatform.operations.storage import BucketStorage
 
 BUCKET, KEY, SECRET = "originals", "test-key", "test-secret"
 PREDICT = ["run_job", "predict", "--cohort=study", '--params={"model": 1}', "--json"]
 
 
-def start_s3(site, ports):
-    """SeaweedFS on loopback, and a client of it."""
+def start_servers(site, ports):
+    """The installation's own, and SeaweedFS on loopback. Gives a client of the latter."""
     names = [f"-{part}.port{grpc}" for part in ("s3", "master", "volume", "filer") for grpc in ("", ".grpc")]
     (data := site.folder / "seaweed").mkdir()
     site.start(
@@ -26,16 +30,22 @@ def start_s3(site, ports):
         *[f"-dir={data}", "-master.volumeSizeLimitMB=16", "-volume.minFreeSpace=0", "-master.peers=none"],
         *[f"{name}={port}" for name, port in zip(names, ports, strict=True)],
         program=[program_folder("seaweedfs=4") / "weed"],
+        WEED_MASTER_VOLUME_GROWTH_COPY_1="1",  # before a second volume, a new server pauses for seconds
     )
+    sockets = [f"seaweedfs-*-{port}.sock" for port in ports]
+    site.cleanup.callback(lambda: [path.unlink() for name in sockets for path in Path("/tmp").glob(name)])
+    site.hold_servers()
     keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET, "region_name": "us-east-1"}
     once = Config(retries={"max_attempts": 0}, proxies={})
     s3 = boto3.client("s3", endpoint_url=site.environment["AWS_ENDPOINT_URL"], config=once, **keys)
 
-    def make_bucket():
+    def succeeds(request, **arguments):
         with suppress(BotoCoreError, ClientError):
-            return s3.create_bucket(Bucket=BUCKET)
+            return request(Bucket=BUCKET, **arguments)
 
-    until(make_bucket)
+    until(lambda: succeeds(s3.create_bucket))
+    until(lambda: succeeds(s3.put_object, Key="first", Body=b"a new server may refuse its first write"))
+    s3.delete_object(Bucket=BUCKET, Key="first")
     return s3
 
 
@@ -53,8 +63,7 @@ def site(tmp_path_factory, free_ports, held_worker):
         "no_proxy": "127.0.0.1",
     }
     with Installation(tmp_path_factory.mktemp("hosts"), **settings) as site:
-        site.s3 = start_s3(site, ports)
-        site.hold_servers()
+        site.s3 = start_servers(site, ports)
         gate = site.folder / "gate"
         (gate / "held").mkdir(parents=True)
         site.workers = [
@@ -91,6 +100,24 @@ def test_one_job_spreads_over_two_hosts_that_each_fill_their_own_cache(site):
     )
     assert len(keys_in(site)) == 10 * 8
     assert not list(site.folder.glob("*/files/*"))
+
+
+def test_a_forked_worker_shares_no_connection_with_its_parent(site, monkeypatch):
+    for name in (
+        "AWS_ENDPOINT_URL",
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_EC2_METADATA_DISABLED",
+        "no_proxy",
+    ):
+        monkeypatch.setenv(name, site.environment[name])
+    storage, key = BucketStorage(BUCKET), keys_in(site)[0]
+    assert storage.exists(key) and not storage.exists("absent")
+    parents = storage.client
+    child = get_context("fork").Process(target=lambda: sys.exit(storage.client is parents or not storage.exists(key)))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 def test_a_backup_restored_into_an_empty_installation_gives_the_same_predictions(site, tmp_path):
