@@ -1,6 +1,8 @@
+import os
 import socket
 import sys
-from contextlib import ExitStack
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -22,10 +24,12 @@ def held_worker():
 
 @pytest.fixture(scope="session")
 def free_ports():
-    def find(count):
-        with ExitStack() as sockets:
-            return [
-                sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-            ]
+    def unused():
+        # Below those that the system hands out, so that nobody is given one before its server listens.
+        for port in range(20_000 + os.getpid() % 500 * 20, 32_000):
+            with suppress(OSError):
+                socket.create_server(("127.0.0.1", port)).close()
+                yield port
 
-    return find
+    ports = unused()
+    return lambda count: list(islice(ports, count))

@@ -98,7 +98,7 @@ def test_a_wheel_is_complete_and_its_servers_stop_when_their_only_command_is_kil
     until(lambda: (site.home.server_sockets / ".s.PGSQL.5432").exists())
     started = descendants(command.pid)
     os.kill(command.pid, signal.SIGKILL)
-    until(lambda: not running(started), seconds=60)
+    until(lambda: not running(started))
     assert Path(site.home.database, "PG_VERSION").exists()
     assert not Path(site.home.database, "postmaster.pid").exists()
 
@@ -126,6 +126,6 @@ def test_the_demo_is_analysed_and_served_survives_a_crash_and_stops_at_ctrl_c(si
     assert len(started) > 6
     demo.signal_all(signal.SIGINT)
     assert demo.wait(60) == 0
-    until(lambda: not running(started), seconds=5)
+    until(lambda: not running(started))
     assert "Traceback" not in demo.log.read_text()
     assert not site.home.runtime.exists()
