@@ -1,8 +1,9 @@
-from typing import TextIO
+from typing import Any, TextIO
 
 from apps.jobs.reports.blocks import Report, Table
 
 TERMINAL_ROWS = 30
+WRAPPED_WIDTH = 35
 
 
 def print_report(report: Report, stream: TextIO) -> None:
@@ -15,14 +16,29 @@ def print_report(report: Report, stream: TextIO) -> None:
         console.print(f"Warning: {_harmless(warning)}", style="yellow", soft_wrap=True)
     for block in report.blocks:
         if isinstance(block, Table) and block.in_summary and block.shown:
-            grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False)
-            for cell in block.header:
-                grid.add_column(_harmless(cell.text), justify="right" if cell.is_number else "left", overflow="fold")
-            for row in block.shown[:TERMINAL_ROWS]:
-                grid.add_row(*(_harmless(cell.text) for cell in row))
             cut = f" (first {TERMINAL_ROWS} rows)" if len(block.shown) > TERMINAL_ROWS else ""
             console.print(f"\n{_harmless(block.title)}{cut}", style="bold")
-            console.print(grid)
+            rows = [[_harmless(cell.text) for cell in row] for row in [block.header, *block.shown[:TERMINAL_ROWS]]]
+            for number, columns in enumerate(_columns_that_fit(rows, console.width)):
+                grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False)
+                for column in columns:
+                    side: Any = "right" if block.header[column].is_number else "left"
+                    grid.add_column(rows[0][column], justify=side, overflow="fold")
+                for row in rows[1:]:
+                    grid.add_row(*(row[column] for column in columns))
+                console.line(min(number, 1))
+                console.print(grid)
+
+
+def _columns_that_fit(rows: list[list[str]], width: int) -> list[list[int]]:
+    """A table that is too wide goes on below itself, with its first column again. Long texts are wrapped."""
+    widths = [min(max(map(len, column)), WRAPPED_WIDTH) + 3 for column in zip(*rows, strict=True)]
+    groups = [[0]]
+    for column in range(1, len(widths)):
+        if len(groups[-1]) > 1 and sum(widths[each] for each in [*groups[-1], column]) > width:
+            groups.append([0])
+        groups[-1].append(column)
+    return groups
 
 
 def _harmless(text: str) -> str:
