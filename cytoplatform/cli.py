@@ -1,5 +1,7 @@
 """The `cytoplatform` command: every Django management command, with the servers that it needs."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -32,6 +34,7 @@ def main() -> None:
         return
     if name in CHECKOUT_MODULES:
         _run_in_checkout(name, arguments)
+    atexit.register(gc.freeze)  # or a third of a short command goes on collecting what the system is about to free
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         _run(name, arguments)
@@ -76,7 +79,9 @@ def _run(name: str, arguments: list[str]) -> None:
         vars(command)["_called_from_command_line"] = True  # so a wrong argument prints the usage
         options = vars(command.create_parser(PROGRAM, name).parse_args(arguments))
         if uses_servers:
-            _provide(services, _needs(command))
+            if preflight := getattr(command, "preflight", None):  # a refusal should not wait for the servers
+                preflight(**options)
+            _provide(services, _needs(command), options.get("kind") or getattr(command, "kind", None))
         command.execute(*options.pop("args", ()), **options)
 
 
@@ -90,15 +95,15 @@ def _needs(command: "BaseCommand") -> tuple[Need, ...]:
     return getattr(command, "needs", ("workers", "scheduler") if isinstance(command, ProjectCommand) else ())
 
 
-def _provide(services: Services, needs: tuple[Need, ...]) -> None:
+def _provide(services: Services, needs: tuple[Need, ...], kind: str | None) -> None:
     from cytoplatform.embedded.schema import migrate_if_needed
     from cytoplatform.operations.production import refuse_unsafe_settings
 
     refuse_unsafe_settings()
     if "warm_up" in needs:
-        print("Starting the servers and workers. The first time, this takes about a minute.", file=sys.stderr)
+        print("Starting the servers and workers. After installing, this takes up to a minute, once.", file=sys.stderr)
     if needs or services.home.runs_servers(os.environ):
-        services.require(*needs)
+        services.require(*needs, kind=kind)
         services.outlive_supervisor()
     else:
         migrate_if_needed()

@@ -51,12 +51,16 @@ class Services:
                 time.sleep(0.05)
         return self._connection
 
-    def require(self, *needs: Need) -> None:
-        """Wait until the servers answer and the schema is current, and have what else is needed started."""
+    def require(self, *needs: Need, kind: str | None = None) -> None:
+        """Wait until the servers answer and the schema is current, and have what else is needed started.
+
+        With "warm_up", new workers are ready for every job when this returns. Otherwise they start meanwhile, ready
+        for the `kind` of job that is named.
+        """
         with self._turn:
             self._needs.update(needs)
             servers = [self.environment["DATABASE_URL"], self.environment["REDIS_URL"]]
-            request = json.dumps({"needs": list(self._needs), "servers": servers}).encode() + b"\n"
+            request = json.dumps({"needs": list(self._needs), "kind": kind, "servers": servers}).encode() + b"\n"
             for _ in range(3):  # a supervisor may stop just as we join it
                 connection = self.start()
                 with suppress(ConnectionError), connection.makefile() as lines:

@@ -14,8 +14,9 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import partial
 
 from cytoplatform.embedded import servers, workers
 from cytoplatform.embedded.errors import StartError
@@ -103,38 +104,43 @@ class Supervisor:
             with client.makefile() as lines:  # closed before any fork, or the child could not close the socket
                 line = lines.readline()
             if line:
-                client.sendall(json.dumps({"error": self._provide(client, json.loads(line))}).encode() + b"\n")
+                self._provide(client, **json.loads(line))
                 return True
         return False
 
-    def _provide(self, client: socket.socket, request: dict[str, Any]) -> str | None:
-        if request["servers"] != [os.environ["DATABASE_URL"], os.environ["REDIS_URL"]]:
-            return f"Another command is using {self.home.path} with a different DATABASE_URL or REDIS_URL."
-        if self.failure:
-            return self.failure
-        if "warm_up" in request["needs"] and "long" not in self.services:
-            self._warm_up(client)
-        if "workers" in request["needs"]:
+    def _provide(self, client: socket.socket, servers: list[str], needs: list[str], kind: str | None) -> None:
+        error = self.failure
+        if servers != [os.environ["DATABASE_URL"], os.environ["REDIS_URL"]]:
+            error = f"Another command is using {self.home.path} with a different DATABASE_URL or REDIS_URL."
+        if not error and "warm_up" in needs:
+            self._warm_up(client, workers.warm_up_all)
+        client.sendall(json.dumps({"error": error}).encode() + b"\n")
+        if not error and "workers" in needs:
+            self._warm_up(client, partial(workers.warm_up, kind))  # while the client queues its job
             for queue in ("long", "short"):
                 self._start(queue, workers.worker(self.home, queue))
-        if "scheduler" in request["needs"]:
+        if not error and "scheduler" in needs:
             self._start("scheduler", workers.scheduler(self.home))
-        return None
 
-    def _warm_up(self, client: socket.socket) -> None:
-        """Load, and the first time compile, what jobs use. A client that gives up meanwhile is not kept waiting."""
-        from apps.jobs.runner import warm_up
-
-        thread = threading.Thread(target=warm_up, daemon=True)
+    def _warm_up(self, client: socket.socket, load: Callable[[], None]) -> None:
+        """Load, and the first time compile, what jobs use, once for all workers. A client may give up meanwhile."""
+        if "long" in self.services:
+            return
+        thread = threading.Thread(target=load, daemon=True)
         thread.start()
         while thread.is_alive():
             thread.join(0.05)
-            if self.clients == [client] and select.select([client], [], [], 0)[0]:
+            if self.clients == [client] and _has_left(client):
+                self.clients.pop().detach()
                 sys.exit()
 
     def _close_sockets(self) -> None:
         for connection in (self.listener, *self.clients):
             connection.close()
+
+
+def _has_left(client: socket.socket) -> bool:
+    return bool(select.select([client], [], [], 0)[0]) and not client.recv(1, socket.MSG_PEEK)
 
 
 def main() -> None:

@@ -3,9 +3,24 @@
 import logging
 import os
 from functools import partial
+from importlib import import_module
 
 from cytoplatform.embedded.home import Home
 from cytoplatform.embedded.service import Service
+
+
+def warm_up_all() -> None:
+    from apps.jobs import runner
+
+    runner.warm_up()
+
+
+def warm_up(kind: str | None) -> None:
+    from apps.jobs.kinds import KINDS
+
+    import_module("cytoplatform.operations.celery_processes")
+    if kind in KINDS:
+        KINDS[kind].warm_up()
 
 
 def worker(home: Home, queue: str) -> Service:
@@ -22,9 +37,8 @@ def _work(queue: str) -> None:
     from celery.signals import worker_init
 
     from cytoplatform.operations.celery_processes import run_worker
-    from tasks.jobs import warm_up
+    from tasks import jobs
 
-    # The supervisor warms up for a site. A single command is quicker loading only what its own job uses.
-    worker_init.disconnect(warm_up)
+    worker_init.disconnect(jobs.warm_up)  # the supervisor has loaded what its client needs
     logging.getLogger().setLevel(os.environ.get("CYTOPLATFORM_LOG_LEVEL", "INFO").upper())
     run_worker([queue], 1 if queue == "short" else None)

@@ -157,9 +157,8 @@ def _load_database(content: IO[bytes], folder: Path) -> None:
 
 def _database() -> str:
     given = connection.get_connection_params()
-    return "--dbname=" + make_conninfo(
-        **{name: value for name, value in given.items() if isinstance(value, str | int) and name != "password"}
-    )
+    plain = {name: str(value) for name, value in given.items() if isinstance(value, str | int) and name != "password"}
+    return "--dbname=" + make_conninfo(**plain)
 
 
 def _run(program: str, *arguments: str) -> None:

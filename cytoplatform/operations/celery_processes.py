@@ -1,9 +1,13 @@
 """Celery's worker and scheduler, each run in the calling process until a signal stops it."""
 
 import os
+import socket
+import sys
 import warnings
 from collections.abc import Sequence
 
+from celery.apps.beat import Beat
+from celery.apps.worker import Worker
 from celery.exceptions import SecurityWarning
 from django.db import connections
 
@@ -11,26 +15,28 @@ from cytoplatform.celery import app
 
 
 def run_worker(queues: Sequence[str], processes: int | None = None) -> None:
-    processes = processes or max(2, (os.cpu_count() or 1) // 2)  # a part runs threads of its own
-    name = f"{'-'.join(queues)}-{os.getpid()}@%h"
-    _run(
-        "worker",
-        f"--queues={','.join(queues)}",
-        f"--hostname={name}",
-        f"--concurrency={processes}",
-        "--without-mingle",
-        "--without-gossip",
-        "--without-heartbeat",
+    _prepare()
+    worker = Worker(
+        app=app,
+        hostname=f"{'-'.join(queues)}-{os.getpid()}@{socket.gethostname()}",
+        queues=list(queues),
+        concurrency=processes or max(2, (os.cpu_count() or 1) // 2),  # a part runs threads of its own
+        quiet=True,
+        without_mingle=True,
+        without_gossip=True,
+        without_heartbeat=True,
     )
+    worker.start()
+    sys.exit(worker.exitcode)
 
 
 def run_scheduler() -> None:
+    _prepare()
     # The schedule is kept in memory: a file of last runs could only be corrupted by a crash.
-    _run("beat", "--scheduler=celery.beat:Scheduler")
+    Beat(app=app, scheduler="celery.beat:Scheduler", quiet=True).run()
 
 
-def _run(*arguments: str) -> None:
+def _prepare() -> None:
     os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks would load every page's code
     warnings.simplefilter("ignore", SecurityWarning)  # about root, and meant for workers that accept pickles
     connections.close_all()
-    app.start(["--quiet", *arguments])

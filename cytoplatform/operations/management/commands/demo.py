@@ -6,7 +6,8 @@ from cytoplatform.operations.management.commands import serve
 class Command(serve.Command):
     help = "Simulate cohorts and analyse them, then serve the site. A second start keeps what the first made."
 
-    def before_serving(self, **options: Any) -> None:
+    def handle(self, **options: Any) -> None:
         from cytoplatform.operations.demo import complete_demo
 
         complete_demo()
+        super().handle(**options)

@@ -19,16 +19,16 @@ class Command(BaseCommand):
         processes = min(os.cpu_count() or 1, 4)
         parser.add_argument("--processes", type=positive, default=processes, help="(default: %(default)s)")
 
-    def handle(self, *, host: str, port: int, processes: int, **options: Any) -> None:
+    def preflight(self, *, host: str, port: int, **options: Any) -> None:
+        from cytoplatform.operations import web
+
+        self.listener = web.listen(host, port)
+
+    def handle(self, *, processes: int, **options: Any) -> None:
         from cytoplatform.operations import web
         from cytoplatform.operations.first_login import describe_login
 
-        listener = web.listen(host, port)
-        lines = [f"Cytoplatform is at {web.address_of(listener)}/"]
+        lines = [f"Cytoplatform is at {web.address_of(self.listener)}/"]
         if not settings.SITE_URL:  # production's output goes to shared logs
             lines += [describe_login(), "Ctrl-C stops it."]
-        self.before_serving(**options)
-        web.serve(listener, processes, lambda: print("\n".join(lines), flush=True))
-
-    def before_serving(self, **options: Any) -> None:
-        """Called once the port is ours."""
+        web.serve(self.listener, processes, lambda: print("\n".join(lines), flush=True))
