@@ -54,6 +54,22 @@ class TubeDistances:
         rows = list(thread_map(measure, take_channels(cohort, self.channels).samples))
         return np.reshape(rows, (len(cohort), len(self.features)))
 
+    def shares(self, cohort: EventCohort) -> FloatArray:
+        """Samples × channels × features: each channel's share in a distance.
+
+        A sample's mean projection differs from the average training sample's by a sum over its channels. Those that
+        move it the way that it went share its distances, in proportion.
+        """
+        directions = np.column_stack([each.direction for each in self.projections])
+
+        def share(sample: Mapping[str, Tube]) -> FloatArray:
+            moves = self.expansion.shifts_by_channel(sample[self.tube].events()) @ directions
+            along = np.maximum(moves * np.sign(moves.sum(axis=0)), np.finfo(float).tiny)
+            return (along / along.sum(axis=0)).repeat(2, axis=1)
+
+        rows = list(thread_map(share, take_channels(cohort, self.channels).samples))
+        return np.reshape(rows, (len(cohort), len(self.channels), len(self.features)))
+
 
 @dataclass(frozen=True)
 class EdfModel(Model[EventCohort]):
@@ -67,10 +83,12 @@ class EdfModel(Model[EventCohort]):
         return self.linear.scores(self._table(data))
 
     def contributions(self, data: EventCohort) -> Contributions:
-        """By tube: a projection mixes the markers of its tube beyond telling apart."""
-        names = {feature: f"{tube.tube}:all markers" for tube in self.tubes for feature in tube.features}
-        terms = self.linear.terms(self._table(data))
-        return Contributions.by_channel([names[name] for name in self.linear.inputs()], terms, self.linear.intercept)
+        terms, used = self.linear.terms(self._table(data)), self.linear.inputs()
+        values = [np.empty((len(data), 0, *terms.shape[2:]))]
+        for tube in self.tubes:
+            own = terms[:, np.isin(used, tube.features)]
+            values.append(np.einsum("scf,sf...->sc...", tube.shares(data)[:, :, np.isin(tube.features, used)], own))
+        return Contributions(self.inputs(), np.hstack(values), self.linear.intercept)
 
     def weights(self) -> Weights:
         return self.linear.weights()

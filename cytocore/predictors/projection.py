@@ -1,6 +1,6 @@
 """Fisher's projection of one tube's expanded events, learned for many training sets in the same passes over them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -79,14 +79,15 @@ def learn_projections(
     # The grid's ends are guessed from a few events and proved while counting, which saves a third of the work.
     guides = directions.reshape(-1, folds, contrasts).mean(axis=1)
     outermost = thread_map(lambda tube: extremes(_outermost(tube, expansion, guides), expansion, directions), tubes)
-    low, high = _range(outermost, training, portion(progress, 0.3, 0.35))
-    counts = _count(tubes, expansion, _on_grid(directions, low, high), portion(progress, 0.35, 0.9))
-    wrong = (counts[:, :, [0, -1]].any(axis=2) & training).any(axis=0)
-    if np.any(wrong):
-        missed = directions[:, wrong]
-        exact = thread_map(lambda tube: extremes(tube.events(), expansion, missed), tubes)
-        low[wrong], high[wrong] = _range(exact, training[:, wrong], portion(progress, 0.9, 0.95))
-        grid = _on_grid(missed, low[wrong], high[wrong])
+    ends = np.array(list(counted(outermost, len(tubes), portion(progress, 0.3, 0.35))))
+    low, high = _range(ends, training)
+    counts = _count(tubes, expansion, _on_grid(directions, low, high), portion(progress, 0.35, 0.95))
+    beyond = counts[:, :, [0, -1]].any(axis=2) & training
+    if np.any(wrong := beyond.any(axis=0)):
+        rows = np.flatnonzero(beyond.any(axis=1)).tolist()
+        ends[rows] = list(thread_map(lambda row: extremes(tubes[row].events(), expansion, directions), rows))
+        low[wrong], high[wrong] = _range(ends[:, :, wrong], training[:, wrong])
+        grid = _on_grid(directions[:, wrong], low[wrong], high[wrong])
         counts[:, wrong] = _count(tubes, expansion, grid, portion(progress, 0.95, 1))
 
     learned = []
@@ -120,7 +121,7 @@ def _pooled_moments(
         return Moments(mean, (products + between.T @ between) / max(counts[side].sum() - 1, 1))
 
     pooled = [list(map(pool, pair, triangles)) for pair, triangles in zip(sides, within, strict=True)]
-    return np.median(means, axis=0), pooled
+    return means.mean(axis=0), pooled
 
 
 def _outermost(tube: Tube, expansion: Expansion, guides: FloatArray) -> FloatArray:
@@ -128,14 +129,14 @@ def _outermost(tube: Tube, expansion: Expansion, guides: FloatArray) -> FloatArr
     events = tube.events()
     if events.shape[1] <= 2 * EXTREME_EVENTS:
         return events
-    guided = project(events, expansion, guides).T
+    guided = np.hstack(list(project(events, expansion, guides)))
     ends = [np.argpartition(sign * guide, EXTREME_EVENTS)[:EXTREME_EVENTS] for guide in guided for sign in (1, -1)]
     return events[:, np.concatenate(ends)]
 
 
-def _range(by_sample: Iterable[FloatArray], training: BoolArray, progress: Progress) -> tuple[FloatArray, FloatArray]:
-    """For each direction, the extremes over its training samples."""
-    least, greatest = np.stack(list(counted(by_sample, len(training), progress)), axis=1)
+def _range(ends: FloatArray, training: BoolArray) -> tuple[FloatArray, FloatArray]:
+    """For each direction, the extremes over its training samples. `ends` is samples × 2 × directions."""
+    least, greatest = ends.swapaxes(0, 1)
     return least.min(axis=0, where=training, initial=np.inf), greatest.max(axis=0, where=training, initial=-np.inf)
 
 

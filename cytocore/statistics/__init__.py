@@ -11,4 +11,5 @@ def warm_up() -> None:
     columns = expansion.Expansion.for_channels(1)
     moments.summary(events)
     histograms.histogram(events, [0], np.arange(histograms.BINS + 1.0)[None])
+    expansion.scatter(events)
     expansion.tally(events, columns, np.ones((3, 1)), np.zeros(1), 2)

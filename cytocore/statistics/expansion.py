@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations
 
 import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
+from cytocore.statistics import tiles
 from cytocore.statistics.kernels import frozen, kernel
 
 FLOOR = 0.1  # below the dream6 scale's least value, so that the paper's data are expanded as published
 MOST_PAIRED_CHANNELS = 12
-BLOCK = 504  # events; a block stays in the processor's cache, and a power of two would crowd its rows into one set
+BLOCK = 448  # events; a block stays in the processor's cache, and a power of two would crowd its rows into one set
 ON_THE_POINT = 1e-7  # of a step; the extreme events lie exactly on the grid's ends, and rounding must not move them
 
 
@@ -31,14 +34,39 @@ class Expansion:
         pairs = channels <= MOST_PAIRED_CHANNELS
         return cls(FLOOR, pairs, np.zeros(expanded_width(channels, pairs)))
 
-    def blocks(self, events: FloatArray) -> Iterator[FloatArray]:
-        """Columns × events. Each block overwrites the one before."""
-        events = frozen(events)
-        block = np.empty((expanded_width(len(events), self.pairs), min(BLOCK, events.shape[1])))
+    def blocks(self, events: FloatArray) -> Iterator[tuple[FloatArray, int]]:
+        """Columns × events, padded to whole tiles, and how many events it holds. Each overwrites the one before."""
+        events, factors = frozen(events), _factors(len(events), self.pairs)
+        block = tiles.zeros(len(factors), BLOCK)
         for first in range(0, events.shape[1], BLOCK):
             size = min(BLOCK, events.shape[1] - first)
-            _expand(events, first, size, self.floor, self.pairs, self.centre, block)
-            yield block[:, :size]
+            _expand(events, first, size, self.floor, factors, self.centre, block)
+            yield block, size
+
+    def means(self, events: FloatArray) -> FloatArray:
+        """Of each column, less its centre."""
+        sums = np.sum([block[:, :size].sum(axis=1) for block, size in self.blocks(events)], axis=0)
+        return sums[: len(self.centre)] / events.shape[1]
+
+    def shifts_by_channel(self, events: FloatArray) -> FloatArray:
+        """Channels × columns: `means`, with each column's divided between the channels that make it.
+
+        Each factor takes its Shapley value in the product of their means. They halve the rest, a change in covariance.
+        """
+        means, factors = self.means(events), _factors(len(events), self.pairs)
+        shifts, centres = np.append(means[: 2 * len(events)], 0), np.append(self.centre[: 2 * len(events)], 1)
+        parts = shifts[factors] * (centres + shifts / 2)[factors[:, ::-1]]
+        parts += (means - parts.sum(axis=1))[:, None] / 2
+        return (parts * (factors % len(events) == np.arange(len(events))[:, None, None])).sum(axis=2)
+
+
+@cache
+def _factors(channels: int, pairs: bool) -> IntArray:
+    """Each column is the product of two of: the channels, then their reciprocals, then 1."""
+    factors = [(a, 2 * channels) for a in range(2 * channels)] + [(a, a) for a in range(channels)]
+    for a, b in combinations(range(channels if pairs else 0), 2):
+        factors += [(a, b), (a, channels + b), (b, channels + a)]
+    return np.array(factors)
 
 
 def expanded_width(channels: int, pairs: bool) -> int:
@@ -49,25 +77,27 @@ def scatter(events: FloatArray) -> FloatArray:
     """In one vector: the count, each expanded column's mean, and the upper triangle of the sums of centred products."""
     expansion = Expansion.for_channels(len(events))
     # Products of values near their mean lose no digits when the true mean is taken out.
-    centre = next(expansion.blocks(events)).mean(axis=1)
+    centre = expansion.means(events[:, :BLOCK])
     width, count = len(centre), events.shape[1]
-    sums, products, ones = np.zeros(width), np.zeros((width, width)), np.ones(BLOCK)
-    for block in replace(expansion, centre=centre).blocks(events):
-        sums += block @ ones[: block.shape[1]]
-        products += block @ block.T
-    products -= np.outer(sums, sums / count)
-    return np.concatenate([[count], centre + sums / count, products[np.triu_indices(width)]])
+    sums, products, ones = np.zeros(width), tiles.zeros(width, tiles.padded(width)), np.ones(BLOCK)
+    for block, size in replace(expansion, centre=centre).blocks(events):
+        sums += block[:width, :size] @ ones[:size]
+        tiles.add_gram(block, size, products)
+    products = products[:width, :width] - np.outer(sums, sums / count)
+    return np.concatenate([[count], centre + sums / count, products[~np.tri(width, k=-1, dtype=bool)]])
 
 
-def project(events: FloatArray, expansion: Expansion, directions: FloatArray) -> FloatArray:
-    """Each event's projection on each column of `directions`."""
-    return np.concatenate([block.T @ directions for block in expansion.blocks(events)])
+def project(events: FloatArray, expansion: Expansion, directions: FloatArray) -> Iterator[FloatArray]:
+    """Block by block, directions × events: each event's projection on each column of `directions`."""
+    weights, projections = _weights(directions), tiles.zeros(directions.shape[1], BLOCK)
+    for block, size in expansion.blocks(events):
+        tiles.multiply(weights, block, size, projections)
+        yield projections[: directions.shape[1], :size].copy()
 
 
 def extremes(events: FloatArray, expansion: Expansion, directions: FloatArray) -> FloatArray:
     """2 × directions: the least and the greatest projection."""
-    projections = (block.T @ directions for block in expansion.blocks(events))
-    by_block = np.vstack([[each.min(axis=0), each.max(axis=0)] for each in projections])
+    by_block = np.vstack([[each.min(axis=1), each.max(axis=1)] for each in project(events, expansion, directions)])
     return np.array([by_block.min(axis=0), by_block.max(axis=0)])
 
 
@@ -79,54 +109,63 @@ def tally(
     Each direction's row counts the events below the first point, those on it, those up to each further point and
     after the one before, and those beyond the last.
     """
-    counts = np.zeros((len(offsets), points + 2), dtype=np.int32)
-    for block in expansion.blocks(events):
-        _tally(block.T @ directions, offsets, counts)
-    return counts
+    weights, offsets = _weights(directions), np.concatenate([offsets, np.zeros(tiles.ROWS)])
+    counts = np.zeros((len(weights), points + 2), dtype=np.int32)
+    projections, bins = tiles.zeros(tiles.ROWS, BLOCK), np.empty((tiles.ROWS, BLOCK), dtype=np.uint32)
+    for block, size in expansion.blocks(events):
+        _tally(weights, offsets, block, size, projections, bins, counts)
+    return counts[: directions.shape[1]]
+
+
+def _weights(directions: FloatArray) -> FloatArray:
+    """A row for each direction, padded to whole tiles."""
+    width, count = directions.shape
+    weights = np.zeros((count + -count % tiles.ROWS, tiles.padded(width)))
+    weights[:count, :width] = directions.T
+    return weights
 
 
 @kernel
 def _expand(
-    events: FloatArray, first: int, size: int, floor: float, pairs: bool, centre: FloatArray, block: FloatArray
+    events: FloatArray, first: int, size: int, floor: float, factors: IntArray, centre: FloatArray, block: FloatArray
 ) -> None:
+    """The first rows of the block hold the factors themselves, and so are centred last."""
     channels = len(events)
-    values, inverses = np.empty((channels, size)), np.empty((channels, size))
     for a in range(channels):
-        source, x, inverse = events[a][first:], values[a], inverses[a]
         for event in range(size):
-            x[event] = source[event]
-            inverse[event] = 1.0 / max(x[event], floor)
-    ones = np.ones(size)
-    column = 3 * channels
-    for a in range(channels):
-        _multiply(values[a], ones, centre[a], block[a])
-        _multiply(inverses[a], ones, centre[channels + a], block[channels + a])
-        _multiply(values[a], values[a], centre[2 * channels + a], block[2 * channels + a])
-        for b in range(a + 1, channels if pairs else 0):
-            _multiply(values[a], values[b], centre[column], block[column])
-            _multiply(values[a], inverses[b], centre[column + 1], block[column + 1])
-            _multiply(values[b], inverses[a], centre[column + 2], block[column + 2])
-            column += 3
+            block[a, event] = x = events[a, np.uint64(first + event)]
+            block[channels + a, event] = 1.0 / (floor if x < floor else x)
+    for column in range(2 * channels, len(factors)):
+        a, b, middle = factors[column, 0], factors[column, 1], centre[column]
+        for event in range(size):
+            block[column, event] = block[a, event] * block[b, event] - middle
+    for column in range(2 * channels):
+        middle = centre[column]
+        for event in range(size):
+            block[column, event] -= middle
 
 
 @kernel
-def _multiply(left: FloatArray, right: FloatArray, centre: float, product: FloatArray) -> None:
-    for event in range(len(left)):
-        product[event] = left[event] * right[event] - centre
-
-
-@kernel
-def _tally(projections: FloatArray, offsets: FloatArray, counts: IntArray) -> None:
-    directions, width = counts.shape
-    cells, beyond = counts.reshape(-1), width - 1.0
-    starts, bins = np.empty(directions, dtype=np.int32), np.empty(directions, dtype=np.uint32)
-    for k in range(directions):
-        starts[k] = k * width
-    for event in range(len(projections)):
-        for k in range(directions):
-            place = projections[event, k] + offsets[k]
-            # The NaN that a damaged model can give fails this comparison, and so stays within the counts.
-            place = place + (2 - ON_THE_POINT) if place >= -ON_THE_POINT else 0.0
-            bins[k] = starts[k] + np.int32(place if place < beyond else beyond)
-        for k in range(directions):
-            cells[bins[k]] += 1
+def _tally(
+    weights: FloatArray,
+    offsets: FloatArray,
+    block: FloatArray,
+    size: int,
+    projections: FloatArray,
+    bins: IntArray,
+    counts: IntArray,
+) -> None:
+    """A tile of directions at a time, so that projections are counted while they are in the fastest cache."""
+    beyond = counts.shape[1] - 1.0
+    for k in range(0, len(counts), tiles.ROWS):
+        tiles.multiply(weights[k : k + tiles.ROWS], block, size, projections)
+        for row in range(tiles.ROWS):
+            offset = offsets[k + row]
+            for event in range(size):
+                place = projections[row, event] + offset
+                # The NaN that a damaged model can give fails this comparison, and so stays within the counts.
+                place = place + (2 - ON_THE_POINT) if place >= -ON_THE_POINT else 0.0
+                bins[row, event] = np.int32(place if place < beyond else beyond)
+        for event in range(size):  # directions take turns, or each count would wait for the one before
+            for row in range(tiles.ROWS):
+                counts[k + row, bins[row, event]] += 1

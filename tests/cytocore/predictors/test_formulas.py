@@ -1,5 +1,7 @@
 """Each fast method equals the plain statement of its formulas."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +15,7 @@ from cytocore.predictors.novelty import TrainingRange
 from cytocore.predictors.registry import make_predictor
 from cytocore.predictors.vilar_grids import histogram_channels
 from cytocore.solver.selection import choose_lambda
+from cytocore.statistics.expansion import Expansion
 from cytocore.statistics.histograms import histogram
 from cytocore.statistics.moments import six_moments
 from cytocore.statistics.tables import feature_table, pooled_moments
@@ -184,3 +187,22 @@ def test_group_lasso_keeps_or_drops_whole_tubes():
     kept = np.count_nonzero(fitted.path().coefficients.reshape(-1, 2, 7), axis=2)
     assert set(kept.ravel()) == {0, 7}
     assert fitted.needs_.tubes == ["T2"]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_edf_lasso_credits_the_markers_that_carry_the_class(classes):
+    cohort, y = dream_like(classes=classes)
+    contributions = make_predictor("edf_lasso").fit(cohort, y).contributions(cohort)
+    sizes = np.abs(contributions.values).reshape(len(y), len(contributions.names), -1).sum(axis=(0, 2))
+    carriers = np.isin(contributions.names, ["T2:CD34", "T2:CD117"][: classes - 1])
+    assert sizes[carriers].sum() > 0.75 * sizes.sum()
+
+
+def test_a_shift_in_one_channel_moves_the_expanded_columns_in_its_name_alone():
+    events = np.random.default_rng(0).uniform(0.5, 1.5, (3, 20_000)).astype(np.float32)
+    expansion = Expansion.for_channels(3)
+    expansion = replace(expansion, centre=expansion.means(events))
+    events[1] += 0.5
+    shifts = expansion.shifts_by_channel(events)
+    assert_allclose(shifts.sum(axis=0), expansion.means(events), atol=1e-12)
+    assert_allclose(shifts[1], expansion.means(events), atol=1e-3)
