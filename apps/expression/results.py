@@ -31,7 +31,8 @@ def describe(job: Job, source: MatrixSource, members: Sequence[Member], analysis
     group_sizes = np.bincount(analysis.groups).tolist()
     genes = _genes(analysis)
     analysed = {member.sample_id for member in members}
-    measured = {member.sample_id for member in source.members}
+    label = job.params["groups"]
+    unlabelled = {member.sample_id for member in source.members if label and label not in member.annotations}
     result = {
         "format": FORMAT,
         "dataset": source.name,
@@ -67,7 +68,7 @@ def describe(job: Job, source: MatrixSource, members: Sequence[Member], analysis
         "left_out": [
             {
                 **member.ids,
-                "reason": f"no {job.params['groups']}" if member.sample_id in measured else "no expression data",
+                "reason": f"no {label}" if member.sample_id in unlabelled else "no expression values",
             }
             for member in job.snapshot.frozen.members
             if member.sample_id not in analysed

@@ -77,7 +77,7 @@ def pair_groups(first: Findings, second: Findings) -> list[Pairing]:
 def compare(first: Findings, second: Findings, pairings: Sequence[Pairing]) -> list[Finding]:
     """Each difference that either analysis selected between groups that both have, agreements first."""
     places = [{gene: position for position, gene in enumerate(each.genes)} for each in (first, second)]
-    chosen = {gene for each in (first, second) for gene in compress(each.genes, each.selected.any(axis=0))}
+    chosen = {gene for each in (first, second) for gene in compress(each.genes, each.selected.sum(axis=0))}
     findings = []
     for gene in sorted(chosen):
         for one, other in combinations(pairings, 2):

@@ -108,7 +108,7 @@ def hgnc_genes(rows: Iterable[Sequence[str]]) -> list[Gene]:
     genes = {}
     for row in rows:
         cells = defaultdict(str, {field: row[place].strip() for field, place in places.items() if place < len(row)})
-        if cells["symbol"] and cells["status"].lower() in ("approved", ""):
+        if cells["symbol"] and "withdrawn" not in cells["status"].lower():
             is_cd, aliases = HGNC_CD_GROUP in _listed(cells["groups"]), _listed(cells["aliases"])
             genes[cells["symbol"]] = Gene(
                 cells["symbol"],
@@ -117,7 +117,7 @@ def hgnc_genes(rows: Iterable[Sequence[str]]) -> list[Gene]:
                 cells["name"],
                 _listed(cells["previous_symbols"]),
                 aliases,
-                *(cells[field] for field in ("hgnc_id", "entrez_id", "ensembl_id")),
+                *(cells[field].removesuffix(".0") for field in ("hgnc_id", "entrez_id", "ensembl_id")),
             )
     if not genes:
         raise InputError("HGNC's table holds no approved gene.")

@@ -74,7 +74,9 @@ class GeneIndex:
             parts = _PARTS.split(identifier.upper())
             for part in parts:
                 match = self._find(part, numbers_are_entrez or len(parts) > 1)
-                if match and (best is None or match.evidence < best.evidence):
+                if match and (
+                    best is None or (match.evidence, len(match.symbols)) < (best.evidence, len(best.symbols))
+                ):
                     best = match
         return best
 
@@ -102,7 +104,7 @@ class GeneIndex:
 
 def _key(name: str) -> str:
     """R writes `HLA.DRA`; `CDw199` is the provisional name of CD199."""
-    return name.upper().replace(".", "-").replace("CDW", "CD").replace("CD ", "CD")
+    return name.upper().replace("CDW", "CD").replace("CD ", "CD").replace(".", "-").replace("_", "-").replace(" ", "-")
 
 
 def holds_entrez_ids(identifiers: Sequence[str]) -> bool:

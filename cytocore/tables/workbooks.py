@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from collections.abc import Iterator
 from datetime import datetime, time
 from typing import Any
 
@@ -18,21 +19,41 @@ MAX_AREA = 50_000_000  # cells from A1 to the last one used, empty ones included
 
 def read_workbook(content: bytes) -> tuple[list[NumberedRow], list[str]]:
     """The rows of the first worksheet with a column of ids, or else of the largest; and a note on the others."""
+    if not (sheets := _worksheets(content)):
+        return [], []
+    chosen = next(filter(_has_ids, sheets), max(sheets, key=_cells))
+    return _rows(chosen), _notes(chosen, sheets)
+
+
+def largest_worksheet(content: bytes) -> tuple[Iterator[NumberedRow], list[str]]:
+    """Its rows one by one, for a matrix too large to hold as text; and a note on the others."""
+    if not (sheets := _worksheets(content)):
+        return iter(()), []
+    chosen = max(sheets, key=_cells)
+    rows = (tidy_row(list(map(_text, row))) for row in chosen.iter_rows())
+    return ((number, cells) for number, cells in enumerate(rows, 1) if cells), _notes(chosen, sheets)
+
+
+def _worksheets(content: bytes) -> list[CalamineSheet]:
     try:
         if content.startswith(b"PK"):
             _check_size(content)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        sheets = [sheet for name in names if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=True)).height]
+        return [sheet for name in names if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=True)).height]
     except PasswordError as error:
         raise InputError("The workbook has a password. Save a copy without one.") from error
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError("This is not a workbook, or it is damaged. Save it again as xlsx or CSV.") from error
-    if not sheets:
-        return [], []
-    chosen = next(filter(_has_ids, sheets), max(sheets, key=lambda sheet: sheet.height * sheet.width))
+
+
+def _cells(sheet: CalamineSheet) -> int:
+    return sheet.height * sheet.width
+
+
+def _notes(chosen: CalamineSheet, sheets: list[CalamineSheet]) -> list[str]:
     others = ", ".join(f'"{sheet.name}"' for sheet in sheets if sheet is not chosen)
-    return _rows(chosen), [f'Worksheet "{chosen.name}" was read, and not {others}.'] if others else []
+    return [f'Worksheet "{chosen.name}" was read, and not {others}.'] if others else []
 
 
 def _check_size(content: bytes) -> None:

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, cast
 
 from drf_spectacular.utils import extend_schema_field
@@ -96,20 +97,27 @@ def design(members: Sequence[Member], params: dict[str, Any]) -> tuple[list[Memb
 
 
 def _analyse(work: Work) -> dict[str, Any]:
+    import numpy as np
+
     from apps.expression.results import describe
     from cytocore.expression.analysis import Settings, analyse
 
     params, source = work.job.params, cast(MatrixSource, BayesAbc().source(work.job))
-    members, known = design(source.members, params)
     genes = [gene for gene in params["genes"] or source.stored.cd_genes() if gene in source.stored.index.genes]
     if len(genes) < FEWEST_GENES:
         raise InputError(
             f'The analysis needs {FEWEST_GENES} genes, and "{source.name}" holds {len(genes)} of these. '
             f"It was matched against {source.matrix.catalog}."
         )
+    measured = source.read(source.members, genes)
+    has_values = np.isfinite(measured.log10).any(axis=1)
+    members, known = design(list(compress(source.members, has_values)), params)
+    rows = {member.sample_id: row for row, member in enumerate(source.members)}
+    matrix = measured.of_samples([rows[member.sample_id] for member in members])
+    del measured
     settings = Settings(**{name: params[name] for name in Settings.__dataclass_fields__})
     patients = [member.patient_id for member in members]
-    analysis = analyse(source.read(members, genes), settings, known=known, patients=patients, progress=work.progress)
+    analysis = analyse(matrix, settings, known=known, patients=patients, progress=work.progress)
     return describe(work.job, source, members, analysis)
 
 

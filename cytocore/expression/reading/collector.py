@@ -42,7 +42,7 @@ class Collector:
     def name_row(self, place: str, identifiers: Sequence[str], *, numbers_are_entrez: bool) -> None:
         if len(self._kept) == MAX_ROWS:
             raise InputError(f"A matrix may have {MAX_ROWS:,} genes or probes at most.")
-        counted = not _SUMMARY.fullmatch(identifiers[0])
+        counted = not any(map(_SUMMARY.fullmatch, identifiers))
         self._counted.append(counted)
         self._kept.append(counted and self.assignment.add(place, identifiers, numbers_are_entrez=numbers_are_entrez))
 

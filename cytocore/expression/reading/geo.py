@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from itertools import islice
 
 from cytocore.errors import InputError
+from cytocore.expression.reading import headings
 from cytocore.expression.reading.collector import MAX_ROWS, Collector
 from cytocore.expression.reading.lines import Lines
 from cytocore.expression.reading.single import SampleTables, find_columns
-from cytocore.expression.reading.table import ENTREZ_COLUMN, Shape, read_table
+from cytocore.expression.reading.table import Shape, read_table
 from cytocore.panels.vocabulary import spelling_key
 
 _TABLE = Shape("rows", label_columns=1, numbers_are_probes=True)
 _SYMBOL_COLUMN = re.compile(r"(gene|hgnc|hugo)?symbols?|ilmngene|geneassignment|ensembl(gene)?(id)?|gene(id)?|orf")
+_PROBE_COLUMN = re.compile(r"id(ref)?|probe(set)?(id|name)?")
 _NO_VALUES = (
     "This GEO file describes its samples but holds no values, as is usual for sequencing. "
     "Download the matrix among the series' supplementary files."
@@ -21,24 +23,25 @@ _NO_VALUES = (
 
 def read_series_matrix(lines: Lines, collector: Collector) -> None:
     collector.format = "GEO series matrix"
-    lines.delimiter = "," if "\t" not in lines.peek()[0][1] else "\t"
+    lines.delimiter = next((mark for mark in lines.peek()[0][1] if mark in "\t,;"), "\t")
     facts: list[tuple[str, list[str]]] = []
     accessions: list[str] = []
     for _, text in lines:
         key, *cells = lines.cells(text) or [""]
+        key = key.lower()
         if key == "!series_matrix_table_begin":
             break
-        if key == "!Sample_geo_accession":
+        if key == "!sample_geo_accession":
             accessions = cells
-        elif key.startswith("!Sample_") and len(facts) < 2000:
+        elif key.startswith("!sample_") and len(facts) < 2000:
             facts.append((key, cells))
-    for key, cells in facts:
-        for sample, cell in zip(accessions, cells, strict=False):
-            _annotate(collector, sample, key, cell)
     table = lines.until("!series_matrix_table_end")
     if len(table.peek()) < 2:
         raise InputError(_NO_VALUES)
     read_table(table, collector, _TABLE)
+    for key, cells in facts:
+        for sample, cell in zip(accessions or collector.samples, cells, strict=False):
+            _annotate(collector, sample, key, cell)
 
 
 def read_soft(lines: Lines, collector: Collector) -> None:
@@ -70,17 +73,20 @@ def read_soft(lines: Lines, collector: Collector) -> None:
 def is_platform(lines: Lines) -> bool:
     header = next((lines.cells(text) for _, text in islice(lines, 100_000) if text[0] not in "^!#"), [])
     keys = [spelling_key(cell) for cell in header]
-    names_genes = any("symbol" in key or key == "geneassignment" or ENTREZ_COLUMN.fullmatch(key) for key in keys[1:])
-    return names_genes and bool(re.fullmatch(r"id(ref)?|probe(set)?(id|name)?", keys[0]))
+    names_genes = any("symbol" in key or key == "geneassignment" or headings.ENTREZ.fullmatch(key) for key in keys)
+    return names_genes and any(map(_PROBE_COLUMN.fullmatch, keys))
 
 
 def read_platform(lines: Lines) -> dict[str, list[str]]:
-    """The genes' identifiers of each probe, from a table whose first column names the probes."""
+    """The genes' identifiers of each probe, from a table that names the probes in a column ID or in its first."""
     for _, text in islice(lines, 100_000):
         if not text.startswith(("^", "!", "#")):
             keys = [spelling_key(cell) for cell in lines.cells(text)]
+            probes = next((column for column, key in enumerate(keys) if _PROBE_COLUMN.fullmatch(key)), 0)
             columns = [
-                c for c, key in enumerate(keys) if c and (_SYMBOL_COLUMN.fullmatch(key) or ENTREZ_COLUMN.fullmatch(key))
+                column
+                for column, key in enumerate(keys)
+                if column != probes and (_SYMBOL_COLUMN.fullmatch(key) or headings.ENTREZ.fullmatch(key))
             ]
             if columns:
                 break
@@ -92,8 +98,8 @@ def read_platform(lines: Lines) -> dict[str, list[str]]:
     for _, text in islice(lines, 2 * MAX_ROWS):
         if text.startswith("!platform_table_end"):
             break
-        if cells := lines.cells(text):
-            platform[cells[0]] = [_symbols(cells[c]) for c in columns if c < len(cells) and cells[c] != "---"]
+        if len(cells := lines.cells(text)) > probes:
+            platform[cells[probes]] = [_symbols(cells[c]) for c in columns if c < len(cells) and cells[c] != "---"]
     return platform
 
 
@@ -129,7 +135,7 @@ def _read_sample(name: str, table: Lines, samples: SampleTables) -> None:
 
 def _annotate(collector: Collector, sample: str, key: str, value: str) -> None:
     """Only what describes the sample: the other attributes name the submitter and the protocols."""
-    name = key.lower().removeprefix("!sample_").removesuffix("_ch1")
+    name = key.removeprefix("!sample_").removesuffix("_ch1")
     if name == "characteristics" and ":" in value:
         name, _, value = value.partition(":")
     elif name not in ("title", "source_name", "characteristics"):

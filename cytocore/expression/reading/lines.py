@@ -3,9 +3,10 @@
 import csv
 import gzip
 import io
+import re
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, islice
@@ -14,7 +15,7 @@ from typing import BinaryIO, TypeAlias, cast
 from cytocore.errors import InputError
 from cytocore.progress import Progress, unreported
 from cytocore.tables.layout import detect_delimiter, detect_encoding, tidy_row
-from cytocore.tables.reading import MAX_BYTES, read_rows
+from cytocore.tables.reading import MAX_BYTES
 
 Line: TypeAlias = tuple[int, str]
 
@@ -27,11 +28,15 @@ _HEAD_CHARACTERS = 4 * 1024**2
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
+class NoTable(InputError):
+    """The file is sound, but holds something other than text or a workbook."""
+
+
 class Lines:
     """Lines that are not blank, without their endings. Iterating goes on where it last stopped."""
 
-    def __init__(self, source: Iterator[Line], in_workbook: bool = False) -> None:
-        self._source, self.in_workbook = source, in_workbook
+    def __init__(self, source: Iterator[Line], in_workbook: bool = False, notes: Sequence[str] = ()) -> None:
+        self._source, self.in_workbook, self.notes = source, in_workbook, notes
         self._ahead: deque[Line] = deque()
 
     def __iter__(self) -> Iterator[Line]:
@@ -46,19 +51,19 @@ class Lines:
             size += len(line[1])
         return list(self._ahead)
 
-    def rest(self, most: int) -> list[str]:
-        texts = [text for _, text in islice(chain(self._ahead, self._source), most + 1)]
+    def rest(self, most: int) -> list[Line]:
+        lines = list(islice(chain(self._ahead, self._source), most + 1))
         self._ahead.clear()
-        if len(texts) > most:
+        if len(lines) > most:
             raise InputError(f"A table may have {most:,} rows at most.")
-        return texts
+        return lines
 
     def until(self, mark: str) -> "Lines":
         """The lines of a table that must end in `mark`."""
 
         def table() -> Iterator[Line]:
             for line in self:
-                if line[1].startswith(mark):
+                if line[1].startswith((mark, f'"{mark}')):
                     return
                 yield line
             raise InputError(f'The file ends before "{mark}", so it is incomplete. Download it again.')
@@ -70,6 +75,8 @@ class Lines:
         texts = [text for _, text in self.peek()]
         if self.in_workbook or sum("\t" in text for text in texts) > len(texts) / 2:
             return "\t"
+        if all(" " in text.strip() and not re.search("[,;\t]", text) for text in texts[-5:]):  # R's write.table
+            return " "
         # A bar joins a gene's symbol to its number.
         return detect_delimiter("\n".join(text.replace("|", "_") for text in texts if text[0] not in "#!^"))
 
@@ -89,22 +96,39 @@ def open_lines(file: BinaryIO, progress: Progress = unreported) -> Iterator[Line
     signature = file.read(4)
     file.seek(0)
     if signature.startswith(_WORKBOOKS):
-        rows = read_rows(file.read(MAX_BYTES + 1), "The workbook")
-        yield Lines(((number, "\t".join(cells).replace('"', "'")) for number, cells in rows), in_workbook=True)
+        yield _workbook_lines(file.read(MAX_BYTES + 1))
         return
     content = cast(BinaryIO, gzip.GzipFile(fileobj=file)) if signature.startswith(b"\x1f\x8b") else file
     try:
         head = content.read(_HEAD_BYTES)
-        if not head.strip():
-            raise InputError("The file is empty.")
         content.seek(0)
-        text = io.TextIOWrapper(content, detect_encoding(head), "replace")
+        text = io.TextIOWrapper(content, _encoding(head), "replace")
         try:
             yield Lines(_numbered(text, lambda: progress(file.tell() / size)))
         finally:
             text.detach()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError("The compressed file is damaged or incomplete. Download it again.") from error
+
+
+def _workbook_lines(content: bytes) -> Lines:
+    from cytocore.tables.workbooks import largest_worksheet
+
+    if len(content) > MAX_BYTES:
+        raise InputError(f"A workbook may hold {MAX_BYTES >> 20} MB at most. Save the matrix as CSV or TSV.")
+    rows, notes = largest_worksheet(content)
+    return Lines(((number, "\t".join(cells).replace('"', "'")) for number, cells in rows), True, notes)
+
+
+def _encoding(head: bytes) -> str:
+    if not head.strip():
+        raise NoTable("The file is empty.")
+    if head[257:262] == b"ustar":
+        raise NoTable("This is a tar archive. Unpack it, and import its matrix, or its folder of samples.")
+    try:
+        return detect_encoding(head)
+    except InputError as error:
+        raise NoTable(str(error)) from error
 
 
 def _numbered(text: io.TextIOWrapper, report: Callable[[], None]) -> Iterator[Line]:

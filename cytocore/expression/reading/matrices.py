@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, NamedTuple
 
@@ -14,16 +14,17 @@ from cytocore.expression import storage
 from cytocore.expression.identifiers import Assignment, GeneIndex, Problem, holds_entrez_ids, is_probe
 from cytocore.expression.reading import geo
 from cytocore.expression.reading.collector import Collector
-from cytocore.expression.reading.lines import Lines, open_lines
+from cytocore.expression.reading.lines import Lines, NoTable, open_lines
 from cytocore.expression.reading.single import SampleTables, find_columns
 from cytocore.expression.reading.table import Shape, read_table
 from cytocore.expression.scales import WHOLE_GENOME
-from cytocore.progress import Progress, portion, unreported
+from cytocore.progress import Progress, unreported
+from cytocore.tables.sheets import few
 from cytocore.tables.values import fold
 
 _ENDINGS = re.compile(
     r"(?i)(\.(rna_seq|augmented_star_gene_counts|rsem|genes?|(normalized_)?results|htseq|counts?|fpkm(-uq)?"
-    r"|tsv|txt|csv|tab|gz))*$"
+    r"|tsv|txt|csv|tab|gz|xlsx?)|[._]?ReadsPerGene\.out)*$"
 )
 
 
@@ -81,28 +82,35 @@ def read_matrix(
         with _opened(options.platform) as lines:
             platform = geo.read_platform(lines)
     collector = Collector(values, Assignment(genes, platform))
-    files: dict[str, str] = {}
-    skipped: dict[str, str] = {}
-    if len(sources) == 1:
-        with _opened(sources[0], progress) as lines:
-            files = _read_file(sources[0].name, lines, collector, options.genes_in)
-            return _finish(collector, options, files, skipped)
-    tables = SampleTables(collector)
-    collector.format = "One file a sample"
-    for done, (source, name) in enumerate(zip(sources, _sample_names(sources), strict=True)):
-        with _opened(source, portion(progress, done / len(sources), (done + 1) / len(sources))) as lines:
+    if len(sources) > 1:
+        return _finish(collector, options, *_read_folder(sources, collector, progress))
+    with _opened(sources[0], progress) as lines:
+        collector.notes += lines.notes
+        return _finish(collector, options, _read_file(sources[0].name, lines, collector, options.genes_in), {})
+
+
+def _read_folder(
+    sources: Sequence[Source], collector: Collector, progress: Progress
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The file of each sample, and why each other file was skipped."""
+    collector.format, tables = "One file a sample", SampleTables(collector)
+    of_genes = [source for source in sources if ".isoforms." not in source.name] or sources
+    skipped = {source.name: "It measures isoforms, not genes." for source in set(sources) - set(of_genes)}
+    files = {}
+    for done, (source, name) in enumerate(zip(of_genes, _sample_names(of_genes), strict=True)):
+        with suppress(NoTable), _opened(source) as lines:
             if columns := find_columns(lines, any_name=True):
                 tables.add(name, lines, columns)
                 files[name] = source.name
-            else:
-                skipped[source.name] = "It is no table of one sample's genes."
-        progress((done + 1) / len(sources))
+        if files.get(name) != source.name:
+            skipped[source.name] = "It is no table of one sample's genes."
+        progress((done + 1) / len(of_genes))
     if not files:
         raise InputError(
             f"None of the {len(sources)} files is a table of one sample's genes. "
             "Import one matrix at a time, and give sheets and platform tables as such."
         )
-    return _finish(collector, options, files, skipped)
+    return files, dict(sorted(skipped.items()))
 
 
 @contextmanager
@@ -111,7 +119,7 @@ def _opened(source: Source, progress: Progress = unreported) -> Iterator[Lines]:
         with source.open() as file, open_lines(file, progress) as lines:
             yield lines
     except InputError as error:
-        raise InputError(f"{source.name}: {error}", field=error.field) from error
+        raise type(error)(f"{source.name}: {error}", field=error.field) from error
 
 
 def _read_file(name: str, lines: Lines, collector: Collector, genes_in: str) -> dict[str, str]:
@@ -200,6 +208,8 @@ def _finish(collector: Collector, options: Options, files: dict[str, str], skipp
 
 def _why_no_gene(assignment: Assignment) -> str:
     names = [problem.identifier for problem in assignment.problems]
+    if all(re.fullmatch(r"(-?\d*[.,]\d+|\d?)", name) for name in names[:100]):
+        return "No column names the genes. Put their symbols or ids in the first column."
     examples = ", ".join(f'"{name[:30]}"' for name in names[len(names) // 2 :][:3])
     start = f"None of the {len(names):,} identifiers, such as {examples}, names a gene of the catalog."
     probes = sum(map(is_probe, names[:1000])) > len(names[:1000]) / 2
@@ -218,6 +228,8 @@ def _why_no_gene(assignment: Assignment) -> str:
 
 def _doubts(collector: Collector, index: storage.MatrixIndex) -> list[str]:
     doubts = []
+    if empty := [name for name, total in zip(collector.samples, collector.library_sizes, strict=False) if not total]:
+        doubts.append(f"These samples hold only zeros or empty cells, so analyses will leave them out: {few(empty)}.")
     if index.conversion.scale == "counts" and collector.assignment.count < WHOLE_GENOME:
         doubts.append(
             f"The counts cover only {collector.assignment.count:,} genes. Unless the sheet has a column library_size, "

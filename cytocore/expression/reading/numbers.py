@@ -1,14 +1,16 @@
-"""Lines of text into rows of numbers, three times as fast as pandas, whether a line holds ten cells or 100,000."""
+"""Lines of text into rows of numbers, whether a line holds ten cells or 100,000."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numba import njit
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
-from cytocore.tables.values import is_missing, parse_number, tidy
+from cytocore.tables.values import decimal_mark, is_missing, parse_number, tidy
 
+LARGEST = 1e30  # float32 holds little more
 _POWERS = 10.0 ** np.arange(-64, 65)
 _QUOTE, _PLUS, _MINUS, _ZERO, _E, _SPACE = b'"+-0e '
 _LOWER_CASE = 32  # the bit that makes a letter so
@@ -39,7 +41,8 @@ class RowParser:
             self._odd,
         )
         for position in self._odd[:odd] if odd else ():
-            out[position] = self._careful(self.value_columns[position])
+            column = self.value_columns[position]
+            out[position] = read_cell(self.text(column), self.decimal, self.header[column])
         return self._count
 
     def text(self, column: int) -> str:
@@ -48,17 +51,48 @@ class RowParser:
         start = self._ends[column - 1] + 1 if column else 0
         return tidy(tidy(self._line[start : self._ends[column]].decode()).strip('"'))
 
-    def _careful(self, column: int) -> float:
-        cell = self.text(column)
-        if cell.lower() in ("-inf", "-infinity"):  # the logarithm of zero
-            return -math.inf
-        if is_missing(cell) or cell in "-−–—":
-            return math.nan
-        number = parse_number(cell, self.decimal)
-        if number is None or abs(number) > 1e30:
-            name = self.header[column][:60]
-            raise InputError(f'"{cell[:40]}" in column "{name}" is not a number. Correct the cell, or empty it.')
-        return number
+
+def read_cell(cell: str, decimal: str, column: str = "") -> float:
+    if cell.lower() in ("-inf", "-infinity"):  # the logarithm of zero
+        return -math.inf
+    if _is_blank(cell):
+        return math.nan
+    number = parse_number(cell, decimal)
+    if number is None or abs(number) > LARGEST:
+        place = f' in column "{column[:60]}"' if column else ""
+        raise InputError(f'"{cell[:40]}"{place} is not a number. Correct the cell, or empty it.')
+    return number
+
+
+def decimal_of(cells: Sequence[str], delimiter: str) -> str:
+    """Where no cell tells the decimal mark, `1,234` has two readings.
+
+    So has `1.234` among semicolons, or among many whole numbers: rounding would also leave fewer decimals.
+    """
+    if decimal := decimal_mark(cells):
+        return decimal
+    whole, pointed = sum(cell.isdecimal() and cell != "0" for cell in cells), sum("." in cell for cell in cells)
+    marks = ".," if delimiter == ";" or min(whole, pointed) >= 10 else ","
+    for cell in cells:
+        if any(mark in cell for mark in marks) and parse_number(cell) is not None:
+            raise InputError(
+                f'"{cell}" could have a decimal mark or a thousands separator. '
+                "Save the table without thousands separators, or as xlsx."
+            )
+    return "."
+
+
+def mostly_numbers(cells: Sequence[str], least: float = 0.5) -> bool:
+    present = [cell for cell in cells if not _is_blank(cell)]
+    return not present or sum(map(is_number, present)) > least * len(present)
+
+
+def is_number(cell: str) -> bool:
+    return cell.isdecimal() or cell.lower() == "-inf" or any(parse_number(cell, mark) is not None for mark in ".,")
+
+
+def _is_blank(cell: str) -> bool:
+    return is_missing(cell) or cell in "-−–—"
 
 
 @njit(cache=True, nogil=True)

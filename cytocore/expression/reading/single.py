@@ -1,6 +1,7 @@
-"""Tables of one sample each: GDC's STAR counts, RSEM's results, HTSeq's counts, and the samples of a SOFT family."""
+"""Tables of one sample each: counts of GDC, STAR, HTSeq or featureCounts, RSEM's results, a SOFT family's samples."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,43 +11,54 @@ from pyarrow import csv
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
 from cytocore.expression.identifiers import holds_entrez_ids
+from cytocore.expression.reading import headings
 from cytocore.expression.reading.collector import MAX_ROWS, Collector
-from cytocore.expression.reading.lines import Lines
-from cytocore.expression.reading.table import GENE_COLUMN, MEASURES
+from cytocore.expression.reading.lines import Line, Lines
+from cytocore.expression.reading.numbers import LARGEST, decimal_of, is_number, mostly_numbers, read_cell
 from cytocore.panels.vocabulary import spelling_key
-from cytocore.tables.values import decimal_mark, parse_number
+from cytocore.tables.layout import find_header
 
 _MOST_COLUMNS = 12
+_PROBED_ROWS = 30
 
 
 @dataclass(frozen=True)
 class Columns:
-    names: list[str]
-    has_header: bool
+    first_row: int  # of values
     identifiers: list[int]
     value: int
-    decimal: str
-
-    @property
-    def measure(self) -> str:
-        return spelling_key(self.names[self.value]) if self.has_header else ""
+    measure: str  # empty where the column's name says none
 
 
 def find_columns(lines: Lines, *, any_name: bool) -> Columns | None:
-    """The columns of one sample's table, if this is one. With `any_name`, any table of two columns is."""
-    rows = [lines.cells(text) for _, text in lines.peek() if not text.startswith("#")]
-    if len(rows) < 2 or not 2 <= len(rows[0]) <= _MOST_COLUMNS:
+    """The columns of one sample's table, if this is one. With `any_name`, any table with one column of values is."""
+    head = [(number, cells) for number, text in lines.peek() if text[0] != "#" and (cells := lines.cells(text))]
+    if len(head) < 2 or not 2 <= max(len(cells) for _, cells in head) <= _MOST_COLUMNS:
         return None
-    keys = [spelling_key(cell) for cell in rows[0]]
-    decimal = decimal_mark(cell for row in rows for cell in row[1:]) or "."
-    numeric = all(len(row) == 2 and parse_number(row[1], decimal) is not None for row in rows[1:10])
-    if len(keys) == 2 and numeric and parse_number(rows[0][1], decimal) is not None:
-        return Columns(["gene", "value"], False, [0], 1, decimal)
-    measure = next((measure for measure in (*MEASURES, "value") if measure in keys[1:]), None)
-    if measure is None and not (any_name and len(keys) == 2 and numeric):
+    (start, header), *body = head[find_header(head) :][:_PROBED_ROWS]
+    if not body or len(header) < 2:
         return None
-    identifiers = [0, *(column for column, key in enumerate(keys) if column and key and GENE_COLUMN.fullmatch(key))]
-    return Columns(rows[0], True, identifiers, keys.index(measure) if measure else 1, decimal)
+    numeric = [
+        column
+        for column in range(len(header))
+        if mostly_numbers([cells[column] for _, cells in body if column < len(cells)])
+    ]
+    if header[0] == "N_unmapped" and len(header) == 4:  # STAR's own table: unstranded counts, then each strand's
+        return Columns(start, [0], 1, "unstranded")
+    if len(header) == 2 and 1 in numeric and header[0] and is_number(header[1]):
+        return None if headings.names_genes(spelling_key(header[0])) else Columns(start, [0], 1, "")
+
+    keys = [spelling_key(cell) for cell in header]
+    if any(map(headings.SAMPLE.fullmatch, keys)):
+        return None
+    named = [column for column, key in enumerate(keys) if headings.names_genes(key)]
+    identifiers = named if named and 0 in numeric else sorted({0, *named})
+    values = [c for c in numeric if c not in identifiers and not headings.ABOUT_GENES.fullmatch(keys[c])]
+    for measure in (*headings.MEASURES, "value"):
+        is_telling = any_name or headings.MEASURES.get(measure) or len(values) == 1  # not a "count" among samples
+        if measure in keys and is_telling and keys.index(measure) not in identifiers:
+            return Columns(body[0][0], identifiers, keys.index(measure), measure)
+    return Columns(body[0][0], identifiers, values[0], "") if any_name and len(values) == 1 else None
 
 
 class SampleTables:
@@ -57,39 +69,54 @@ class SampleTables:
         self._first: tuple[str, pa.Array, str] | None = None
 
     def add(self, name: str, lines: Lines, columns: Columns) -> None:
-        number, text = next(line for line in lines if not line[1].startswith("#"))
-        table = _parse(([] if columns.has_header else [text]) + lines.rest(MAX_ROWS), lines.delimiter, columns)
-        ids = table[0].combine_chunks()
-        values = table[-1].to_numpy()
+        rows = [line for line in lines.rest(MAX_ROWS) if line[0] >= columns.first_row and line[1][0] != "#"]
+        *identifiers, cells = _split(rows, lines.delimiter, [*columns.identifiers, columns.value])
+        ids, values = identifiers[0], _numbers(cells, rows, lines)
         if self._first is None:
             self._first = name, ids, columns.measure
-            self.collector.scale = MEASURES.get(columns.measure, "")
-            self._name_rows(number + columns.has_header, [column.to_pylist() for column in table.columns[:-1]])
+            self.collector.scale = headings.MEASURES.get(columns.measure, "")
+            self._name_rows(rows, [column.to_pylist() for column in identifiers])
         first, first_ids, measure = self._first
         if columns.measure != measure:
             raise InputError(f"It measures something other than {first} does. Import each kind of file on its own.")
         self.collector.add_sample(name, values if ids == first_ids else _reordered(values, ids, first_ids, first))
 
-    def _name_rows(self, start: int, identifiers: list[list[str]]) -> None:
+    def _name_rows(self, rows: Sequence[Line], identifiers: list[list[str]]) -> None:
         entrez = not self.numbers_are_probes and holds_entrez_ids(identifiers[0][:200])
-        for number, names in enumerate(zip(*identifiers, strict=True), start):
+        for (number, _), *names in zip(rows, *identifiers, strict=True):
             self.collector.name_row(f"row {number}", [name.strip() for name in names], numbers_are_entrez=entrez)
 
 
-def _parse(texts: Sequence[str], delimiter: str, columns: Columns) -> pa.Table:
-    types = {str(column): pa.string() for column in columns.identifiers} | {str(columns.value): pa.float32()}
+def _split(rows: Sequence[Line], delimiter: str, columns: Sequence[int]) -> list[pa.Array]:
+    names = [f"f{column}" for column in columns]
     try:
         table = csv.read_csv(
-            pa.py_buffer("\n".join(texts).encode()),
-            csv.ReadOptions(column_names=[str(column) for column in range(len(columns.names))], use_threads=False),
+            pa.py_buffer("\n".join([text for _, text in rows]).encode() + b"\n"),
+            csv.ReadOptions(autogenerate_column_names=True, use_threads=False),
             csv.ParseOptions(delimiter=delimiter),
-            csv.ConvertOptions(include_columns=list(types), column_types=types, decimal_point=columns.decimal),
+            csv.ConvertOptions(include_columns=names, column_types=dict.fromkeys(names, pa.string())),
         )
-    except pa.ArrowInvalid as error:
+    except (pa.ArrowInvalid, pa.ArrowKeyError) as error:
         raise InputError(f"The table cannot be read: {str(error)[:200]}. Check that the file is complete.") from error
-    if np.isposinf(table[-1].to_numpy()).any():
-        raise InputError("The table holds an infinite value. Correct the cell, or empty it.")
-    return table
+    if len(table) != len(rows):
+        raise InputError("A cell runs over several lines. Look for a stray quotation mark.")
+    return [column.combine_chunks() for column in table.columns]
+
+
+def _numbers(cells: pa.Array, rows: Sequence[Line], lines: Lines) -> FloatArray:
+    decimal = "." if lines.in_workbook else decimal_of(cells[:2000].to_pylist(), lines.delimiter)
+    if decimal == ".":
+        with suppress(pa.ArrowInvalid):
+            values = cells.cast(pa.float32()).to_numpy()
+            if not (values > LARGEST).any():
+                return values
+    values = np.empty(len(cells), np.float32)
+    for position, ((number, _), cell) in enumerate(zip(rows, cells.to_pylist(), strict=True)):
+        try:
+            values[position] = read_cell(cell.strip(), decimal)
+        except InputError as error:
+            raise InputError(f"Row {number}: {error}") from error
+    return values
 
 
 def _reordered(values: FloatArray, ids: pa.Array, first_ids: pa.Array, first: str) -> FloatArray:

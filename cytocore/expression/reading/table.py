@@ -3,46 +3,28 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, cycle, islice, repeat
+from functools import cached_property
+from itertools import cycle, islice, repeat
 
 import numpy as np
 
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
 from cytocore.expression.identifiers import Evidence, holds_entrez_ids, is_probe
+from cytocore.expression.reading import headings
 from cytocore.expression.reading.collector import Collector
 from cytocore.expression.reading.lines import Lines
-from cytocore.expression.reading.numbers import RowParser
+from cytocore.expression.reading.numbers import RowParser, decimal_of, is_number, mostly_numbers
 from cytocore.panels.vocabulary import spelling_key
 from cytocore.tables.layout import find_header
-from cytocore.tables.values import decimal_mark, is_missing, parse_number
+from cytocore.tables.roles import is_numbering
+from cytocore.tables.sheets import few
+from cytocore.tables.values import is_missing
 
 _BLOCK_VALUES = 500_000
 _PROBED_CELLS = 8  # of a column, to tell numbers from text
-
-# Names of columns, as spelling keys.
-ENTREZ_COLUMN = re.compile(r"(pr|ncbi)geneid|entrez(gene)?(id)?")
-GENE_COLUMN = re.compile(
-    r"(pr|hugo|hgnc|approved|external|ilmn|ensembl)?(gene)?(s|id|ids|symbol|name)?(version)?|identifier"
-)
-_PROBE_COLUMN = re.compile(r"idref|probe(set)?(id|name)?|(hybridization|compositeelement)ref")
-_DESCRIBES_GENES = re.compile(
-    r"(gene|effective|exon)?length|start|end|stop|chr(om(osome)?)?|strand|width|gc(content)?|gi|description"
-    r"|.*(detection(pval(ue)?)?|abscall)|(row)?(total|sum|mean|average)"
-)
-_DESCRIBES_SAMPLES = re.compile(r"age|label|class|group|batch|sex|site|status|librarysize|libsize")
-_NAMES_SAMPLES = re.compile(r"(sample|patient|subject|case|specimen)s?(id|name|code|barcode)?|barcode")
-# Where a sample has several columns, the best of them; and its scale where the name tells it.
-MEASURES = {
-    "unstranded": "counts",
-    "rawcount": "counts",
-    "rawcounts": "counts",
-    "expectedcount": "counts",
-    "normalizedcount": "linear",
-    "tpm": "linear",
-    "fpkm": "linear",
-    "rpkm": "linear",
-}
+_MOST_LABEL_COLUMNS = 30  # that are searched for genes
+_CMAP_MISSING = "-666"
 
 
 @dataclass(frozen=True)
@@ -69,6 +51,11 @@ def read_table(lines: Lines, collector: Collector, shape: Shape) -> None:
         header = ["", *header]  # R names no column of row names
     if len(header) < 2:
         raise InputError("The table has one column. A matrix has a column of genes, and one for each sample.")
+    if not shape.label_columns and headings.is_long_form(header):
+        raise InputError(
+            "The table has a row for each pair of a gene and a sample. Spread it into a matrix, with a row for each "
+            "gene and a column for each sample."
+        )
     body = [cells[: len(header)] + [""] * (len(header) - len(cells)) for cells in body]
     next(number for number, _ in lines if number == start)
     table = _Table(lines, collector, header, body)
@@ -85,52 +72,32 @@ class _Table:
     header: list[str]
     head: list[list[str]]  # the first rows
 
+    @cached_property
+    def keys(self) -> list[str]:
+        return [spelling_key(name) for name in self.header]
+
     def has_genes_in_columns(self) -> bool:
-        assignment = self.collector.assignment
-
-        def share_of_genes(names: Sequence[str], numbers: bool) -> float:
-            entrez = numbers and holds_entrez_ids(names)
-            matches = [assignment.index.find([name], numbers_are_entrez=entrez) for name in names]
-            sure = [match and match.evidence <= Evidence.CD_NAME for match in matches]
-            other = [is_probe(name) or name.startswith("ENSG") or name in assignment.platform for name in names]
-            found = sum(bool(a or b) for a, b in zip(sure, other, strict=True))
-            return found / len(names) if found >= min(3, len(names)) else 0
-
-        corner = spelling_key(self.header[0])
-        about_genes = bool(corner not in ("", "id", "name") and _names_genes(corner))
-        about_samples = bool(_NAMES_SAMPLES.fullmatch(corner))
+        about_genes = self.keys[0] not in ("id", "name") and headings.names_genes(self.keys[0])
+        about_samples = bool(headings.SAMPLE.fullmatch(self.keys[0]))
         labels = [column for column in range(min(3, len(self.header))) if column == 0 or not self._is_numeric(column)]
-        in_rows = max(share_of_genes([row[column] for row in self.head], not about_samples) for column in labels)
-        return share_of_genes(self.header[1:], not about_genes and not in_rows) > in_rows
+        in_rows = max(self._share_of_genes(self._cells(column), numbers=not about_samples) for column in labels)
+        probed = range(0, len(self.header), len(self.header) // 1000 + 1)
+        names = headings.without_r_prefix([self.header[c] for c in probed if self.keys[c] and self._is_numeric(c)])
+        return self._share_of_genes(names, numbers=not about_genes and not in_rows) > in_rows
 
     def read_genes(self, shape: Shape) -> None:
         label_rows = self._label_rows(shape)
-        keys = [spelling_key(name) for name in self.header]
-        labels = {
-            column
-            for column, key in enumerate(keys)
-            if column < max(shape.label_columns, 1)
-            or (key and (_names_genes(key) or _DESCRIBES_GENES.fullmatch(key)))
-            or not self._is_numeric(column)
-        }
-        columns = self._measured_columns([column for column in range(len(keys)) if column not in labels], label_rows)
-        if not columns:
-            raise InputError("No column holds numbers. A matrix has a column of genes, and one for each sample.")
-        self._check_named(columns)
-        self.collector.name_samples([self.header[column] for column in columns])
+        labels = self._label_columns(shape)
+        samples = self._samples([column for column in range(len(self.header)) if column not in labels], label_rows)
+        self.collector.name_samples(list(samples.values()))
         for row in label_rows:
-            for column in columns:
-                self.collector.annotations[self.header[column]][row[0]] = row[column]
+            for column, sample in samples.items():
+                self.collector.annotations[sample][row[0]] = "" if row[column] == _CMAP_MISSING else row[column]
 
-        texts = sorted(column for column in labels if not self._is_numeric(column))
-        named = [column for column in sorted(labels) if keys[column] and _names_genes(keys[column])]
-        id_columns = list(dict.fromkeys([0, *texts[:1], *named]))
-        entrez = [
-            ENTREZ_COLUMN.fullmatch(keys[column])
-            or (holds_entrez_ids([row[column] for row in self.head]) and not (column == 0 and (texts or named[1:])))
-            for column in id_columns
-        ]
-        entrez[0] = entrez[0] and not shape.numbers_are_probes and not _PROBE_COLUMN.fullmatch(keys[0])
+        columns, (id_columns, entrez) = list(samples), self._id_columns(labels, shape)
+        aside = [column for column in labels if column >= shape.label_columns and column not in id_columns]
+        if unexpected := [self.header[c] for c in aside if self.header[c] and (c > columns[0] or self._is_numeric(c))]:
+            self.collector.notes.append(f"These columns describe genes, and are no samples: {few(unexpected)}.")
         parser = self._parser(columns)
         block = np.empty((_BLOCK_VALUES // len(columns) + 1, len(columns)), np.float32)
         filled = 0
@@ -149,74 +116,140 @@ class _Table:
             self.collector.add_rows(block[:filled])
 
     def read_samples(self) -> None:
-        keys = [spelling_key(name) for name in self.header]
+        keys, index = self.keys, self.collector.assignment.index
         texts = [column for column in range(len(keys)) if not self._is_numeric(column)]
-        named = [column for column, key in enumerate(keys[:10]) if _NAMES_SAMPLES.fullmatch(key)]
+        named = [column for column, key in enumerate(keys) if headings.SAMPLE.fullmatch(key)]
         named.sort(key=lambda column: not keys[column].startswith(("sample", "specimen")))
-        if not (named or texts) and self.collector.assignment.index.find(self.header[:1]):
+        starts_with_a_gene = self._share_of_genes(self.header[:1], numbers=False) and 0 not in texts
+        if not (named or texts) and index.find(self.header[:1]):
             raise InputError("No column names the samples. Put their ids in the first column.")
-        id_column = named[0] if named else texts[0] if texts and (keys[0] == "" or texts[0] == 0) else 0
-        notes = sorted({*texts, *named, *(c for c, key in enumerate(keys) if _DESCRIBES_SAMPLES.fullmatch(key))})
-        columns = sorted(set(range(1, len(keys))) - {id_column, *notes})
-        entrez = holds_entrez_ids([self.header[column] for column in columns])
-        for column in columns:
-            self.collector.name_row(f"column {column + 1}", [self.header[column]], numbers_are_entrez=entrez)
+        id_column = named[0] if named else texts[0] if texts and (not keys[0] or starts_with_a_gene) else 0
+        notes = sorted({*texts, *named, *(c for c, key in enumerate(keys) if headings.ABOUT_SAMPLES.fullmatch(key))})
+        columns = sorted(set(range(0 if starts_with_a_gene else 1, len(keys))) - {id_column, *notes})
+        genes = headings.without_r_prefix([self.header[column] for column in columns])
+        entrez = holds_entrez_ids(genes)
+        for column, gene in zip(columns, genes, strict=True):
+            self.collector.name_row(f"column {column + 1}", [gene], numbers_are_entrez=entrez)
         parser, values = self._parser(columns), np.empty(len(columns), np.float32)
         for number in self._parsed(parser, repeat(values)):
             if not (name := parser.text(id_column)):
                 raise InputError(f"Row {number} names no sample. Add its id, or delete the row.")
-            if not _DESCRIBES_GENES.fullmatch(spelling_key(name)):
+            if headings.ABOUT_GENES.fullmatch(spelling_key(name)):
+                self.collector.notes.append(f'Row {number}, "{name}", describes genes, and is no sample.')
+            else:
                 self.collector.add_sample(name, values)
                 self.collector.annotations[name] = {self.header[c]: parser.text(c) for c in notes if c != id_column}
 
     def _label_rows(self, shape: Shape) -> list[list[str]]:
         """Rows below the header that describe samples, taken out of the stream."""
+        columns = [
+            column
+            for column, key in enumerate(self.keys[:500])
+            if not headings.names_genes(key) and any(is_number(row[column]) for row in self.head[-10:])
+        ]
+
+        def holds_labels(row: list[str]) -> bool:
+            known = headings.ABOUT_SAMPLES.fullmatch(spelling_key(row[0]))
+            return bool(known) or not mostly_numbers([row[column] for column in columns], least=0)
+
         count = shape.label_rows
-        while count < len(self.head) - 1 and not _mostly_numbers(self.head[count][1:][:500], least=0):
+        while count < len(self.head) - 1 and holds_labels(self.head[count]):
             count += 1
         rows = [self.lines.cells(text) for _, text in islice(self.lines, count)]
         self.head = self.head[count:]
         return [cells + [""] * (len(self.header) - len(cells)) for cells in rows]
 
-    def _measured_columns(self, columns: list[int], label_rows: list[list[str]]) -> list[int]:
-        """Firehose's second header row says what each column measures, and may list several for each sample."""
-        if label_rows and _names_genes(spelling_key(label_rows[0][0])):
-            measures = [spelling_key(cell) for cell in label_rows.pop(0)]
-            self.collector.format = "Firehose"
-            for measure, scale in MEASURES.items():
-                if measure in measures:
-                    self.collector.scale = scale
-                    return [column for column in columns if measures[column] == measure]
-        return columns
+    def _label_columns(self, shape: Shape) -> list[int]:
+        labels = [
+            column
+            for column, key in enumerate(self.keys)
+            if column < shape.label_columns
+            or headings.names_genes(key)
+            or headings.ABOUT_GENES.fullmatch(key)
+            or not self._is_numeric(column)
+        ]
+        if 0 in labels or (labels and self._starts_with_a_sample(labels)):
+            return labels
+        return [0, *labels]
 
-    def _check_named(self, columns: list[int]) -> None:
+    def _starts_with_a_sample(self, labels: list[int]) -> bool:
+        """Numbers in the first column are ids, unless the genes stand further right and they look like values."""
+        has_genes = any(self._share_of_genes(self._cells(c), numbers=False) for c in labels[:_MOST_LABEL_COLUMNS])
+        if not (has_genes and self.keys[0]) or is_numbering(self.header[0]):
+            return False
+        first, second = self._cells(0), self._cells(1)
+        could_be_ids = all(map(str.isdecimal, first)) and len(set(first)) == len(first)
+        return not could_be_ids or (1 not in labels and all(map(str.isdecimal, second)))
+
+    def _id_columns(self, labels: list[int], shape: Shape) -> tuple[list[int], list[bool]]:
+        """The columns that name a row's gene, and whether each one's numbers are Entrez ids."""
+        texts = [column for column in labels[:_MOST_LABEL_COLUMNS] if not self._is_numeric(column)]
+        named = [column for column in labels if headings.names_genes(self.keys[column])]
+        symbols = [
+            column
+            for column in texts
+            if self._share_of_genes([cell for cell in self._cells(column) if " " not in cell], numbers=False) > 0.3
+        ]
+        unnamed = [0] if 0 in labels and (0 in texts or self.keys[0] or not (texts or named)) else []
+        columns = list(dict.fromkeys([*unnamed, *texts[:1], *named, *symbols]))
+        has_others = any(columns)
+        entrez = [
+            bool(headings.ENTREZ.fullmatch(self.keys[column]))
+            or (holds_entrez_ids(self._cells(column)) and not (column == 0 and has_others))
+            for column in columns
+        ]
+        if shape.numbers_are_probes or headings.PROBE.fullmatch(self.keys[columns[0]]):
+            entrez[0] = False
+        return columns, entrez
+
+    def _samples(self, columns: list[int], label_rows: list[list[str]]) -> dict[int, str]:
+        """Each sample's column. Of several, Firehose's second header row or their own names tell the best."""
+        if not columns:
+            raise InputError("No column holds numbers. A matrix has a column of genes, and one for each sample.")
         if unnamed := [column for column in columns if not self.header[column]]:
             raise InputError(f"Column {unnamed[0] + 1} holds numbers but names no sample. Name it, or delete it.")
         if sum(bool(re.fullmatch(r"-?\d+[.,]\d+|0", self.header[column])) for column in columns) > len(columns) / 3:
             raise InputError("The first row holds values where the samples' ids should be. Add a header.")
+        as_named = {column: self.header[column] for column in columns}
+        if label_rows and any(headings.names_genes(spelling_key(cell)) for cell in label_rows[0]):
+            second_header, self.collector.format = label_rows.pop(0), "Firehose"
+            measured = {column: (name, spelling_key(second_header[column])) for column, name in as_named.items()}
+        else:
+            measured = {column: headings.sample_and_measure(name) for column, name in as_named.items()}
+            if len({measure for _, measure in measured.values()} - {""}) < 2:
+                return as_named
+        for best, scale in headings.MEASURES.items():
+            if chosen := {column: name for column, (name, measure) in measured.items() if measure == best}:
+                self.collector.scale = scale
+                if others := [name for column, name in as_named.items() if column not in chosen]:
+                    self.collector.notes.append(f'The columns of "{best}" were read, and not {len(others)} others.')
+                return chosen
+        return as_named
+
+    def _share_of_genes(self, names: Sequence[str], *, numbers: bool) -> float:
+        assignment = self.collector.assignment
+        entrez = numbers and holds_entrez_ids(names)
+        matches = [assignment.index.find([name], numbers_are_entrez=entrez) for name in names]
+        sure = [match and match.evidence <= Evidence.CD_NAME for match in matches]
+        other = [is_probe(name) or name.startswith("ENSG") or name in assignment.platform for name in names]
+        found = sum(bool(a or b) for a, b in zip(sure, other, strict=True))
+        return found / len(names) if found and found >= min(3, len(names)) else 0
+
+    def _cells(self, column: int) -> list[str]:
+        return [row[column] for row in self.head]
 
     def _is_numeric(self, column: int) -> bool:
         cells = list(islice((row[column] for row in self.head if not is_missing(row[column])), _PROBED_CELLS))
-        if cells and _mostly_numbers(cells[-1:]) and _mostly_numbers(cells[:1]):  # spares a wide table most of the work
+        if cells and mostly_numbers(cells[-1:]) and mostly_numbers(cells[:1]):  # spares a wide table most of the work
             return True
-        return _mostly_numbers(cells) if cells else bool(self.header[column])
+        return mostly_numbers(cells) if cells else bool(self.header[column])
 
     def _parser(self, columns: list[int]) -> RowParser:
-        cells = chain.from_iterable(map(row.__getitem__, columns[:500]) for row in self.head)
-        decimal = "." if self.lines.in_workbook else decimal_mark(cells)
-        if not decimal:
-            self._refuse_unclear_separators(columns)
-        return RowParser(self.header, np.array(columns, int), self.lines.delimiter, decimal or ".")
-
-    def _refuse_unclear_separators(self, columns: list[int]) -> None:
-        """Where no cell tells the decimal mark, `1,234` has two readings, and among semicolons so has `1.234`."""
-        marks = ".," if self.lines.delimiter == ";" else ","
-        for cell in chain.from_iterable(map(row.__getitem__, columns[:500]) for row in self.head):
-            if any(mark in cell for mark in marks) and parse_number(cell) is not None:
-                raise InputError(
-                    f'"{cell}" could have a decimal mark or a thousands separator. '
-                    "Save the table without thousands separators, or as xlsx."
-                )
+        if not columns:
+            raise InputError("No column holds numbers. A matrix has a column of samples, and one for each gene.")
+        cells = [row[column] for row in self.head for column in columns[:500]]
+        decimal = "." if self.lines.in_workbook else decimal_of(cells, self.lines.delimiter)
+        return RowParser(self.header, np.array(columns, int), self.lines.delimiter, decimal)
 
     def _parsed(self, parser: RowParser, targets: Iterator[FloatArray]) -> Iterator[int]:
         """Parses each line into the next of `targets`, then yields its number."""
@@ -234,20 +267,7 @@ class _Table:
             if count > width or (count < least and not self.lines.in_workbook):
                 raise InputError(
                     f"Row {number} has {count} cells, and the header has {width}. "
-                    "Check that the file is complete, and that no cell holds the separator."
+                    "Check that the file is complete, and that no cell holds the separator or a line break."
                 )
             yield number
             target = next(targets)
-
-
-def _names_genes(key: str) -> bool:
-    return bool(key and (GENE_COLUMN.fullmatch(key) or ENTREZ_COLUMN.fullmatch(key) or _PROBE_COLUMN.fullmatch(key)))
-
-
-def _mostly_numbers(cells: Sequence[str], least: float = 0.5) -> bool:
-    present = [cell for cell in cells if not is_missing(cell) and cell not in "-−–—"]
-    numbers = sum(
-        cell.isdecimal() or cell.lower() == "-inf" or any(parse_number(cell, mark) is not None for mark in ".,")
-        for cell in present
-    )
-    return not present or numbers > least * len(present)

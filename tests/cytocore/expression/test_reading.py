@@ -1,10 +1,12 @@
 import csv
 import gzip
 import io
+import tarfile
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import xlsxwriter
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cytocore import InputError
@@ -52,6 +54,20 @@ def turned(rows):
     return [list(column) for column in zip(*rows, strict=True)]
 
 
+def workbook(**sheets):
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"strings_to_numbers": True}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number + 1, 1, row)
+    return content.getvalue()
+
+
+def one_sample(column, header, before=()):
+    return text([*before, header, *([row[0], *["9"] * (len(header) - 2), row[column]] for row in ROWS[1:])])
+
+
 SERIES = (
     '!Series_title\t"x"\n!Sample_geo_accession\t"A"\t"B"\n!Sample_characteristics_ch1\t"fab: M3"\t"fab: M5"\n'
     f'!Sample_contact_name\t"Someone"\t"Someone"\n!series_matrix_table_begin\n{text(ROWS)}!series_matrix_table_end\n'
@@ -75,6 +91,7 @@ ANNOTATED = {
     "SOFT data set": DATASET,
     "SOFT family": FAMILY,
     "GCT 1.3": GCT_13,
+    "series matrix saved by a spreadsheet": SERIES.replace("\t", ";").replace(".", ","),
     "a row of labels": text([ROWS[0], ["fab", "M3", "M5"], *ROWS[1:]]),
     "a column of labels": text(turned([ROWS[0], ["fab", "M3", "M5"], *ROWS[1:]]), ","),
 }
@@ -101,6 +118,26 @@ SPELLINGS = ANNOTATED | {
     ),
     "featureCounts": "# Program:featureCounts\n"
     + text([r[0], "Length" if r is ROWS[0] else "99", *r[1:]] for r in ROWS),
+    "genes in the last column": text(row[1:] + row[:1] for row in ROWS),
+    "samples in the last column": text(row[1:] + row[:1] for row in turned(ROWS)),
+    "R with spaces": '"A" "B"\n' + text(([f'"{row[0]}"', row[1] or "NA", row[2]] for row in ROWS[1:]), " "),
+    "R with Entrez ids as columns": text([["", "X182", "X947", "X3815"], *turned(ROWS)[1:]], ","),
+    "xlsx beside its clinical sheet": workbook(clinical=[["sample", "fab"], ["A", "M3"]], expression=ROWS),
+    "GCT of probes with symbols": "#1.2\n3\t2\nName\tDescription\tA\tB\n"
+    + text([f"{n}_at", *row] for n, row in enumerate(ROWS[1:])),
+    "with DESeq2's statistics": text(
+        [*row, *(["baseMean", "log2FoldChange", "padj"] if row is ROWS[0] else ["9.5", "-1.5", "0.1"])] for row in ROWS
+    ),
+    "two measures": text(
+        [["gene", "A_FPKM", "A_TPM", "B_FPKM", "B_TPM"], *([row[0], "9", row[1], "9", row[2]] for row in ROWS[1:])]
+    ),
+    "files of one sample, with other files": [
+        source(one_sample(1, ["Geneid", "Length", "a.bam"], [["# featureCounts"]]), "A.txt"),
+        source(one_sample(2, ["gene", "b.bam"], [["Run 7"], []]).replace("200", "200,0").replace("\t", ";"), "B.csv"),
+        source(one_sample(1, ["transcript_id", "expected_count"]), "A.isoforms.results"),
+        source("sample,age\nA,61\nB,42\n", "ages.csv"),
+        source(b"\x89PNG" + bytes(range(256)), "plot.png"),
+    ],
     "RSEM files": [
         source(text([["gene_id", "normalized_count"], *([r[0], r[c]] for r in order)]), f"x/{name}.rsem.genes.results")
         for c, name, order in ((1, "A", ROWS[1:]), (2, "B", ROWS[:0:-1]))
@@ -170,6 +207,24 @@ def test_counts_become_counts_per_million_over_all_genes():
     assert_allclose(10 ** log10[:, 0], COUNTS[0] / COUNTS.sum(axis=0) * 1e6)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "N_unmapped\t99\t99\t99\nJAG1\t1\t5\t5\nKIT\t3\t5\t5\n",
+        "Report\n\nunstranded,tpm,gene_id\n99,,N_unmapped\n1,5,JAG1\n3,5,KIT\n",
+        ",gene,A\n0,JAG1,1\n1,KIT,3\n2,__no_feature,99\n",
+    ],
+)
+def test_reads_of_no_gene_stay_out_of_the_library_size(content):
+    assert_allclose(10 ** read(content, scale="counts")[1], [[250_000, 750_000]])
+
+
+def test_columns_that_are_no_samples_and_samples_without_values_are_named():
+    reading, _ = read("gene,S,PR,GC,count,D\nJAG1,1.5,2,0.4,3,\nKIT,7,1,0.5,4,\n", scale="linear")
+    assert reading.samples == ["S", "PR", "count", "D"]
+    assert [note.rpartition(": ")[2] for note in reading.notes] == ["GC.", "D."]
+
+
 def test_counts_of_cd_genes_alone_need_library_sizes():
     reading, _ = read("gene,A,B\nJAG1,1,16\nCD34,100,4\n", scale="counts")
     with pytest.raises(InputError, match="library_size"):
@@ -196,6 +251,11 @@ def test_log2_with_a_pseudocount_is_recognised_and_undone():
         (GCT_13.replace("3\t2\t1", "4\t2\t1"), "announces 4 rows"),
         (gzip.compress(text(ROWS).encode())[:-9], "damaged or incomplete"),
         (b"", "empty"),
+        (gzip.compress(tarfile.TarInfo("matrix.tsv").tobuf()), "tar archive"),
+        ("gene,sample,value\nJAG1,A,1.5\nJAG1,B,200\n", "a row for each pair of a gene and a sample"),
+        ("A,B\n1.5,200\n7.5,0\n", "No column names the genes"),
+        ("gene\tA\tB\n" + "JAG1\t1.234\t17\n" * 10, "thousands separator"),
+        ("gene_id\tTPM\nJAG1\t1.5\n\nKIT\t2OO\n", 'Row 4: "2OO" is not a number'),
         ([SPELLINGS["RSEM files"][0], source("gene_id\tnormalized_count\nJAG1\t1\n", "C")], "C: Its 1 genes are not"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",

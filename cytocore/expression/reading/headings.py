@@ -1,0 +1,55 @@
+"""What the names of a matrix's columns and rows say of them. Every pattern is matched against spelling keys."""
+
+import re
+from collections.abc import Sequence
+
+from cytocore.panels.vocabulary import spelling_key
+
+ENTREZ = re.compile(r"(pr|ncbi)geneid|entrez(gene)?(id)?")
+GENE = re.compile(
+    r"(pr|hugo|hgnc|approved|external|ilmn|ensembl)?(genes?(ids?|symbol|name)?|ids?|symbol|name)(version)?"
+    r"|hugo|hgnc|ensembl|identifier"
+)
+PROBE = re.compile(r"idref|probe(set)?(id|name)?|(hybridization|compositeelement)ref")
+SAMPLE = re.compile(r"(sample|patient|subject|case|specimen)s?(id|name|code|barcode)?|barcode")
+ABOUT_GENES = re.compile(
+    r"(gene|effective|exon)?length|start|end|stop|chr(om(osome)?)?|strand|width|gc(content)?|gi|description"
+    r"|.*(detection(pval(ue)?)?|abscall)|(row|base)?(total|sum|mean|average|median|stdev|variance)"
+    r"|log2?(fc|foldchange)|foldchange|lfcse|stat|(adj)?[pq]val(ue)?|padj|fdr|logcpm|aveexpr"
+)
+ABOUT_SAMPLES = re.compile(r"age|label|class|group|batch|sex|site|status|librarysize|libsize")
+
+# Where a sample has several columns, the best of them first, each with its scale.
+MEASURES = {
+    **dict.fromkeys(["unstranded", "rawcount", "rawcounts", "expectedcount"], "counts"),
+    **dict.fromkeys(["readcount", "readcounts", "count", "counts"], ""),  # which may be normalised
+    **dict.fromkeys(["normalizedcount", "tpm", "fpkm", "rpkm"], "linear"),
+}
+_WIDEST_LONG_FORM = 8
+_MEASURE = r"(?P<measure>(?:raw|read|expected|normalized)?[_. ]?counts?|tpm|fpkm|rpkm)"
+_WITH_A_MEASURE = [re.compile(f"(?i){form}") for form in (f"(?P<id>.+?)[_. ]{_MEASURE}", f"{_MEASURE}[_. ](?P<id>.+)")]
+
+
+def names_genes(key: str) -> bool:
+    return bool(GENE.fullmatch(key) or ENTREZ.fullmatch(key) or PROBE.fullmatch(key))
+
+
+def sample_and_measure(name: str) -> tuple[str, str]:
+    """`P1_FPKM` and `FPKM.P1` are the sample P1, measured in "fpkm"."""
+    parts = next(filter(None, (form.fullmatch(name) for form in _WITH_A_MEASURE)), None)
+    return (parts["id"], spelling_key(parts["measure"])) if parts else (name, "")
+
+
+def is_long_form(header: Sequence[str]) -> bool:
+    """Whether a table has a row for each pair of a gene and a sample."""
+    keys = [spelling_key(name) for name in header]
+    has_genes = any(names_genes(key) and key not in ("id", "name") for key in keys)
+    return len(keys) <= _WIDEST_LONG_FORM and has_genes and any(SAMPLE.fullmatch(key) for key in keys)
+
+
+def without_r_prefix(names: Sequence[str]) -> list[str]:
+    """R puts an X before the name of a column that starts with a digit, as Entrez ids and many probes do."""
+    mangled = [bool(re.match(r"X\d", name)) for name in names]
+    if sum(mangled) < len(names) / 2:
+        return list(names)
+    return [name[1:] if is_mangled else name for name, is_mangled in zip(names, mangled, strict=True)]
