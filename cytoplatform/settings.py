@@ -131,9 +131,11 @@ REST_FRAMEWORK = {
     "DEFAULT_FILTER_BACKENDS": [
         "apps.projects.filters.FilterBackend",
         "rest_framework.filters.SearchFilter",
-        "rest_framework.filters.OrderingFilter",
+        "apps.projects.filters.Ordering",
     ],
     "DEFAULT_PAGINATION_CLASS": "apps.projects.filters.Pagination",
+    # Without the form parser, JSON that is sent with curl's default content type is refused rather than read as empty.
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser", "rest_framework.parsers.MultiPartParser"],
     "DEFAULT_RENDERER_CLASSES": ["apps.projects.renderers.JSONRenderer"],
     "DEFAULT_SCHEMA_CLASS": "apps.projects.schema.Schema",
     "EXCEPTION_HANDLER": "apps.projects.errors.handle_api_error",

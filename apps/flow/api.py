@@ -12,7 +12,7 @@ from rest_framework.response import Response
 from apps.flow import downloads, panels, services
 from apps.flow.gating.api import CohortRecipeViewSet, PlotEndpoint
 from apps.flow.models import Channel, MarkerAlias, Panel, PanelTube, Recipe, Setup, Tube
-from apps.projects.filters import FilterSet, IdFilter
+from apps.projects.filters import BooleanFilter, FilterSet, IdFilter
 from apps.projects.models import Action
 from apps.projects.viewsets import (
     DestroyMixin,
@@ -186,8 +186,8 @@ class TubeFilters(FilterSet):
     patient = IdFilter("sample__patient")
     panel = IdFilter("panel_tube__panel")
     name = filters.CharFilter("panel_tube__name", "iexact")
-    flagged = filters.BooleanFilter()
-    excluded = filters.BooleanFilter(method="filter_excluded")
+    flagged = BooleanFilter()
+    excluded = BooleanFilter(method="filter_excluded")
 
     class Meta:
         model = Tube

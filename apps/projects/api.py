@@ -1,6 +1,6 @@
 from typing import Any
 
-from rest_framework import mixins, serializers, viewsets
+from rest_framework import mixins, parsers, serializers, viewsets
 from rest_framework.authentication import BasicAuthentication
 from rest_framework.settings import api_settings
 
@@ -82,6 +82,7 @@ class TokenViewSet(mixins.CreateModelMixin, mixins.ListModelMixin, mixins.Destro
     """Your API tokens. To get the first one, POST with your user name and password as Basic authentication."""
 
     authentication_classes = [*api_settings.DEFAULT_AUTHENTICATION_CLASSES, BasicAuthentication]
+    parser_classes = [parsers.JSONParser, parsers.FormParser, parsers.MultiPartParser]
     queryset = Token.objects.all()
     serializer_class = TokenSerializer
     lookup_value_regex = r"\d+"

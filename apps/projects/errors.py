@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.core import exceptions as django
-from django.db import IntegrityError
+from django.db import DataError, IntegrityError
 from django.db.models import ProtectedError, RestrictedError
 from rest_framework import exceptions, serializers
 from rest_framework.response import Response
@@ -59,6 +59,8 @@ def _as_api_error(error: Exception) -> Exception:
             return Conflict("Other records depend on this one, so it cannot be deleted.")
         case IntegrityError():
             return Conflict("This conflicts with a record that already exists.")
+        case DataError():
+            return exceptions.ParseError("A value is out of range.")
         case django.SuspiciousOperation() | RecursionError():
             return exceptions.ParseError("The request is too large or too deeply nested.")
     return error

@@ -20,6 +20,8 @@ def context_user(context: Any) -> User:
 class RestrictedRelatedField(serializers.PrimaryKeyRelatedField):
     """An id that names only what the user can see, and only in the context's project if there is one."""
 
+    default_error_messages = {"does_not_exist": "There is no record with the id {pk_value} that you can use here."}
+
     def get_queryset(self) -> Any:
         rows = super().get_queryset()
         if isinstance(rows, RestrictedQuerySet):

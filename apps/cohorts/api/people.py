@@ -9,6 +9,7 @@ from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
+from rest_framework.parsers import JSONParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -99,7 +100,7 @@ class SampleSerializer(AnnotatedSerializer):
 
 def bulk_creation(serializer: type[AnnotatedSerializer]) -> Any:
     @extend_schema(request=serializer(many=True), responses={201: serializer(many=True)}, filters=False)
-    @action(detail=False, methods=["post"], pagination_class=None)
+    @action(detail=False, methods=["post"], parser_classes=[JSONParser], pagination_class=None)
     @transaction.atomic
     def bulk(self: Any, request: Request) -> Response:
         """Create up to 1,000, all or none."""

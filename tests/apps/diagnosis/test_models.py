@@ -69,7 +69,7 @@ def test_an_exported_model_scores_the_same_elsewhere_and_names_no_patient(lab, m
     assert b"P0-" not in content
     elsewhere = make_lab(Project.objects.create(name="elsewhere"))
     elsewhere.import_rows("aml", lab.simulated_rows())
-    assert "does not exist" in elsewhere.refusal("predict", "aml", model=model)
+    assert "no record with the id" in elsewhere.refusal("predict", "aml", model=model)
     imported = upload(elsewhere, content).json()
     assert (imported["status"], imported["digest"]) == ("draft", TrainedModel.objects.get(pk=model).digest)
     there = elsewhere.run("predict", "aml", model=imported["id"])["predictions"]

@@ -16,4 +16,4 @@ def world(django_db_setup, django_db_blocker, services, tmp_path_factory):
         try:
             yield populated(tmp_path_factory.mktemp("world"))
         finally:
-            call_command("flush", interactive=False, verbosity=0)
+            call_command("flush", interactive=False, verbosity=0, reset_sequences=False)  # files are kept by project id
