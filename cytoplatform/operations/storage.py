@@ -50,14 +50,14 @@ class BucketStorage(Storage):
     def get_available_name(self, name: str, max_length: int | None = None) -> str:
         return name  # a key is its content's hash
 
-    def _open(self, name: str, mode: str) -> File[bytes]:
+    def _open(self, name: str, mode: str) -> File:
         content = SpooledTemporaryFile(SPOOL_BYTES)  # noqa: SIM115
         with _missing_as_file(name):
             self.client.download_fileobj(self.bucket, name, content, Config=TRANSFER)
         content.seek(0)
         return File(content, name)
 
-    def _save(self, name: str, content: File[bytes]) -> str:
+    def _save(self, name: str, content: File) -> str:
         self.client.upload_fileobj(content, self.bucket, name, Config=TRANSFER)
         return name
 

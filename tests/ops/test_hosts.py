@@ -30,7 +30,7 @@ def start_servers(site, ports):
         *[f"-dir={data}", "-master.volumeSizeLimitMB=16", "-volume.minFreeSpace=0", "-master.peers=none"],
         *[f"{name}={port}" for name, port in zip(names, ports, strict=True)],
         program=[program_folder("seaweedfs=4") / "weed"],
-        WEED_MASTER_VOLUME_GROWTH_COPY_1="1",  # before a second volume, a new server pauses for seconds
+        WEED_MASTER_VOLUME_GROWTH_COPY_1="1",
     )
     sockets = [f"seaweedfs-*-{port}.sock" for port in ports]
     site.cleanup.callback(lambda: [path.unlink() for name in sockets for path in Path("/tmp").glob(name)])
@@ -38,15 +38,20 @@ def start_servers(site, ports):
     keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET, "region_name": "us-east-1"}
     once = Config(retries={"max_attempts": 0}, proxies={})
     s3 = boto3.client("s3", endpoint_url=site.environment["AWS_ENDPOINT_URL"], config=once, **keys)
-
-    def succeeds(request, **arguments):
-        with suppress(BotoCoreError, ClientError):
-            return request(Bucket=BUCKET, **arguments)
-
     until(lambda: succeeds(s3.create_bucket))
-    until(lambda: succeeds(s3.put_object, Key="first", Body=b"a new server may refuse its first write"))
-    s3.delete_object(Bucket=BUCKET, Key="first")
     return s3
+
+
+def wait_until_writable(s3):
+    """Once it has made its first volume, a new SeaweedFS delays or refuses writes until it is 15 seconds old."""
+    for _ in range(2):
+        until(lambda: succeeds(s3.put_object, Key="probe", Body=b"probe"))
+    s3.delete_object(Bucket=BUCKET, Key="probe")
+
+
+def succeeds(request, **arguments):
+    with suppress(BotoCoreError, ClientError):
+        return request(Bucket=BUCKET, **arguments)
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +76,9 @@ def site(tmp_path_factory, free_ports, held_worker):
             for host in ("host-1", "host-2")
         ]
         write_study(site.folder / "study", 10, 100, 0)
+        site.empty = site.cleanup.enter_context(Installation(tmp_path_factory.mktemp("empty")))
+        site.empty.hold_servers()
+        wait_until_writable(site.s3)
         site.run("import_flow", "study", "--sheet=study/sheet.csv", "--preset=dream6", "--cohort=study")
 
         (gate / "before commit").touch()
@@ -120,28 +128,24 @@ def test_a_forked_worker_shares_no_connection_with_its_parent(site, monkeypatch)
     assert child.exitcode == 0
 
 
-def test_a_backup_restored_into_an_empty_installation_gives_the_same_predictions(site, tmp_path):
-    backup = site.folder / "backup.tar"
+def test_a_backup_restored_into_an_empty_installation_gives_the_same_predictions(site):
+    backup, restored = site.folder / "backup.tar", site.empty
     assert backup.stat().st_mode & 0o077 == 0
     with tarfile.open(backup) as archive:
         last_file = archive.getmembers()[-2]
     damaged = bytearray(backup.read_bytes())
     damaged[last_file.offset_data] ^= 1
-    (tmp_path / "damaged.tar").write_bytes(damaged)
+    (restored.folder / "damaged.tar").write_bytes(damaged)
 
-    with Installation(tmp_path) as restored:
-        restored.hold_servers()
-        assert (
-            f"{last_file.name} has changed. Nothing was restored" in restored.attempt("restore", "damaged.tar").stderr
-        )
-        assert not any(path.is_file() for path in restored.home.path.glob("files/**/*"))
+    assert f"{last_file.name} has changed. Nothing was restored" in restored.attempt("restore", "damaged.tar").stderr
+    assert not any(path.is_file() for path in restored.home.path.glob("files/**/*"))
 
-        assert "80 files" in restored.run("restore", backup)
-        trail = "SELECT count(*) FROM audit_entry"
-        assert restored.sql(trail) == site.sql(trail)
-        assert len(site.predictions) == 10
-        assert scores(restored.run(*PREDICT)) == site.predictions
-        assert "holds data" in restored.attempt("restore", backup).stderr
+    assert "80 files" in restored.run("restore", backup)
+    trail = "SELECT count(*) FROM audit_entry"
+    assert restored.sql(trail) == site.sql(trail)
+    assert len(site.predictions) == 10
+    assert scores(restored.run(*PREDICT)) == site.predictions
+    assert "holds data" in restored.attempt("restore", backup).stderr
 
 
 def test_verifying_names_each_changed_and_each_missing_file(site):
