@@ -4,12 +4,14 @@ from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
+from django.template.loader import render_to_string
 from django.urls import path, reverse
 from django.utils.html import format_html, format_html_join
 from rest_framework import serializers
 from rest_framework.exceptions import APIException
 
-from apps.cohorts.models import Cohort
+from apps.cohorts.models import Cohort, Sample
+from apps.cohorts.sections import sample_section
 from apps.diagnosis import services
 from apps.diagnosis.api import ModelImportSerializer, exported
 from apps.diagnosis.models import ModelStatus, Prediction, TrainedModel, with_context
@@ -20,6 +22,7 @@ from apps.projects.models import Action, Project
 from apps.projects.pages import ReadOnlyAdmin, require_post
 from cytocore.errors import InputError
 
+MOST_PREDICTIONS = 50  # on a sample's page, the latest
 STATUS_VERBS = {"approved": "Approve", "retired": "Retire", "draft": "Restore as a draft"}
 STATUS_BADGES = {"approved": "good", "retired": "bad", "draft": ""}
 
@@ -170,10 +173,20 @@ class PredictionAdmin(ReportPages, ReadOnlyAdmin):
         return f"{prediction.score:.3f}"
 
     def flags(self, prediction: Prediction) -> str:
-        flags = {"Unlike training data": prediction.unlike_training, "In training data": prediction.in_training}
-        return format_html_join(" ", '<span class="cp-badge flagged">{}</span>', ([f] for f in flags if flags[f]))
+        return _badges(prediction)
 
     def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         prediction = self.get_row(request, object_id)
         context = self.report_context(request, prediction)
         return self.render_page(request, "diagnosis/page.html", str(prediction), original=prediction, **context)
+
+
+@sample_section
+def sample_predictions(sample: Sample, request: Any) -> str:
+    rows = [(each, _badges(each)) for each in with_context(sample.predictions.all())[:MOST_PREDICTIONS]]
+    return render_to_string("diagnosis/sample_predictions.html", {"rows": rows}) if rows else ""
+
+
+def _badges(prediction: Prediction) -> str:
+    flags = {"Unlike training data": prediction.unlike_training, "In training data": prediction.in_training}
+    return format_html_join(" ", '<span class="cp-badge flagged">{}</span>', ([f] for f in flags if flags[f]))

@@ -1,0 +1,186 @@
+"""Every list and detail page and endpoint, at about 100 tubes and again at 100,000."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import django
+from django.core.cache import cache
+from django.db import connection, connections
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+from django.urls import reverse
+
+from benchmarks.harness.installation import Installation
+from benchmarks.harness.timing import Comparison, timed
+from cytoplatform.embedded.client import Services
+
+PATIENTS, TUBES_EACH = 13, 8
+ALLOWED = 3  # times as long
+ROUNDS = 4
+
+# Each copy of a simulated patient has the same rows in every table, and files of its own that no page opens.
+GROW = """
+    CREATE TEMP TABLE copies AS SELECT p.id AS original, p.code || '-' || n AS code
+        FROM generate_series(1, {copies}) n, cohorts_patient p ORDER BY n, p.id;
+    INSERT INTO cohorts_patient (project_id, study_id, code, assumed)
+        SELECT project_id, study_id, copies.code, assumed FROM copies JOIN cohorts_patient ON id = original;
+    CREATE TEMP TABLE pairs AS SELECT s.id AS original, p.id AS patient_id, p.code
+        FROM copies JOIN cohorts_patient p USING (code) JOIN cohorts_sample s ON s.patient_id = original;
+    INSERT INTO cohorts_sample (project_id, study_id, patient_id, code)
+        SELECT project_id, study_id, pairs.patient_id, pairs.code FROM pairs JOIN cohorts_sample ON id = original
+        ORDER BY pairs.patient_id;
+    CREATE TEMP TABLE twins AS SELECT original, s.id AS copy FROM pairs JOIN cohorts_sample s USING (patient_id);
+    INSERT INTO cohorts_cohort_samples (cohort_id, sample_id)
+        SELECT cohort_id, copy FROM twins JOIN cohorts_cohort_samples ON sample_id = original;
+    INSERT INTO cohorts_annotation (project_id, sample_id, name, kind, value)
+        SELECT project_id, copy, name, kind, value FROM twins JOIN cohorts_annotation ON sample_id = original;
+    INSERT INTO cohorts_storedfile (project_id, sha256, size)
+        SELECT project_id, copy || '-' || t.id, 1 FROM twins JOIN flow_tube t ON sample_id = original;
+    ANALYZE;
+    INSERT INTO flow_tube (sample_id, file_id, {columns})
+        SELECT copy, f.id, {values} FROM twins JOIN flow_tube t ON sample_id = original
+        JOIN cohorts_storedfile f ON f.sha256 = copy || '-' || t.id ORDER BY copy, t.id;
+"""
+TUBE_COLUMNS = """
+    SELECT column_name FROM information_schema.columns WHERE table_name = 'flow_tube' AND is_generated = 'NEVER'
+    AND column_name NOT IN ('id', 'sample_id', 'file_id')
+"""
+
+
+@dataclass
+class Visit:
+    first: float = inf  # seconds, with nothing remembered from an earlier visit
+    seconds: float = inf
+    queries: int = 0
+
+
+def run(quick: bool) -> Iterator[Comparison]:
+    copies = (10_000 if quick else 100_000) // (PATIENTS * TUBES_EACH)
+    with TemporaryDirectory() as folder, Installation(Path(folder)) as site:
+        os.environ.update(site.environment)
+        with Services(site.home, site.environment) as services:
+            services.require("workers")
+            django.setup()
+            client = _fill(Path(folder))
+            connection.close()
+        site.hold_servers()  # without workers, since a database that is in use cannot be copied
+        routes = dict(_routes())
+        databases = connections["default"], _grown_copy(copies)
+        visits = {name: _visit(client, url, databases) for name, url in routes.items()}
+        connections.close_all()
+
+    tubes = PATIENTS * TUBES_EACH
+    for group in ("Admin list", "Admin page", "API list", "API detail"):
+        own = {name: pair for name, pair in visits.items() if name.startswith(group)}
+        grown = [name for name, (small, large) in own.items() if large.queries > small.queries]
+        check = f"more queries: {', '.join(grown)}" if grown else f"none of the {len(own)} makes more queries"
+        worst, (small, large) = max(own.items(), key=lambda item: item[1][1].seconds / item[1][0].seconds)
+        work = f"{worst}, the worst of {len(own)}, at {tubes * (copies + 1):,} tubes"
+        yield Comparison(work, f"Itself at {tubes} tubes", large.seconds, small.seconds, 1 / ALLOWED, not grown, check)
+    worst, (small, large) = max(visits.items(), key=lambda item: item[1][1].first)
+    work = f"{worst}, the slowest first visit after an edit, at {tubes * (copies + 1):,} tubes"
+    yield Comparison(work, f"Itself at {tubes} tubes", large.first, small.first, None, True, "answers 200")
+
+
+def _fill(folder: Path) -> Client:
+    """A simulated cohort, with a row behind every page that a flow study has. Gives its owner's browser."""
+    from apps.cohorts.analyses.services import queue_analysis
+    from apps.cohorts.imports.services import import_paths
+    from apps.cohorts.models import Cohort
+    from apps.jobs.services import wait
+    from apps.projects.models import Project
+    from apps.projects.services import ensure_default_owner
+    from cytocore.flow.simulation import write_study
+
+    def finish(job: Any) -> Any:
+        if (job := wait(job, 300)).status != "succeeded":
+            raise RuntimeError(f"{job} is {job.status}: {job.error}")
+        return job.result
+
+    user, study, table = ensure_default_owner(), folder / "study", folder / "table.csv"
+    people = write_study(study, PATIENTS, events=500, seed=1)
+    table.write_text("patient,CD3\n" + "".join(f"SIM{each.number:04},0.{each.number}\n" for each in people))
+    into: dict[str, Any] = {"user": user, "project": Project.objects.get(), "cohort": "simulated"}
+    finish(import_paths(kind="import_flow", paths=[study], options={"preset": "dream6"}, **into))
+    finish(import_paths(kind="import_features", paths=[table], **into))
+    on: dict[str, Any] = {"user": user, "cohort": Cohort.objects.get()}
+    params = {"label": "label", "dataset": "flow", "method": "mean_lasso", "repeats": 1}
+    model = finish(queue_analysis(kind="train", params=params, **on))["model"]
+    finish(queue_analysis(kind="predict", params={"model": model, "dataset": "flow"}, **on))
+    client = Client(headers={"host": "localhost"})
+    client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+    return client
+
+
+def _routes() -> Iterator[tuple[str, str]]:
+    """From the admin's registry and the API's router, so that a new page cannot escape."""
+    from django.contrib import admin
+
+    from apps.cohorts.models import Cohort
+    from cytoplatform.urls import router
+
+    for model in admin.site._registry:
+        route = f"admin:{model._meta.app_label}_{model._meta.model_name}"
+        yield f"Admin list of {model._meta.verbose_name_plural}", reverse(f"{route}_changelist")
+        if row := model._default_manager.first():
+            yield f"Admin page of a {model._meta.verbose_name}", reverse(f"{route}_change", args=[row.pk])
+    for prefix, viewset, name in router.registry:
+        if hasattr(viewset, "list"):
+            yield f"API list of {prefix}", reverse(f"api:{name}-list")
+        rows = getattr(viewset, "queryset", None)
+        if hasattr(viewset, "retrieve") and rows is not None and (row := rows.first()):
+            yield f"API detail of {prefix}", reverse(f"api:{name}-detail", args=[row.pk])
+    cohort = Cohort.objects.get().pk
+    yield "Admin page at home", reverse("admin:index")
+    yield "Admin list of one class", f"{reverse('admin:cohorts_sample_changelist')}?cohort={cohort}&is:label=normal"
+    yield "Admin list of samples found", f"{reverse('admin:cohorts_sample_changelist')}?q=SIM0001"
+    yield "API list of one class", f"{reverse('api:samples-list')}?cohort={cohort}&where=label=normal"
+    yield "API list of a cohort's tubes", f"{reverse('api:tubes-list')}?cohort={cohort}"
+    yield "Admin list of a cohort's tubes", f"{reverse('admin:flow_tube_changelist')}?sample__cohorts__id__exact={cohort}"
+    yield "API list of a cohort's patients", f"{reverse('api:patients-list')}?cohort={cohort}"
+    yield "API list of samples found", f"{reverse('api:samples-list')}?search=SIM0001"
+    yield "Admin page that starts a job", reverse("admin:cohorts_cohort_analyse", args=[cohort, "cross_validate"])
+    yield "API detail of a cohort's summary", reverse("api:cohorts-summary", args=[cohort])
+
+
+def _visit(client: Client, url: str, databases: Sequence[Any]) -> list[Visit]:
+    """The databases take turns, so that a busy moment slows both."""
+
+    def get(database: Any) -> None:
+        connections["default"] = database
+        if (status := client.get(url).status_code) != 200:
+            raise RuntimeError(f"{url} answers {status}")
+
+    visits = [Visit() for _ in databases]
+    get(databases[0])  # loads the page's code and templates
+    cache.clear()
+    for visit, database in zip(visits, databases, strict=True):
+        visit.first = timed(partial(get, database))[0]
+        with CaptureQueriesContext(database) as queries:
+            get(database)
+        visit.queries = len(queries)
+    for visit, database in list(zip(visits, databases, strict=True)) * ROUNDS:
+        visit.seconds = min(visit.seconds, timed(partial(get, database))[0])
+    return visits
+
+
+def _grown_copy(copies: int) -> Any:
+    small = connections["default"]
+    with small.cursor() as cursor:
+        cursor.execute("VACUUM ANALYZE")
+        cursor.execute(f"CREATE DATABASE large TEMPLATE {small.settings_dict['NAME']}")
+    large = small.copy()
+    large.settings_dict["NAME"] = "large"
+    with large.cursor() as cursor:
+        cursor.execute(TUBE_COLUMNS)
+        columns = [f'"{name}"' for (name,) in cursor.fetchall()]
+        values = ", ".join(f"t.{name}" for name in columns)
+        cursor.execute(GROW.format(copies=copies, columns=", ".join(columns), values=values))
+        cursor.execute("VACUUM ANALYZE")  # as autovacuum has by the time anybody looks
+    return large
