@@ -84,7 +84,7 @@ def run(quick: bool) -> Iterator[Comparison]:
         work = f"{worst}, the worst of {len(own)}, at {tubes * (copies + 1):,} tubes"
         yield Comparison(work, f"Itself at {tubes} tubes", large.seconds, small.seconds, 1 / ALLOWED, not grown, check)
     worst, (small, large) = max(visits.items(), key=lambda item: item[1][1].first)
-    work = f"{worst}, the slowest first visit after an edit, at {tubes * (copies + 1):,} tubes"
+    work = f"{worst}, as the slowest first visit after an edit, at {tubes * (copies + 1):,} tubes"
     yield Comparison(work, f"Itself at {tubes} tubes", large.first, small.first, None, True, "answers 200")
 
 
@@ -142,10 +142,13 @@ def _routes() -> Iterator[tuple[str, str]]:
     yield "Admin list of samples found", f"{reverse('admin:cohorts_sample_changelist')}?q=SIM0001"
     yield "API list of one class", f"{reverse('api:samples-list')}?cohort={cohort}&where=label=normal"
     yield "API list of a cohort's tubes", f"{reverse('api:tubes-list')}?cohort={cohort}"
-    yield "Admin list of a cohort's tubes", f"{reverse('admin:flow_tube_changelist')}?sample__cohorts__id__exact={cohort}"
+    yield "Admin list of a cohort's tubes", f"{reverse('admin:flow_tube_changelist')}?cohort={cohort}"
     yield "API list of a cohort's patients", f"{reverse('api:patients-list')}?cohort={cohort}"
     yield "API list of samples found", f"{reverse('api:samples-list')}?search=SIM0001"
-    yield "Admin page that starts a job", reverse("admin:cohorts_cohort_analyse", args=[cohort, "cross_validate"])
+    yield (
+        "The form of a job, which reads its whole cohort",
+        reverse("admin:cohorts_cohort_analyse", args=[cohort, "cross_validate"]),
+    )
     yield "API detail of a cohort's summary", reverse("api:cohorts-summary", args=[cohort])
 
 

@@ -35,9 +35,7 @@ class Entry(Restricted):
     """One line of the trail. The database refuses every change to it but the erasure of `before` and `after`."""
 
     time = models.DateTimeField(db_default=Now())
-    project = models.ForeignKey(
-        Project, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
-    )
+    project = models.ForeignKey(Project, models.DO_NOTHING, null=True, db_constraint=False, related_name="+")
     user = models.ForeignKey(User, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+")
     via = models.CharField(max_length=10, choices=Via)
     action = models.CharField(max_length=10, choices=Deed)

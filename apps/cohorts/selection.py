@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Case, Exists, FloatField, OuterRef, Q, When
 from django.db.models.functions import Cast
 
-from apps.cohorts.models import Annotation, AnnotationKind, Sample
+from apps.cohorts.models import Annotation, AnnotationKind, Cohort, Sample
 from apps.projects.models import User
 from cytocore.errors import InputError
 from cytocore.tables.values import date_readings, parse_number, tidy
@@ -33,6 +33,11 @@ def where(user: User, samples: Any, conditions: Iterable[str]) -> Any:
             raise InputError(f'There is no annotation "{name}".', field="where")
         samples = samples.filter(_meets(named, sign, value))
     return samples
+
+
+def members_of(cohort_id: int) -> Any:
+    """The ids of a cohort's samples, as a subquery that spares a join with the samples themselves."""
+    return Cohort.samples.through.objects.filter(cohort=cohort_id).values("sample")
 
 
 def with_value(samples: Any, name: str, value: str) -> Any:

@@ -9,6 +9,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.cohorts.selection import members_of
 from apps.flow import downloads, panels, services
 from apps.flow.gating.api import CohortRecipeViewSet, PlotEndpoint
 from apps.flow.models import Channel, MarkerAlias, Panel, PanelTube, Recipe, Setup, Tube
@@ -182,7 +183,7 @@ class TubeSerializer(RestrictedSerializer):
 
 
 class TubeFilters(FilterSet):
-    cohort = IdFilter("sample__cohorts")
+    cohort = IdFilter(method="filter_cohort")
     patient = IdFilter("sample__patient")
     panel = IdFilter("panel_tube__panel")
     name = filters.CharFilter("panel_tube__name", "iexact")
@@ -192,6 +193,9 @@ class TubeFilters(FilterSet):
     class Meta:
         model = Tube
         fields = ["project", "sample", "panel_tube"]
+
+    def filter_cohort(self, tubes: Any, name: str, cohort: int) -> Any:
+        return tubes.filter(sample__in=members_of(cohort))
 
     def filter_excluded(self, tubes: Any, name: str, excluded: bool) -> Any:
         return tubes.exclude(exclusion="") if excluded else tubes.filter(exclusion="")

@@ -48,25 +48,26 @@ def listed_annotations(request: Any) -> list[AnnotationSummary]:
 class CohortFilter(DropdownFilter):
     title = parameter_name = "cohort"
     choices_model: Any = Cohort
-    lookup = "cohorts"
 
     def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
         rows = self.choices_model.objects.restrict(request.user).values_list("pk", "name")
         return [(str(pk), name) for pk, name in rows] or [("0", "None yet")]
 
-    def queryset(self, request: Any, samples: Any) -> Any:
+    def queryset(self, request: Any, rows: Any) -> Any:
         if not self.value():
-            return samples
-        return (
-            samples.filter(**{self.lookup: self.value()})
-            if self.value() in dict(self.lookup_choices)
-            else samples.none()
-        )
+            return rows
+        return self.narrow(rows, int(self.value())) if self.value() in dict(self.lookup_choices) else rows.none()
+
+    def narrow(self, samples: Any, cohort: int) -> Any:
+        return samples.filter(cohorts=cohort)
 
 
 class StudyFilter(CohortFilter):
-    title = parameter_name = lookup = "study"
+    title = parameter_name = "study"
     choices_model = Study
+
+    def narrow(self, samples: Any, study: int) -> Any:
+        return samples.filter(study=study)
 
 
 class WhereFilter(TextFilter):

@@ -95,6 +95,8 @@ def freeze(cohort: Cohort) -> Frozen:
 
 
 def cohort_changed(snapshot: Snapshot) -> bool:
+    if snapshot.cohort.samples.count() != snapshot.size:  # a cohort that new patients join can far outgrow its jobs
+        return True
     # A slow transaction can commit an earlier entry of the trail unnoticed, so the digest also expires.
     key = f"cohort-digest:{snapshot.cohort_id}:{latest_change(snapshot.project_id)}"
     return snapshot.digest != cache.get_or_set(key, lambda: freeze(snapshot.cohort).digest, timeout=60)

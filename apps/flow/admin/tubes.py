@@ -9,7 +9,9 @@ from django.utils.html import format_html, format_html_join
 from unfold.forms import ActionForm
 from unfold.widgets import UnfoldAdminTextInputWidget
 
+from apps.cohorts.admin.samples import CohortFilter
 from apps.cohorts.models import Cohort
+from apps.cohorts.selection import members_of
 from apps.flow import downloads, services
 from apps.flow.admin.panels import FROM_IMPORTS, Found
 from apps.flow.gating.pages import GatingPages
@@ -31,6 +33,11 @@ class StateFilter(admin.SimpleListFilter):
         return queryset.filter(exclusion="", flagged=self.value() == "flagged") if self.value() else queryset
 
 
+class TubesOfCohortFilter(CohortFilter):
+    def narrow(self, tubes: Any, cohort: int) -> Any:
+        return tubes.filter(sample__in=members_of(cohort))
+
+
 class ExclusionForm(ActionForm):
     reason = forms.CharField(
         label="",
@@ -45,7 +52,8 @@ class TubeAdmin(Found, GatingPages):
     list_display = ["sample", "tube", "event_count", "quality", "exclusion"]
     list_display_links = ["sample", "tube"]
     list_select_related = ()
-    list_filter = [StateFilter, "sample__cohorts", "panel_tube__panel"]
+    list_filter = [StateFilter, TubesOfCohortFilter, "panel_tube__panel"]
+    list_filter_submit = True
     search_fields = ["=sample__code"]
     search_help_text = "A sample's id"
     raw_id_fields = ["sample"]
