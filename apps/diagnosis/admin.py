@@ -170,7 +170,7 @@ class PredictionAdmin(ReportPages, ReadOnlyAdmin):
 
     @admin.display(ordering="score", description="Score")
     def rounded_score(self, prediction: Prediction) -> str:
-        return f"{prediction.score:.3f}"
+        return f"{prediction.score:.3f} for {prediction.explanation['scored_class']}"
 
     def flags(self, prediction: Prediction) -> str:
         return _badges(prediction)

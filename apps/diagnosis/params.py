@@ -161,7 +161,7 @@ def _option_field(name: str) -> serializers.Field:
     settings["help_text"] = f"{first.help} For {', '.join(declared)}."
     if first.choices:
         choices = dict.fromkeys(choice for parameter in declared.values() for choice in parameter.choices)
-        return serializers.ChoiceField(list(choices), **settings)
+        return serializers.ChoiceField([(choice, choice.replace("_", " ")) for choice in choices], **settings)
     if isinstance(first.default, bool):
         return serializers.BooleanField(**settings)
     field: Any = serializers.IntegerField if isinstance(first.default, int) else serializers.FloatField

@@ -83,6 +83,7 @@ def _gather(work: Work) -> dict[str, Any]:
 @register
 class ExtractFeatures(Analysis):
     name = "extract_features"
+    place = 2
     title = "Extract features"
     description = "A table of each sample's statistics in each tube and channel, to download."
     params = FeatureParams

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:  # a page that only lists its figures need not wait for matplotlib
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 Report = Mapping[str, Any]
@@ -40,22 +39,26 @@ def draw_path(figure: Figure, path: Report) -> None:
 
 def draw_coefficients(figure: Figure, model: Report) -> None:
     rows = model["coefficients"][:MAX_BARS]
-    axes = _bars(figure, [row["feature"] for row in rows], [row["coefficient"] for row in rows])
     if model["weight_kind"] == "relevance":
-        axes.set_xlabel("Relevance")
+        quantity = "Relevance"
     elif model["positive"] is None:
-        axes.set_xlabel("Size of the coefficients over all classes, per SD")
+        quantity = "Size of the coefficients over all classes, per SD"
     else:
-        axes.set_xlabel(f"Coefficient, per SD; above 0 favours {model['positive']}")
+        quantity = f"Coefficient, per SD; above 0 favours {model['positive']}"
+    _bars(figure, [(row["feature"], row["coefficient"]) for row in rows], quantity)
 
 
 def draw_contributions(figure: Figure, prediction: Report) -> None:
-    shown, rest = prediction["contributions"][: MAX_BARS - 1], prediction["contributions"][MAX_BARS - 1 :]
-    names, values = [row["marker"] for row in shown], [row["contribution"] for row in shown]
-    if rest:
-        names.append(f"{len(rest)} more, together")
-        values.append(sum(row["contribution"] for row in rest))
-    _bars(figure, names, values).set_xlabel(f"Contribution; above 0 favours {prediction['scored_class']}")
+    _bars(figure, largest_contributions(prediction), f"Contribution; above 0 favours {prediction['scored_class']}")
+
+
+def largest_contributions(prediction: Report) -> list[tuple[str, float]]:
+    """At most `MAX_BARS` terms, with the same sum as all."""
+    terms = [(row["marker"], row["contribution"]) for row in prediction["contributions"]]
+    if len(terms) <= MAX_BARS:
+        return terms
+    rest = [value for _, value in terms[MAX_BARS - 1 :]]
+    return [*terms[: MAX_BARS - 1], (f"{len(rest)} more, together", sum(rest))]
 
 
 def draw_frontier(figure: Figure, reduction: Report) -> None:
@@ -83,13 +86,14 @@ def draw_frontier(figure: Figure, reduction: Report) -> None:
     grid[1, 0].set(ylabel="Errors", ylim=(0, None))
 
 
-def _bars(figure: Figure, names: Sequence[str], values: Sequence[float]) -> Axes:
+def _bars(figure: Figure, bars: Sequence[tuple[str, float]], quantity: str) -> None:
+    names, values = zip(*bars, strict=True)
     figure.set_size_inches(5.4, 1.1 + 0.2 * len(names))
     axes = figure.subplots()
     axes.barh(range(len(names)), values, color=["C1" if value > 0 else "C0" for value in values])
-    axes.set_yticks(range(len(names)), [shorten(name, 42, placeholder="…") for name in names], fontsize=9)
+    axes.set_yticks(range(len(names)), [shorten(name, 46, placeholder="…") for name in names], fontsize=9)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.axvline(0, color="black", linewidth=0.8)
     axes.spines["left"].set_visible(False)
     axes.tick_params(axis="y", length=0)
-    return axes
+    figure.supxlabel(quantity, x=0.98, ha="right", fontsize=10)  # long names leave the axes too narrow to hold it

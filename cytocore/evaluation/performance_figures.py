@@ -37,13 +37,14 @@ def draw_curves(figure: Figure, report: Report, scored_class: str) -> None:
 
 
 def draw_scores(figure: Figure, report: Report) -> None:
-    for axes, name, summary in _panels(figure, report, 2.7):
+    for axes, name, summary in _panels(figure, report["methods"], 2.9):
         scores = np.array([row["methods"][name]["score"] for row in report["samples"]])
         labels = np.array([row["label"] for row in report["samples"]])
         edges = np.histogram_bin_edges(scores, 20, (0, 1) if summary["scores_are_probabilities"] else None)
         by_class = [scores[labels == label] for label in report["classes"]]
-        counts = axes.hist(by_class, edges.tolist(), rwidth=0.9, label=report["classes"])[0]
-        if np.max(counts) > 40:  # a single misplaced patient must stay visible
+        is_stacked = len(by_class) > 2
+        counts = axes.hist(by_class, edges.tolist(), rwidth=0.9, label=report["classes"], stacked=is_stacked)[0]
+        if np.max(counts) > 40 and not is_stacked:  # a single misplaced patient must stay visible
             axes.set_yscale("symlog", linthresh=1, linscale=0.4)
             axes.yaxis.set_major_formatter("{x:g}")
         else:
@@ -52,19 +53,18 @@ def draw_scores(figure: Figure, report: Report) -> None:
         axes.set(xlabel=f"{quantity} of {report['positive'] or 'the true class'}", ylabel="Samples")
         if summary["dream_score"] is not None:
             axes.set_title(f"{METHODS[name].title}\nDREAM score {summary['dream_score']:.1f}")
-    entries = figure.axes[0].get_legend_handles_labels()[0]
-    figure.legend(entries, report["classes"], loc="outside lower center", ncols=min(len(entries), 5))
+    _class_legend(figure, report)
 
 
 def draw_confusion(figure: Figure, report: Report) -> None:
     classes = report["classes"]
     many = len(classes) > 2
-    for axes, _, summary in _panels(figure, report, 1.8 + 0.4 * len(classes), 2 if many else 3):
+    for axes, _, summary in _panels(figure, report["methods"], 1.9 + 0.35 * len(classes), 3 if len(classes) < 5 else 2):
         counts = np.array(summary["confusion"])
         shares = counts / counts.sum(axis=1, keepdims=True)
         axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
         for (row, column), count in np.ndenumerate(counts):
-            text = f"{round(count, 1):g}" + ("" if len(classes) > 5 else f"\n{shares[row, column]:.1%}")
+            text = f"{round(count, 1):g}" + ("" if many else f"\n{shares[row, column]:.1%}")
             colour = "white" if shares[row, column] > 0.6 else "black"
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
         centres = np.arange(len(classes)) + 0.5
@@ -73,28 +73,29 @@ def draw_confusion(figure: Figure, report: Report) -> None:
             for name, right, total in zip(classes, np.diag(counts), counts.sum(axis=0), strict=True)
         ]
         axes.set_xticks(centres, called, fontsize=9, rotation=30 if many else 0, ha="right" if many else "center")
-        axes.set_yticks(centres, classes)
+        axes.set_yticks(centres, classes, fontsize=9)
         axes.set(xlabel="Called", ylabel="True class", ylim=(len(classes), 0))
         axes.spines[:].set_visible(False)
         axes.tick_params(length=0)
 
 
-def draw_calibration(figure: Figure, report: Report, scored_class: str) -> None:
-    figure.set_size_inches(5.2, 4.2)
-    axes = figure.subplots()
-    axes.plot([0, 1], [0, 1], color="0.8", linewidth=1)
-    for number, (name, summary) in enumerate(report["methods"].items()):
-        if bins := summary["by_class"][scored_class]["calibration"]:
+def draw_calibration(figure: Figure, report: Report) -> None:
+    methods = {name: summary for name, summary in report["methods"].items() if summary["scores_are_probabilities"]}
+    for axes, _, summary in _panels(figure, methods, 3.1):
+        axes.plot([0, 1], [0, 1], color="0.8", linewidth=1)
+        for number, (name, measures) in enumerate(summary["by_class"].items()):
+            bins, colour = measures["calibration"], f"C{report['classes'].index(name)}"
             x, y, samples = (np.array([row[key] for row in bins]) for key in ("predicted", "observed", "samples"))
-            colour, style = f"C{number}", LINE_STYLES[number % len(LINE_STYLES)]
-            axes.plot(x, y, style, color=colour, linewidth=1, label=METHODS[name].title)
+            axes.plot(x, y, LINE_STYLES[number % len(LINE_STYLES)], color=colour, linewidth=1, label=name)
             axes.scatter(x, y, s=8 + 150 * np.sqrt(samples / samples.sum()), color=colour, alpha=0.7, linewidths=0)
-    axes.set(xlabel=f"Predicted probability of {scored_class}", ylabel=f"Share that is {scored_class}")
-    axes.legend(fontsize=9)
+        scored = report["positive"] or "the class"
+        axes.set(xlabel=f"Predicted probability of {scored}", ylabel="Observed share")
+    if report["positive"] is None:
+        _class_legend(figure, report)
 
 
 def draw_permutations(figure: Figure, report: Report) -> None:
-    for axes, name, summary in _panels(figure, report, 2.8):
+    for axes, name, summary in _panels(figure, report["methods"], 2.8):
         test = summary["permutation_test"]
         axes.hist(test["null_areas"], np.linspace(0, 1, 41).tolist(), color="C7")
         axes.axvline(test["observed"], color="C1", linewidth=2)
@@ -102,11 +103,17 @@ def draw_permutations(figure: Figure, report: Report) -> None:
         axes.set(title=f"{METHODS[name].title}: p = {test['p_value']:.2g}", xlabel="AUC", ylabel="Shuffles")
 
 
-def _panels(figure: Figure, report: Report, height: float, across: int = 3) -> Iterator[tuple[Axes, str, Report]]:
+def _class_legend(figure: Figure, report: Report) -> None:
+    entries, across = figure.axes[0].get_legend_handles_labels()[0], 5 if len(figure.axes) > 1 else 2
+    figure.legend(entries, report["classes"], loc="outside lower center", ncols=min(len(entries), across))
+
+
+def _panels(figure: Figure, methods: Report, height: float, across: int = 3) -> Iterator[tuple[Axes, str, Report]]:
     """A panel for each method."""
-    count = len(report["methods"])
+    count = len(methods)
     rows = -(-count // across)
     columns = -(-count // rows)
     figure.set_size_inches(5.2 if count == 1 else 9.6, height * rows + 0.3)
-    for number, (name, summary) in enumerate(report["methods"].items(), start=1):
+    figure.set_layout_engine("constrained", hspace=0.08, wspace=0.05)
+    for number, (name, summary) in enumerate(methods.items(), start=1):
         yield figure.add_subplot(rows, columns, number, title=METHODS[name].title), name, summary

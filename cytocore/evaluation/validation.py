@@ -4,7 +4,7 @@ The work comes in pieces, one repeat of one method each, that can be run anywher
 together. A piece is plain data, and no number in it depends on what else was run with it.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -87,14 +87,15 @@ def run_permutations(
 def gather(folds: Sequence[tuple[IntArray, FoldResult]]) -> Repeat:
     """One repeat, from each fold's held-out rows and its result."""
     order = np.argsort(np.concatenate([rows for rows, _ in folds]))
-    chosen: dict[str, Counter[str]] = {level: Counter() for level in ("features", "markers", "tubes", "leading")}
+    chosen: dict[str, Counter[str]] = defaultdict(Counter)
     for _, result in folds:
         sizes = result.weights.magnitudes
         used = [result.weights.names[column] for column in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
         features = [parse_feature(name) for name in used]
         chosen["features"].update(used)
-        chosen["leading"].update(used[:LEADING])
+        chosen["leading_features"].update(used[:LEADING])
         chosen["markers"].update({feature.channel for feature in features})
+        chosen["leading_markers"].update({feature.channel for feature in features[:LEADING]})
         chosen["tubes"].update({feature.tube for feature in features if feature.tube})
     return {
         "scores": np.hstack([class_scores(result.predictions) for _, result in folds])[:, order].tolist(),

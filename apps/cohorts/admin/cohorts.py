@@ -78,7 +78,7 @@ class CohortAdmin(StartsAnalyses):
             # An analysis that names no source, such as a prediction, reads what a model was trained on.
             "analyses": [
                 kind
-                for kind in analyses().values()
+                for kind in sorted(analyses().values(), key=lambda kind: kind.place)
                 if may_analyse and kinds & set(kind.sources or ("events", "features"))
             ],
             "may_curate": request.user.may(Action.CURATE, cohort.project_id),

@@ -29,6 +29,7 @@ class Analysis(JobKind):
 
     params: type[Params] = AnalysisParams
     sources: tuple[SourceKind, ...] = ("events", "features")
+    place = 1  # on the cohort's page, lower ones come first
 
     def check(self, frozen: Frozen, params: dict[str, Any]) -> dict[str, Any]:
         """Refuse what cannot work, before it is queued, and settle what was left open. Loads no measurements."""

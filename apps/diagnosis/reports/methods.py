@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from apps.diagnosis.params import method_options, methods_of
-from apps.diagnosis.reports.sentences import Result, count, joined, steps
+from apps.diagnosis.reports.sentences import Result, count, joined
 from apps.jobs.models import Job
 from cytocore.predictors.registry import METHODS
 
@@ -20,7 +20,8 @@ def learning_paragraph(job: Job, result: Result) -> str:
     said = [_data(result), *_preprocessing(result["preprocessing"])]
     if chosen := [*(params["tubes"] or ()), *(params["channels"] or ())]:
         said.append(f"Measurements were restricted beforehand to {joined(chosen)}.")
-    said += [_method(name, method_options(params, name), result["source"]) for name in methods_of(params)]
+    used = [_method(name, method_options(params, name), result["source"]) for name in methods_of(params)]
+    said.append(f"{'The method was' if len(used) == 1 else 'The methods were:'} {'; '.join(used)}.")
     if report:
         unit = f"each value of “{params['hold_out']}”" if params["hold_out"] else "all samples of a patient"
         repeated = f", repeated {report['repeats']} times" if report["repeats"] > 1 else ""
@@ -52,9 +53,10 @@ def learning_paragraph(job: Job, result: Result) -> str:
 def application_paragraph(job: Job, card: Mapping[str, Any], method: str, result: Result | None = None) -> str:
     """`result` is an evaluation's."""
     origin = card["origin"]
+    options = {name: value for name, value in card["parameters"].items() if name != "seed"}
     said = [
         f"A model trained on {count(origin['sample_count'], 'sample')} ({_classes(origin)}) was applied unchanged.",
-        _method(method, {name: value for name, value in card["parameters"].items() if name != "seed"}, card["source"]),
+        f"Its method was {_method(method, options, card['source'])}.",
         *_preprocessing(origin["preprocessing"]),
     ]
     if result:
@@ -78,7 +80,8 @@ def _classes(result: Result) -> str:
 
 
 def _preprocessing(preprocessing: Sequence[str]) -> list[str]:
-    return [f"Events were preprocessed as follows. {steps(preprocessing)}"] if preprocessing else []
+    steps = "; ".join(step[0].lower() + step[1:].rstrip(".") for step in preprocessing)
+    return [f"Every file went through one recipe: {steps}."] if steps else []
 
 
 def _method(name: str, options: Mapping[str, Any], source: str) -> str:
@@ -86,10 +89,14 @@ def _method(name: str, options: Mapping[str, Any], source: str) -> str:
     settings = method.resolve(options)
     if source == "features":
         settings.pop("features", None)
-    shown = ", ".join(f"{key.replace('_', ' ')}: {_in_words(value)}" for key, value in settings.items())
+    shown = settings_in_words(settings)
     description = method.description[0].lower() + method.description[1:].rstrip(".")
     columns = ", here with the columns of a table as its features" if source == "features" else ""
-    return f"The method {name} was used: {description}{columns}{f' ({shown})' if shown else ''}."
+    return f"{name}, {description}{columns}{f' ({shown})' if shown else ''}"
+
+
+def settings_in_words(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')}: {_in_words(value)}" for name, value in settings.items())
 
 
 def _in_words(value: Any) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from django.urls import reverse
 
 from apps.cohorts.models import Snapshot
 from apps.diagnosis.models import ModelStatus, TrainedModel
 from apps.diagnosis.reports import sentences
-from apps.diagnosis.reports.methods import learning_paragraph
+from apps.diagnosis.reports.methods import learning_paragraph, settings_in_words
 from apps.diagnosis.reports.performance import (
     NUMBER_FORMATS,
     Block,
@@ -24,6 +25,8 @@ from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table,
 from apps.projects.models import Action
 from cytocore.evaluation import model_figures as figures
 from cytocore.predictors.registry import METHODS
+
+MOST_COEFFICIENTS = 30  # on a page; a dense model has hundreds
 
 
 def training_report(job: Job) -> Report:
@@ -70,7 +73,7 @@ def model_card(model: TrainedModel) -> Report:
         "Job": Link(f"{model.job.pk}, by {model.job.user}", model.job.get_absolute_url())
         if model.job
         else f"None here: imported on {model.created:%Y-%m-%d}. Its figures are as its file states them.",
-        "Parameters": ", ".join(f"{name}: {value}" for name, value in card["parameters"].items()),
+        "Parameters": settings_in_words(card["parameters"]),
     }
     warnings = [*model_cautions(model), *origin["warnings"]]
     return Report(sentences.model(facts, origin["validation"]), blocks, warnings, [], origin["methods"], provenance)
@@ -119,13 +122,13 @@ def interpretation_blocks(facts: Result, report: Result | None, model: TrainedMo
             "The dashed line is the chosen model. The curve below chose it, so its minimum is optimistic.",
             wide=True,
         )
-        rows = [[row["size"], row["l1_norm"], row["error"], ", ".join(row["features"])] for row in facts["subsets"]]
+        rows = [[row["size"], row["l1_norm"], row["error"], "; ".join(row["features"])] for row in facts["subsets"]]
         columns = ["Size", "L1 norm", error, "Features, the largest coefficient first"]
         yield Table(
             "subsets",
             "The best subset of each size along the path",
             columns,
-            rows,
+            [row for row in rows if row[0]],
             wide=True,
             number_formats=NUMBER_FORMATS,
         )
@@ -142,7 +145,8 @@ def _coefficients(facts: Result, summary: Result | None) -> Table:
         columns.append("Share of folds")
         cells = [[*row, shares.get(row[0], 0.0)] for row in cells]
         note += f" The last column says how often a fold's model {'has it in its top ten' if is_dense else 'uses it'}."
-    return Table("coefficients", f"{kind}s", columns, cells, note, in_summary=True, number_formats=NUMBER_FORMATS)
+    shown: dict[str, Any] = {"most_shown": MOST_COEFFICIENTS, "number_formats": NUMBER_FORMATS}
+    return Table("coefficients", f"{kind}s", columns, cells, note, wide=len(columns) > 4, in_summary=True, **shown)
 
 
 def _summary(model: TrainedModel) -> Facts:

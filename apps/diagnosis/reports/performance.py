@@ -13,7 +13,7 @@ from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.methods import application_paragraph, learning_paragraph
 from apps.diagnosis.reports.sentences import Result
 from apps.jobs.models import Job
-from apps.jobs.reports.blocks import Button, Facts, Figure, Report, Table, Text
+from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table, Text
 from apps.projects.models import Action
 from cytocore.evaluation import performance_figures as figures
 from cytocore.predictors.registry import METHODS
@@ -91,15 +91,15 @@ def performance_blocks(report: Result) -> Iterator[Block]:
         "Counts are means over the repeats." * (report.get("repeats", 1) > 1),
         wide=many,
     )
-    if any(summary["scores_are_probabilities"] for summary in methods.values()):
-        for number, name in enumerate(scored, start=1):
-            yield Figure(
-                f"calibration-{number}" if len(scored) > 1 else "calibration",
-                f"Calibration: {name}" if len(scored) > 1 else "Calibration",
-                partial(figures.draw_calibration, report=report, scored_class=name),
-                _calibration(report, name),
-                "On the diagonal, probabilities mean what they say. Larger dots hold more samples.",
-            )
+    if calibrated := sum(summary["scores_are_probabilities"] for summary in methods.values()):
+        yield Figure(
+            "calibration",
+            "Calibration",
+            partial(figures.draw_calibration, report=report),
+            _calibration(report),
+            "On the diagonal, probabilities mean what they say. Larger dots hold more samples.",
+            wide=calibrated > 1,
+        )
     if next(iter(methods.values())).get("permutation_test"):
         rows = [[name, area] for name in methods for area in methods[name]["permutation_test"]["null_areas"]]
         yield Figure(
@@ -131,6 +131,7 @@ def cohort_blocks(result: Result) -> Iterator[Block]:
                 for row in result["confounding"]
             ],
             "Each patient is scored by the classes of the others with the same value; p is from a chi-square test.",
+            wide=True,
             number_formats=NUMBER_FORMATS,
         )
     yield from left_out_blocks(result)
@@ -138,8 +139,8 @@ def cohort_blocks(result: Result) -> Iterator[Block]:
 
 def left_out_blocks(result: Result) -> Iterator[Block]:
     if result["left_out"]:
-        rows = [[row["sample"], row["patient"], row["reason"]] for row in result["left_out"]]
-        yield Table("left-out", "Samples left out", ["Sample", "Patient", "Reason"], rows, in_summary=True)
+        rows = [[_sample(row), row["patient"], row["reason"]] for row in result["left_out"]]
+        yield Table("left-out", "Samples left out", ["Sample", "Patient", "Reason"], rows, wide=True, in_summary=True)
 
 
 def frequencies(summary: Result, level: str) -> tuple[dict[str, float], bool]:
@@ -147,7 +148,7 @@ def frequencies(summary: Result, level: str) -> tuple[dict[str, float], bool]:
     chosen = summary["chosen"]
     always = sum(row["frequency"] == 1 for row in chosen["features"])
     is_dense = always > 10 and (always == len(chosen["features"]) or always > 60)
-    return {row["name"]: row["frequency"] for row in chosen["leading" if is_dense else level]}, is_dense
+    return {row["name"]: row["frequency"] for row in chosen[f"leading_{level}" if is_dense else level]}, is_dense
 
 
 def _measures(report: Result) -> Table:
@@ -229,18 +230,18 @@ def _comparisons(report: Result) -> Table:
 def _chosen(report: Result) -> Table:
     columns, shares = [], []
     for name, summary in report["methods"].items():
-        markers, is_dense = frequencies(summary, "features")
+        markers, is_dense = frequencies(summary, "markers")
         columns.append(_title(name) + " *" * is_dense)
         shares.append(markers)
     names = sorted({name for each in shares for name in each}, key=lambda n: (-sum(s.get(n, 0) for s in shares), n))
     return Table(
         "chosen",
-        "How often each feature is chosen",
-        ["Feature", *columns],
+        "How often each marker is chosen",
+        ["Marker", *columns],
         [[name, *(each.get(name) for each in shares)] for name in names],
         "The share of folds whose model uses it."
         + " * Uses nearly all, so this counts the ten largest weights." * any("*" in title for title in columns),
-        wide=len(columns) > 4,
+        wide=len(columns) > 1,
         number_formats={"": ".0%"},
     )
 
@@ -248,13 +249,13 @@ def _chosen(report: Result) -> Table:
 def _scores(report: Result, rows: Any = None, key: str = "scores", title: str = "", note: str = "") -> Table:
     names = list(report["methods"])
     many = len(names) > 1
-    columns = [f"{_title(name)}: {what}" if many else what.title() for name in names for what in ("score", "call")]
+    columns = [f"{name} {what}" if many else what.title() for name in names for what in ("score", "call")]
     return Table(
         key,
         title,
         ["Sample", "Patient", "True class", *columns],
         lambda: (
-            [row["sample"], row["patient"], row["label"]]
+            [_sample(row), row["patient"], row["label"]]
             + [row["methods"][name][what] for name in names for what in ("score", "call")]
             for row in (report["samples"] if rows is None else rows)
         ),
@@ -284,13 +285,18 @@ def _confusion(report: Result) -> Table:
     return Table("confusion", "", ["Method", "True class", *(f"Called {name}" for name in report["classes"])], rows)
 
 
-def _calibration(report: Result, scored_class: str) -> Table:
+def _calibration(report: Result) -> Table:
     rows = [
-        [name, row["predicted"], row["observed"], row["samples"]]
+        [name, label, row["predicted"], row["observed"], row["samples"]]
         for name, summary in report["methods"].items()
-        for row in summary["by_class"][scored_class]["calibration"] or ()
+        for label, measures in summary["by_class"].items()
+        for row in measures["calibration"] or ()
     ]
-    return Table("calibration", "", ["Method", "Predicted", "Observed", "Samples"], rows)
+    return Table("calibration", "", ["Method", "Class", "Predicted", "Observed", "Samples"], rows)
+
+
+def _sample(row: Result) -> Link:
+    return Link(row["sample"], reverse("admin:cohorts_sample_change", args=[row["sample_id"]]))
 
 
 def _title(method: str) -> str:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from django.db.models import Count, Q
 from django.urls import reverse
 
 from apps.diagnosis.models import Prediction, TrainedModel
@@ -12,7 +13,7 @@ from apps.diagnosis.reports.populations import patient_blocks, share_blocks
 from apps.diagnosis.reports.sentences import Result
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table
-from cytocore.evaluation.model_figures import draw_contributions
+from cytocore.evaluation.model_figures import draw_contributions, largest_contributions
 from cytocore.predictors.registry import METHODS
 
 
@@ -45,6 +46,8 @@ def predictions_report(job: Job) -> Report:
                 for row in rows
                 for term in row["contributions"]
             ),
+            "One row for each sample and marker, to download.",
+            wide=True,
             download_only=True,
         ),
     ]
@@ -59,21 +62,13 @@ def patient_report(prediction: Prediction) -> Report:
     model, sample = prediction.model, prediction.sample
     job = Job.objects.defer("result").select_related("user").get(pk=prediction.job_id)
     row = prediction.explanation | {"sample": sample.code, "call": prediction.call, "score": prediction.score}
-    terms = Table(
-        "terms",
-        "Contributions",
-        ["Marker", "Contribution"],
-        [*([term["marker"], term["contribution"]] for term in row["contributions"]), ["Baseline", row["baseline"]]],
-        f"They add up to the decision value, {row['decision_value']:.3f}.",
-        number_formats=NUMBER_FORMATS,
-    )
     scores = {f"Probability of {name}": _percent(share) for name, share in (row["probabilities"] or {}).items()}
     blocks: list[Block] = [
         Facts(
             "Result",
             {
                 "Patient": sample.patient.code,
-                "Sample": sample.code,
+                "Sample": Link(sample, sample.get_absolute_url()),
                 "Call": prediction.call,
                 **(scores or {f"Score for {row['scored_class']}": prediction.score}),
                 "Like the training data": not prediction.unlike_training,
@@ -84,7 +79,9 @@ def patient_report(prediction: Prediction) -> Report:
     ]
     if row["contributions"]:
         draw = partial(draw_contributions, prediction=row)
-        blocks += [Figure("contributions", "What each marker contributed", draw, terms), terms]
+        every_term = _terms(row, [(term["marker"], term["contribution"]) for term in row["contributions"]])
+        blocks.append(Figure("contributions", "What each marker contributed", draw, every_term))
+        blocks.append(_terms(row, largest_contributions(row)))
     blocks += patient_blocks(row["populations"], model)
     warnings = []
     if prediction.unlike_training:
@@ -96,11 +93,18 @@ def patient_report(prediction: Prediction) -> Report:
         blocks.append(Table("unusual", "Values outside what the model has seen", columns, rows, wide=True))
     if prediction.in_training:
         warnings.append("The model was trained on this patient or these measurements, so its call is no test of it.")
-    warnings += job.definition.cautions(job)
+    batch = job.predictions.aggregate(samples=Count("pk"), unlike=Count("pk", filter=Q(unlike_training=True)))
+    warnings += [*sentences.shifted_batch(**batch), *job.definition.cautions(job)]
     methods = application_paragraph(job, model.card, model.method)
     buttons = [Button("All predictions of this job", job.get_absolute_url())]
     provenance = {name: value for name, value in job.definition.provenance(job).items() if name != "Parameters"}
     return Report(_headline(row), blocks, warnings, buttons, methods, provenance)
+
+
+def _terms(row: Result, terms: list[tuple[str, float]]) -> Table:
+    note = f"They add up to the decision value, {row['decision_value']:.3f}."
+    rows = [*terms, ("Baseline", row["baseline"])]
+    return Table("terms", "Contributions", ["Marker", "Contribution"], rows, note, number_formats=NUMBER_FORMATS)
 
 
 def _model_facts(model: TrainedModel) -> Facts:

@@ -5,10 +5,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cytocore.feature_names import parse_feature
+
 Result = Mapping[str, Any]
 
 SIGNIFICANCE = 0.05
 FEW_PATIENTS = 10
+MANY_UNLIKE, MANY_UNLIKE_SHARE = 3, 0.2  # of a job's samples; chance flags a few in a hundred
+SHIFTED_CALLS = 0.25  # how far the balanced accuracy lies below the AUC
 ABOUT_COLLECTION = re.compile(
     r"(?i)batch|instrument|cytomet|machine|device|hospital|cent(re|er)|operator|technician|institut|laborat|experiment"
     r"|(?<![a-z])(site|lab|clinic|plate|run|lot|day|date|year|cohort|study|source|location)s?(id)?(?![a-z])"
@@ -93,9 +97,10 @@ def model(facts: Result, summary: Result | None) -> str:
         return f"No measurement helps to tell {contrast(facts)}, so the model gives every sample the same score."
     used = count(len(facts["coefficients"]), "feature")
     where = f" from {_tubes(facts['tubes'])}" if facts["tubes"] else ""
+    uses = f"The model uses {used}{where}{_leaders(facts)}."
     if summary is None:
-        return f"The model uses {used}{where} to tell {contrast(facts)}. It has not been validated."
-    return f"The model uses {used}{where}. {verdict('In cross-validation its method', facts, summary)}"
+        return f"{uses} It is to tell {contrast(facts)}, and has not been validated."
+    return f"{uses} {verdict('In cross-validation its method', facts, summary)}"
 
 
 def reduction(result: Result) -> str:
@@ -117,7 +122,13 @@ def reduction(result: Result) -> str:
 
 
 def evaluation(result: Result) -> str:
-    return verdict("On this held-out cohort the model", result, result["methods"][result["method"]]) + _caveat(result)
+    summary = result["methods"][result["method"]]
+    if beats_chance(summary) and summary["auc_roc"] - summary["balanced_accuracy"] > SHIFTED_CALLS:
+        return (
+            f"On this held-out cohort the model ranks the samples better than it calls them: "
+            f"{figures(summary, result['sample_count'])}. Its scores are shifted here, so its calls do not hold."
+        )
+    return verdict("On this held-out cohort the model", result, summary) + _caveat(result)
 
 
 def prediction(result: Result) -> str:
@@ -127,7 +138,11 @@ def prediction(result: Result) -> str:
     else:
         tally = joined([f"{calls[name]} {named(name)}" for name in reversed(result["classes"]) if calls[name]])
         said = f"Of {calls.total()} samples, the model calls {tally}."
-    return said + (f" {len(result['left_out'])} could not be scored." if result["left_out"] else "")
+    return (
+        said
+        + (f" {len(result['left_out'])} could not be scored." if result["left_out"] else "")
+        + (" Beware: many are unlike the training data." if _shifted(result["predictions"]) else "")
+    )
 
 
 def prediction_warnings(result: Result) -> list[str]:
@@ -136,7 +151,18 @@ def prediction_warnings(result: Result) -> list[str]:
         "in_training": "Part of the training data, so the call is no test of the model",
     }
     flagged = {text: sum(row[flag] for row in result["predictions"]) for flag, text in flags.items()}
-    return [*_left_out(result), *(f"{text}: {count(number, 'sample')}." for text, number in flagged.items() if number)]
+    said = [f"{text}: {count(number, 'sample')}." for text, number in flagged.items() if number]
+    return [*_left_out(result), *said, *_shifted(result["predictions"])]
+
+
+def shifted_batch(*, samples: int, unlike: int) -> list[str]:
+    """A shift that all samples share may carry only some of them past the model's limits."""
+    if unlike < max(MANY_UNLIKE, MANY_UNLIKE_SHARE * samples):
+        return []
+    return [
+        f"{unlike} of the {samples} samples scored together are unlike the training data. The instrument, its settings "
+        "or the export of the files may differ, so doubt every call, flagged or not."
+    ]
 
 
 def warnings(result: Result) -> list[str]:
@@ -170,6 +196,7 @@ def warnings(result: Result) -> list[str]:
         )
     if unlike := sum(row.get("unlike_training", False) for row in result.get("samples", ())):
         said.append(f"Unlike the training data: {count(unlike, 'sample')}.")
+        said += _shifted(result["samples"])
     return said
 
 
@@ -181,6 +208,20 @@ def confounders(result: Result) -> list[Result]:
         if row["confounded"]
         and (ABOUT_COLLECTION.search(row["annotation"]) or row["annotation"] == result.get("hold_out"))
     ]
+
+
+def _shifted(rows: Sequence[Result]) -> list[str]:
+    return shifted_batch(samples=len(rows), unlike=sum(row["unlike_training"] for row in rows))
+
+
+def _leaders(facts: Result) -> str:
+    """The one population, or the two markers, with the largest weights."""
+    features = [parse_feature(row["feature"]) for row in facts["coefficients"]]
+    if features[0].statistic == "share" and facts["populations"]:
+        return f", above all the share of {features[0].label} cells"
+    measured = {parse_feature(name).label for name in facts["needs"]}
+    markers = list(dict.fromkeys(each.label for each in features if each.label in measured))
+    return f", above all {joined(markers[:2])}" if len(markers) > 2 else ""
 
 
 def _caveat(result: Result) -> str:

@@ -124,6 +124,7 @@ def _analyse(work: Work) -> dict[str, Any]:
 @register
 class BayesAbc(Analysis):
     name = "bayes_abc"
+    place = 0
     title = "Subgroups and markers"
     description = "Finds subgroups in the expression of the CD genes, and the few genes that tell them apart."
     params = BayesAbcParams

@@ -62,6 +62,7 @@ def _gather(work: Work) -> dict[str, Any]:
 @register
 class TabulateGates(Analysis):
     name = "gate_statistics"
+    place = 2
     title = "Gate statistics"
     description = "A table of each gate's events, share and marker medians in every sample, to download."
     params = Params

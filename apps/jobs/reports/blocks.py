@@ -55,6 +55,7 @@ class Table:
     wide: bool = False
     download_only: bool = False
     in_summary: bool = False  # printed by commands
+    most_shown: int = PAGE_ROWS
     number_formats: Mapping[str, str] = field(default_factory=dict)  # by column, and "" for the rest; not in downloads
 
     template = "jobs/table.html"
@@ -66,15 +67,15 @@ class Table:
     @cached_property
     def first_rows(self) -> list[list[Cell]]:
         formats = [self.number_formats.get(name, self.number_formats.get("", "")) for name in self.columns]
-        return [list(map(Cell.of, row, formats)) for row in islice(self.all_rows(), PAGE_ROWS + 1)]
+        return [list(map(Cell.of, row, formats)) for row in islice(self.all_rows(), self.most_shown + 1)]
 
     @property
     def shown(self) -> list[list[Cell]]:
-        return self.first_rows[:PAGE_ROWS]
+        return self.first_rows[: self.most_shown]
 
     @property
     def is_cut(self) -> bool:
-        return len(self.first_rows) > PAGE_ROWS
+        return len(self.first_rows) > self.most_shown
 
     @property
     def header(self) -> list[Cell]:

@@ -50,6 +50,17 @@ def test_only_a_cohort_that_is_really_held_out_can_test_a_model(lab, model):
     assert 'no class "ALL"' in lab.refusal("evaluate", "wider", model=model)
 
 
+def test_a_shifted_batch_casts_doubt_on_every_call_and_the_samples_page_shows_its_own(lab, model, admin_as):
+    rows = [row | {"T2:CD23-PE": row["T2:CD23-PE"] + 10} for row in lab.simulated_rows(12, seed=1)]
+    lab.import_rows("shifted", rows)
+    assert "its calls do not hold" in lab.run("evaluate", "shifted", model=model)["headline"]
+    assert "Beware: many are unlike" in lab.run("predict", "shifted", model=model)["headline"]
+    unflagged = Prediction.objects.filter(unlike_training=False).first()
+    client = admin_as(lab.user)
+    assert "doubt every call" in client.get(unflagged.get_absolute_url()).text
+    assert unflagged.get_absolute_url() in client.get(unflagged.sample.get_absolute_url()).text
+
+
 def test_managers_approve_and_retire_and_a_retired_model_scores_nobody(lab, model, member, api_as):
     def move(status, api=lab.api):
         return api.patch(f"/api/v1/models/{model}/", {"status": status}, "json").status_code
