@@ -10,6 +10,7 @@ from typing import Any
 from django.conf import settings
 from django.db import Error, InterfaceError, OperationalError, connection, transaction
 from django.db.models.functions import Now
+from psycopg.errors import DiskFull
 
 from apps.audit.actors import acting
 from apps.audit.models import Via
@@ -82,9 +83,9 @@ def _run(part: Part, heartbeat: Heartbeat) -> None:
         Job.objects.filter(pk=job.pk, status=Status.QUEUED).update(status=Status.RUNNING, started=Now())
     try:
         _complete(part, job.definition.stages[part.stage].run(Work(job, part.input, heartbeat.report)))
-    except (OperationalError, InterfaceError):
-        raise
     except Exception as error:
+        if isinstance(error, OperationalError | InterfaceError) and not isinstance(error.__cause__, DiskFull):
+            raise
         with transaction.atomic():
             services.end(_lock(part), Status.FAILED, error=_explain(part, error))
 
@@ -122,6 +123,8 @@ def _explain(part: Part, error: Exception) -> str:
     logger.error("%s in %s\n%s", type(error).__name__, part, "".join(traceback.format_tb(error.__traceback__)))
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return "The worker's disk is full. Ask an administrator to free space, then run the job again."
+    if isinstance(error.__cause__, DiskFull):
+        return "The database's disk is full. Ask an administrator to free space, then run the job again."
     if isinstance(error, MemoryError):
         return "The worker ran out of memory."
     return f"The job met an unexpected fault ({type(error).__name__}). The worker's log has the details."

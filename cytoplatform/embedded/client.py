@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import select
+import shutil
 import socket
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from cytoplatform.embedded.service import open_log
 
 Need = Literal["warm_up", "workers", "scheduler"]
 HANDOVER_SECONDS = 60
+LEAST_FREE_BYTES = 2**20
 
 
 class Services:
@@ -106,6 +108,8 @@ class Services:
         self.home.claim_runtime()
         with suppress(FileNotFoundError, ConnectionError):
             return self._connect()
+        if shutil.disk_usage(self.home.path).free < LEAST_FREE_BYTES:  # nothing could even log why it stopped
+            raise StartError(f"The disk is full. Free some space for {self.home.path}; its `cache` may be deleted.")
         if self.home.runs_servers(self.environment):
             program_folder(*SERVERS)  # here, where the user sees the first download
         with (self.home.path / "supervisor.lock").open("w") as lock, socket.socket(socket.AF_UNIX) as listener:

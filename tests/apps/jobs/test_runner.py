@@ -5,7 +5,7 @@ import threading
 from datetime import timedelta
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 from rest_framework import serializers
 
@@ -147,6 +147,15 @@ def test_a_failure_names_its_cause_and_no_patient(job, kind, caplog, error, told
     assert told in finish(job).error
     assert job.status == "failed"
     assert "Jane" not in job.error + caplog.text
+
+
+def test_a_full_database_is_not_taken_for_a_lost_worker(job, kind):
+    def write(work):
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("DO 'BEGIN RAISE disk_full; END'")
+
+    kind.during = write
+    assert "database's disk is full" in finish(job).error
 
 
 def test_cancelling_discards_what_was_running(job, kind, analyst, member, api_as):
