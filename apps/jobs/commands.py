@@ -2,11 +2,13 @@
 
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import InterfaceError, OperationalError, connection
+from django.db.models.signals import post_save
 from rest_framework.exceptions import APIException
 
 from apps.audit.actors import acting
@@ -41,7 +43,7 @@ class ProjectCommand(BaseCommand):
             raise CommandError(f'There is no active user "{user}".')
         self.user = found
         try:
-            with acting(lambda: self.user.pk, Via.COMMAND):
+            with acting(lambda: self.user.pk, Via.COMMAND), _cancelling_at_ctrl_c():
                 self.project = find_project(self.user, project, create=self.creates_project)
                 self.work(**options)
         except (InputError, APIException) as error:
@@ -58,27 +60,43 @@ class ProjectCommand(BaseCommand):
 
 
 def follow(job: Job) -> Job:
-    """Draw the job's progress until it succeeds. Ctrl-C cancels it."""
+    """Draw the job's progress until it succeeds."""
     from rich.console import Console
     from rich.progress import Progress
 
-    try:
-        with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
-            task = bar.add_task(job.definition.title, total=1)
-            activity = ""
-            while job.is_active:
-                job = _wait_through_outage(job)
-                bar.update(task, completed=job.progress)
-                if job.status == Status.RUNNING and job.activity != activity and not bar.console.is_terminal:
-                    print(activity := job.activity, file=sys.stderr)
-    except KeyboardInterrupt:
-        connection.close()  # it may have been interrupted in mid-sentence
-        with suppress(Conflict):
-            services.cancel(user=job.user, job=job)
-        raise
+    with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(job.definition.title, total=1)
+        activity = ""
+        while job.is_active:
+            job = _wait_through_outage(job)
+            bar.update(task, completed=job.progress)
+            if job.status == Status.RUNNING and job.activity != activity and not bar.console.is_terminal:
+                print(activity := job.activity, file=sys.stderr)
     if job.status != Status.SUCCEEDED:
         raise CommandError(job.error or "The job was cancelled.")
     return job
+
+
+@contextmanager
+def _cancelling_at_ctrl_c() -> Iterator[None]:
+    """Each job is noted as it is stored, since Ctrl-C may come before the service that queues it has returned."""
+    queued: list[Job] = []
+
+    def note(instance: Job, created: bool, **_: Any) -> None:
+        if created:
+            queued.append(instance)
+
+    post_save.connect(note, Job)
+    try:
+        yield
+    except KeyboardInterrupt:
+        connection.close()  # it may have been interrupted in mid-sentence
+        for job in queued:
+            with suppress(Conflict):
+                services.cancel(user=job.user, job=job)
+        raise
+    finally:
+        post_save.disconnect(note, Job)
 
 
 def _wait_through_outage(job: Job) -> Job:

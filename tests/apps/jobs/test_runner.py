@@ -5,6 +5,7 @@ import threading
 from datetime import timedelta
 
 import pytest
+from django.core.management import call_command
 from django.db import connection, transaction
 from django.utils import timezone
 from rest_framework import serializers
@@ -156,6 +157,18 @@ def test_a_full_database_is_not_taken_for_a_lost_worker(job, kind):
 
     kind.during = write
     assert "database's disk is full" in finish(job).error
+
+
+def test_ctrl_c_cancels_a_commands_job_even_before_it_is_published(
+    transactional_db, kind, cohort, analyst, monkeypatch
+):
+    def interrupt(parts):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(broker, "_publish", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        call_command("run_job", kind.name, cohort=cohort.name, project=str(cohort.project_id), user=analyst.username)
+    assert Job.objects.get().status == "cancelled"
 
 
 def test_cancelling_discards_what_was_running(job, kind, analyst, member, api_as):
