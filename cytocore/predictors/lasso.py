@@ -42,7 +42,7 @@ def sparse_model(
         names,
         selection.path.lambdas,
         per_sd,
-        params["criterion"],
+        selection.criterion,
         selection.losses,
         selection.standard_errors,
         selection.step,

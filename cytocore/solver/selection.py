@@ -22,6 +22,7 @@ MAX_SURPRISE = -np.log(1e-5)
 class Selection:
     path: Path
     step: int  # the chosen row of the path
+    criterion: Criterion  # the one that chose it
     losses: FloatArray  # for each λ, the held-out samples' share of errors or mean deviance
     standard_errors: FloatArray
     folds: int
@@ -51,25 +52,30 @@ def choose_lambda(
 ) -> Selection:
     """Fit the path, and choose the largest λ of least loss in stratified, patient-grouped cross-validation.
 
-    With `one_standard_error`, any loss within one standard error of the least counts as least.
+    With `one_standard_error`, any loss within one standard error of the least counts as least. Counting errors is
+    blind to a model that ranks a few cases first but calls none, so where that leaves no feature, deviance decides.
     """
     if criterion not in ("error", "deviance"):
         raise InputError(f'The criterion is "error" or "deviance", not "{criterion}".', field="criterion")
     X, classes, codes = check_samples(X, y)
     fold_of = inner_folds(codes, patients, folds, seed)
-    sizes = np.bincount(fold_of)
+    held_out = fold_of == np.arange(fold_of.max() + 1)[:, None]
+    sizes = held_out.sum(axis=1)
     path = fit_path(X, classes, codes, None, groups)
-    fold_losses = np.empty((len(sizes), len(path.lambdas)))
-    for fold in range(len(sizes)):
-        held = fold_of == fold
-        scores = fit_path(X[~held], classes, codes[~held], path.lambdas, groups).class_scores(X[held])
-        fold_losses[fold] = _losses(scores, codes[held], criterion).sum(axis=1)
-    losses = fold_losses.sum(axis=0) / len(X)
-    spread = np.average((fold_losses / sizes[:, None] - losses) ** 2, axis=0, weights=sizes)
-    standard_errors = np.sqrt(spread / (len(sizes) - 1))
-    best = losses.argmin()
-    step = int(np.argmax(losses <= losses[best] + one_standard_error * standard_errors[best]))
-    return Selection(path, step, losses, standard_errors, len(sizes))
+    scores = [fit_path(X[~held], classes, codes[~held], path.lambdas, groups).class_scores(X[held]) for held in held_out]
+
+    def choose(criterion: Criterion) -> Selection:
+        pairs = zip(scores, held_out, strict=True)
+        fold_losses = np.array([_losses(own, codes[held], criterion).sum(axis=1) for own, held in pairs])
+        losses = fold_losses.sum(axis=0) / len(X)
+        spread = np.average((fold_losses / sizes[:, None] - losses) ** 2, axis=0, weights=sizes)
+        standard_errors = np.sqrt(spread / (len(sizes) - 1))
+        best = losses.argmin()
+        step = int(np.argmax(losses <= losses[best] + one_standard_error * standard_errors[best]))
+        return Selection(path, step, criterion, losses, standard_errors, len(sizes))
+
+    selection = choose(criterion)
+    return selection if path.used_coefficients[selection.step].any() else choose("deviance")
 
 
 def _losses(scores: FloatArray, codes: IntArray, criterion: Criterion) -> FloatArray:

@@ -54,3 +54,15 @@ def test_inner_folds_shrink_and_one_patient_is_too_few():
     assert choose_lambda(X, np.arange(90) < 2).folds == 2
     with pytest.raises(InputError, match="only one patient"):
         choose_lambda(X, np.arange(90) < 1)
+
+
+@pytest.mark.parametrize("sizes", [(3, 3), (2, 2)])
+def test_a_few_plain_cases_do_not_give_the_empty_model(sizes):
+    y = np.repeat([0, 1], sizes)
+    selections = []
+    for seed in range(8):
+        X = np.random.default_rng(seed).normal(size=(len(y), 12))
+        X[:, :6] += 4 * y[:, None]
+        selections.append(choose_lambda(X, y))
+    assert all(each.coefficients[:6].any() for each in selections)
+    assert "deviance" in {each.criterion for each in selections}
