@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 MOMENTS = ("mean", "sd", "skew", "kurt", "median", "iqr")
 _STATISTICS = {*MOMENTS, "share", "count", "percent", "mfi", "geomean", "cv", "std", "var", "skewness", "kurtosis"}
+DEVIATION = " (deviation)"  # after a feature's name: its distance from the usual value, either way
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class FeatureName:
 
 def parse_feature(name: str) -> FeatureName:
     """`T4:CD16-PC5` and `T4:CD16-PC5:sd` belong to tube T4; `CD45-ECD:mean` and `CD34` to no one tube."""
-    parts = [part.strip() for part in name.split(":")]
+    parts = [part.strip() for part in name.removesuffix(DEVIATION).split(":")]
     statistic = parts.pop().casefold() if len(parts) > 1 and parts[-1].casefold() in _STATISTICS else None
     tube = parts.pop(0) if len(parts) > 1 else None
     return FeatureName(tube, ":".join(parts), statistic)

@@ -1,7 +1,7 @@
 """The default method: one additive model, blended from regularised models on several sets of features."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from cytocore.arrays import FloatArray, IntArray
-from cytocore.feature_names import parse_feature
+from cytocore.feature_names import DEVIATION, parse_feature
 from cytocore.measurements import FeatureTable, Measurements
 from cytocore.populations.atlas import Atlas
 from cytocore.populations.microclusters import CondensedCohort, condense_cohort
@@ -41,20 +41,23 @@ class Description:
 
 @dataclass(frozen=True)
 class AutoModel(Model[Description]):
-    """The sum of three linear models: of the features' values, of their ranks, and of the populations' shares."""
+    """The sum of linear models: of the features' values, ranks and deviations, and of the populations' shares."""
 
     of_values: LinearModel
     of_ranks: LinearModel
     quantiles: FloatArray  # LEVELS × features
     of_shares: PopulationModel | None
     parts: dict[str, float]
+    of_deviations: LinearModel | None = None
 
     def __post_init__(self) -> None:
-        require(self.of_values.features == self.of_ranks.features, "values and ranks are of different features")
+        for model in filter(None, [self.of_ranks, self.of_deviations]):
+            require(model.features == self.of_values.features, "its parts are of different features")
         require(self.quantiles.shape == (len(LEVELS), len(self.of_ranks.features)), "each feature needs its quantiles")
 
     def inputs(self) -> list[str]:
-        return list(dict.fromkeys(name for model in self._models() for name in model.inputs()))
+        models = filter(None, [self.of_values, self.of_ranks, self.of_deviations, self.of_shares])
+        return list(dict.fromkeys(name for model in models for name in model.inputs()))
 
     def scores(self, data: Description) -> FloatArray:
         return np.sum([model.scores(own) for model, own in self._models_with(data)], axis=0)
@@ -66,11 +69,15 @@ class AutoModel(Model[Description]):
 
     def weights(self) -> Weights:
         """A feature's coefficient is that of its value plus that of its rank, each per standard deviation."""
-        names, values = self.of_values.features, self.of_values.coefficients + self.of_ranks.coefficients
+        names = list(self.of_values.features)
+        values: list[FloatArray] = [self.of_values.coefficients + self.of_ranks.coefficients]
+        if self.of_deviations:
+            names += [name + DEVIATION for name in self.of_deviations.features]
+            values.append(self.of_deviations.coefficients)
         if self.of_shares:
-            shares = self.of_shares.weights()
-            names, values = names + shares.names, np.concatenate([values, shares.values])
-        return Weights("coefficient", names, values)
+            names += self.of_shares.weights().names
+            values.append(self.of_shares.weights().values)
+        return Weights("coefficient", names, np.concatenate(values))
 
     def populations(self) -> list[Population]:
         return self.of_shares.populations() if self.of_shares else []
@@ -82,14 +89,15 @@ class AutoModel(Model[Description]):
     def blend(self) -> dict[str, float]:
         return self.parts
 
-    def _models(self) -> list[Model]:
-        return [self.of_values, self.of_ranks, *([self.of_shares] if self.of_shares else [])]
-
-    def _models_with(self, data: Description) -> Iterable[tuple[Model, Any]]:
-        ranked = take_columns(data.table, self.of_ranks.inputs())
-        quantiles = self.quantiles[:, self.of_ranks.weights().magnitudes > 0]
-        ranks = FeatureTable(ranked.names, normal_scores(ranked.values, quantiles))
-        return zip(self._models(), [data.table, ranks, data.condensed], strict=False)
+    def _models_with(self, data: Description) -> Iterator[tuple[Model, Any]]:
+        yield self.of_values, data.table
+        for model, transform in (self.of_ranks, normal_scores), (self.of_deviations, deviations):
+            if model:
+                used = take_columns(data.table, model.inputs())
+                quantiles = self.quantiles[:, model.weights().magnitudes > 0]
+                yield model, FeatureTable(used.names, transform(used.values, quantiles))
+        if self.of_shares:
+            yield self.of_shares, data.condensed
 
 
 def normal_scores(values: FloatArray, quantiles: FloatArray) -> FloatArray:
@@ -100,6 +108,16 @@ def normal_scores(values: FloatArray, quantiles: FloatArray) -> FloatArray:
         half = np.maximum((high - low) / 2, 1e-12 * np.abs(high) + 1e-150)
         scores += np.clip((values - (low + high) / 2) / half, -1, 1) * (rise / 2)
     return scores
+
+
+def deviations(values: FloatArray, quantiles: FloatArray) -> FloatArray:
+    """How unusual each value is, either way: one leukaemia gains a marker that another loses, and their mean is normal.
+
+    It is ln(1 + z² / 4), for z in SDs from the median as the middle quantiles imply them, or 0 where those tie.
+    """
+    sd = (quantiles[-3] - quantiles[2]) / (2 * ndtri(LEVELS[-3]))
+    z = standardised(values, (quantiles[5] + quantiles[6]) / 2, np.where(sd > 1e-12 * np.abs(quantiles[2]), sd, 0))
+    return 2 * np.log(np.hypot(1, z / 2))
 
 
 def feature_sets(names: Sequence[str]) -> dict[str, IntArray]:
@@ -113,7 +131,7 @@ def feature_sets(names: Sequence[str]) -> dict[str, IntArray]:
 
 
 class Auto(Predictor):
-    """Blends shrinkage LDA and the lasso over channel statistics, their ranks, and the shares of cell populations."""
+    """Blends shrinkage LDA and the lasso over channel statistics, their ranks and deviations, and cell populations."""
 
     name = "auto"
     model_type = AutoModel
@@ -127,16 +145,18 @@ class Auto(Predictor):
     def learn(self, data: Description, y: IntArray, groups: IntArray, progress: Progress = unreported) -> AutoModel:
         names, sets = list(data.table.names), feature_sets(data.table.names)
         quantiles = np.quantile(data.table.values, LEVELS, axis=0)
-        tables = [data.table, FeatureTable(names, normal_scores(data.table.values, quantiles))]
+        tables = [data.table]
+        tables += [FeatureTable(names, form(data.table.values, quantiles)) for form in (normal_scores, deviations)]
         views = [
             (f"{title}{form}", source, sets[title]) for title in sets for source, form in enumerate(["", " as ranks"])
         ]
+        views.append(("Deviations from the usual", 2, np.arange(len(names))))
         atlases = [
             Atlas.learn(tube, y, CLUSTERS, self.seed, favour_rare=True) for tube in data.condensed.tubes.values()
         ]
         if atlases:
             tables.append(share_table(atlases, data.condensed))
-            views.append(("Population shares", 2, np.arange(len(tables[2].names))))
+            views.append(("Population shares", 3, np.arange(len(tables[3].names))))
         scales = [standardisation(table.values) for table in tables]
         values = [standardised(table.values, *scale) for table, scale in zip(tables, scales, strict=True)]
         blended = blend([values[source][:, columns] for _, source, columns in views], y, groups, self.seed, progress)
@@ -152,9 +172,10 @@ class Auto(Predictor):
             LinearModel(list(table.names), *scale, _log_odds(own), _log_odds(intercept))
             for table, scale, own, intercept in zip(tables, scales, coefficients, intercepts, strict=True)
         ]
-        of_shares = PopulationModel.named(atlases, models[2]) if atlases and coefficients[2].any() else None
+        of_shares = PopulationModel.named(atlases, models[3]) if atlases and coefficients[3].any() else None
+        parts = dict(sorted(parts.items(), key=lambda part: -part[1]))
         return AutoModel(
-            models[0], models[1], quantiles, of_shares, dict(sorted(parts.items(), key=lambda part: -part[1]))
+            models[0], models[1], quantiles, of_shares, parts, models[2] if coefficients[2].any() else None
         )
 
     def illustrate(self, model: Any, data: Any, described: Description, y: IntArray) -> AutoModel:

@@ -62,7 +62,9 @@ def choose_lambda(
     held_out = fold_of == np.arange(fold_of.max() + 1)[:, None]
     sizes = held_out.sum(axis=1)
     path = fit_path(X, classes, codes, None, groups)
-    scores = [fit_path(X[~held], classes, codes[~held], path.lambdas, groups).class_scores(X[held]) for held in held_out]
+    scores = [
+        fit_path(X[~held], classes, codes[~held], path.lambdas, groups).class_scores(X[held]) for held in held_out
+    ]
 
     def choose(criterion: Criterion) -> Selection:
         pairs = zip(scores, held_out, strict=True)

@@ -9,6 +9,7 @@ from cytocore.errors import InputError
 from cytocore.measurements import FeatureTable
 from cytocore.predictors.auto import LEVELS, feature_sets, normal_scores
 from cytocore.predictors.registry import make_predictor
+from cytocore.predictors.storage import StoredModel, read_model, write_model
 from cytocore.solver import blending, calibration
 from tests.cytocore.predictors import real_cohorts
 from tests.cytocore.predictors.cohorts import held_out_scores, splits
@@ -74,6 +75,30 @@ def test_the_blend_follows_the_kind_of_signal(carriers, shift, spoil, winner):
     predictor = make_predictor("auto").fit(table(X[:60]), y[:60])
     assert sum(weight for part, weight in predictor.blend().items() if winner in part) > 0.8
     assert roc_auc_score(y[60:], predictor.decision_function(table(X[60:]))) > 0.9
+
+
+def test_cases_that_stray_either_way_are_found_and_explained():
+    random = np.random.default_rng(0)
+    y, X = (np.arange(400) % 3 == 0).astype(int), random.normal(size=(400, 30))
+    X[:, 7] += y * random.choice([-6, 6], 400)
+    predictor = read_model(
+        write_model(StoredModel(make_predictor("auto").fit(table(X[:45]), y[:45]), ["a", "b"]))
+    ).predictor
+    assert roc_auc_score(y[45:], predictor.decision_function(table(X[45:]))) > 0.97
+    assert predictor.weights().names[predictor.weights().values.argmax()] == "M7 (deviation)"
+    contributions = predictor.contributions(table(X[45:]))
+    assert contributions.names[np.abs(contributions.values).sum(axis=0).argmax()] == "M7"
+
+
+@pytest.mark.parametrize("sizes", [(10, 3), (3, 3), (12, 5, 3)])
+def test_a_tiny_wide_cohort_with_copies_and_constants_is_ranked_well_and_without_certainty(sizes):
+    random = np.random.default_rng(0)
+    y = np.r_[np.repeat(np.arange(len(sizes)), sizes), np.arange(90) % len(sizes)]
+    X = random.normal(size=(len(y), 200)) + random.normal(0, 0.5, (len(sizes), 200))[y]
+    X, n = np.hstack([X, X[:, :50], np.ones((len(y), 20))]), sum(sizes)
+    probabilities = make_predictor("auto").fit(table(X[:n]), y[:n]).predict_proba(table(X[n:]))
+    assert roc_auc_score(y[n:] == y.max(), probabilities[:, -1]) > 0.95
+    assert probabilities.min() > 1e-3
 
 
 def test_a_patients_repeated_samples_do_not_make_noise_look_certain():
