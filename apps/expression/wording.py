@@ -3,6 +3,8 @@ from typing import Any
 
 from apps.expression.models import ExpressionAnalysis
 
+TWO_DECIMALS = {"": ".2f"}
+
 
 def in_words(names: Sequence[str], most: int = 30) -> str:
     """`A, B and C`, or `A, B and 7 more`."""
@@ -19,8 +21,8 @@ def strongest(gene: dict[str, Any], pairs: Sequence[Sequence[int]], names: Seque
     return {
         "higher_in": names[higher],
         "lower_in": names[lower],
-        "p_deg": p_deg and round(abs(p_deg), 2),
-        "cohens_d": cohens_d and round(abs(cohens_d), 2),
+        "p_deg": p_deg and abs(p_deg),
+        "cohens_d": cohens_d and abs(cohens_d),
     }
 
 

@@ -81,13 +81,15 @@ class Profile:
         if self.least >= 0 and np.mean(detected == np.rint(detected)) > 0.5:  # RSEM's counts are mostly whole
             if self.least == 0 and rows >= WHOLE_GENOME:
                 return "counts"
+            if self.least > 1 and self.most > 3 * _LARGEST_LOG2 and self._floor() is not None:
+                return "linear"  # intensities that were cut off below; counts reach down to zero
             doubt = "The values are whole numbers, which may be read counts or rounded intensities"
         elif self.most > 3 * _LARGEST_LOG2:
             return "linear"
         elif self.most > _LARGEST_LOG2:
             doubt = f"{span}, which is narrow for linear values and wide for logarithms"
         elif self.most <= _LARGEST_LOG10:
-            doubt = f"{span}, which fits log10, log2 and small linear values alike"
+            doubt = f"{span}, which fits log10{' and log2' if self.least < 0 else ', log2 and linear values'} alike"
         elif np.quantile(detected, 0.9) > self.most / 4 and np.median(detected) > self.most / 10:
             return "log2"
         else:
@@ -95,7 +97,6 @@ class Profile:
         raise InputError(f"{doubt}. State the scale: counts, linear, log2 or log10.", field="scale")
 
     def conversion(self, scale: str) -> Conversion:
-        """Many values at the very least mark a limit of detection. A mixture would collapse onto them."""
         if self.least > self.most:
             raise InputError("The matrix holds no numbers.")
         if scale == "counts" and self.least < 0:
@@ -105,9 +106,16 @@ class Profile:
                 f"Values from {self.least:.4g} to {self.most:.4g} are no logarithms. Choose linear or counts.",
                 field="scale",
             )
-        values = np.concatenate(self._samples)
-        tied = np.count_nonzero(values == np.float32(self.least))
-        floor = self.least if tied >= max(_TIED_AT_A_FLOOR * len(values), 5) else None
         if scale.startswith("log"):
-            return Conversion(scale, 0 if self.least == 0 and tied > 1 else floor)
-        return Conversion(scale, max(floor or 0, 0) if scale == "linear" else 0)
+            return Conversion(scale, 0 if self.least == 0 and self._ties()[0] > 1 else self._floor())
+        return Conversion(scale, max(self._floor() or 0, 0) if scale == "linear" else 0)
+
+    def _floor(self) -> float | None:
+        """Many values at the very least mark a limit of detection. A mixture would collapse onto them."""
+        tied, drawn = self._ties()
+        return self.least if tied >= max(_TIED_AT_A_FLOOR * drawn, 5) else None
+
+    def _ties(self) -> tuple[int, int]:
+        """How many of the values drawn equal the least, and how many were drawn."""
+        values = np.concatenate(self._samples)
+        return int(np.count_nonzero(values == np.float32(self.least))), len(values)

@@ -9,7 +9,7 @@ from apps.cohorts.analyses.analysis import summary_of
 from apps.expression.reports.figures import Figures
 from apps.expression.reports.genes import GeneNotes
 from apps.expression.reports.methods import methods
-from apps.expression.wording import strongest
+from apps.expression.wording import TWO_DECIMALS, strongest
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Facts, Report, Table
 from apps.projects.models import Action
@@ -68,7 +68,7 @@ def _selected(result: dict[str, Any], names: list[str], notes: GeneNotes) -> Tab
         "from 0 to 2. The frequency is the share of subsamples that select the gene again."
     )
     columns = ["Gene", "Higher in", "Than in", "p_deg", "Cohen's d", "Selection frequency"]
-    return Table("genes", "Selected genes", columns, rows, note, wide=True, in_summary=True)
+    return Table("genes", "Selected genes", columns, rows, note, True, in_summary=True, number_formats=TWO_DECIMALS)
 
 
 def _by_pair(result: dict[str, Any], names: list[str], notes: GeneNotes) -> list[Table]:
@@ -77,28 +77,27 @@ def _by_pair(result: dict[str, Any], names: list[str], notes: GeneNotes) -> list
         return []
     columns = [" vs ".join(names[group] for group in result["pairs"][pair]) for pair in pairs]
     rows = [
-        [notes.link(gene), *(_two(gene["p_deg"][pair]) if gene["selected"][pair] else None for pair in pairs)]
+        [notes.link(gene), *(gene["p_deg"][pair] if gene["selected"][pair] else None for pair in pairs)]
         for gene in result["genes"]
     ]
     note = "Positive means higher in the first group. Differences that were not selected are left empty."
-    only_file = len(pairs) > _MOST_PAIRS_SHOWN
-    return [
-        Table("pairs", "p_deg between each pair of groups", ["Gene", *columns], rows, note, not only_file, only_file)
-    ]
+    title, fits = "p_deg between each pair of groups", len(pairs) <= _MOST_PAIRS_SHOWN
+    return [Table("pairs", title, ["Gene", *columns], rows, note, fits, not fits, number_formats=TWO_DECIMALS)]
 
 
 def _groups(result: dict[str, Any], names: list[str], subgroups: list[str]) -> Table:
     known = [
-        [name, group["size"], "known", None]
+        [name, "known", group["size"], None]
         for name, group in zip(names, result["groups"], strict=True)
         if group["known"]
     ]
     found = [
-        [name, cluster["size"], "found", _two(cluster["jaccard"]) if len(subgroups) > 1 else None]
+        [name, "found", cluster["size"], cluster["jaccard"] if len(subgroups) > 1 else None]
         for name, cluster in zip(subgroups, result["clusters"], strict=True)
     ]
     note = "Stability is the mean Jaccard overlap with a subsample's most similar cluster; 1 is perfect."
-    return Table("groups", "Groups", ["Group", "Samples", "Origin", "Stability"], known + found, note, in_summary=True)
+    columns = ["Group", "Origin", "Samples", "Stability"]
+    return Table("groups", "Groups", columns, known + found, note, in_summary=True, number_formats=TWO_DECIMALS)
 
 
 def _stability(result: dict[str, Any]) -> list[Facts]:
@@ -149,7 +148,8 @@ def _candidates(fit: dict[str, Any]) -> Table:
     aic, bic = (min(candidates, key=lambda each: each[name])["components"] for name in ("aic", "bic"))
     rows = [[each["components"], each["log_likelihood"], each["aic"], each["bic"]] for each in candidates]
     note = f"Lower is better: AIC prefers {aic} and BIC {bic}. The analysis uses {fit['components']}."
-    return Table("components", "Number of components", ["Components", "Log-likelihood", "AIC", "BIC"], rows, note)
+    columns = ["Components", "Log-likelihood", "AIC", "BIC"]
+    return Table("components", "Number of components", columns, rows, note, number_formats={"": ",.1f"})
 
 
 def _left_out(result: dict[str, Any]) -> list[Table]:
@@ -186,8 +186,4 @@ def _downloads(result: dict[str, Any], names: list[str], subgroups: list[str]) -
     notes = ["Every gene in every pair of groups.", "Each sample's group.", "The subgroups against every annotation."]
     for table, note in zip(tables, notes, strict=True):
         table.note, table.download_only = note, True
-    return tables
-
-
-def _two(number: float | None) -> float | None:
-    return number and round(number, 2)
+    return tables if result["cross_tables"] else tables[:-1]

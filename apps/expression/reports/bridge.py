@@ -8,7 +8,7 @@ from apps.catalog.models import Marker
 from apps.catalog.services import genes_of_markers
 from apps.expression.models import ExpressionAnalysis
 from apps.expression.reports.genes import GeneNotes
-from apps.expression.wording import in_words, strongest, unstable_warning
+from apps.expression.wording import TWO_DECIMALS, in_words, strongest, unstable_warning
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Report, Table
 
@@ -61,7 +61,7 @@ def present(job: Job) -> Report:
         for gene in result["measured"]
     ]
     unlinked = result["unlinked_markers"] and f"Markers with no known gene: {', '.join(result['unlinked_markers'])}."
-    shown: dict[str, Any] = {"wide": True, "in_summary": True}
+    shown: dict[str, Any] = {"wide": True, "in_summary": True, "number_formats": TWO_DECIMALS}
     blocks: list[Any] = [
         Table("lacking", "Antibodies to add", ["Antibody", "Gene", *columns], lacking, **shown),
         Table("measured", "Already measured", ["Marker", "Tubes", "Gene", *columns], measured, unlinked or "", **shown),

@@ -6,7 +6,7 @@ import numpy as np
 
 from apps.expression.models import ExpressionAnalysis
 from apps.expression.reports.genes import GeneNotes
-from apps.expression.wording import in_words, unstable_warning
+from apps.expression.wording import TWO_DECIMALS, in_words, unstable_warning
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Figure, Report, Table
 from cytocore.expression import drawings
@@ -28,7 +28,7 @@ def describe(first: ExpressionAnalysis, second: ExpressionAnalysis) -> dict[str,
     labels = selected[1] | selected[0]
     differences: list[dict[str, Any]] = [
         {"symbol": each.gene, "label": labels[each.gene], "groups": [names[group] for group in each.groups]}
-        | {"first": round(each.first, 2), "second": round(each.second, 2), "verdict": each.verdict}
+        | {"first": round(each.first, 4), "second": round(each.second, 4), "verdict": each.verdict}
         for each in compare(*findings, pairings)
     ]
     agree, conflict = (
@@ -63,7 +63,7 @@ def describe(first: ExpressionAnalysis, second: ExpressionAnalysis) -> dict[str,
                 "first": names[p.first],
                 "second": other_names[p.second],
                 "by_name": p.by_name,
-                "correlation": round(p.correlation, 2),
+                "correlation": p.correlation,
             }
             for p in pairings
         ],
@@ -96,9 +96,12 @@ def present(job: Job) -> Report:
         rows(differences),
         "An empty cell means that the gene was not measured there.",
         wide=True,
+        number_formats=TWO_DECIMALS,
     )
     blocks: list[Any] = [
-        Table("both", "Selected in both", columns, rows(both), note, wide=True, in_summary=True),
+        Table(
+            "both", "Selected in both", columns, rows(both), note, True, in_summary=True, number_formats=TWO_DECIMALS
+        ),
         Figure(
             "agreement",
             "Differences in the two analyses",
@@ -113,6 +116,7 @@ def present(job: Job) -> Report:
             pairs,
             f"The analyses have {result['shared_genes']:,} genes in common.{unpaired}",
             in_summary=True,
+            number_formats=TWO_DECIMALS,
         ),
         everything,
         *notes.evidence(),

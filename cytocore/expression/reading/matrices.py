@@ -228,6 +228,8 @@ def _why_no_gene(assignment: Assignment) -> str:
 
 def _doubts(collector: Collector, index: storage.MatrixIndex) -> list[str]:
     doubts = []
+    if collector.assignment.platform and collector.row_count < collector.assignment.count / 5:
+        doubts.append("The platform table gives a gene for few of the probes. Check that it belongs to this matrix.")
     if empty := [name for name, total in zip(collector.samples, collector.library_sizes, strict=False) if not total]:
         doubts.append(f"These samples hold only zeros or empty cells, so analyses will leave them out: {few(empty)}.")
     if index.conversion.scale == "counts" and collector.assignment.count < WHOLE_GENOME:

@@ -205,7 +205,10 @@ class _Table:
     def _samples(self, columns: list[int], label_rows: list[list[str]]) -> dict[int, str]:
         """Each sample's column. Of several, Firehose's second header row or their own names tell the best."""
         if not columns:
-            raise InputError("No column holds numbers. A matrix has a column of genes, and one for each sample.")
+            raise InputError(
+                "No column holds numbers. A matrix has a column of genes, and one for each sample. "
+                "Give a sheet or a platform table as such, beside its matrix."
+            )
         if unnamed := [column for column in columns if not self.header[column]]:
             raise InputError(f"Column {unnamed[0] + 1} holds numbers but names no sample. Name it, or delete it.")
         if sum(bool(re.fullmatch(r"-?\d+[.,]\d+|0", self.header[column])) for column in columns) > len(columns) / 3:
