@@ -57,6 +57,7 @@ def plan(draft: Import, progress: Progress) -> Plan:
     if not files:
         raise InputError("Add the matrix, or the files of its samples.")
     tables = read_tables(draft, [file for file in draft.sheet_files() if file != platform])
+    tables = list(map(people.with_standard_barcodes, tables)) if len(tables) > 1 else tables
     values = scratch_file(draft.project_id)
     reading = read_matrix(
         list(map(_source, files)),

@@ -181,7 +181,7 @@ def _warnings(result: dict[str, Any], params: dict[str, Any], analysis: Analysis
         if stability["only_outliers"]:
             cause = "The tree only splits off stray samples. Check them, or ask for more subgroups."
         elif stability["explained"] <= stability["explained_by_chance"]:
-            cause += " They explain no more of the variance than clusters of shuffled values do."
+            cause += " Genes that vary independently of each other would give clusters about as distinct."
         warnings.append(f"{cause} Trust only genes with a high selection frequency.")
     if np.isnan(analysis.rule.border):
         warnings.append(

@@ -12,7 +12,7 @@ WEAKLY_STABLE = 0.5
 SHUFFLES = 19
 FEWEST_IN_A_SUBGROUP = 3
 _MOST_SHUFFLED = 500  # samples
-_SHUFFLE_MARGIN = 4  # SDs of the shuffled results
+_SHUFFLE_MARGIN = 3  # SDs of the shuffled results
 
 
 @dataclass(frozen=True)

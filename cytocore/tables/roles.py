@@ -21,6 +21,7 @@ _ID_NAMES = {
     for role, stems in _ID_STEMS.items()
     for rank, (stem, ending) in enumerate(product(stems.split(), _ID_ENDINGS))
 } | dict.fromkeys(["pid", "pseudonym", "usubjid", "bcrpatientbarcode", "casesubmitterid"], ("patient", 1000))
+_ID_NAMES["filename"] = "file", -1  # beside it, GDC's "File ID" names a folder
 
 _PERSONAL = re.compile(
     r"\b(dob|d o b|born|mrn|ssn|nhs|address|street|postcode|zip|e ?mail|(tele)?phone|initials|nom|prenom|geb)\b"

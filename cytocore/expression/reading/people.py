@@ -10,6 +10,7 @@ from cytocore.expression.reading.matrices import Reading
 from cytocore.panels.vocabulary import spelling_key
 from cytocore.tables.matching import match_files, match_ids
 from cytocore.tables.reading import Table
+from cytocore.tables.roles import usual_role
 from cytocore.tables.sheets import Sheet, SheetRow, few, read_sheets
 
 _ID_COLUMN = "Sample in the matrix"
@@ -20,6 +21,24 @@ def own_table(reading: Reading, name: str) -> Table | None:
     columns = list(dict.fromkeys(column for values in reading.annotations.values() for column in values if column))
     rows = [[sample, *(reading.annotations.get(sample, {}).get(c, "") for c in columns)] for sample in reading.samples]
     return Table(name, [_ID_COLUMN, *columns], rows, list(range(1, len(rows) + 1))) if columns else None
+
+
+def with_standard_barcodes(table: Table) -> Table:
+    """Sheets join by their ids, and TCGA's cut a barcode off after the patient, the sample, the vial or the plate."""
+    columns, rows = list(table.columns), [list(row) for row in table.rows]
+    roles = [(usual_role(name) or ("", 0))[0] for name in columns]
+    for column, role in enumerate(roles):
+        cells = list(dict.fromkeys(table.cells(column)))
+        if role in ("patient", "sample") and all(map(patient_barcode, filter(None, cells))):
+            standard = dict(zip(cells, sample_ids(cells), strict=True))
+            for row in rows:
+                row[column] = standard[row[column]]
+    if "sample" in roles and "patient" not in roles:
+        patients = list(map(patient_barcode, table.cells(roles.index("sample"))))
+        if all(patients) and patients != [row[roles.index("sample")] for row in rows]:
+            columns.append("Patient barcode")
+            rows = [[*row, patient] for row, patient in zip(rows, patients, strict=True)]
+    return replace(table, columns=columns, rows=rows)
 
 
 def identify(reading: Reading, sheet: Sheet, own: Table | None, roles: Mapping[str, str]) -> list[SheetRow]:

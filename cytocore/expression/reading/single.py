@@ -53,12 +53,13 @@ def find_columns(lines: Lines, *, any_name: bool) -> Columns | None:
         return None
     named = [column for column, key in enumerate(keys) if headings.names_genes(key)]
     identifiers = named if named and 0 in numeric else sorted({0, *named})
-    values = [c for c in numeric if c not in identifiers and not headings.ABOUT_GENES.fullmatch(keys[c])]
+    others = [c for c, key in enumerate(keys) if c not in identifiers and not headings.ABOUT_GENES.fullmatch(key)]
     for measure in (*headings.MEASURES, "value"):
-        is_telling = any_name or headings.MEASURES.get(measure) or len(values) == 1  # not a "count" among samples
-        if measure in keys and is_telling and keys.index(measure) not in identifiers:
-            return Columns(body[0][0], identifiers, keys.index(measure), measure)
-    return Columns(body[0][0], identifiers, values[0], "") if any_name and len(values) == 1 else None
+        is_telling = any_name or headings.MEASURES.get(measure) or len(others) == 1  # not a "count" among samples
+        if is_telling and (found := [column for column in others if keys[column] == measure]):
+            return Columns(body[0][0], identifiers, found[0], measure)
+    is_alone = len(others) == 1 and others[0] in numeric
+    return Columns(body[0][0], identifiers, others[0], "") if any_name and is_alone else None
 
 
 class SampleTables:

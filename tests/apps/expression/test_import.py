@@ -45,11 +45,16 @@ def test_gdc_files_take_their_samples_from_the_sheet_and_probes_their_genes_from
     for name, count in ("a", 1), ("b", 3):
         rows = f"ENSG00000101384.1\tJAG1\t{count}\t9.9\nENSG00000075624.1\tACTB\t7\t9.9\n"
         lab.write(f"gdc/{name}.rna_seq.tsv", header + rows)
-    lab.write("gdc/MANIFEST.txt", "id\tfilename\tmd5\n1\ta\tx\n")
-    sheet = lab.write(
-        "s.tsv", "File Name\tSample ID\na.rna_seq.tsv\tTCGA-AB-2803-03A\nb.rna_seq.tsv\tTCGA-AB-2803-11A\n"
-    )
-    assert "MANIFEST.txt" in " ".join(lab.load("gdc", lab.folder / "gdc", sheet).result["warnings"])
+    lab.write("gdc/MANIFEST.txt", "id\tfilename\tmd5\tsize\nu1\ta\tx\t90\nu2\tb\ty\t91\n")
+    rows = "u1\ta.rna_seq.tsv\tTCGA-AB-2803-03A\nu2\tb.rna_seq.tsv\tTCGA-AB-2803-11A\n"
+    sheets = [
+        lab.write("s.tsv", f"File ID\tFile Name\tSample ID\n{rows}"),
+        lab.write("samples.csv", "sample,FAB\nTCGA.AB.2803.03,M3\n"),
+        lab.write("patients.csv", "PATIENT_ID,sex\ntcga-ab-2803,female\n"),
+    ]
+    assert "MANIFEST.txt" in " ".join(lab.load("gdc", lab.folder / "gdc", *sheets).result["warnings"])
+    assert Annotation.objects.get(name="FAB").sample.code == "TCGA-AB-2803-03"
+    assert set(Annotation.objects.filter(name="sex").values_list("value", flat=True)) == {"female"}
     assert_allclose(np.ravel(list(values_of("gdc", ["JAG1"]).values())), [1e6 / 8, 3e6 / 10])
     assert (Sample.objects.count(), Patient.objects.get().code) == (2, "TCGA-AB-2803")
 
