@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from benchmarks.gates import simulate
 from benchmarks.harness.installation import Client, Installation, Process
 from benchmarks.harness.peers import run_python
 from benchmarks.harness.timing import Comparison, timed
@@ -19,13 +20,15 @@ from cytocore.flow.simulation import write_study
 SIMULATED_PATIENTS = 6  # the others' files are theirs with the events in another order, which costs the same to read
 TUBES = 8
 FLOWKIT = """
-import flowkit
+import flowkit, multiprocessing, os
 def load(path):
     sample = flowkit.Sample(str(path))
+    if "spillover" in sample.metadata:
+        sample.apply_compensation(sample.metadata["spillover"])
     sample.apply_transform(flowkit.transforms.LogicleTransform(top, 0.5, 4.5, 0))
     return sample.get_events("xform")[:, sample.fluoro_indices].mean(axis=0)
-load(paths[0])
-seconds, means = timed(lambda: [load(path) for path in paths])
+with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
+    seconds, means = timed(lambda: pool.map(load, paths))
 answer(seconds=seconds, means=means)
 """
 
@@ -44,11 +47,18 @@ def run(quick: bool) -> Iterator[Comparison]:
         files = make_study(Path(scratch, "fcs"), patients, events, "fcs", seed=2)
         seconds = import_study(site, files)
         memory = peak_megabytes(worker)
-        yield beside_flowkit(client, files, seconds, f"{TUBES * patients:,} simulated FCS files of {events:,} events")
+        what = f"{TUBES * patients:,} simulated FCS files of {events:,} events"
+        yield beside_flowkit(client, files, seconds, what, every=25)
         work = f"A worker's peak memory in importing {TUBES * patients:,} files"
         check = f"{site.sql('SELECT count(*) FROM flow_tube')[0][0]:,} tubes are stored"
         agrees = check.startswith(f"{TUBES * (patients + patients // 4):,} ")
         yield Comparison(work, "a quarter of them", memory, memory_for_few, 1 / 1.25, agrees, check, "MB")
+        shutil.rmtree(files)
+
+        large = 10_000 if quick else 1_000_000
+        files = make_large_tubes(Path(scratch, "large"), large)
+        seconds = import_study(site, files)
+        yield beside_flowkit(client, files, seconds, f"2 simulated FCS files of {large:,} events and 40 channels")
         shutil.rmtree(files)
 
         files = make_study(Path(scratch, "csv"), tables, events, "csv", seed=3)
@@ -76,14 +86,24 @@ def make_study(folder: Path, patients: int, events: int, file_format: Literal["f
     return folder
 
 
+def make_large_tubes(folder: Path, events: int) -> Path:
+    folder.mkdir()
+    head, body, width, tail = split(simulate(folder / "P0_T1.fcs", events, colours=37))
+    (folder / "P1_T1.fcs").write_bytes(b"".join([head, body[width:], body[:width], tail]))
+    (folder / "sheet.csv").write_text("patient,label\nP0,AML\nP1,normal\n")
+    return folder
+
+
 def split(path: Path) -> tuple[bytes, bytes, int, bytes]:
     """What precedes a file's events, the events, the bytes of one (0 in a table), and what follows."""
     content = path.read_bytes()
     if path.suffix == ".csv":
         start = content.index(b"\n") + 1
         return content[:start], content[start:], 0, b""
-    start, stop = int(content[26:34]), int(content[34:42]) + 1
-    return content[:start], content[start:stop], (stop - start) // len(read_fcs(path).values), content[stop:]
+    values = read_fcs(path).values
+    start = int(content[18:26]) + 1  # the writer puts them right after the keywords
+    stop = start + values.nbytes
+    return content[:start], content[start:stop], values[0].nbytes, content[stop:]
 
 
 def import_study(site: Installation, folder: Path) -> float:
@@ -111,23 +131,23 @@ def stored_means(client: Client, folder: Path, paths: list[Path]) -> np.ndarray:
     )
 
 
-def beside_flowkit(client: Client, folder: Path, seconds: float, what: str) -> Comparison:
-    every = sorted(folder.glob("*.fcs"))
-    paths = every[::25]
-    (recipe,) = client.api("GET", "recipes/?name=fluorescence")["results"]
+def beside_flowkit(client: Client, folder: Path, seconds: float, what: str, every: int = 1) -> Comparison:
+    files = sorted(folder.glob("*.fcs"))
+    paths = files[::every]
+    recipe = client.api("GET", "recipes/")["results"][0]  # the newest
     top = recipe["content"]["steps"][-1]["scale"]["top"]
     peer = run_python(FLOWKIT, paths=[str(path) for path in paths], top=top)
-    theirs = float(peer["seconds"]) * len(every) / len(paths)
+    theirs = float(peer["seconds"]) * len(files) / len(paths)
     gap = np.abs(stored_means(client, folder, paths)[:, -5:] - peer["means"][:, -5:]).max()
-    name = f"FlowKit loading and transforming ({len(paths)} files, scaled)"
+    name = "FlowKit loading and transforming on all cores" + f" ({len(paths)} files, scaled)" * (every > 1)
     return Comparison(f"Import {what}", name, seconds, theirs, 4, gap < 1e-6, f"means differ by {gap:.0e}")
 
 
 def beside_pandas(client: Client, folder: Path, seconds: float, what: str) -> Comparison:
     every = sorted(folder.glob("P*.csv"))
     paths = every[::9]
-    theirs, tables = timed(lambda: [pd.read_csv(path) for path in paths])
-    gap = np.abs(stored_means(client, folder, paths) / [table.mean() for table in tables] - 1).max()
+    gap = np.abs(stored_means(client, folder, paths) / [pd.read_csv(path).mean() for path in paths] - 1).max()
+    theirs, _ = timed(lambda: [len(pd.read_csv(path)) for path in paths])
     name = f"pandas.read_csv ({len(paths)} files, scaled)"
     theirs *= len(every) / len(paths)
     return Comparison(f"Import {what}", name, seconds, theirs, 1, gap < 1e-6, f"means differ by {gap:.0e}")

@@ -209,6 +209,7 @@ class Tube(ProjectOwned):
         "few_events": "few events",
         "saturation": "saturated",
         "unstable_flow": "unstable flow",
+        "concatenated": "several samples",
         "backbone": "likely swap",
         "duplicate": "duplicate",
     }

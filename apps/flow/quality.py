@@ -41,7 +41,7 @@ def examine(acquisition: Acquisition, recipe: Recipe) -> tuple[Flags, bytes]:
 def _backbone_flags(files: Iterable[tuple[int, core.PanelTube, core.Layout, bytes]]) -> dict[int, dict[str, str]]:
     """Compare the files of one sample, each given with a key, its tube, its layout and its sketch."""
     files = [file for file in files if not file[1].set_aside]
-    if len({tube.name for _, tube, _, _ in files}) < 2:
+    if len(files) < 2:
         return {}
     sketches = {}
     for key, tube, layout, sketch in files:
@@ -58,7 +58,7 @@ def compare_again(sample_ids: Collection[int]) -> None:
     layouts = Layout.objects.in_bulk({tube.layout_id for tube in tubes})
     comparable = defaultdict(list)
     for tube in tubes:
-        if not tube.exclusion:
+        if not tube.exclusion and tube.events >= quality.FEWEST_EVENTS:  # fewer differ by chance
             file = (tube.pk, definitions[tube.panel_tube_id], layouts[tube.layout_id].definition, bytes(tube.sketch))
             comparable[tube.sample_id, tube.recipe_id].append(file)
     found = {key: flag for files in comparable.values() for key, flag in _backbone_flags(files).items()}

@@ -161,7 +161,7 @@ def _floats(column: "pa.ChunkedArray") -> FloatArray:
 
     if column.type != pa.float64():
         column = column.cast(pa.float64(), safe=False)
-    array = column.combine_chunks()
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return array.to_numpy(zero_copy_only=False) if array.null_count else np.asarray(np.from_dlpack(array), np.float64)
 
 

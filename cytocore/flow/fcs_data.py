@@ -75,11 +75,14 @@ def locate(dataset: Dataset, keywords: Keywords, channels: int) -> Layout:
 def decode(file: IO[bytes], layout: Layout) -> NDArray[np.number]:
     """Events × channels, in the narrowest type that holds every channel exactly."""
     file.seek(layout.position)
-    raw = file.read(layout.length)
     fields = layout.fields
     if not all(field.bits for field in fields):
-        return _parse_text(raw.replace(b",", b" ").replace(b"\0", b" ").split(), (layout.events, len(fields)))
-    octets = np.frombuffer(raw, np.uint8)
+        words = file.read(layout.length).replace(b",", b" ").replace(b"\0", b" ").split()
+        return _parse_text(words, (layout.events, len(fields)))
+    # The usual file is decoded where it was read, so its events lie in memory once.
+    octets = np.empty(layout.length, np.uint8)
+    if file.readinto(octets) < layout.length:  # type: ignore[attr-defined]
+        raise InputError("The file was cut short while it was read. Copy it again.")
     if layout.packed:
         return _unpack_bits(octets, layout)
     rows = octets.reshape(layout.events, -1)
@@ -165,7 +168,8 @@ def _numbers(octets: NDArray[np.uint8], field: Field, order: tuple[int, ...]) ->
         octets = np.pad(octets, ((0, 0), (0, size - width) if little_endian else (size - width, 0)))
     native = np.dtype(f"{'u' if field.type == 'I' else 'f'}{size}")
     stored = native.newbyteorder("<" if little_endian else ">")
-    return np.ascontiguousarray(octets).view(stored)[:, 0].astype(native)
+    numbers = np.ascontiguousarray(octets).view(stored)[:, 0]
+    return (numbers if stored.isnative else numbers.byteswap(inplace=True)).view(native)
 
 
 def _parse_text(words: list[bytes] | NDArray[np.bytes_], shape: tuple[int, ...]) -> NDArray[np.number]:

@@ -1,5 +1,6 @@
 """Signs that a tube should not be trusted."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 
 from cytocore.arrays import FloatArray
 from cytocore.flow.acquisition import Acquisition
+from cytocore.flow.detectors import name_key
 from cytocore.flow.preprocessing import at_top
 
 Key = TypeVar("Key", bound=Hashable)
@@ -19,6 +21,7 @@ MOST_UNSTEADY = 0.1  # of the run, or of its events
 LARGEST_DRIFT = 0.25  # Kolmogorov-Smirnov distances
 LARGEST_DISAGREEMENT = 0.2
 
+_SAMPLE_NUMBER = re.compile(r"(sample|patient|subject|donor) ?(id|number)?|omiq ?file ?index")
 _SUBSAMPLE = 4096  # events; enough for a distribution function to 0.02
 _PERIODS = 8
 _RATE_BINS = 40
@@ -27,7 +30,7 @@ _LEVELS = (np.arange(33) + 0.5) / 33
 
 @dataclass(frozen=True)
 class Flag:
-    code: Literal["few_events", "saturation", "unstable_flow", "backbone"]
+    code: Literal["few_events", "saturation", "unstable_flow", "concatenated", "backbone"]
     message: str
 
 
@@ -52,9 +55,13 @@ def check_tube(acquisition: Acquisition, columns: Sequence[int] | None = None) -
     if saturated:
         flags.append(Flag("saturation", f"Many events lie at the top of the range in {', '.join(saturated)}."))
     clock = next((column for column, detector in enumerate(detectors) if detector.kind == "time"), None)
-    times = None if clock is None else values[:, clock].take(_evenly(len(values))).astype(np.float64)
+    times = None if clock is None else values[_evenly(len(values)), clock].astype(np.float64)
     if problem := (times is not None and _unsteady_rate(times)) or _drift(sample, names):
         flags.append(Flag("unstable_flow", problem))
+    for detector, column in zip(detectors, values.T, strict=True):
+        if _SAMPLE_NUMBER.fullmatch(name_key(detector.name)) and np.ptp(column[_evenly(len(values))]) >= 1:
+            message = f"{detector.name} varies, so the file may hold several samples. It is read as one."
+            flags.append(Flag("concatenated", message))
     return flags
 
 

@@ -17,6 +17,13 @@ def words(text: str) -> tuple[str, ...]:
     return tuple((word.lstrip("0") or "0") if word.isdecimal() else word for word in found)
 
 
+def names_a_control(name: str) -> bool:
+    """Whether a file is called like one that sets up the instrument or the gates, and describes no patient."""
+    return (
+        re.search(r"\b(unstained|fmo|beads|(stained|comp|compensation) controls?)\b", " ".join(words(name))) is not None
+    )
+
+
 def natural_order(text: str) -> list[tuple[int, str]]:
     return [(len(word) if word.isdecimal() else 1000, word) for word in words(text)]
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
+from itertools import compress
 
 from cytocore.flow.detectors import Detector
 from cytocore.panels.vocabulary import DYE_FAMILIES, DYES, MARKERS, METALS, spelling_key
@@ -69,6 +70,13 @@ def parse_channel(
 def parse_channels(written: Sequence[Sequence[str]], aliases: Mapping[str, str] | None = None) -> list[ChannelName]:
     """All the channels of one file, each with a label of its own."""
     channels = [parse_channel(*channel, aliases=aliases) for channel in written]
+    # An export may hold a detector twice, raw and compensated. Only the second is analysed.
+    marked = [EXPORT_PREFIX.match(channel[0].strip()) is not None for channel in written]
+    compensated = {channel.detector for channel in compress(channels, marked)}
+    for place, channel in enumerate(channels):
+        if not marked[place] and channel.detector in compensated:
+            name = f"{channel.detector.replace(':', ' ')} raw"
+            channels[place] = ChannelName(Kind.TECHNICAL, name, name, name)
     uses = Counter(channel.key for channel in channels)
     seen: Counter[str] = Counter()
     distinct = []

@@ -58,6 +58,10 @@ def assign_roles(table: Table, roles: Mapping[str, str]) -> list[Column]:
     if not any(column.role in ("file", "patient", "sample") for column in columns):
         _find_unusual_id(table, columns)
     for position, column in enumerate(columns):
+        if column.role in ("file", "sample") and not column.by_hand and _is_like_its_cells(table, position):
+            raise InputError(
+                f'{table.name} seems to have no header: "{column.name}" is like the ids below it. Add one.'
+            )
         if not column.role:
             column.reason = _reason_to_skip(table, position)
             column.role = "skip" if column.reason else "annotation"
@@ -92,6 +96,12 @@ def _find_files(table: Table, columns: list[Column]) -> None:
         column.role, column.reason = "file", BY_CONTENT
 
 
+def _is_like_its_cells(table: Table, position: int) -> bool:
+    name, first = table.columns[position], table.cells(position)[0]
+    shapes = {re.sub(r"\d+", "0", text) for text in (name, first)}
+    return bool(_FILE_NAME.fullmatch(name)) or (len(shapes) == 1 and "0" in shapes.pop())
+
+
 def _are_file_names(cells: Sequence[str]) -> bool:
     present = (cell for cell in cells if not is_missing(cell) and cell != "-")
     return bool(_FILE_NAME.fullmatch(next(present, ""))) and all(map(_FILE_NAME.fullmatch, present))
@@ -112,9 +122,13 @@ def _are_classes(cells: list[str], name: str) -> bool:
 
 def _find_unusual_id(table: Table, columns: list[Column]) -> None:
     free = [position for position, column in enumerate(columns) if not column.role]
-    for position in sorted(
-        free, key=lambda position: (not names.is_numbering(table.columns[position]), table.is_unnamed(position))
-    ):
+
+    def rank(position: int) -> tuple[bool, ...]:
+        name = table.columns[position]
+        counts_rows = names.words(name) in ("no", "nr", "number", "index", "row")
+        return not names.is_numbering(name), counts_rows, table.is_unnamed(position)
+
+    for position in sorted(free, key=rank):
         column, cells = columns[position], [cell for cell in table.cells(position) if cell]
         is_first = position == 0 and not names.holds_classes(column.name)
         if not cells or not (is_first or names.is_numbering(column.name)) or _are_peoples_names(cells):

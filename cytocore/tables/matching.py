@@ -3,12 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 from cytocore.errors import InputError
 from cytocore.tables.columns import BY_CONTENT
 from cytocore.tables.sheets import Sheet, SheetRow, file_stem, group_by, loose_id
 from cytocore.tables.values import fold
+
+_UNMISTAKABLE = re.compile(r"[^\W\d_].*\d|\d{5}")  # a short number could be a date or a tube
+_MOST_WORDS = 12  # of an id
 
 
 class NoMatch(InputError):
@@ -24,15 +29,51 @@ class Matches:
 
 def match_files(sheet: Sheet, paths: Sequence[str]) -> Matches:
     """By the file column or, without one, by the id with which a file's name starts or that names its folder."""
-    if sheet.has("file"):
-        try:
+    # A column that only looks like the files' may hold the names that they once had.
+    is_stated = any(column.role == "file" and column.reason != BY_CONTENT for column in sheet.columns)
+    with suppress(NoMatch):
+        if sheet.has("file") and not is_stated:
             return _match_by_name(sheet, paths)
-        except NoMatch:  # a column that only looked like the files' may hold the names that they once had
-            if any(column.role == "file" and column.reason != BY_CONTENT for column in sheet.columns):
-                raise
-    matches = _match_by_id(sheet, paths, _file_prefixes)
+    try:
+        return _match_by_name(sheet, paths) if is_stated else _match_by_start(sheet, paths)
+    except NoMatch:
+        if matches := _match_within(sheet, paths, "file" if is_stated else "sample"):
+            return matches
+        raise
+
+
+def _match_by_start(sheet: Sheet, paths: Sequence[str]) -> Matches:
+    """In `2/1.fcs` either number may be the patient's. The folder is, unless the names give more patients a file."""
+    matches = _match_by_id(sheet, paths, lambda path: chain(_folders(path), _prefixes(file_stem(path))))
+    if matches.absent and any(map(_folders, paths)):
+        by_name = _match_by_id(sheet, paths, lambda path: chain(_prefixes(file_stem(path)), _folders(path)))
+        matches = by_name if _is_better(by_name, matches) else matches
     _refuse_running_numbers(matches)
     return matches
+
+
+def _is_better(by_name: Matches, by_folder: Matches) -> bool:
+    """Names that recur in several folders number the tubes."""
+    stems = [fold(file_stem(path)) for path in by_name.rows]
+    return len(by_name.absent) < len(by_folder.absent) and len(set(stems)) == len(stems)
+
+
+def _match_within(sheet: Sheet, paths: Sequence[str], by: str) -> Matches | None:
+    """Where no name starts with an id, as in `export_P12_Live.fcs`: by the one unmistakable id within the path."""
+    rows = group_by(sheet.rows, lambda row: file_stem(row.file) if by == "file" else row.sample_id)
+    keys = group_by(filter(_UNMISTAKABLE.search, rows), loose_id)
+    found = {}
+    for path in paths:
+        words = loose_id(path).split()
+        runs = {" ".join(words[at : at + size]) for at in range(len(words)) for size in range(1, _MOST_WORDS + 1)}
+        if len(ids := [each for run in runs for each in keys.get(run, ())]) == 1:
+            own = rows[ids[0]]
+            if by == "sample" or len(own) == 1:
+                found[path] = _row_of(path, own, "")
+    # One id in every name is more likely a gate's, such as P1.
+    if len({row.sample_id or row.file for row in found.values()}) < 2:
+        return None
+    return _outcome([own[0] for name, own in rows.items() if name], paths, found, by)
 
 
 def _match_by_name(sheet: Sheet, paths: Sequence[str]) -> Matches:
@@ -102,11 +143,8 @@ def _prefixes(name: str) -> Iterator[str]:
         yield name[: boundary.start()]
 
 
-def _file_prefixes(path: str) -> Iterator[str]:
-    folders = path.split("/")[:-1]
-    # A folder named exactly after a sample outranks a name such as "1.fcs", which numbers its tubes.
-    yield from reversed(folders)
-    yield from _prefixes(file_stem(path))
+def _folders(path: str) -> list[str]:
+    return path.split("/")[-2::-1]
 
 
 def _path_key(path: str) -> list[str]:

@@ -20,7 +20,7 @@ _ID_NAMES = {
     stem + ending: (role, rank)
     for role, stems in _ID_STEMS.items()
     for rank, (stem, ending) in enumerate(product(stems.split(), _ID_ENDINGS))
-} | dict.fromkeys(["pid", "pseudonym", "usubjid", "bcrpatientbarcode", "casesubmitterid"], ("patient", 1000))
+} | dict.fromkeys(["pid", "upn", "pseudonym", "usubjid", "bcrpatientbarcode", "casesubmitterid"], ("patient", 1000))
 _ID_NAMES["filename"] = "file", -1  # beside it, GDC's "File ID" names a folder
 
 _PERSONAL = re.compile(
@@ -38,7 +38,10 @@ _LABEL = re.compile(
 _BATCH = re.compile(r"\b(batch|site|cent(er|re)|plate|run|instrument|split|fold|cohort|sex|gender|stage|grade|arm)\b")
 _CLINICAL = re.compile(r"\b(age|date|years?|months?|days?|weeks?|survival|os|dfs|efs|bmi|weight|height|replicate)\b")
 _NUMBERING = re.compile(r"\b(id|identifier|barcode|accession)\b|\b(no|nr|code)$|^(index|row|number|unnamed \d+)$")
-_VISIT = re.compile(r"(visit|time ?point|draw|day|week|(draw|sample|sampling|collection) date)( (id|no|number))?")
+_DRAW = re.compile(
+    r"(visit|time ?point|draw|day|week|(draw|sample|sampling|collection) date)( (id|no|number))?"
+    r"|(tissue|material|compartment)( type)?|(sample|specimen)( (type|source))?|stim(ulation|ulus)?"
+)
 
 
 def words(name: str) -> str:
@@ -92,12 +95,12 @@ def holds_dates(name: str) -> bool:
     return bool(re.search(r"\b(date|datum|drawn|collected|acquired)\b", words(name)))
 
 
-def is_visit(name: str) -> bool:
-    return bool(_VISIT.fullmatch(words(name)))
+def tells_draws_apart(name: str) -> bool:
+    return bool(_DRAW.fullmatch(words(name)))
 
 
 def describes_samples(name: str) -> bool:
     """Whether numbers under this name are facts about a sample rather than measurements of it."""
     if re.search(r"[:/|]|\bcd ?\d", name.casefold()):  # a statistic of a gate or a marker, whatever its other words
         return False
-    return holds_classes(name) or is_numbering(name) or is_visit(name) or bool(_CLINICAL.search(words(name)))
+    return holds_classes(name) or is_numbering(name) or tells_draws_apart(name) or bool(_CLINICAL.search(words(name)))

@@ -121,7 +121,7 @@ def _unify_spellings(sheets: Sequence[Sheet]) -> None:
 
 
 def _tell_draws_apart(sheet: Sheet) -> None:
-    """Samples numbered within each patient, or told apart only by a visit, get ids of their own: `P7-2`."""
+    """Samples numbered within each patient, or told apart by a visit or tissue, get ids of their own: `P7-2`."""
     rows = [row for row in sheet.rows if row.patient]
     if sheet.has("sample"):
         patients = group_by((row for row in rows if row.sample), lambda row: row.sample).values()
@@ -132,12 +132,13 @@ def _tell_draws_apart(sheet: Sheet) -> None:
                 row.sample = row.sample and f"{row.patient}-{row.sample}"
             sheet.notes.append(f'Samples are numbered within each patient, so they are named like "{rows[0].sample}".')
         return
-    for name in filter(names.is_visit, sheet.kinds):
-        if any(_varies(group, name) for group in group_by(rows, lambda row: row.patient).values()):
-            for row in rows:
-                row.sample = f"{row.patient}-{shown(row.values[name])}" if name in row.values else row.patient
-            sheet.notes.append(f'Each "{name}" of a patient is a sample of its own, named like "{rows[0].sample}".')
-            return
+    groups = group_by(rows, lambda row: row.patient).values()
+    telling = [name for name in sheet.kinds if names.tells_draws_apart(name) and any(_varies(g, name) for g in groups)]
+    if telling:
+        for row in rows:
+            row.sample = "-".join([row.patient, *(shown(row.values[name]) for name in telling if name in row.values)])
+        what = " and ".join(f'"{name}"' for name in telling)
+        sheet.notes.append(f'Each {what} of a patient is a sample of its own, named like "{rows[0].sample}".')
 
 
 def _skip_columns_about_files(sheet: Sheet) -> None:

@@ -2,7 +2,8 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.utils.html import format_html_join
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
 from unfold.widgets import UnfoldAdminSelectWidget
 
 from apps.flow import panels
@@ -23,9 +24,9 @@ class Found:
 class PanelTubeInline(Found, RestrictedInline):
     model = PanelTube
     verbose_name_plural = "tubes"
-    fields = ["name", "features", "left_out", "set_aside"]
-    readonly_fields = ["features", "left_out"]
-    show_change_link = True
+    fields = ["name", "features", "left_out", "set_aside", "channel_page"]
+    readonly_fields = ["features", "left_out", "channel_page"]
+    hide_title = True
     can_delete = False
 
     def get_queryset(self, request: Any) -> Any:
@@ -36,6 +37,11 @@ class PanelTubeInline(Found, RestrictedInline):
 
     def left_out(self, tube: PanelTube) -> str:
         return ", ".join(channel.label for channel in tube.channels.all() if not channel.is_feature)
+
+    @admin.display(description="")
+    def channel_page(self, tube: PanelTube) -> str:
+        url = reverse("admin:flow_paneltube_change", args=[tube.pk or 0])
+        return format_html('<a class="cp-button" href="{}">Channels</a>', url)
 
 
 @admin.register(Panel)
@@ -79,7 +85,7 @@ class ChannelFormSet(forms.BaseInlineFormSet):
         channels = list(self.get_queryset())
         layouts = panels.layouts_of(self.instance)
         for channel, files in zip(channels, coverage(self.instance.definition, layouts), strict=True):
-            channel.files = f"{files:,} of {layouts.total():,}"
+            channel.files = "all" if files == layouts.total() else f"{files:,}\xa0of\xa0{layouts.total():,}"
         self.form_kwargs = {"siblings": channels}
 
 

@@ -10,13 +10,14 @@ from unfold.forms import ActionForm
 from unfold.widgets import UnfoldAdminTextInputWidget
 
 from apps.cohorts.admin.samples import CohortFilter
-from apps.cohorts.models import Cohort
+from apps.cohorts.models import Cohort, Sample
 from apps.cohorts.selection import members_of
 from apps.flow import downloads, services
 from apps.flow.admin.panels import FROM_IMPORTS, Found
 from apps.flow.gating.pages import GatingPages
 from apps.flow.models import PanelTube, Tube
 from apps.projects.models import Action
+from apps.projects.pages import RestrictedForm
 from cytocore.errors import InputError
 from cytocore.panels.panel import differences
 
@@ -47,23 +48,41 @@ class ExclusionForm(ActionForm):
     )
 
 
+class TubeForm(RestrictedForm):
+    """The sample is typed by its id in the tube's own study, since many ids are numbers that rows have too."""
+
+    sample = forms.ModelChoiceField(
+        Sample.objects.none(),
+        to_field_name="code",
+        widget=UnfoldAdminTextInputWidget,
+        error_messages={"invalid_choice": "This tube's study has no sample of this id."},
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk:
+            field: Any = self.fields["sample"]
+            field.queryset = Sample.objects.filter(study=self.instance.sample.study_id)
+            self.initial["sample"] = self.instance.sample.code
+
+
 @admin.register(Tube)
 class TubeAdmin(Found, GatingPages):
-    list_display = ["sample", "tube", "event_count", "quality", "exclusion"]
+    list_display = ["sample", "study", "tube", "event_count", "quality", "exclusion"]
     list_display_links = ["sample", "tube"]
     list_select_related = ()
     list_filter = [StateFilter, TubesOfCohortFilter, "panel_tube__panel"]
     list_filter_submit = True
     search_fields = ["=sample__code"]
     search_help_text = "A sample's id"
-    raw_id_fields = ["sample"]
+    form: Any = TubeForm
     readonly_fields = ["findings", "event_count", "channels", "instrument", "format", "file_name", "files"]
     action_form = ExclusionForm
     actions = ["exclude_tubes", "include_tubes"]
     empty_hint = FROM_IMPORTS
 
     def get_queryset(self, request: Any) -> Any:
-        return super().get_queryset(request).prefetch_related("sample", "panel_tube")
+        return super().get_queryset(request).prefetch_related("sample__study", "panel_tube")
 
     def get_fieldsets(self, request: Any, obj: Any = None) -> Any:
         name = ["file_name"] if self.allows(request, Action.CURATE, obj) else []
@@ -138,6 +157,9 @@ class TubeAdmin(Found, GatingPages):
         count = services.set_exclusion(user=request.user, tube_ids=list(tubes.values_list("pk", flat=True)), reason="")
         messages.success(request, f"Tubes included: {count:,}.")
 
+    def study(self, tube: Tube) -> str:
+        return tube.sample.study.name
+
     def tube(self, tube: Tube) -> str:
         return tube.panel_tube.name + " (set aside)" * tube.panel_tube.set_aside
 
@@ -158,7 +180,11 @@ class TubeAdmin(Found, GatingPages):
         return str(tube.layout)
 
     def files(self, tube: Any) -> str:
-        links = [("fcs", "De-identified FCS"), *[("original", "Original file")] * tube.shows_original]
+        links = [
+            ("plot", "Plots and gates"),
+            ("fcs", "De-identified FCS"),
+            *[("original", "Original file")] * tube.shows_original,
+        ]
         buttons = ((reverse(f"admin:flow_tube_{name}", args=[tube.pk]), title) for name, title in links)
         return format_html(
             '<div class="cp-row">{}</div>', format_html_join("", '<a class="cp-button" href="{}">{}</a>', buttons)

@@ -14,13 +14,14 @@ from apps.flow.importing.sheets import SPREADSHEET, Sheets, may_be_sheet, sort_s
 from apps.flow.panels import marker_aliases
 from apps.jobs.kinds import Work
 from cytocore.errors import InputError
-from cytocore.panels.file_names import natural_order
+from cytocore.panels.file_names import names_a_control, natural_order
 from cytocore.panels.names import parse_channels
 from cytocore.panels.panel import Layout
 from cytocore.tables.matching import Matches, match_files
-from cytocore.tables.sheets import Sheet, SheetRow
+from cytocore.tables.sheets import Sheet, SheetRow, file_stem
 
 EVENT_FILE = re.compile(r"(?i)\.(fcs|lmd|mqd|parquet|pq)(\.gz)?$")
+ARCHIVE = re.compile(r"(?i)\.(tar|tar\.\w+|tgz|7z|rar)$")
 MOST_PROBLEMS_SHOWN = 10
 
 
@@ -63,6 +64,9 @@ def make_plan(draft: Import, work: Work) -> Plan:
     files = sorted(draft.files.select_related("stored"), key=lambda file: natural_order(file.name))
     entries = [Entry(file, readings.get(file.pk) or Reading(file.pk, "")) for file in files]
     data = [entry for entry in entries if not entry.file.is_sheet]
+    for entry in data:
+        if ARCHIVE.search(entry.file.name):
+            entry.reading.problem = "Of archives, only zips are unpacked."
     events = _holding_events(data)
     if not events:
         _refuse(data, "None of the files holds events that can be read.")
@@ -91,6 +95,8 @@ def make_plan(draft: Import, work: Work) -> Plan:
     if damaged and (not draft.options["skip_damaged"] or all(entry.outcome for entry in data)):
         _refuse(damaged, "Nothing was imported. Replace what is damaged, or import the rest (--skip-damaged).")
 
+    if not draft.options["include_unlisted"]:
+        _leave_out_controls([entry for entry in data if not entry.outcome])
     ready = [entry for entry in data if not entry.outcome]
     _refuse_mixed_formats(draft, ready)
     _name_channels(ready, sheets, marker_aliases(draft.project_id))
@@ -132,6 +138,14 @@ def _refuse(entries: list[Entry], advice: str) -> None:
     lines = [f"{entry.file.name}: {entry.note or entry.reading.problem}" for entry in entries[:MOST_PROBLEMS_SHOWN]]
     more = [f"There are {len(entries) - len(lines):,} more."] if len(entries) > len(lines) else []
     raise InputError("\n".join([*lines, *more, advice]))
+
+
+def _leave_out_controls(entries: list[Entry]) -> None:
+    """They carry the markers of the stained tube, and would be pooled with it."""
+    unlisted = (entry for entry in entries if not (entry.row and (entry.row.file or entry.row.tube)))
+    controls = [entry for entry in unlisted if names_a_control(file_stem(entry.file.name))]
+    for entry in controls if len(controls) < len(entries) else ():
+        entry.settle("control", "To import it, list it in a sheet's file column.")
 
 
 def _refuse_mixed_formats(draft: Import, entries: list[Entry]) -> None:

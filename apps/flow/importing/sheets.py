@@ -16,7 +16,7 @@ from cytocore.panels.channel_sheet import ChannelSheet, is_channel_sheet, read_c
 from cytocore.panels.names import WrittenChannel
 from cytocore.tables.matching import NoMatch, match_files
 from cytocore.tables.reading import Table
-from cytocore.tables.roles import names_an_id
+from cytocore.tables.roles import ID_ROLES, names_an_id
 from cytocore.tables.sheets import read_sheets
 from cytocore.tables.values import fold
 
@@ -106,16 +106,20 @@ def _refuse_matrix(file: ImportFile) -> None:
 
 def _describing(draft: Import, tables: Sequence[Table], paths: Sequence[str]) -> list[Table]:
     """The tables that name these files, and with them those that add columns by an id."""
-    matching, faults = [], []
+    matching, faults, statistics = [], [], []
     by_hand = draft.options["columns"]
     for table in (table for table in tables if len(table.columns) > 1):
         roles = {name: role for name, role in by_hand.items() if fold(name) in map(fold, table.columns)}
         try:
-            match_files(read_sheets([table], roles), paths)
+            sheet = read_sheets([table], roles)
+            if set(sheet.kinds.values()) == {"number"} and sum(map(sheet.has, ID_ROLES)) == 1:
+                statistics.append(table)  # as a gating program leaves them beside the files
+                continue
+            match_files(sheet, paths)
             matching.append(table)
         except InputError as error:
             if names_an_id(table.columns) and not isinstance(error, NoMatch):
                 faults.append(table)
     if not matching:
         return faults  # so that the fault is reported, and can be corrected
-    return [table for table in tables if table in matching or names_an_id(table.columns)]
+    return [table for table in tables if table in matching or (names_an_id(table.columns) and table not in statistics)]

@@ -6,13 +6,16 @@ from typing import Any
 from apps.cohorts.imports.target import Target, plural
 from apps.flow.importing.planning import Entry, Plan
 from apps.flow.models import Layout, PanelTube, Recipe, Tube
+from cytocore.flow.recipes import Compensate
 from cytocore.panels.assignment import tube_name
 from cytocore.panels.names import Kind
-from cytocore.panels.panel import coverage, differences
+from cytocore.panels.panel import coverage, differences, markers_of
+from cytocore.tables.sheets import few
 
 LEFT_OUT = {
     "damaged": "that cannot be read",
     "duplicate": "with the same content as another",
+    "control": "named like an unstained, FMO or compensation control",
     "not in the sheet": "that the sheet does not list",
 }
 MOST_IN_SUMMARY = 30
@@ -44,12 +47,30 @@ def describe(target: Target, plan: Plan, recipe: Recipe, previous_recipe: Recipe
         doubtful += [entry] if doubts else []
     if pooled := sum(count for count in replicates.values() if count > 1):
         target.counts["Replicates, pooled"] = pooled
+        _warn_of_pooling(target, entries)
     if flagged := sum(bool(tube.flags) for tube in tubes.values()):
         target.counts["Flagged"] = flagged
-        target.warn(f"Quality control flagged {plural(flagged, 'file')}. They are used until you exclude them.")
+        target.warn(f"Quality control flagged {plural(flagged, 'file')}. A flagged file is used until you exclude it.")
     if mislabelled:
         target.warn(f"The markers of {plural(mislabelled, 'file')} are not those of the tube that the sheet names.")
+    if not any(entry.row or entry.sample_stated or markers_of(entry.layout) for entry in entries) and len(entries) > 1:
+        target.warn(
+            "No sheet lists these files and they name no markers, so each counts as the same tube of another sample. "
+            "If they are a sample's different tubes, add a sample sheet or a channel sheet."
+        )
     _describe_files(target, plan, doubtful)
+
+
+def _warn_of_pooling(target: Target, entries: list[Entry]) -> None:
+    """Files that only their names give to one sample may be of two visits."""
+    first: dict[tuple[str, str], Entry] = {}
+    for entry in (entry for entry in entries if not (entry.row and entry.row.file)):
+        if (other := first.setdefault((entry.sample, entry.tube), entry)) is not entry:
+            target.warn(
+                f"Files of one sample with the same channels are pooled, such as {other.file.name} and "
+                f"{entry.file.name}. If they are no replicates, list each file's sample and tube in the sheet."
+            )
+            return
 
 
 def _describe_panel(target: Target, tubes: list[Any]) -> dict[tuple[int, int], tuple[str, list[str]]]:
@@ -98,6 +119,13 @@ def _describe_recipe(target: Target, plan: Plan, entries: list[Entry], recipe: R
             f"{plural(len(several), 'file')} with several data sets: number {several[0].reading.data_set} is read"
         )
     target.table("recipe", f"Recipe {recipe}", ["Preprocessing"], [[line] for line in lines], in_summary=True)
+    if len({words.startswith("not") for words in compensation}) > 1 and recipe.definition.step(Compensate):
+        target.warn("Some files are compensated and others have no spillover matrix. Check that they need none.")
+    if len(instruments := sorted({entry.reading.instrument for entry in entries} - {""})) > 1:
+        target.warn(
+            f"The files come from several instruments ({few(instruments)}), whose scales may differ. "
+            "Add the instrument to the sheet, so that results can be checked against it."
+        )
     if previous and previous != recipe:
         target.warn(f'All of this cohort is analysed with recipe "{recipe}" from now on, in place of "{previous}".')
     elif (
@@ -130,7 +158,8 @@ def _describe_files(target: Target, plan: Plan, doubtful: list[Entry]) -> None:
         )
     target.table("files", "Every file", columns, map(_line, plan.entries))
     if plan.absent:
-        target.warn(f"The sheet names {plural(len(plan.absent), 'file')} not among those given. The rest is imported.")
+        what = plural(len(plan.absent), "file" if plan.absent[0].file else "sample")
+        target.warn(f"The sheet names {what} not among those given. The rest is imported.")
         absent = [[row.file or row.sample_id, row.place] for row in plan.absent]
         target.table(
             "absent",

@@ -149,3 +149,17 @@ def test_more_files_keep_the_cohorts_scale(bench):
     bench.load("first")
     bench.load("second", preset="fluorescence")
     assert Recipe.objects.count() == 1
+
+
+def test_what_lies_beside_the_tubes_is_neither_pooled_with_them_nor_taken_for_their_sheet(bench):
+    for name in ("P1_a.fcs", "P1_b.fcs", "P1_Unstained.fcs"):
+        bench.fcs(name)
+    bench.write("labels.csv", "patient,label\nP1,AML\n")
+    bench.write("statistics.csv", "Sample,Lymphocytes\nP1_a.fcs,12.5\n")
+    found = outcomes(bench.load(commit=False))
+    assert [found[name] for name in ("P1_b.fcs", "P1_Unstained.fcs", "statistics.csv")] == [
+        "imported",
+        "control",
+        "not used",
+    ]
+    assert "pooled, such as P1_a.fcs and P1_b.fcs" in bench.warnings

@@ -43,7 +43,7 @@ def test_crohn_tells_disease_from_health(bench, reference_data):
 
 def test_hiv_loses_the_channel_whose_antibodies_differ_between_the_classes(bench, reference_data):
     bench.load(reference_data / "hiv")
-    assert "52 files not among those given" in bench.warnings
+    assert "52 samples not among those given" in bench.warnings
     source = bench.source()
     assert len(source.members) == 32
     assert [each.marker for each in source.tubes["T2"].features[3:]] == ["IgG", "CD38", "CD19", "CD27", "CD20"]

@@ -77,3 +77,9 @@ def test_tube_5_of_fs2_is_flagged_and_no_other(reference_data, sample, flagged):
     }
     assert set(check_backbone(sketches)) == flagged
     assert {tube for tube, file in files.items() if check_tube(file)} <= flagged
+
+
+@pytest.mark.parametrize(("samples", "codes"), [(1, []), (3, ["concatenated"])])
+def test_a_file_of_several_samples_is_flagged(fcs, samples, codes):
+    values = np.column_stack([np.random.default_rng(0).normal(500, 50, 600), np.arange(600) * samples // 600])
+    assert [flag.code for flag in check_tube(read_fcs(fcs(values, ["CD3", "SampleID"])))] == codes

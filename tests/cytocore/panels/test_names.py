@@ -81,3 +81,11 @@ def test_repeated_names_get_labels_of_their_own():
 
 def test_further_aliases_apply():
     assert parse_channel("PE-A", "Leu-4", aliases={"leu4": "CD3"}).label == "CD3-PE"
+
+
+def test_of_a_detector_exported_twice_only_the_compensated_one_is_a_feature():
+    channels = parse_channels([("FITC-A", "CD3"), ("FJComp-FITC-A", "CD3")])
+    assert [(each.label, is_feature(each, channels)) for each in channels] == [
+        ("FITC-A raw", False),
+        ("CD3-FITC", True),
+    ]

@@ -218,3 +218,37 @@ def test_a_label_sheet_may_call_the_patients_just_ids_and_says_which_have_no_fil
     found = sheet("file,patient,sample\na,P1,S1\nb,P2,S2", "ID,label\nP1,AML\nP2,normal\nP9,AML")
     assert values(found, "label")[:2] == ["AML", "normal"]
     assert found.notes == ["s2.csv: no file is listed for P9."]
+
+
+@pytest.mark.parametrize("name", ["{}_Lee 2021/Tube_001.fcs", "2021-03-04 AML_{}_001.fcs", "export_{}_Live.fcs"])
+def test_an_unmistakable_id_is_found_anywhere_in_a_path(name):
+    paths = [name.format(id_) for id_ in ("P01", "P12", "P120")]
+    assert samples_of(match_files(sheet("patient,x\nP1,a\nP12,b"), paths)) == {paths[0]: "P1", paths[1]: "P12"}
+
+
+def test_a_gate_or_a_date_in_every_name_is_no_id():
+    for ids in ("P1\nP2", "3\n4"):
+        with pytest.raises(InputError, match="No row of the sheet matches"):
+            match_files(sheet(f"patient\n{ids}"), ["export_a_3_P1.fcs", "export_b_4_P1.fcs"])
+
+
+def test_numbered_folders_are_patients_only_if_the_names_are_not():
+    found = sheet("patient,x\n1,a\n2,b\n3,c")
+    assert list(samples_of(match_files(found, ["1/2.fcs", "1/3.fcs", "2/1.fcs"])).values()) == ["2", "3", "1"]
+    tubes = [f"{patient}/{tube}.fcs" for patient in (1, 2) for tube in (1, 2, 3)]
+    assert list(samples_of(match_files(found, tubes)).values()) == list("111222")
+
+
+def test_blood_and_marrow_of_one_visit_are_two_samples():
+    found = sheet("file,patient,day,tissue\na,P1,0,BM\nb,P1,0,PB\nc,P1,28,BM")
+    assert [row.sample for row in found.rows] == ["P1-0-BM", "P1-0-PB", "P1-28-BM"]
+
+
+@pytest.mark.parametrize("text", ["P01,AML\nP02,normal\nP03,AML", "a.fcs,AML\nb.fcs,normal"])
+def test_a_sheet_without_a_header_does_not_lose_its_first_row(text):
+    with pytest.raises(InputError, match="no header"):
+        sheet(text)
+
+
+def test_a_running_number_gives_way_to_a_real_id():
+    assert sheet("No.,Lab ID,Dx\n1,K17,AML\n2,K4,normal").rows[0].sample == "K17"
