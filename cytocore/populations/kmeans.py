@@ -4,17 +4,14 @@ Nothing here calls BLAS or lets the compiler reorder a sum, so every machine put
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numba import njit
 
 from cytocore.arrays import FloatArray, IntArray
+from cytocore.kernels import ordered_kernel, ordered_subroutine
 
 MAX_CENTRES = 1024
 BLOCK = 1024  # points whose distances stay in the fastest cache
-
-kernel: Any = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ def warm_up() -> None:
     kmeans(np.zeros((1, 1), dtype=np.float32), count=1, rounds=1, seed=0)
 
 
-@kernel
+@ordered_subroutine
 def _squared_distances(
     points: FloatArray, start: int, count: int, centres: FloatArray, k: int, distances: FloatArray
 ) -> None:
@@ -83,7 +80,7 @@ def _squared_distances(
             distances[i] += (points[j, at] - a) ** 2 + (points[j + 1, at] - b) ** 2 + (points[j + 2, at] - c) ** 2
 
 
-@kernel
+@ordered_kernel
 def _assign(points: FloatArray, centres: FloatArray, ranks: IntArray) -> None:
     """A distance's bits sort as it does. With a centre's number in the last of them, one minimum finds both."""
     distances = np.empty(BLOCK, np.float32)
@@ -96,7 +93,7 @@ def _assign(points: FloatArray, centres: FloatArray, ranks: IntArray) -> None:
                 least[i] = min(least[i], np.int32(bits[i] & -MAX_CENTRES | k))
 
 
-@kernel
+@ordered_kernel
 def _spread_seeds(points: FloatArray, draws: FloatArray, chosen: IntArray) -> int:
     """Choose points with odds of their squared distance from those chosen before, while any is left."""
     count = points.shape[1]

@@ -7,12 +7,11 @@ The kernels share a file because numba's cache does not notice a change in a cal
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from numba import njit
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
+from cytocore.kernels import kernel, ordered_subroutine, subroutine
 from cytocore.solver.problem import Problem
 
 MAX_NEWTON_STEPS = 200
@@ -23,10 +22,8 @@ DAMPING = 4e-6
 # Probabilities stay above exp(−30): their products would otherwise be subnormal in single precision, and slow.
 MAX_LOG_ODDS = 30.0
 
-kernel: Any = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
-
-@kernel
+@subroutine
 def _dot(left: FloatArray, a: int, right: FloatArray, b: int, length: int) -> float:
     total = 0.0
     for i in range(length):
@@ -34,7 +31,7 @@ def _dot(left: FloatArray, a: int, right: FloatArray, b: int, length: int) -> fl
     return total
 
 
-@njit(cache=True, nogil=True)  # blocks are short: left in order, this loop is small enough to be inlined
+@ordered_subroutine  # blocks are short: left in order, this loop is small enough to be inlined
 def _inner(left: FloatArray, right: FloatArray, start: int, stop: int) -> float:
     total = 0.0
     for i in range(start, stop):
@@ -42,7 +39,7 @@ def _inner(left: FloatArray, right: FloatArray, start: int, stop: int) -> float:
     return total
 
 
-@kernel
+@subroutine
 def _penalty(beta: FloatArray, edges: IntArray, weights: FloatArray, blocks: int) -> float:
     total = 0.0
     for b in range(blocks):
@@ -50,7 +47,7 @@ def _penalty(beta: FloatArray, edges: IntArray, weights: FloatArray, blocks: int
     return total
 
 
-@kernel
+@subroutine
 def _exp(x: float) -> float:
     """For x ≤ 0, as the 64th power of a Taylor series. Unlike the C library's, it runs in vector lanes."""
     x = max(x, -MAX_LOG_ODDS) / 64
@@ -58,7 +55,7 @@ def _exp(x: float) -> float:
     return (1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * series))))) ** 64
 
 
-@kernel
+@subroutine
 def _loss(problem: Problem, variables: IntArray, beta: FloatArray, size: int, fitted: FloatArray) -> float:
     """−log-likelihood / n. Leaves the probabilities in `fitted`."""
     design, targets = problem.design, problem.targets
@@ -102,7 +99,7 @@ def _loss(problem: Problem, variables: IntArray, beta: FloatArray, size: int, fi
     return loss / n
 
 
-@kernel
+@subroutine
 def _extend_hessian(
     problem: Problem, variables: IntArray, size: int, fitted: FloatArray, known: FloatArray, kept: int
 ) -> FloatArray:
@@ -130,7 +127,7 @@ def _extend_hessian(
             same = 1.0 if k == c else 0.0
             for i in range(n):
                 weighted[a, i] = design[row, i] * fitted[k, i] * (same - fitted[c, i])
-        products = np.dot(weighted, plain.T)
+        products = np.dot(weighted, plain.T, np.empty((size - kept, count), np.float32))
         for a in range(size - kept):
             for b in range(count):
                 hessian[kept + a, members[b]] = hessian[members[b], kept + a] = products[a, b] / n
@@ -139,7 +136,7 @@ def _extend_hessian(
     return hessian
 
 
-@kernel
+@subroutine
 def _sweep(
     hessian: FloatArray, slope: FloatArray, beta: FloatArray, edges: IntArray, penalties: FloatArray, blocks: int
 ) -> float:
@@ -165,7 +162,7 @@ def _sweep(
     return largest
 
 
-@kernel
+@subroutine
 def _solve_on_support(
     hessian: FloatArray,
     slope: FloatArray,
@@ -181,7 +178,7 @@ def _solve_on_support(
     Row r of the Cholesky `factor` belongs to the variable `factored[r]`, and is kept while all rows above it are.
     """
     work = np.empty((1, len(hessian)))
-    rank = 0
+    rank = np.int64(0)
     for b in range(blocks):
         start, stop, first = edges[b], edges[b + 1], rank
         squared = _inner(beta, beta, start, stop)
@@ -199,7 +196,8 @@ def _solve_on_support(
                         factor[rank, r] = value * factor[r, r]
                     else:  # the diagonal holds reciprocals
                         factor[r, r] = 1.0 / math.sqrt(max(value, DAMPING * hessian[a, a]))
-            work[0, rank] = (-slope[a] - bend * beta[a] - _dot(factor, rank, work, 0, rank)) * factor[rank, rank]
+            solved = _dot(factor, rank, work, np.int64(0), rank)
+            work[0, rank] = (-slope[a] - bend * beta[a] - solved) * factor[rank, rank]
             rank += 1
     direction = np.zeros(len(hessian))
     for r in range(rank - 1, -1, -1):
@@ -209,7 +207,7 @@ def _solve_on_support(
     return direction
 
 
-@kernel
+@subroutine
 def _advance(
     hessian: FloatArray,
     slope: FloatArray,
@@ -236,7 +234,7 @@ def _advance(
                 moved[a] = beta[a] + change[0, a]
         rise = _penalty(moved, edges, penalties, blocks) - before
         for a in range(size):
-            bent[a] = _dot(hessian, a, change, 0, size)
+            bent[a] = _dot(hessian, a, change, np.int64(0), size)
             rise += change[0, a] * (slope[a] + bent[a] / 2)
         if rise <= 1e-14 * before:
             for a in range(size):
@@ -247,7 +245,7 @@ def _advance(
     return False
 
 
-@kernel
+@subroutine
 def _check_optimality(
     problem: Problem,
     fitted: FloatArray,
@@ -306,7 +304,7 @@ def solve_path(
     """Fill a row of `solutions` for each λ, from the start `beta`. Ends early below `least_loss`; gives the count."""
     total, total_blocks = len(beta), len(problem.weights)
     fitted, hessian_fitted = np.empty(problem.targets.shape), np.empty(problem.targets.shape)
-    residuals, gradient, pulls = np.zeros(problem.targets.shape), np.zeros(total), np.full(total_blocks, math.inf)
+    residuals, gradient, pulls = np.zeros(problem.targets.shape), np.zeros(total), np.empty(total_blocks)
     # The working set, and its own compact copy of the coefficients.
     working, is_working = np.empty(total_blocks, np.int64), np.zeros(total_blocks, np.int64)
     variables, edges = np.empty(total, np.int64), np.zeros(total_blocks + 1, np.int64)
@@ -314,6 +312,8 @@ def solve_path(
     hessian, factor, factored = np.empty((0, 0)), np.empty((0, 0)), np.empty(total + 1, np.int64)
     blocks = size = wasted = np.int64(0)  # a literal 0 would have every callee compiled twice
     stale = True
+    for b in range(total_blocks):
+        pulls[b] = math.inf
     for v in range(total):
         variables[v] = v
     loss = _loss(problem, variables, beta, total, fitted)

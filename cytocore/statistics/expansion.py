@@ -8,13 +8,12 @@ from itertools import combinations
 import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
+from cytocore.kernels import frozen, kernel
 from cytocore.statistics import tiles
-from cytocore.statistics.kernels import frozen, kernel
 
 FLOOR = 0.1  # below the dream6 scale's least value, so that the paper's data are expanded as published
 MOST_PAIRED_CHANNELS = 12
 BLOCK = 448  # events; a block stays in the processor's cache, and a power of two would crowd its rows into one set
-ON_THE_POINT = 1e-7  # of a step; the extreme events lie exactly on the grid's ends, and rounding must not move them
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,7 @@ def tally(
     counts = np.zeros((len(weights), points + 2), dtype=np.int32)
     projections, bins = tiles.zeros(tiles.ROWS, BLOCK), np.empty((tiles.ROWS, BLOCK), dtype=np.uint32)
     for block, size in expansion.blocks(events):
-        _tally(weights, offsets, block, size, projections, bins, counts)
+        tiles.tally(weights, offsets, block, size, projections, bins, counts)
     return counts[: directions.shape[1]]
 
 
@@ -143,29 +142,3 @@ def _expand(
         middle = centre[column]
         for event in range(size):
             block[column, event] -= middle
-
-
-@kernel
-def _tally(
-    weights: FloatArray,
-    offsets: FloatArray,
-    block: FloatArray,
-    size: int,
-    projections: FloatArray,
-    bins: IntArray,
-    counts: IntArray,
-) -> None:
-    """A tile of directions at a time, so that projections are counted while they are in the fastest cache."""
-    beyond = counts.shape[1] - 1.0
-    for k in range(0, len(counts), tiles.ROWS):
-        tiles.multiply(weights[k : k + tiles.ROWS], block, size, projections)
-        for row in range(tiles.ROWS):
-            offset = offsets[k + row]
-            for event in range(size):
-                place = projections[row, event] + offset
-                # The NaN that a damaged model can give fails this comparison, and so stays within the counts.
-                place = place + (2 - ON_THE_POINT) if place >= -ON_THE_POINT else 0.0
-                bins[row, event] = np.int32(place if place < beyond else beyond)
-        for event in range(size):  # directions take turns, or each count would wait for the one before
-            for row in range(tiles.ROWS):
-                counts[k + row, bins[row, event]] += 1

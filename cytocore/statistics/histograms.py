@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
-from cytocore.statistics.kernels import frozen, kernel
+from cytocore.kernels import frozen, kernel
 
 BINS = 9
 BLOCK = 4096

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cytocore.arrays import FloatArray
-from cytocore.statistics.kernels import frozen, kernel
+from cytocore.kernels import frozen, kernel
 
 SUMMARY = ("mean", "sd", "skew", "kurt", "least", "greatest", "count")
 

@@ -1,15 +1,17 @@
-"""Two matrix products on a block of columns × events, a tile of registers at a time.
+"""Matrix products on a block of columns × events, a tile of registers at a time.
 
-BLAS copies both factors into a layout of its own first, which for matrices this thin costs as much as the product.
+BLAS copies both factors into a layout of its own first, which is dear for matrices this thin.
+The kernels share a file because numba's cache does not notice a change in a callee's file.
 """
 
 import numpy as np
 
-from cytocore.arrays import FloatArray
-from cytocore.statistics.kernels import kernel
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.kernels import kernel, subroutine
 
 ROWS = 4
 WHOLE = 12  # every side of a tile divides it
+ON_THE_POINT = 1e-7  # of a step; the extreme events lie exactly on the grid's ends, and rounding must not move them
 
 
 def padded(rows: int) -> int:
@@ -59,10 +61,36 @@ def multiply(weights: FloatArray, block: FloatArray, size: int, product: FloatAr
 
 
 @kernel
+def tally(
+    weights: FloatArray,
+    offsets: FloatArray,
+    block: FloatArray,
+    size: int,
+    projections: FloatArray,
+    bins: IntArray,
+    counts: IntArray,
+) -> None:
+    """A tile of directions at a time, so that projections are counted while they are in the fastest cache."""
+    beyond = counts.shape[1] - 1.0
+    for k in range(0, len(counts), ROWS):
+        multiply(weights[k : k + ROWS], block, size, projections)
+        for row in range(ROWS):
+            offset = offsets[k + row]
+            for event in range(size):
+                place = projections[row, event] + offset
+                # The NaN that a damaged model can give fails this comparison, and so stays within the counts.
+                place = place + (2 - ON_THE_POINT) if place >= -ON_THE_POINT else 0.0
+                bins[row, event] = np.int32(place if place < beyond else beyond)
+        for event in range(size):  # directions take turns, or each count would wait for the one before
+            for row in range(ROWS):
+                counts[k + row, bins[row, event]] += 1
+
+
+@subroutine
 def _six(rows: FloatArray, k: int, a: int) -> tuple[float, ...]:
     return rows[k, a], rows[k, a + 1], rows[k, a + 2], rows[k, a + 3], rows[k, a + 4], rows[k, a + 5]
 
 
-@kernel
+@subroutine
 def _add_products(total: float, w: tuple[float, ...], x: tuple[float, ...]) -> float:
     return total + w[0] * x[0] + w[1] * x[1] + w[2] * x[2] + w[3] * x[3] + w[4] * x[4] + w[5] * x[5]
