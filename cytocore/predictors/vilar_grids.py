@@ -14,6 +14,7 @@ UNIT_EDGES = tuple((step * 10 + 1) / 100 for step in range(BINS + 1))  # 0.01, 0
 FORWARD_SCATTER_EDGES = tuple(10 ** (2 + edge) for edge in UNIT_EDGES)
 LEAST_UNTRANSFORMED = 64  # no logarithmic scale reaches this
 COFACTOR = 150
+OPEN_END = 1e38  # beyond any event, yet a number that float32 and JSON can hold
 
 
 @dataclass(frozen=True)
@@ -46,22 +47,25 @@ def histogram_channels(cohort: EventCohort) -> list[list[Channel]]:
 def learn_axes(cohort: EventCohort, summaries: FloatArray) -> dict[Channel, Axis]:
     """Each channel's edges, from the scale on which the samples with these summaries lie."""
     mean, sd, _, _, least, greatest, _ = summaries.transpose(2, 0, 1)
-    lows = np.maximum(least, mean - 3 * sd).min(axis=0).tolist()
-    highs = np.minimum(greatest, mean + 3 * sd).max(axis=0).tolist()
-    ranges = zip(channels_of(cohort), lows, highs, strict=True)
-    return {channel: Axis(channel, _edges(channel, low, high)) for channel, low, high in ranges}
+    lows, highs = np.maximum(least, mean - 3 * sd), np.minimum(greatest, mean + 3 * sd)
+    widest = np.column_stack([lows.min(axis=0), highs.max(axis=0)]).tolist()
+    usual = np.column_stack([np.median(lows, axis=0), np.median(highs, axis=0)]).tolist()
+    spans = zip(channels_of(cohort), widest, usual, strict=True)
+    return {channel: Axis(channel, _edges(channel, *span)) for channel, *span in spans}
 
 
-def _edges(channel: Channel, low: float, high: float) -> tuple[float, ...]:
+def _edges(channel: Channel, widest: list[float], usual: list[float]) -> tuple[float, ...]:
     """Vilar's own on the scales of his data: logicle from 0 to 1, and forward scatter of ten bits."""
+    low, high = widest
     if -0.25 <= low <= 0.8 and 0.125 <= high <= 1.125:
         return UNIT_EDGES
     if channel.marker == "FSC" and low >= 0 and 256 <= high <= 1024:
         return FORWARD_SCATTER_EDGES
     untransformed = max(high, -low) >= LEAST_UNTRANSFORMED
+    # The median sample's span, rounded, is the same for most training sets, which then share their cached histograms.
+    low, high = usual if usual[1] > usual[0] else widest
     if untransformed:
         low, high = np.arcsinh([low / COFACTOR, high / COFACTOR])
-    # Round ends are the same for most training sets, whose folds then share their cached histograms.
     step = 2 ** np.floor(np.log2((high - low) / 4)) if high > low else 1.0
-    edges = np.linspace(np.floor(low / step), np.floor(high / step) + 1, BINS + 1) * step
-    return tuple((COFACTOR * np.sinh(edges) if untransformed else edges).tolist())
+    inner = np.linspace(np.floor(low / step), np.floor(high / step) + 1, BINS + 1)[1:-1] * step
+    return -OPEN_END, *(COFACTOR * np.sinh(inner) if untransformed else inner).tolist(), OPEN_END

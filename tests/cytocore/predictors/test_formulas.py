@@ -119,6 +119,15 @@ def test_vilars_backbone_comes_from_the_panel(panel, expected):
     assert [" ".join(channel.marker for channel in each) for each in histogram_channels(cohort)] == expected
 
 
+def test_an_extreme_patient_moves_no_edge_of_vilars_and_still_counts():
+    cohort, y = make_cohort({"T": ["A"]}, lambda random, *_: random.uniform(2.1, 4.9, (1, 200)), samples=12)
+    cohort.samples[1]["T"].values[:] += 10
+    cohort.samples[3]["T"].values[:] += 20
+    scores = held_out_scores(make_predictor("vilar"), cohort, y, splits(y, 6))
+    assert set(np.argsort(scores)[-2:]) == {1, 3}
+    assert len(cohort.samples[0]["T"].statistics) == 2  # its summary, and one histogram for all folds
+
+
 @pytest.mark.parametrize(("samples", "features", "classes"), [(30, 6, 2), (12, 40, 2), (30, 5, 3)])
 def test_gmlvq_equals_its_plain_statement(samples, features, classes):
     table, y = random_table(samples + 6, features, classes)
