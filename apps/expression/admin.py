@@ -56,9 +56,8 @@ class MatrixAdmin(ReportPages):
         matrix = self.get_row(request, object_id)
         context = self.report_context(request, matrix)
         if request.user.may(Action.CURATE, matrix.project_id):
-            context["buttons"].append(
-                Button("Rename or delete", reverse("admin:expression_matrix_rename", args=[matrix.pk]))
-            )
+            label = "Rename" if matrix.analyses.exists() else "Rename or delete"
+            context["buttons"].append(Button(label, reverse("admin:expression_matrix_rename", args=[matrix.pk])))
         return self.render_page(request, "expression/matrix.html", str(matrix), original=matrix, **context)
 
 
@@ -119,9 +118,8 @@ class ExpressionAnalysisAdmin(ReadOnlyAdmin):
         names = [name for field, name in asked.items() if field.startswith("name_")]
         services.name_subgroups(user=request.user, analysis=analysis, names=names)
         if annotation := asked.get("annotation"):
-            count = services.save_as_annotation(
-                user=request.user, analysis=analysis, annotation=annotation, replace=asked["replace"]
-            )
+            options = {name: asked[name] for name in ("annotation", "replace", "other_samples")}
+            count = services.save_as_annotation(user=request.user, analysis=analysis, **options)
             messages.success(request, f'{count:,} samples now have the annotation "{annotation}".')
 
 
@@ -142,6 +140,11 @@ def _naming_params(analysis: ExpressionAnalysis, *, may_save: bool) -> Params:
             max_length=200,
             label="Save as the annotation",
             help_text="Optional. It can be the label of a cross-validation on these patients' flow data.",
+        )
+        fields["other_samples"] = serializers.BooleanField(
+            default=False,
+            label="Give it to each patient's other samples too",
+            help_text="For tubes that were imported under other sample ids. Mind samples taken in remission.",
         )
         fields["replace"] = serializers.BooleanField(
             default=False, label="Replace values that samples have under that name"

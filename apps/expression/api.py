@@ -47,6 +47,9 @@ class ExpressionAnalysisSerializer(serializers.ModelSerializer):
 class SaveSubgroupsSerializer(Params):
     annotation = serializers.CharField(max_length=200, help_text="The name under which the samples get their groups.")
     replace = serializers.BooleanField(default=False, help_text="Whether to replace values that they have under it.")
+    other_samples = serializers.BooleanField(
+        default=False, help_text="Whether each patient's other samples get it too, if those analysed share one group."
+    )
 
 
 class SavedSubgroupsSerializer(serializers.Serializer):

@@ -85,6 +85,7 @@ def _mixture(analysis: Analysis, conversion: Conversion) -> dict[str, Any]:
         "border": border,
         "border_in_units": conversion.from_log10(border),
         "unit": conversion.unit,
+        "axis": conversion.axis,
         "components": len(mixture.means),
         "first_expressed": analysis.rule.first_expressed,
         **vars(mixture),
@@ -134,6 +135,7 @@ def _samples(members: Sequence[Member], analysis: Analysis) -> list[dict[str, An
 def _cross_tables(job: Job, members: Sequence[Member], labels: Any) -> list[dict[str, Any]]:
     """The subgroups against each annotation: those asked for, or else diagnoses, then by their association."""
     asked, tables = job.params["annotations"] or [], []
+    first = asked or [job.params["groups"]]
     for name in dict.fromkeys([*asked, *job.snapshot.frozen.categorical]):
         values = np.array([member.annotations.get(name, "") for member in members])
         given = values != ""
@@ -150,7 +152,7 @@ def _cross_tables(job: Job, members: Sequence[Member], labels: Any) -> list[dict
             )
     return sorted(
         tables,
-        key=lambda t: (t["annotation"] not in asked, not is_label(t["annotation"]), -np.nan_to_num(t["cramers_v"])),
+        key=lambda t: (t["annotation"] not in first, not is_label(t["annotation"]), -np.nan_to_num(t["cramers_v"])),
     )
 
 
@@ -179,7 +181,7 @@ def _warnings(result: dict[str, Any], params: dict[str, Any], analysis: Analysis
     if stability["verdict"] not in ("stable", None) and not result["groups"][-1]["known"]:
         cause = f"Subsamples agree with the subgroups at an adjusted Rand index of {stability['rand_index']:.2f}."
         if stability["only_outliers"]:
-            cause = "The tree only splits off stray samples. Check them, or ask for more subgroups."
+            cause = "The cut mostly splits off stray samples. Check them, or ask for another number of subgroups."
         elif stability["explained"] <= stability["explained_by_chance"]:
             cause += " Genes that vary independently of each other would give clusters about as distinct."
         warnings.append(f"{cause} Trust only genes with a high selection frequency.")

@@ -1,3 +1,4 @@
+from collections import defaultdict
 from collections.abc import Sequence
 
 from django.db import transaction
@@ -25,21 +26,28 @@ def name_subgroups(*, user: User, analysis: ExpressionAnalysis, names: Sequence[
 
 
 @transaction.atomic
-def save_as_annotation(*, user: User, analysis: ExpressionAnalysis, annotation: str, replace: bool = False) -> int:
+def save_as_annotation(
+    *, user: User, analysis: ExpressionAnalysis, annotation: str, replace: bool = False, other_samples: bool = False
+) -> int:
     """Give each sample its subgroup's name or, where it was held fixed, its group's. Gives the number of samples."""
     from apps.cohorts.imports.people import Changes, store_annotations
     from cytocore.tables.sheets import SheetRow
 
     require(user, Action.CURATE, analysis.project_id)
     groups, subgroups, samples = analysis.group_names(), analysis.subgroup_names(), analysis.job.result["samples"]
-    present = set(Sample.objects.filter(pk__in=[each["sample_id"] for each in samples]).values_list("pk", flat=True))
-    rows = {
-        each["sample_id"]: SheetRow(
-            values={annotation: groups[each["group"]] if each["cluster"] is None else subgroups[each["cluster"]]}
-        )
+    names = {
+        each["sample_id"]: groups[each["group"]] if each["cluster"] is None else subgroups[each["cluster"]]
         for each in samples
-        if each["sample_id"] in present
     }
+    patients = dict(Sample.objects.filter(pk__in=names).values_list("pk", "patient"))
+    rows = {sample: SheetRow(values={annotation: names[sample]}) for sample in patients}
+    if other_samples:
+        of_patients = defaultdict(set)
+        for sample, patient in patients.items():
+            of_patients[patient].add(names[sample])
+        agreed = {patient: own.pop() for patient, own in of_patients.items() if len(own) == 1}
+        for sample, patient in Sample.objects.filter(patient__in=agreed).values_list("pk", "patient"):
+            rows[sample] = SheetRow(values={annotation: agreed[patient]})
     changes = Changes(replace)
     store_annotations(analysis.project_id, {annotation: "category"}, rows, changes)
     if changes.conflicts and not replace:

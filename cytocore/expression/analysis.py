@@ -93,7 +93,9 @@ def analyse(
     def compare(rows: IntArray, found: IntArray) -> tuple[IntArray, Differences, Selection]:
         groups = np.where(fixed[rows] < 0, len(known_groups) + found, fixed[rows])
         result = differences(posteriors[rows], groups)
-        eligible = _between_real_groups(result.pairs, np.bincount(groups) * len(fixed) / len(rows))
+        sizes = np.bincount(groups) * len(fixed) / len(rows)  # as they would be among all samples
+        sizes[: len(known_groups)] = np.bincount(fixed[fixed >= 0])
+        eligible = _between_real_groups(result.pairs, sizes)
         p_deg = np.where(eligible[:, None], result.p_deg, np.nan)
         return groups, result, select(p_deg, settings.rounds, keep_b=settings.keep_b)
 

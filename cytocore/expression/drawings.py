@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from cytocore.arrays import FloatArray
 from cytocore.drawing import PALETTE
@@ -37,6 +38,20 @@ def draw_density(figure: Figure, edges: FloatArray, counts: FloatArray, rule: Ba
         axes.axvline(rule.border, color="black", linestyle="--", linewidth=1, label=f"Border, {rule.border:.2f}")
     axes.set(xlabel=label, ylabel="Density")
     figure.legend(loc="outside upper center", ncols=5, columnspacing=1, handlelength=1.4)
+
+
+def draw_samples(figure: Figure, quantiles: FloatArray, label: str) -> None:
+    """`quantiles` is 5 × samples: the 5th, 25th, 50th, 75th and 95th percentiles."""
+    figure.set_size_inches(12, 3.2)
+    axes = figure.subplots()
+    low, lower, median, upper, high = quantiles[:, :: quantiles.shape[1] // _MOST_COLUMNS_DRAWN + 1]
+    edges = np.linspace(0.5, quantiles.shape[1] + 0.5, len(median) + 1)
+    for top, bottom, alpha, name in (high, low, 0.2, "Middle 90%"), (upper, lower, 0.45, "Middle half"):
+        axes.stairs(top, edges, baseline=bottom, fill=True, color=PALETTE[0], alpha=alpha, label=name)
+    axes.stairs(median, edges, baseline=None, color="black", label="Median")
+    axes.set(xlim=edges[[0, -1]], xlabel="Samples, in the order of the matrix", ylabel=label)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside upper center", ncols=3)
 
 
 def draw_quantiles(figure: Figure, expected: Sequence[float], observed: Sequence[float]) -> None:

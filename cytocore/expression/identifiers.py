@@ -59,9 +59,10 @@ class GeneIndex:
             for known, names in zip(self._names[Evidence.SYMBOL :], ways, strict=True):
                 for key in set(map(_key, names)):
                     known[key] = (*known.get(key, ()), gene.symbol)
-        for marker, symbols in built_in_markers().items():  # "CD3" is three genes, not an alias of one
-            if len(symbols) > 1 and all(symbol in self._names[Evidence.SYMBOL] for symbol in symbols):
-                self._names[Evidence.CD_NAME].setdefault(_key(marker), tuple(symbols))
+        for marker, symbols in built_in_markers().items():
+            if all(symbol in self._names[Evidence.SYMBOL] for symbol in symbols):
+                evidence = Evidence.CD_NAME if len(symbols) > 1 else Evidence.ALIAS  # "CD3" is three genes, no alias
+                self._names[evidence].setdefault(_key(marker), tuple(symbols))
 
     @property
     def knows_ids(self) -> bool:

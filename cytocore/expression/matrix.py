@@ -5,6 +5,8 @@ import numpy as np
 
 from cytocore.arrays import FloatArray
 
+PERCENTILES = (5, 25, 50, 75, 95)
+
 
 @dataclass(frozen=True)
 class ExpressionMatrix:
@@ -18,3 +20,12 @@ class ExpressionMatrix:
     def with_floor(self) -> FloatArray:
         """The values with each undetected one at the lowest level detected, for methods that need finite numbers."""
         return np.maximum(self.log10, self.log10.min(where=np.isfinite(self.log10), initial=np.inf))
+
+
+def percentiles(values: FloatArray) -> FloatArray:
+    """Percentiles × columns, of the values that were measured."""
+    measured = (~np.isnan(values)).sum(axis=0)
+    ranks = np.outer(PERCENTILES, np.maximum(measured - 1, 0)) / 100
+    ascending = np.sort(values, axis=0)  # NaN goes last
+    below, above = (np.take_along_axis(ascending, side(ranks).astype(int), axis=0) for side in (np.floor, np.ceil))
+    return below + (above - below) * (ranks % 1)

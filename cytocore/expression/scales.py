@@ -37,6 +37,10 @@ class Conversion:
     def unit(self) -> str:
         return {"counts": "counts per million", "linear": "linear units"}.get(self.scale, f"{self.scale} units")
 
+    @property
+    def axis(self) -> str:
+        return "log10 counts per million" if self.scale == "counts" else "log10 expression"
+
     def describe(self) -> str:
         if self.scale == "counts":
             return "Counts were scaled to counts per million and taken to log10; zeros count as not detected."

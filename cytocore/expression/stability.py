@@ -21,7 +21,7 @@ class Stability:
     jaccard: FloatArray  # for each subgroup, its mean overlap with the subsample's most similar one
     explained: float  # the share of the variance that lies between subgroups
     explained_by_chance: float  # what it must exceed: shuffling each gene over the samples gives up to this
-    only_outliers: bool  # one subgroup holds all but a few stray samples
+    only_outliers: bool  # all subgroups but one, or most of them, are a few stray samples
 
     @property
     def verdict(self) -> str:
@@ -72,7 +72,7 @@ def stability(points: FloatArray, labels: IntArray, tables: list[FloatArray], ra
         overlaps.sum(axis=0) / np.maximum(drawn.sum(axis=0), 1),
         _explained(sample, clusters),
         float(max(by_chance.max(), by_chance.mean() + _SHUFFLE_MARGIN * by_chance.std())),
-        bool((np.bincount(labels) >= FEWEST_IN_A_SUBGROUP).sum() < 2),
+        bool((np.bincount(labels) >= FEWEST_IN_A_SUBGROUP).sum() < max(clusters / 2, 2)),
     )
 
 

@@ -110,8 +110,8 @@ def _analyse(work: Work) -> dict[str, Any]:
             f"It was matched against {source.matrix.catalog}."
         )
     measured = source.read(source.members, genes)
-    has_values = np.isfinite(measured.log10).any(axis=1)
-    members, known = design(list(compress(source.members, has_values)), params)
+    detected = np.isfinite(measured.log10).sum(axis=1)
+    members, known = design(list(compress(source.members, detected)), params)
     rows = {member.sample_id: row for row, member in enumerate(source.members)}
     matrix = measured.of_samples([rows[member.sample_id] for member in members])
     del measured
@@ -126,7 +126,7 @@ class BayesAbc(Analysis):
     name = "bayes_abc"
     place = 0
     title = "Subgroups and markers"
-    description = "Finds subgroups in the expression of the CD genes, and the few genes that tell them apart."
+    description = "Find subgroups in the expression of the CD genes, and the few genes that tell them apart."
     params = BayesAbcParams
     sources = ("expression",)
     stages = [Stage("Finding subgroups and markers", _analyse)]

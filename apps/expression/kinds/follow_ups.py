@@ -22,7 +22,7 @@ FINISHED = ExpressionAnalysis.objects.filter(job__status=Status.SUCCEEDED).selec
 
 
 def _analysis_field(label: str) -> RestrictedRelatedField:
-    return RestrictedRelatedField(queryset=FINISHED, label=label, help_text="A `bayes_abc` job that has succeeded.")
+    return RestrictedRelatedField(queryset=FINISHED, label=label, help_text='A finished "Subgroups and markers" job.')
 
 
 class FollowUp(Analysis):
@@ -64,7 +64,7 @@ def _compare(work: Work) -> dict[str, Any]:
 class CompareAnalyses(FollowUp):
     name = "compare_analyses"
     title = "Compare two analyses"
-    description = "Shows the genes on which two expression analyses, such as those of two platforms, agree or conflict."
+    description = "Find the genes on which two expression analyses, as of two platforms, agree or conflict."
     params = CompareParams
     stages = [Stage("Comparing", _compare, queue="short")]
 
@@ -105,7 +105,7 @@ def _bridge(work: Work) -> dict[str, Any]:
 class BridgePanel(FollowUp):
     name = "bridge_panel"
     title = "Check a flow panel"
-    description = "Shows which of an analysis's selected genes a flow panel measures, and which antibodies it lacks."
+    description = "See which of an analysis's selected genes a flow panel measures, and which antibodies it lacks."
     params = BridgeParams
     stages = [Stage("Matching markers", _bridge, queue="short")]
 

@@ -55,8 +55,8 @@ class MatrixOptions(ImportOptions):
 @register
 class ImportExpression(Importer):
     name = "import_expression"
-    title = "Import an expression matrix"
-    description = "Genes × samples from RNA-Seq or a microarray. For probes, add the platform's table to the sheets."
+    title = "Expression matrix"
+    description = "Genes × samples from RNA-Seq or a microarray. For probes, add the platform table as a sheet."
     data_hint = "A matrix (CSV, TSV, xlsx, GEO, GCT, cBioPortal, Firehose), or a folder or zip of GDC or RSEM files"
     options = MatrixOptions
 

@@ -82,7 +82,7 @@ def _by_pair(result: dict[str, Any], names: list[str], notes: GeneNotes) -> list
     ]
     note = "Positive means higher in the first group. Differences that were not selected are left empty."
     title, fits = "p_deg between each pair of groups", len(pairs) <= _MOST_PAIRS_SHOWN
-    return [Table("pairs", title, ["Gene", *columns], rows, note, fits, not fits, number_formats=TWO_DECIMALS)]
+    return [Table("pairs", title, ["Gene", *columns], rows, note, True, not fits, number_formats=TWO_DECIMALS)]
 
 
 def _groups(result: dict[str, Any], names: list[str], subgroups: list[str]) -> Table:

@@ -37,9 +37,12 @@ def describe(first: ExpressionAnalysis, second: ExpressionAnalysis) -> dict[str,
     )
     elsewhere = [symbol for symbol in selected[0] if symbol in selected[1] and symbol not in agree + conflict]
 
-    def listed(symbols: list[str]) -> str:
-        return in_words([labels[symbol] for symbol in symbols], most=5) or "no gene"
-
+    said = [
+        f"{verb} on {in_words([labels[symbol] for symbol in symbols], most=5)}"
+        for verb, symbols in (("agree", agree), ("conflict", conflict))
+        if symbols
+    ]
+    headline = "The two analyses " + (", and ".join(said) or "select no gene for the same two groups")
     warnings = [*unstable_warning(first), *unstable_warning(second)]
     if _samples(first) & _samples(second):
         warnings.append("The two analyses share samples, so their agreement is no independent confirmation.")
@@ -51,7 +54,7 @@ def describe(first: ExpressionAnalysis, second: ExpressionAnalysis) -> dict[str,
     alone = [name for group, name in enumerate(names) if group not in {each.first for each in pairings}]
     alone += [name for group, name in enumerate(other_names) if group not in {each.second for each in pairings}]
     return {
-        "headline": f"The two analyses agree on {listed(agree)}, and conflict on {listed(conflict)}.",
+        "headline": f"{headline}." + (" They conflict on none." if agree and not conflict else ""),
         "warnings": warnings,
         "analyses": [str(first), str(second)],
         "agree": agree,

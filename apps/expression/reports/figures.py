@@ -12,12 +12,11 @@ from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Figure, Table
 from cytocore.arrays import FloatArray
 from cytocore.expression import drawings
-from cytocore.expression.matrix import ExpressionMatrix
+from cytocore.expression.matrix import PERCENTILES, ExpressionMatrix, percentiles
 from cytocore.expression.mixture import Mixture
 from cytocore.expression.posteriors import BayesRule
 
 GENES_IN_A_FIGURE = 36
-_PERCENTILES = (5, 25, 50, 75, 95)
 
 
 class Figures:
@@ -27,7 +26,7 @@ class Figures:
         weights, means, sds = (np.array(self.fit[key]) for key in ("weights", "means", "sds"))
         mixture = Mixture(weights, means, sds, self.fit["log_likelihood"], self.fit["count"])
         self.rule = BayesRule(mixture, self.fit["first_expressed"])
-        self.axis = "log10 counts per million" if self.fit["unit"].startswith("counts") else "log10 expression"
+        self.axis = self.fit["axis"]
         self.all_genes = [*self.result["genes"], *self.result["other_genes"]]
 
     def density(self) -> Figure:
@@ -78,7 +77,11 @@ class Figures:
         def draw(figure: Any) -> None:
             is_beside = self.result["groups"][-1]["known"]  # Ward's subgroups stand beside the known groups
             names = self.subgroups if is_beside else self.names
-            bars = {"Groups": [names[sample["cluster" if is_beside else "group"]] for sample in samples]}
+            bars = {
+                "Ward's subgroups" if is_beside else "Groups": [
+                    names[sample["cluster" if is_beside else "group"]] for sample in samples
+                ]
+            }
             for name in self.annotations:
                 bars[f"{name} "] = [member.annotations.get(name, "") for member in self.members]
             heights = [sample["height"] for sample in samples if sample["height"] is not None][:-1]
@@ -110,7 +113,7 @@ class Figures:
             lambda figure: drawings.draw_genes_by_group(
                 figure, self._percentiles(genes), labels, self.names, self.rule.border, self.axis
             ),
-            Table("", "", ["Gene", "Group", *(f"Percentile {each}" for each in _PERCENTILES)], rows),
+            Table("", "", ["Gene", "Group", *(f"Percentile {each}" for each in PERCENTILES)], rows),
             "Each group's median, middle half and middle 90%. Undetected values stand at the lowest level.",
             wide=True,
         )
@@ -138,9 +141,7 @@ class Figures:
     def _percentiles(self, genes: list[dict[str, Any]]) -> FloatArray:
         values = np.maximum(self.values(genes).log10, self.fit["histogram"]["edges"][0])
         groups = np.array([sample["group"] for sample in self.result["samples"]])
-        percentiles = np.full((len(self.names), len(_PERCENTILES), len(genes)), np.nan)
+        found = np.full((len(self.names), len(PERCENTILES), len(genes)), np.nan)
         for group in np.unique(groups):
-            own = values[groups == group]
-            measured = ~np.isnan(own).all(axis=0)
-            percentiles[group][:, measured] = np.nanpercentile(own[:, measured], _PERCENTILES, axis=0)
-        return percentiles
+            found[group] = percentiles(values[groups == group])
+        return found

@@ -1,24 +1,27 @@
 """A matrix's page."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
+from django.db.models import Exists, OuterRef
+from django.urls import reverse
+
+from apps.cohorts.models import Cohort
 from apps.expression.models import Matrix
 from apps.expression.source import StoredMatrix
-from apps.jobs.reports.blocks import Facts, Link, Report, Table
+from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table
+from apps.projects.models import Action
+from cytocore.arrays import FloatArray
+from cytocore.expression.matrix import PERCENTILES, ExpressionMatrix, percentiles
 
 
 def present(matrix: Matrix) -> Report:
-    stored = StoredMatrix(matrix)
-    genes = stored.cd_genes()
-
-    def values() -> Iterator[list[Any]]:
-        profiles = list(matrix.profiles.values_list("sample__code", "position"))
-        log10 = stored.read([], [position for _, position in profiles], genes).log10
-        for (sample, _), own in zip(profiles, log10.round(5), strict=True):
-            yield [sample, *own.tolist()]
-
+    values = _Values(matrix)
+    has_its_samples = Exists(matrix.profiles.filter(sample__cohorts=OuterRef("pk")))
+    cohort = Cohort.objects.filter(has_its_samples, project=matrix.project_id).order_by("pk").first()
     facts = {
+        **({"Cohort": Link(cohort, cohort.get_absolute_url())} if cohort else {}),
         "Format": matrix.format,
         "Values": matrix.preparation,
         "Matched against": matrix.catalog,
@@ -26,12 +29,53 @@ def present(matrix: Matrix) -> Report:
         "SHA-256 at import": matrix.sha256,
     }
     jobs = [each.job for each in matrix.analyses.select_related("job").defer("job__result")[:50]]
-    analyses = [[Link(f"Analysis {job.pk}", job.get_absolute_url()), job.headline or job.status] for job in jobs]
-    note = "Each sample's log10 values, as analyses use them. -inf is not detected, and an empty cell not measured."
+    analyses = [[Link(job.pk, job.get_absolute_url()), job.headline or job.status] for job in jobs]
     blocks: list[Any] = [
         Facts("Import", facts, wide=True),
-        Table("analyses", "Analyses", ["Analysis", "Result"], analyses, wide=True),
-        Table("cd-genes", "Values of the CD genes", ["Sample", *genes], values, note, wide=True, download_only=True),
+        *([values.figure()] if values.genes and matrix.samples else []),
+        Table("analyses", "Analyses", ["Job", "Result"], analyses, wide=True),
+        values.table(),
     ]
     headline = f"{matrix.genes:,} genes ({matrix.cd_genes} with CD names) in {matrix.samples:,} samples."
-    return Report(headline, blocks, [] if matrix.current else ["A later import has replaced this matrix."])
+    if not matrix.current:
+        return Report(headline, blocks, ["A later import has replaced this matrix."])
+    start = [reverse("admin:cohorts_cohort_analyse", args=[cohort.pk, "bayes_abc"])] if cohort else []
+    buttons = [Button("Find subgroups and markers", url, primary=True, needs=Action.ANALYSE) for url in start]
+    return Report(headline, blocks, [], buttons)
+
+
+class _Values:
+    """Of the CD genes. They are read only for a figure or a download."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.matrix, self.stored = matrix, StoredMatrix(matrix)
+        self.genes = self.stored.cd_genes()
+
+    def table(self) -> Table:
+        def rows() -> Iterator[list[Any]]:
+            for sample, own in zip(self._read.samples, self._read.log10.round(5), strict=True):
+                yield [sample, *own.tolist()]
+
+        note = "Each sample's log10 values, as analyses use them. -inf is not detected, and an empty cell not measured."
+        return Table("cd-genes", "Values of the CD genes", ["Sample", *self.genes], rows, note, True, True)
+
+    def figure(self) -> Figure:
+        def draw(figure: Any) -> None:
+            from cytocore.expression.drawings import draw_samples
+
+            draw_samples(figure, self._percentiles(), self.stored.index.conversion.axis)
+
+        def rows() -> Iterator[tuple[Any, ...]]:
+            return zip(self._read.samples, *self._percentiles().round(4).tolist(), strict=True)
+
+        data = Table("", "", ["Sample", *(f"Percentile {each}" for each in PERCENTILES)], rows)
+        note = "One mixture is fitted to all samples, so any that lie apart here may form a subgroup for that alone."
+        return Figure("samples", "The CD genes in each sample", draw, data, note, wide=True)
+
+    @cached_property
+    def _read(self) -> ExpressionMatrix:
+        profiles = list(self.matrix.profiles.order_by("position").values_list("sample__code", "position"))
+        return self.stored.read([code for code, _ in profiles], [position for _, position in profiles], self.genes)
+
+    def _percentiles(self) -> FloatArray:
+        return percentiles(self._read.with_floor().T)

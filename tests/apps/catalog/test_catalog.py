@@ -29,6 +29,7 @@ def symbols(*names):
 def test_a_new_installation_knows_the_cd_genes_and_the_genes_of_markers(db):
     assert Gene.objects.filter(is_cd=True).count() == 394
     assert symbols("CD339", "jag1", "JAG1|182") == ["JAG1"]
+    assert symbols("CD45RA", "TdT", "HLA_DRA") == ["DNTT", "HLA-DRA", "PTPRC"]
     assert services.genes_of_markers(["CD16", "cyCD79a", "CD8+CD19", "IgG1", "c-Kit", "FLT3"]) == {
         "CD16": ["FCGR3A", "FCGR3B"],
         "cyCD79a": ["CD79A"],

@@ -8,7 +8,7 @@ from django.core.files.storage import default_storage
 
 from apps.catalog.models import Citation, Gene, GeneSet
 from apps.cohorts.analyses.services import queue_analysis
-from apps.cohorts.models import Annotation, Cohort, Patient
+from apps.cohorts.models import Annotation, Cohort, Patient, Sample
 from apps.cohorts.withdrawal.services import withdraw
 from apps.expression.models import Matrix
 from apps.expression.source import StoredMatrix
@@ -40,6 +40,8 @@ def test_from_a_matrix_to_named_subgroups_that_a_classifier_can_learn(lab, api_a
         ("monocytic", "mono"): 14,
         ("promyelocytic", "APL"): 8,
     }
+    Sample.objects.create(**Sample.objects.values("project_id", "study_id", "patient_id")[0], code="its tubes")
+    assert api.post(f"{url}annotate/", {"annotation": "found", "other_samples": True}).json()["samples"] == 41
     learned = lab.run("cross_validate", "sim", label="found", methods=["mean_lda"], repeats=1, folds=3)
     assert learned.result["methods"]["mean_lda"]["errors"] <= 2
 
@@ -52,6 +54,7 @@ def test_from_a_matrix_to_named_subgroups_that_a_classifier_can_learn(lab, api_a
     posteriors = table(api, job, "posteriors")
     assert np.mean([float(row["JAG1"]) for row in posteriors if row["Group"] == "APL"]) > 0.9
     assert all(block.content("xlsx") for name, block in job.report().files.items() if name.endswith(".xlsx"))
+    assert "data:image/svg+xml" in api.get(f"/api/v1/matrices/{Matrix.objects.get().pk}/report/").text
     assert api.delete(f"/api/v1/matrices/{Matrix.objects.get().pk}/").status_code == 409
 
 

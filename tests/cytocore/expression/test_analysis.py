@@ -10,6 +10,7 @@ from cytocore import InputError, abc_analysis
 from cytocore.expression import ward
 from cytocore.expression.analysis import Settings, analyse
 from cytocore.expression.differences import differences, select
+from cytocore.expression.matrix import PERCENTILES, percentiles
 from cytocore.expression.simulation import simulate_expression
 from cytocore.expression.stability import adjusted_rand_index, contingency
 from cytocore.progress import unreported
@@ -97,6 +98,21 @@ def test_known_groups_are_held_fixed_while_the_rest_are_clustered():
 def test_designs_with_nothing_to_compare_are_refused(known, clusters, cause):
     with pytest.raises(InputError, match=cause):
         analyse(simulate_expression(10).matrix, Settings(clusters=clusters), known=known)
+
+
+def test_the_smallest_group_that_selects_genes_selects_them_in_subsamples_too():
+    cohort = simulate_expression(60)
+    rows = [row for row, name in enumerate(cohort.subgroups) if name != "promyelocytic"]
+    rows += [row for row, name in enumerate(cohort.subgroups) if name == "promyelocytic"][:3]
+    analysis = analyse(cohort.matrix.of_samples(rows), QUICK, known=[cohort.subgroups[row] for row in rows])
+    assert analysis.frequencies[cohort.matrix.genes.index("JAG1")] > 0.5
+
+
+def test_percentiles_are_those_of_numpy_among_the_values_measured():
+    values = np.random.default_rng(0).normal(size=(20, 4))
+    values[:7, 1] = values[:, 2] = np.nan
+    assert_allclose(percentiles(values)[:, [0, 1, 3]], np.nanpercentile(values[:, [0, 1, 3]], PERCENTILES, axis=0))
+    assert np.isnan(percentiles(values)[:, 2]).all()
 
 
 def test_stray_samples_select_no_genes():
