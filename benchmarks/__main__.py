@@ -1,6 +1,7 @@
 """Time Cytoplatform beside its peers, on the same cores, and check that the answers agree."""
 
 import argparse
+import os
 import pkgutil
 import sys
 
@@ -16,12 +17,21 @@ def main() -> int:
     if unknown := [name for name in options.names if name not in areas]:
         parser.error(f"there is no benchmark {unknown[0]}; choose from {', '.join(areas)}")
 
-    from benchmarks.harness.areas import run_areas
-    from benchmarks.harness.table import hardware, markdown_table
+    from benchmarks.harness.areas import run_area
+    from benchmarks.harness.table import hardware, libraries, markdown_table
 
-    comparisons, failed = run_areas(options.names or areas, options.quick)
+    comparisons, peers, failed = [], set(), []
+    for name in options.names or areas:
+        rows, used, finished = run_area(name, options.quick)
+        comparisons += rows
+        peers |= used
+        if not finished:
+            failed.append(name)
     print(markdown_table(comparisons))
     print(f"\nThe ratio is theirs over ours. Hardware: {hardware()}.")
+    print(f"Versions: {', '.join([*sorted(peers), *libraries()])}.")
+    if not os.environ.get("CYTOPLATFORM_REFERENCE_DATA"):
+        print("All data is simulated. CYTOPLATFORM_REFERENCE_DATA adds the public cohorts.")
     if options.quick:
         print("These are reduced sizes; the targets are set for the full ones.")
     if failed:
@@ -30,4 +40,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 R_PACKAGES = ("r-glmnet", "r-mclust")
 # They hold pandas below 3, so they cannot share our environment.
 PYTHON_PACKAGES = ("flowkit==1.3.2", "flowsom==0.2.2")
+used: set[str] = set()  # the peers that this process has run, with their versions
 
 _R_PRELUDE = """
 timed <- function(work, repeats = 1) {
@@ -38,6 +39,10 @@ answer <- function(...) {
     writeBin(as.double(c(length(shape), shape, values[[name]])), paste0(name, ".answer"))
   }
 }
+"""
+_R_VERSIONS = """
+loaded <- intersect(c("glmnet", "mclust"), loadedNamespaces())
+writeLines(c(paste("R", getRversion()), paste(loaded, sapply(loaded, getNamespaceVersion))), "versions")
 """
 _PYTHON_PRELUDE = """
 import numpy as np
@@ -65,8 +70,9 @@ def run_r(script: str, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
             lines.append(f'{name} <- readBin("{name}", "double", {array.size})')
             if array.ndim > 1:
                 lines.append(f"dim({name}) <- c{array.shape}")
-        Path(folder, "peer.R").write_text("\n".join([*lines, dedent(script)]))
+        Path(folder, "peer.R").write_text("\n".join([*lines, dedent(script), _R_VERSIONS]))
         _run([_rscript(), "--vanilla", "peer.R"], folder)
+        used.update(Path(folder, "versions").read_text().splitlines())
         answers = {}
         for file in Path(folder).glob("*.answer"):
             numbers = np.fromfile(file)
@@ -81,6 +87,7 @@ def run_python(script: str, **inputs: Any) -> dict[str, NDArray[Any]]:
         np.savez(Path(folder, "inputs.npz"), **inputs)
         Path(folder, "peer.py").write_text(_PYTHON_PRELUDE + dedent(script))
         _run([_python(), "-E", "peer.py"], folder)
+        used.update(pin.replace("==", " ") for pin in PYTHON_PACKAGES if pin.partition("=")[0] in script)
         with np.load(Path(folder, "answer.npz")) as answers:
             return dict(answers)
 

@@ -2,6 +2,7 @@ import os
 import platform
 import re
 from collections.abc import Iterable
+from importlib.metadata import version
 from pathlib import Path
 
 from joblib import cpu_count
@@ -27,6 +28,11 @@ def hardware() -> str:
         f"{model[1] if model else platform.machine()}, {cpu_count()} cores, {memory:.0f} GiB, "
         f"{platform.system()}, Python {platform.python_version()}"
     )
+
+
+def libraries() -> list[str]:
+    """Those that are peers, or that set the speed of both sides."""
+    return [f"{name} {version(name)}" for name in ("NumPy", "SciPy", "pandas", "scikit-learn", "numba")]
 
 
 def _amount(value: float, unit: str) -> str:
