@@ -1,7 +1,9 @@
-"""Diagnostic jobs, from the HTTP request to the result, beside the same work in `cytocore` or in FlowKit."""
+"""Diagnostic jobs and their reports over HTTP, beside `cytocore`, FlowKit, and themselves on fewer patients."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,14 +11,14 @@ from typing import Any
 import numpy as np
 
 import cytocore
-from benchmarks.harness.installation import Client, Installation
+from benchmarks.harness.installation import Client, Installation, simulated_table
 from benchmarks.harness.peers import run_python
 from benchmarks.harness.timing import Comparison, timed
 from cytocore.flow.files import read_events
 from cytocore.flow.preprocessing import preprocess
 from cytocore.flow.presets import PRESETS
 from cytocore.flow.simulation import simulate_cohort, write_study
-from cytocore.measurements import EventCohort, MemoryTube
+from cytocore.measurements import EventCohort, FeatureTable, MemoryTube
 from cytocore.predictors.registry import make_predictor
 from cytocore.threads import thread_map
 
@@ -68,9 +70,9 @@ def run(quick: bool) -> Iterator[Comparison]:
         yield Comparison(
             "The same after one label is corrected", "Its first run", again, first, None, not written, check
         )
-        yield beside_call("That second job", again, result, *timed(lambda: call(data)))
 
         yield score_new_patients(client, cohort, new, data, labels)
+        yield from ten_times_the_patients(client, cohort["project"], 60 if quick else 359)
 
 
 def read_study(folder: Path, patients: int) -> EventCohort:
@@ -84,12 +86,19 @@ def read_study(folder: Path, patients: int) -> EventCohort:
 
 
 def beside_call(work: str, ours: float, result: Any, theirs: float, expected: Any) -> Comparison:
-    gap = max(abs(result["methods"][name]["auc_roc"] - expected["methods"][name]["auc_roc"]) for name in METHODS)
+    gap = max(abs(own["auc_roc"] - expected["methods"][name]["auc_roc"]) for name, own in result["methods"].items())
     return Comparison(work, "The same in cytocore", ours, theirs, 1 / 1.2, gap < 1e-9, f"AUCs differ by {gap:.0e}")
 
 
 def cache_files(site: Installation) -> set[tuple[Path, int]]:
     return {(path, path.stat().st_mtime_ns) for path in site.home.path.rglob("*.npy")}
+
+
+def upload(client: Client, project: int, kind: str, cohort: str, files: dict[str, bytes], **options: Any) -> int:
+    settings = {"project": project, "kind": kind, "cohort_name": cohort, "options": options}
+    draft = client.api("POST", "imports/", json=settings)["id"]
+    client.api("POST", f"imports/{draft}/files/", files=[("data", file) for file in files.items()])
+    return client.api("POST", f"imports/{draft}/commit/?wait=60")["cohort"]
 
 
 def score_new_patients(client: Client, cohort: Any, folder: Path, data: EventCohort, labels: list[str]) -> Comparison:
@@ -101,13 +110,9 @@ def score_new_patients(client: Client, cohort: Any, folder: Path, data: EventCoh
     for number in range(1, NEW_PATIENTS + 1):
         paths = sorted(folder.glob(f"SIM{number:04}_*.fcs"))
         start = time.perf_counter()
-        settings = {"kind": "import_flow", "cohort_name": f"new {number}", "options": {"one_sample": f"N{number}"}}
-        draft = client.api("POST", "imports/", json={"project": cohort["project"], **settings})["id"]
-        client.api(
-            "POST", f"imports/{draft}/files/", files=[("data", (path.name, path.read_bytes())) for path in paths]
-        )
-        imported = client.api("POST", f"imports/{draft}/commit/?wait=60")
-        request = {"kind": "predict", "cohort": imported["cohort"], "params": {"model": model}}
+        files = {path.name: path.read_bytes() for path in paths}
+        new = upload(client, cohort["project"], "import_flow", f"new {number}", files, one_sample=f"N{number}")
+        request = {"kind": "predict", "cohort": new, "params": {"model": model}}
         scores.append(client.api("POST", "jobs/?wait=60", json=request)["result"]["predictions"][0]["score"])
         seconds.append(time.perf_counter() - start)
     peer = run_python(FLOWKIT, paths=[str(path) for path in paths], repeats=NEW_PATIENTS)
@@ -121,3 +126,43 @@ def score_new_patients(client: Client, cohort: Any, folder: Path, data: EventCoh
         gap < 1e-9,
         f"probabilities differ from cytocore's by {gap:.0e}",
     )
+
+
+def ten_times_the_patients(client: Client, project: int, usual: int) -> Iterator[Comparison]:
+    """What a user waits for between a feature table and its reports. None may take more than ten times as long."""
+    waits: dict[str, list[float]] = defaultdict(list)
+    params: dict[str, Any] = {"methods": ["mean_lasso"]}
+
+    def job(work: str, kind: str, cohort: int, **params: Any) -> tuple[int, dict[str, Any]]:
+        start = time.perf_counter()
+        result = client.result(number := client.queue(kind, cohort, **params))
+        waits[work].append(time.perf_counter() - start)
+        return number, result
+
+    def download(path: str) -> None:
+        client.get(f"{client.site}/api/v1/{path}", timeout=120).raise_for_status()
+
+    for patients in usual, 10 * usual:
+        text = simulated_table(patients, 49)
+        cohort = upload(client, project, "import_features", f"{patients} rows", {f"{patients}.csv": text.encode()})
+        validation, result = job("Cross-validation of mean_lasso, 10 × 10 folds", "cross_validate", cohort, **params)
+        model = job("Training mean_lasso", "train", cohort, method="mean_lasso", repeats=0)[1]["model"]
+        job("Scoring every patient", "predict", cohort, model=model)
+        downloads = {
+            "The ROC and precision-recall figure": f"jobs/{validation}/files/curves.svg/",
+            "The printable report of a cross-validation": f"jobs/{validation}/report/",
+            "Every patient's score as a workbook": f"jobs/{validation}/files/scores.xlsx/",
+            "The cohort's samples as a workbook": f"cohorts/{cohort}/export/xlsx/",
+            "A model's export": f"models/{model}/export/",
+        }
+        for work, path in downloads.items():
+            waits[work].append(timed(partial(download, path), repeats=3)[0])
+
+    size = f"{patients:,} simulated patients × 49 features"
+    for work, (small, large) in waits.items():
+        yield Comparison(f"{work}, {size}", f"Itself at {usual} patients", large, small, 1 / 10, True, "succeeds")
+    header, *rows = (line.split(",") for line in text.splitlines())
+    table = FeatureTable(header[2:], np.array([row[2:] for row in rows], dtype=float))
+    seconds, expected = timed(lambda: cytocore.cross_validate(table, [row[1] for row in rows], **params))
+    work, (_, large) = next(iter(waits.items()))
+    yield beside_call(f"{work}, {size}, as a job", large, result, seconds, expected)

@@ -30,7 +30,8 @@ class Roster:
         self.members = [member for member, why in reasons if not why]
         if not self.members:
             whys = listed((why for _, why in reasons if why), limit=3)
-            raise InputError(f"No sample can be used: each {whys}." if whys else "The cohort has no samples.")
+            nobody = "The sample cannot be used: it" if len(reasons) == 1 else "No sample can be used: each"
+            raise InputError(f"{nobody} {whys}." if whys else "The cohort has no samples.")
 
     def require_annotation(self, name: str) -> None:
         self.leave_out(lambda member: None if member.annotations.get(name) else f'has no value for "{name}"')

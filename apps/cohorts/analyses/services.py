@@ -6,7 +6,7 @@ from django.db import transaction
 from rest_framework.exceptions import ValidationError
 
 from apps.cohorts.analyses.analysis import Analysis, analyses
-from apps.cohorts.analyses.snapshots import Frozen, freeze
+from apps.cohorts.analyses.snapshots import Frozen, freeze_and_note
 from apps.cohorts.models import Cohort, Snapshot
 from apps.jobs.models import Job
 from apps.jobs.services import take_turn
@@ -28,7 +28,7 @@ def queue_analysis(*, user: User, cohort: Cohort, kind: str, params: Any, idempo
     checked = analysis.params(data=params, context={"user": user, "project": cohort.project})
     if not checked.is_valid():
         raise ValidationError({"params": checked.errors})
-    frozen = freeze(cohort)
+    frozen = freeze_and_note(cohort)
     try:
         params = analysis.check(frozen, _spelled_as_in(frozen, analysis, dict(checked.data)))
     except InputError as error:

@@ -97,9 +97,19 @@ def freeze(cohort: Cohort) -> Frozen:
 def cohort_changed(snapshot: Snapshot) -> bool:
     if snapshot.cohort.samples.count() != snapshot.size:  # a cohort that new patients join can far outgrow its jobs
         return True
+    return snapshot.digest != (cache.get(_digest_key(snapshot.cohort)) or freeze_and_note(snapshot.cohort).digest)
+
+
+def freeze_and_note(cohort: Cohort) -> Frozen:
+    """Remembers the digest, so that `cohort_changed` need not freeze the cohort again until the project changes."""
+    key, frozen = _digest_key(cohort), freeze(cohort)
     # A slow transaction can commit an earlier entry of the trail unnoticed, so the digest also expires.
-    key = f"cohort-digest:{snapshot.cohort_id}:{latest_change(snapshot.project_id)}"
-    return snapshot.digest != cache.get_or_set(key, lambda: freeze(snapshot.cohort).digest, timeout=60)
+    cache.set(key, frozen.digest, timeout=60)
+    return frozen
+
+
+def _digest_key(cohort: Cohort) -> str:
+    return f"cohort-digest:{cohort.pk}:{latest_change(cohort.project_id)}"
 
 
 def _annotations(cohort: Cohort) -> tuple[dict[str, str], dict[int, dict[str, str]], dict[int, dict[str, str]]]:

@@ -107,8 +107,16 @@ def test_dream_score_matches_counting_every_ranking(ranks):
     assert dream_score(*areas[:, 0], 4, 18) == pytest.approx(-np.log10(tails).mean(), abs=0.06)
 
 
-def test_a_perfect_ranking_scores_the_number_of_rankings():
-    assert dream_score(1, 1, 43, 316) == pytest.approx(log10(comb(359, 43)), abs=0.05)
+@pytest.mark.parametrize(("cases", "controls"), [(43, 316), (250, 300)])
+def test_a_perfect_ranking_scores_the_number_of_rankings(cases, controls):
+    assert dream_score(1, 1, cases, controls) == pytest.approx(log10(comb(cases + controls, cases)), abs=0.05)
+
+
+@pytest.mark.parametrize("areas", [(0.3, 0.2), (0.6, 0.5), (0.95, 0.9), (0.999, 0.998)])
+def test_the_dream_score_of_a_large_cohort_does_not_depend_on_its_shortcut(areas, monkeypatch):
+    searched = dream_score(*areas, 60, 90)
+    monkeypatch.setattr("cytocore.evaluation.dream.SEARCH_PATIENTS", 6)
+    assert dream_score(*areas, 60, 90) == pytest.approx(searched, abs=0.1)
 
 
 @pytest.mark.parametrize(
