@@ -1,3 +1,4 @@
+import gc
 from typing import Any
 
 from celery import shared_task, signals
@@ -20,6 +21,12 @@ def recover() -> None:
 def warm_up(**_: Any) -> None:
     """Runs before the pool forks, so that every child starts with the kernels loaded."""
     runner.warm_up()
+
+
+@signals.worker_process_init.connect
+def spare_loaded_code(**_: Any) -> None:
+    """Or every full collection would walk all the libraries' objects, for a tenth of a second."""
+    gc.freeze()
 
 
 @signals.worker_ready.connect

@@ -40,13 +40,13 @@ class Outcome:
         return (self.codes == np.arange(len(self.classes))[:, None])[-len(self.scored_classes) :]
 
     def count_patients(self, samples: BoolArray) -> int:
-        return len(np.unique(self.patients[samples]))
+        return int(np.count_nonzero(np.bincount(self.patients[samples])))
 
     def patients_by_class(self) -> dict[str, int]:
         return {name: self.count_patients(self.codes == code) for code, name in enumerate(self.classes)}
 
     def take(self, rows: IntArray) -> "Outcome":
-        return Outcome(self.classes, self.codes[rows], number_patients(self.patients[rows].tolist()))
+        return Outcome(self.classes, self.codes[rows], np.unique(self.patients[rows], return_inverse=True)[1])
 
 
 def number_patients(patients: Sequence[Hashable]) -> IntArray:

@@ -1,5 +1,6 @@
 """The web server: gunicorn, inside the process of the command that asked for it."""
 
+import gc
 import os
 import socket
 from collections.abc import Callable
@@ -79,4 +80,5 @@ class _Gunicorn(BaseApplication):
             import_module(module)
         application = get_wsgi_application()
         connections.close_all()  # a connection must not be shared with the children
+        gc.freeze()  # or every full collection would walk all the libraries' objects, while a request waits
         return application

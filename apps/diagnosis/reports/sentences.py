@@ -99,7 +99,7 @@ def model(facts: Result, summary: Result | None) -> str:
     where = f" from {_tubes(facts['tubes'])}" if facts["tubes"] else ""
     uses = f"The model uses {used}{where}{_leaders(facts)}."
     if summary is None:
-        return f"{uses} It is to tell {contrast(facts)}, and has not been validated."
+        return f"{uses} No cross-validation has shown how well it tells {contrast(facts)}."
     return f"{uses} {verdict('In cross-validation its method', facts, summary)}"
 
 
