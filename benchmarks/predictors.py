@@ -1,7 +1,7 @@
-"""Per-tube statistics beside SciPy and NumPy, and the paper's five methods at ten times the usual size."""
+"""Per-tube statistics beside SciPy and NumPy, and the methods at ten times the usual size."""
 
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from cytocore import statistics
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.flow.simulation import simulate_cohort
 from cytocore.measurements import EventCohort, MemoryTube
+from cytocore.populations import kmeans
 from cytocore.predictors.registry import make_predictor
 from cytocore.predictors.vilar_grids import FORWARD_SCATTER_EDGES, UNIT_EDGES
 from cytocore.solver import path
@@ -21,6 +22,7 @@ from tests.cytocore.predictors import plain
 from tests.cytocore.predictors.cohorts import held_out_scores, make_cohort, splits
 
 METHODS = ("mean_lasso", "edf_lasso", "mean_lda", "vilar", "gmlvq")
+GROWN = {"Five methods, 10 folds": (METHODS, 10), "auto and populations, 3 folds": (("auto", "populations"), 3)}
 
 
 class Cost(NamedTuple):
@@ -32,6 +34,7 @@ class Cost(NamedTuple):
 def run(quick: bool) -> Iterator[Comparison]:
     statistics.warm_up()
     path.warm_up()
+    kmeans.warm_up()
     with one_core():
         for events in [28_000] if quick else [28_000, 1_000_000]:
             yield from compare_statistics(simulate_cohort(2, events)[0].samples[0]["T4"].events(), f"{events:,} events")
@@ -70,15 +73,16 @@ def corrected_label(cohort: EventCohort, y: IntArray) -> Comparison:
 
 
 def growth(size: str, tenth: str, small: tuple[int, int, int], large: tuple[int, int, int]) -> Iterator[Comparison]:
-    usual, tenfold = cost_of(*small), cost_of(*large)
-    peer, agrees, check = f"10 × the same at {tenth}", tenfold.least_auc > 0.9, f"least AUC {tenfold.least_auc:.3f}"
-    work = f"Five methods, 10 folds, cold cache, {size}, simulated"
-    yield Comparison(work, peer, tenfold.seconds, 10 * usual.seconds, 1 / 1.5, agrees, check)
-    yield Comparison(f"{work}: memory", peer, tenfold.megabytes, 10 * usual.megabytes, 1 / 1.5, agrees, check, "MB")
+    for title, (methods, folds) in GROWN.items():
+        usual, tenfold = cost_of(methods, folds, *small), cost_of(methods, folds, *large)
+        work, peer = f"{title}, cold cache, {size}, simulated", f"10 × the same at {tenth}"
+        verdict = 1 / 1.5, tenfold.least_auc > 0.9, f"least AUC {tenfold.least_auc:.3f}"
+        yield Comparison(work, peer, tenfold.seconds, 10 * usual.seconds, *verdict)
+        yield Comparison(f"{work}: memory", peer, tenfold.megabytes, 10 * usual.megabytes, *verdict, "MB")
 
 
-def cost_of(patients: int, events: int, channels: int) -> Cost:
-    """Of the five-method comparison on one tube. Memory is what it allocates beyond the events, caches included."""
+def cost_of(methods: Sequence[str], folds: int, patients: int, events: int, channels: int) -> Cost:
+    """Of the comparison on one tube. Memory is what it allocates beyond the events, caches included."""
 
     def draw(random: np.random.Generator, tube: str, label: int) -> FloatArray:
         centres = random.normal(0.45, 0.02, (channels, 1))
@@ -87,15 +91,15 @@ def cost_of(patients: int, events: int, channels: int) -> Cost:
 
     markers = ["FSC", "SSC", "CD45", *(f"CD{number}" for number in range(channels - 3))]
     cohort, y = make_cohort({"T1": markers}, draw, samples=patients)
-    seconds, areas = timed(lambda: compare_methods(cohort, y))
+    seconds, areas = timed(lambda: compare_methods(cohort, y, methods, folds))
     cold = EventCohort(cohort.panel, [{"T1": MemoryTube(sample["T1"].events())} for sample in cohort.samples])
     tracemalloc.start()
-    compare_methods(cold, y)
+    compare_methods(cold, y, methods, folds)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return Cost(seconds, peak / 1e6, min(areas))
 
 
-def compare_methods(cohort: EventCohort, y: IntArray) -> list[float]:
-    folds = splits(y, 10)
-    return [float(roc_auc_score(y, held_out_scores(make_predictor(name), cohort, y, folds))) for name in METHODS]
+def compare_methods(cohort: EventCohort, y: IntArray, methods: Sequence[str] = METHODS, folds: int = 10) -> list[float]:
+    scores = (held_out_scores(make_predictor(name), cohort, y, splits(y, folds)) for name in methods)
+    return [float(roc_auc_score(y, each)) for each in scores]
