@@ -88,7 +88,8 @@ def select(
 def _describe_channel(channel: Channel) -> dict[str, set[str]]:
     marker = {spelling(channel.marker), spelling(channel.label)}
     tube = spelling(channel.tube)
-    return {"tube": {tube}, "marker": marker, "channel": marker | {f"{tube}:{name}" for name in marker}}
+    number = re.sub(r"^t(?=\d+$)", "", tube)  # results say "tube 4" of T4
+    return {"tube": {tube, number}, "marker": marker, "channel": marker | {f"{tube}:{name}" for name in marker}}
 
 
 def _describe_column(name: str) -> dict[str, set[str]]:

@@ -28,7 +28,7 @@ STATUS_BADGES = {"approved": "good", "retired": "bad", "draft": ""}
 
 
 class ApplicationSerializer(serializers.Serializer):
-    cohort = serializers.IntegerField(help_text="To score new patients, first import their files into a cohort.")
+    cohort = serializers.IntegerField()
     kind = serializers.ChoiceField(
         [("predict", "Score its samples"), ("evaluate", "Test the model against its labels")], label="What to do"
     )
@@ -116,6 +116,7 @@ class TrainedModelAdmin(ReportPages):
             url = reverse("admin:cohorts_cohort_analyse", args=[form.params["cohort"], form.params["kind"]])
             return redirect(f"{url}?model={model.pk}")
         context = {"form": form, "submit": "Next", "back_url": model.get_absolute_url()}
+        context["description"] = _how_to_add_patients(request, model)
         return self.render_page(request, "jobs/form.html", f"Apply {model}", original=model, **context)
 
     def add_view(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -137,6 +138,14 @@ class TrainedModelAdmin(ReportPages):
         return self.render_page(
             request, "jobs/form.html", "Import a model", form=form, description=description, submit="Import"
         )
+
+
+def _how_to_add_patients(request: Any, model: TrainedModel) -> str:
+    if not request.user.may(Action.CURATE, model.project_id):
+        return "To score new patients, ask a manager to import their data."
+    query = {"project": str(model.project_id), "kind": "import_flow" if model.definition else "import_features"}
+    url = reverse("admin:cohorts_import_add", query=query)
+    return format_html('To score new patients, <a href="{}">import their data</a> first.', url)
 
 
 def _buttons(model: TrainedModel) -> list[Button]:

@@ -35,6 +35,11 @@ class ParamsForm(forms.Form):
         return [field for field in self if field.field.advanced]  # type: ignore[attr-defined]
 
     @property
+    def has_advanced_values(self) -> bool:
+        """Whether a link has filled in what would otherwise be folded away unseen."""
+        return any(self.initial.get(field.name) for field in self.advanced_fields)
+
+    @property
     def params(self) -> dict[str, Any]:
         """What was filled in; the rest takes its default."""
         return {name: value for name, value in self.cleaned_data.items() if value not in (None, "", [], {})}

@@ -99,6 +99,11 @@ class CohortAdmin(StartsAnalyses):
         }
         return self.render_page(request, "cohorts/cohort.html", cohort.name, original=cohort, **context)
 
+    def get_deleted_objects(self, cohorts: Any, request: Any) -> Any:
+        listed = [f"The cohort {cohort}. Its samples stay in their study." for cohort in cohorts]
+        results = Job.objects.filter(snapshot__cohort__in=cohorts).defer("result")[:MOST_JOBS]
+        return listed, {"cohorts": len(cohorts)}, set(), [links([job]) for job in results]
+
     def overview_view(self, request: Any, object_id: int, extension: str) -> HttpResponse:
         cohort = self.get_row(request, object_id)
         try:

@@ -1,5 +1,6 @@
 """Studies and patients, and the annotations that are edited on a patient's or a sample's page."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
@@ -97,10 +98,10 @@ class PatientAdmin(WithdrawalPage, ExportsList, AnnotatedAdmin):
         return super().get_queryset(request).prefetch_related("samples__annotations", "annotations")
 
     def get_fields(self, request: Any, obj: Any = None) -> list[Any]:
-        return ["code", "assumed", "study_name", "its_samples"] if obj else ["study", "code"]
+        return ["code", "assumed", "study_name", "described_samples"] if obj else ["study", "code"]
 
     def get_readonly_fields(self, request: Any, obj: Any = None) -> list[str]:
-        return ["study_name", "its_samples"] if obj else []
+        return ["study_name", "described_samples"] if obj else []
 
     def render_change_form(self, request: Any, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if (patient := context["original"]) and self.has_change_permission(request, patient):
@@ -115,8 +116,16 @@ class PatientAdmin(WithdrawalPage, ExportsList, AnnotatedAdmin):
     def its_samples(self, patient: Patient) -> str:
         return links(patient.samples.all())
 
+    @admin.display(description="Samples")
+    def described_samples(self, patient: Patient) -> str:
+        lines = ((links([sample]), _in_a_line(sample.values.items(), 300)) for sample in patient.samples.all())
+        return format_html_join("", '<p>{} <span class="cp-note">{}</span></p>', lines) or "None"
+
     @admin.display(description="Annotations")
     def facts(self, patient: Patient) -> str:
-        annotated: list[Patient | Sample] = [patient, *patient.samples.all()]
-        facts = dict.fromkeys(fact for row in annotated for fact in row.values.items())
-        return Truncator("; ".join(f"{name}: {value}" for name, value in facts)).chars(90)
+        rows: list[Patient | Sample] = [patient, *patient.samples.all()]
+        return _in_a_line(dict.fromkeys(fact for row in rows for fact in row.values.items()), 90)
+
+
+def _in_a_line(values: Iterable[tuple[str, str]], length: int) -> str:
+    return Truncator("; ".join(f"{name}: {value}" for name, value in values)).chars(length)

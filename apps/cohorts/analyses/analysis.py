@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.template.defaultfilters import pluralize
 from rest_framework import serializers
 
 from apps.cohorts.analyses.snapshots import Frozen, cohort_changed
@@ -76,7 +77,7 @@ class Analysis(JobKind):
         snapshot = summary_of(job)
         return {
             "Cohort": Link(snapshot.cohort, snapshot.cohort.get_absolute_url()),
-            "Snapshot": f"{snapshot.digest[:12]}, of {snapshot.size} samples",
+            "Snapshot": f"{snapshot.digest[:12]}, of {snapshot.size:,} sample{pluralize(snapshot.size)}",
             **super().provenance(job),
         }
 

@@ -112,7 +112,8 @@ def reduction(result: Result) -> str:
     size = f"{best['antibody_count']} of the {count(full['antibody_count'], 'antibody' if full['tubes'] else 'marker')}"
     if full["tube_count"] > 1:
         tubes = _tubes(best["tubes"])
-        start = f"T{tubes[1:]} {'is' if len(best['tubes']) == 1 else 'are'} enough, with {size}"
+        start = f"T{tubes[1:]} {'is' if len(best['tubes']) == 1 else 'are'} enough"
+        start += f", with {size}" if full["antibody_count"] else ""
     else:
         start = f"{size} {'is' if best['antibody_count'] == 1 else 'are'} enough"
     return (
@@ -146,13 +147,11 @@ def prediction(result: Result) -> str:
 
 
 def prediction_warnings(result: Result) -> list[str]:
-    flags = {
-        "unlike_training": "Unlike the training data, so the call may not hold",
-        "in_training": "Part of the training data, so the call is no test of the model",
-    }
-    flagged = {text: sum(row[flag] for row in result["predictions"]) for flag, text in flags.items()}
-    said = [f"{text}: {count(number, 'sample')}." for text, number in flagged.items() if number]
-    return [*_left_out(result), *said, *_shifted(result["predictions"])]
+    rows = result["predictions"]
+    said = [*_left_out(result), *_unlike(rows)]
+    if seen := sum(row["in_training"] for row in rows):
+        said.append(f"Part of the training data, so the call is no test of the model: {count(seen, 'sample')}.")
+    return said
 
 
 def shifted_batch(*, samples: int, unlike: int) -> list[str]:
@@ -194,10 +193,7 @@ def warnings(result: Result) -> list[str]:
             f"No patient was named for {count(result['assumed_patients'], 'sample')}, so each counts as its own "
             "patient. If one person gave several, the estimates are too good."
         )
-    if unlike := sum(row.get("unlike_training", False) for row in result.get("samples", ())):
-        said.append(f"Unlike the training data: {count(unlike, 'sample')}.")
-        said += _shifted(result["samples"])
-    return said
+    return [*said, *_unlike(result.get("samples", ()))]
 
 
 def confounders(result: Result) -> list[Result]:
@@ -208,6 +204,12 @@ def confounders(result: Result) -> list[Result]:
         if row["confounded"]
         and (ABOUT_COLLECTION.search(row["annotation"]) or row["annotation"] == result.get("hold_out"))
     ]
+
+
+def _unlike(rows: Sequence[Result]) -> list[str]:
+    if not (unlike := sum(row.get("unlike_training", False) for row in rows)):
+        return []
+    return _shifted(rows) or [f"Unlike the training data, so the call may not hold: {count(unlike, 'sample')}."]
 
 
 def _shifted(rows: Sequence[Result]) -> list[str]:

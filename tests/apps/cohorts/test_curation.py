@@ -154,6 +154,8 @@ def test_what_a_result_depends_on_cannot_be_deleted(api, admin_as, manager, coho
     Snapshot.objects.create(project=project, job=job, cohort=cohort, content=freeze(cohort).content, size=3)
     assert api.delete(f"/api/v1/samples/{pk('S1')}/").status_code == 409
     assert api.delete(f"/api/v1/feature-tables/{FeatureSet.objects.get().pk}/").status_code == 409
+    refusal = admin_as(manager).post(f"/admin/cohorts/cohort/{cohort.pk}/delete/", {"post": "yes"})
+    assert cohort.snapshots.get().job.get_absolute_url() in refusal.text
     admin_as(manager).post(f"{SAMPLES}{pk('S1')}/delete/", {"post": "yes"})
     admin_as(manager).post(f"{SAMPLES}{pk('S4')}/delete/", {"post": "yes"})
     assert (Sample.objects.count(), Patient.objects.count()) == (3, 2)

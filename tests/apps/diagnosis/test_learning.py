@@ -2,8 +2,10 @@ import json
 
 import numpy as np
 import pytest
+from django.urls import reverse
 
 import cytocore
+from apps.cohorts.models import Cohort
 from apps.jobs.models import Job
 from cytocore.measurements import FeatureTable
 
@@ -48,6 +50,16 @@ def test_what_cannot_work_is_refused_before_it_is_queued(lab):
     assert "under two patients, P0-0 and twin" in lab.refusal("cross_validate", "twins")
     assert "no tube or antibody T9" in lab.refusal("reduce_panel", "aml", costs={"T9": 1})
     assert Job.objects.count() == jobs
+
+
+def test_a_form_shows_what_a_link_filled_in_and_takes_tubes_by_number(lab, admin_as):
+    lab.import_rows("aml", lab.simulated_rows(12))
+    form = reverse("admin:cohorts_cohort_analyse", args=[Cohort.objects.get().pk, "train"])
+    client = admin_as(lab.user)
+    assert "<details open" not in client.get(form).text
+    assert "<details open" in client.get(f"{form}?tubes=T2").text
+    assert 'Correct <a href="#id_tubes">' in client.post(form, {"method": "mean_lda", "tubes": "9"}).text
+    assert lab.run("train", "aml", method="mean_lda", tubes=[2], repeats=0)["tubes"] == ["T2"]
 
 
 def test_patients_may_share_a_row_of_coarse_numbers(lab):
