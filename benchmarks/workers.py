@@ -12,6 +12,8 @@ from benchmarks.harness.timing import Comparison, timed
 
 def run(quick: bool) -> Iterator[Comparison]:
     cores = sorted(os.sched_getaffinity(0))[:2]
+    if len(cores) < 2:
+        raise SystemExit("Two workers need two cores.")
     patients, features, repeats = (200, 40, 4) if quick else (1000, 200, 10)
     with (
         TemporaryDirectory() as folder,
@@ -26,15 +28,19 @@ def run(quick: bool) -> Iterator[Comparison]:
             host = {"CYTOPLATFORM_CACHE": f"cache-{core}", "CYTOPLATFORM_LOG_LEVEL": "info"}
             site.start("worker", "--processes=1", program=program, **host).says("worker ready")
 
-        def cross_validate() -> dict[str, Any]:
-            job = client.queue("cross_validate", 1, label="label", methods=["mean_lasso"], repeats=repeats)
+        def cross_validate(**size: int) -> dict[str, Any]:
+            job = client.queue("cross_validate", 1, label="label", methods=["mean_lasso"], **size)
             return client.result(job)["methods"]
+
+        def measure() -> tuple[float, dict[str, Any]]:
+            cross_validate(repeats=2, folds=2)  # so that neither side pays for a process's first job
+            return timed(lambda: cross_validate(repeats=repeats), 1 if quick else 2)
 
         add_worker(cores[0])
         site.run("import_features", "table.csv", "--cohort=table")
-        one, alone = timed(cross_validate)
+        one, alone = measure()
         add_worker(cores[1])
-        two, shared = timed(cross_validate)
+        two, shared = measure()
     yield Comparison(
         f"Cross-validation of {patients:,} × {features}, {repeats} × 10 folds, on two single-core workers",
         "one such worker",

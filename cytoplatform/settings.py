@@ -175,6 +175,7 @@ CELERY_TASK_IGNORE_RESULT = True
 # Together these keep a busy worker from holding a part that an idle one could run.
 CELERY_TASK_ACKS_LATE = True
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_DB_REUSE_MAX = 1000  # or every part pays for a new database connection
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULE = {
     "recover": {"task": "jobs.recover", "schedule": JOB_LEASE / 4, "options": {"expires": JOB_LEASE.total_seconds()}},

@@ -13,6 +13,8 @@ from django.db import connections
 
 from cytoplatform.celery import app
 
+MOST_PROCESSES = 16  # each takes two of the database's connections
+
 
 def run_worker(queues: Sequence[str], processes: int | None = None) -> None:
     _prepare()
@@ -20,7 +22,7 @@ def run_worker(queues: Sequence[str], processes: int | None = None) -> None:
         app=app,
         hostname=f"{'-'.join(queues)}-{os.getpid()}@{socket.gethostname()}",
         queues=list(queues),
-        concurrency=processes or max(2, (os.cpu_count() or 1) // 2),  # a part runs threads of its own
+        concurrency=processes or _half_the_cores(),
         quiet=True,
         without_mingle=True,
         without_gossip=True,
@@ -34,6 +36,13 @@ def run_scheduler() -> None:
     _prepare()
     # The schedule is kept in memory: a file of last runs could only be corrupted by a crash.
     Beat(app=app, scheduler="celery.beat:Scheduler", quiet=True).run()
+
+
+def _half_the_cores() -> int:
+    """A part runs threads of its own."""
+    from joblib import cpu_count  # it knows a container's limit
+
+    return min(max(cpu_count() // 2, 2), MOST_PROCESSES)
 
 
 def _prepare() -> None:

@@ -12,7 +12,9 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--queue", choices=settings.JOB_QUEUES, action="append", help="(default: both)")
-        parser.add_argument("--processes", type=positive, help="parts to run at once (default: half the cores)")
+        parser.add_argument(
+            "--processes", type=positive, help="parts to run at once (default: half the cores, 2 to 16)"
+        )
 
     def handle(self, *, queue: list[str] | None, processes: int | None, **options: Any) -> None:
         from cytoplatform.operations import celery_processes
