@@ -14,7 +14,7 @@ def run(quick: bool) -> Iterator[Comparison]:
     cores = sorted(os.sched_getaffinity(0))[:2]
     if len(cores) < 2:
         raise SystemExit("Two workers need two cores.")
-    patients, features, repeats = (200, 40, 4) if quick else (1000, 200, 10)
+    patients, features, repeats = (200, 40, 4) if quick else (1000, 100, 10)
     with (
         TemporaryDirectory() as folder,
         Installation(Path(folder), CYTOPLATFORM_EMBEDDED_WORKERS="false") as site,

@@ -19,8 +19,11 @@ from apps.cohorts.withdrawal.caches import keep_sweeping
 from cytoplatform.operations.production import LOOPBACK
 
 THREADS = 32  # a request that waits for a job holds one, with its database connection
-# Loaded before the processes fork, so that nobody's first figure or upload waits for them.
-PRELOADED = ["cytocore.drawing", "cytocore.tables.reading", "matplotlib.backends.backend_svg"]
+# Loaded before the processes fork, so that nobody's first figure, upload or job waits for them.
+PRELOADED = [
+    "apps.diagnosis.learning", "cytocore.drawing", "cytocore.tables.reading", "cytoplatform.celery",
+    "kombu.transport.redis", "matplotlib.backends.backend_svg",
+]  # fmt: skip
 
 
 def listen(host: str, port: int) -> socket.socket:
