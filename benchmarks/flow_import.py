@@ -1,6 +1,7 @@
 """Importing a simulated cohort of the study's size with the command, beside peers that merely load its files."""
 
 import csv
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -107,6 +108,7 @@ def split(path: Path) -> tuple[bytes, bytes, int, bytes]:
 
 
 def import_study(site: Installation, folder: Path) -> float:
+    os.sync()  # a lab's files lie on disk already, and the database would otherwise wait for them to be written
     return timed(lambda: site.run("import_flow", folder, "--sheet", folder / "sheet.csv", "--cohort", folder.name))[0]
 
 

@@ -53,10 +53,13 @@ def record(project_id: int, measures: Sequence[tuple[str, int]], *, staged: bool
     return [rows[sha256] for sha256, _ in measures]
 
 
-def write(key: str, open_file: Opener) -> None:
+def write(stored: StoredFile, open_file: Opener) -> None:
     """Put the file in storage unless it is there. No reader sees it half written."""
+    key = stored.key
     if default_storage.exists(key):
-        return
+        if default_storage.size(key) == stored.size:
+            return
+        default_storage.delete(key)  # as a power cut leaves it
     with open_file() as source:
         if isinstance(default_storage, FileSystemStorage):
             _copy(source, Path(default_storage.path(key)), _partial_folder())

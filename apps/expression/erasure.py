@@ -25,7 +25,7 @@ def erase(withdrawal: Withdrawal) -> None:
             copy.flush()
             open_copy = storage.opener(Path(copy.name))
             (stored,) = storage.record(matrix.project_id, [storage.measure(open_copy)], staged=False)
-            storage.write(stored.key, open_copy)
+            storage.write(stored, open_copy)
         before = matrix.file
         Matrix.objects.filter(pk=matrix.pk).update(file=stored, samples=F("samples") - len(positions))
         if not Matrix.objects.filter(file=before).exists():

@@ -22,7 +22,8 @@ def read_matrix(content: bytes) -> Spillover:
         raise InputError("The matrix needs a header that names the detectors, and a row of numbers for each.")
     header, body = rows[first - 1][1], rows[first:]
     size, columns = len(body), list(zip_longest(*(cells for _, cells in body), fillvalue=""))
-    header = [""] * (len(columns) - len(header)) + header  # R names no column of row names
+    padding = [""] * (len(columns) - len(header))  # the column of row names may have no heading
+    header = padding + header if all(header) and _is_number(columns[-1][0]) else header + padding
     numeric = [at for at, cells in enumerate(columns) if header[at] and 2 * sum(map(_is_number, cells)) >= size]
     if size > MAX_DETECTORS or len(numeric) != size or len(header) > len(columns) + 1:
         raise InputError(f"The matrix has {size} rows and {len(numeric)} named columns of numbers. It must be square.")

@@ -14,6 +14,7 @@ from cytocore.flow.scales import Linear
 
 DENSITY_BINS = 192
 HISTOGRAM_BINS = 64
+HISTOGRAM_EVENTS = 100_000  # of a larger tube they are evenly spaced ones; the density and the gates count all
 
 _EDGE_POINTS = 16  # an edge that is straight on a gate's own scale is curved on another
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -28,15 +29,17 @@ def plot(file: Preprocessor, columns: Sequence[int], x: int, y: int, within: str
     if within and within not in members:
         raise InputError(f"No gate “{within}” applies to this tube.", field="gate")
     limits = {column: _limits(file, column, row) for column, row in zip(columns, events, strict=True)}
-    shown = events.compress(members[within], axis=1) if within else events
-    bins = {column: _bins(row, *limits[column]) for column, row in zip(columns, shown, strict=True)}
+    shown = np.flatnonzero(members[within]) if within else np.arange(events.shape[1])
+    across, up = (_bins(events[columns.index(column), shown], *limits[column]) for column in (x, y))
+    some = events[:, shown[:: len(shown) // HISTOGRAM_EVENTS + 1]]
+    bins = {column: _bins(row, *limits[column]) for column, row in zip(columns, some, strict=True)}
     counts = {name: int(np.count_nonzero(inside)) for name, inside in members.items()}
     return {
-        "events": shown.shape[1],
+        "events": len(shown),
         "all_events": events.shape[1],
         "x": {"label": file.labels[x], "limits": limits[x], "ticks": _ticks(file, x, *limits[x])},
         "y": {"label": file.labels[y], "limits": limits[y], "ticks": _ticks(file, y, *limits[y])},
-        "density": np.bincount(bins[y] * DENSITY_BINS + bins[x], minlength=DENSITY_BINS**2).reshape(DENSITY_BINS, -1),
+        "density": np.bincount(up * DENSITY_BINS + across, minlength=DENSITY_BINS**2).reshape(DENSITY_BINS, -1),
         "histograms": [
             {
                 "label": file.labels[column],

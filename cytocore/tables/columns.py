@@ -126,7 +126,7 @@ def _find_unusual_id(table: Table, columns: list[Column]) -> None:
     def rank(position: int) -> tuple[bool, ...]:
         name = table.columns[position]
         counts_rows = names.words(name) in ("no", "nr", "number", "index", "row")
-        return not names.is_numbering(name), counts_rows, table.is_unnamed(position)
+        return not (names.is_numbering(name) or _may_recur(table, position)), counts_rows, table.is_unnamed(position)
 
     for position in sorted(free, key=rank):
         column, cells = columns[position], [cell for cell in table.cells(position) if cell]
@@ -136,13 +136,19 @@ def _find_unusual_id(table: Table, columns: list[Column]) -> None:
         is_coded = all(re.search(r"\d", cell) for cell in cells)  # unlike people's names
         is_safe = not names.is_personal(column.name) or (names.words(column.name) == "name" and is_coded)
         is_measured = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in cells)
-        if is_safe and not is_measured and (names.words(column.name) == "id" or len(set(cells)) == len(cells)):
+        if is_safe and not is_measured and (_may_recur(table, position) or len(set(cells)) == len(cells)):
             column.role, column.reason = "sample", "looks like an id"
             return
     raise InputError(
         f"{table.name}: no column names the file, the patient or the sample. "
         f"Say which one does. The columns are: {_listed(table.columns)}."
     )
+
+
+def _may_recur(table: Table, position: int) -> bool:
+    """Whether the heading is an id's even where its values repeat. Kaluza's tables start with the "Data Set"."""
+    name = names.words(table.columns[position])
+    return name == "id" or (name == "data set" and position == 0)
 
 
 def _reason_to_skip(table: Table, position: int) -> str:

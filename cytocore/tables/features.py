@@ -15,7 +15,7 @@ from cytocore.tables.reading import Table
 from cytocore.tables.sheets import Sheet, SheetRow, few, file_stem, group_by, join_sheets, read_sheet
 
 MOST_MISSING = 0.2  # of a feature's values; with more, keeping it would cost too many samples
-_MARKER_COLUMNS = ("marker", "antibody", "feature", "population", "channel", "parameter")
+_MARKER_COLUMNS = ("marker", "antibody", "feature", "population", "gate", "channel", "parameter", "statistic")
 _MEASUREMENT = re.compile(
     r"(?i)\bcd ?[1-9]\d*[a-z]*[-+ :/](?!\d)|\b(fsc|ssc|mfi|median|freq)\b"
 )  # CD12 may be a person
@@ -34,7 +34,7 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
     check_roles([table, *sheets], roles)
     columns = _first_roles(table, roles)
     _refuse_features_in_rows(table, columns)
-    marker = _marker_column(table, columns)
+    markers = _marker_columns(table, columns)
     numbers = _fix_features(table, columns)
     own = read_sheet(table, columns, with_features=True)
     values = np.column_stack(list(numbers.values()))
@@ -48,7 +48,7 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
     for row in rows:
         row.sample = row.sample or ("" if row.patient else file_stem(row.file))
     samples = group_by(rows, lambda row: row.sample_id)
-    feature_names, values = _one_row_each(table, samples, marker, list(numbers), values)
+    feature_names, values = _one_row_each(table, samples, markers, list(numbers), values)
     sheet.rows = [group[0] for group in samples.values()]
     if gaps := [sample for sample, row in zip(samples, values, strict=True) if np.isnan(row).any()]:
         sheet.notes.append(f"Analyses that use a feature leave out the samples that lack it: {few(gaps)}.")
@@ -58,7 +58,7 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
 def feature_columns(table: Table, roles: Mapping[str, str]) -> list[Column]:
     """The role that `read_features` gives each column."""
     columns = _first_roles(table, roles)
-    _marker_column(table, columns)
+    _marker_columns(table, columns)
     _fix_features(table, columns)
     return columns
 
@@ -85,19 +85,24 @@ def _refuse_features_in_rows(table: Table, columns: list[Column]) -> None:
         )
 
 
-def _marker_column(table: Table, columns: list[Column]) -> int | None:
-    """In a long table, the column that says what each row measured."""
+def _marker_columns(table: Table, columns: list[Column]) -> list[int]:
+    """In a long table, the columns that say what each row measured: as many as it takes to tell the rows apart."""
     found = {
         names.words(column.name): position
         for position, column in enumerate(columns)
         if column.role == "annotation" and not column.by_hand and names.words(column.name) in _MARKER_COLUMNS
     }
-    ids = [table.cells(position) for position, column in enumerate(columns) if column.role in names.ID_ROLES]
-    if not found or len(set(zip(*ids, strict=True))) == len(table.rows):
-        return None
-    for position in found.values():
+    ids = [position for position, column in enumerate(columns) if column.role in names.ID_ROLES]
+
+    def distinct(positions: list[int]) -> int:
+        return len(set(zip(*map(table.cells, ids + positions), strict=True)))
+
+    telling: list[int] = []
+    for position in (found[name] for name in _MARKER_COLUMNS if name in found):
+        telling += [position] * (distinct([*telling, position]) > distinct(telling))
+    for position in found.values() if telling else ():
         columns[position].role, columns[position].reason = "skip", "says what each row measured"
-    return next(found[name] for name in _MARKER_COLUMNS if name in found)
+    return telling
 
 
 def _fix_features(table: Table, columns: list[Column]) -> dict[str, FloatArray]:
@@ -139,7 +144,7 @@ def _role_of_numbers(name: str, values: FloatArray, rows: int) -> tuple[str, str
 
 
 def _one_row_each(
-    table: Table, samples: dict[str, list[SheetRow]], marker: int | None, statistics: list[str], values: FloatArray
+    table: Table, samples: dict[str, list[SheetRow]], markers: list[int], statistics: list[str], values: FloatArray
 ) -> tuple[list[str], FloatArray]:
     """Lay the rows of each sample side by side, under names such as `T4:CD16-PC5:sd`."""
     is_long = any(len(rows) > 1 for rows in samples.values())
@@ -147,7 +152,7 @@ def _one_row_each(
     for number, (sample, rows) in enumerate(samples.items()):
         for row in rows:
             tube = f"T{row.tube}" if row.tube.isdecimal() else row.tube
-            parts = [tube, "" if marker is None else table.rows[row.position][marker]] if is_long else []
+            parts = [tube, " ".join(table.rows[row.position][at] for at in markers).strip()] if is_long else []
             first = blocks.setdefault("".join(f"{part}:" for part in parts if part), {}).setdefault(number, row)
             if first is not row:
                 raise InputError(

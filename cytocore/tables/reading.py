@@ -133,6 +133,8 @@ def _read(source: Path | bytes) -> tuple[list[NumberedRow], str, list[str]]:
         _check_cells(sum(len(cells) for _, cells in rows))
     else:
         text = content.decode(detect_encoding(content), "replace")
+        if re.match(r"(?i)\s*<(!doctype|\?xml|html|table)", text):  # as laboratory systems export under the name .xls
+            raise InputError("This is a web page or XML, not a table. Open it in a spreadsheet and save it as xlsx.")
         delimiter = detect_delimiter(text)
         _check_cells(text.count(delimiter) + max(text.count("\n"), text.count("\r")))
         rows, notes = list(split_rows(text, delimiter)), []

@@ -92,7 +92,8 @@ def read_sheet(table: Table, columns: list[Column], *, with_features: bool = Fal
         sheet.notes.append(f"{table.name}: rows that name a file, but no patient or sample: {few(unowned)}.")
     _unify_spellings([sheet])
     _tell_draws_apart(sheet)
-    _skip_columns_about_files(sheet)
+    if with_features or sheet.has("file") or sheet.has("tube"):
+        _skip_columns_about_files(sheet)
     return sheet
 
 
@@ -143,14 +144,12 @@ def _tell_draws_apart(sheet: Sheet) -> None:
 
 def _skip_columns_about_files(sheet: Sheet) -> None:
     """A column that differs between the files of most samples, such as a count of events, describes no sample."""
-    if not (sheet.has("file") or sheet.has("tube")):
-        return
     samples = group_by((row for row in sheet.rows if row.sample_id), lambda row: row.sample_id)
     several = [group for group in samples.values() if len(group) > 1]
     for column in sheet.columns:
         may_skip = column.role == "annotation" and not column.by_hand and not names.is_label(column.name)
         if may_skip and sum(_varies(group, column.name) for group in several) > len(several) / 2:
-            column.role, column.kind, column.reason = "skip", "", "differs between the files of a sample"
+            column.role, column.kind, column.reason = "skip", "", "differs between the rows of a sample"
             del sheet.kinds[column.name]
             for row in sheet.rows:
                 row.values.pop(column.name, None)

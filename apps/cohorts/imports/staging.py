@@ -19,7 +19,7 @@ from django.db import transaction
 from django.db.models import Count, Sum
 
 from apps.cohorts import bulk, storage
-from apps.cohorts.models import Import, ImportFile
+from apps.cohorts.models import Import, ImportFile, StoredFile
 from cytocore.errors import InputError
 from cytocore.progress import Progress, unreported
 
@@ -108,9 +108,9 @@ def stage(draft: Import, incoming: Sequence[Incoming], progress: Progress = unre
         for start in range(0, len(files), _FILES_AT_ONCE):
             chunk = files[start : start + _FILES_AT_ONCE]
             try:
-                keys = _record(draft, chunk, list(pool.map(storage.measure, [file.open for file in chunk])))
+                stored = _record(draft, chunk, list(pool.map(storage.measure, [file.open for file in chunk])))
                 try:
-                    list(pool.map(storage.write, keys, [file.open for file in chunk]))
+                    list(pool.map(storage.write, stored, [file.open for file in chunk]))
                 except BaseException:
                     pool.shutdown(cancel_futures=True)
                     remove(draft.files.filter(name__in=[file.name for file in chunk]))
@@ -128,7 +128,7 @@ def remove(files: Any) -> None:
 
 
 @transaction.atomic
-def _record(draft: Import, files: Sequence[Incoming], measures: Sequence[tuple[str, int]]) -> list[str]:
+def _record(draft: Import, files: Sequence[Incoming], measures: Sequence[tuple[str, int]]) -> list[StoredFile]:
     if not Import.objects.select_for_update(no_key=True).filter(pk=draft.pk, committed=None).exists():
         raise InputError("This import was committed or discarded meanwhile. Start another.")
     stored = storage.record(draft.project_id, measures, staged=True)
@@ -145,7 +145,7 @@ def _record(draft: Import, files: Sequence[Incoming], measures: Sequence[tuple[s
     )
     if replaced:
         storage.release(replaced)
-    return [row.key for row in stored]
+    return stored
 
 
 def _check_limits(draft: Import, files: Sequence[Incoming]) -> None:

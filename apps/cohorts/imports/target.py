@@ -72,7 +72,7 @@ class Target:
         open_file = storage.opener(content)
         (stored,) = storage.record(self.project.pk, [storage.measure(open_file)], staged=False)
         if not self.is_preview:
-            storage.write(stored.key, open_file)
+            storage.write(stored, open_file)
         return stored
 
     def warn(self, text: str) -> None:

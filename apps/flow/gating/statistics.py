@@ -56,7 +56,8 @@ def _gather(work: Work) -> dict[str, Any]:
     samples = [row for part in work.earlier for row in part]
     count = len({row["gate"] for sample in samples for row in sample["gates"]})
     gates = "1 gate was" if count == 1 else f"{count} gates were"
-    return {"headline": f"{gates} applied to {len(samples):,} samples.", "samples": samples}
+    whom = "1 sample" if len(samples) == 1 else f"{len(samples):,} samples"
+    return {"headline": f"{gates} applied to {whom}.", "samples": samples}
 
 
 @register

@@ -80,7 +80,7 @@ def _choose_recipe(draft: Import, files: list[Metadata]) -> tuple[Recipe, str]:
 
 
 def _describe(key: str, data_set: int) -> Metadata | None:
-    with suppress(InputError):
+    with suppress(InputError, FileNotFoundError):
         metadata = read_metadata(local_path(key))
         if metadata.format == "fcs" or not may_be_sheet(written_channels(metadata)):
             return read_metadata(local_path(key), data_set - 1) if 1 < data_set <= metadata.datasets else metadata
@@ -88,8 +88,12 @@ def _describe(key: str, data_set: int) -> Metadata | None:
 
 
 def _read(recipe: Recipe, data_set: int, file: tuple[int, str]) -> Reading:
-    pk, path = file[0], local_path(file[1])
-    with path.open("rb") as source:
+    pk, key = file
+    try:
+        source = local_path(key).open("rb")
+    except FileNotFoundError:
+        return Reading(pk, "fcs", "Its upload was interrupted. Upload it again.")
+    with source:
         reading = Reading(pk, "fcs" if is_fcs(source.read(64)) else "", data_set=data_set)
         try:
             acquisition = read_events(source, data_set - 1)

@@ -183,5 +183,11 @@ def test_a_manager_draws_edits_and_deletes_gates(make_study, browser, live_serve
     page.get_by_role("row", name="Bright").get_by_role("button", name="Delete").click()
     page.get_by_role("row", name="Bright").wait_for(state="detached")
     assert study.counts() == {"<b>Big</b>": 100, "Moved": 20}
+    page.get_by_role("link", name="Recipe", exact=True).click()
+    page.get_by_label("Gating-ML file").wait_for()
+    page.wait_for_load_state()
+    page.get_by_label("Gating-ML file").set_input_files({"name": "g.xml", "mimeType": "text/xml", "buffer": b"<a/>"})
+    page.get_by_role("button", name="Import Gating-ML").click()
+    page.get_by_text("This is not Gating-ML 2.0").wait_for()
     assert errors == []
     page.close()

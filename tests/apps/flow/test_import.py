@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 from django.core.files.storage import default_storage
@@ -37,6 +38,7 @@ def test_every_file_has_an_outcome_and_a_second_run_changes_nothing(bench):
     assert bench.means()["A"]["T1:CD3"] == pytest.approx(sum(pooled) / 2)
 
     before = list(Tube.objects.values())
+    Path(default_storage.path(Tube.objects.first().file.key)).write_bytes(b"")  # importing again mends a power cut
     assert outcomes(bench.load())["0001.fcs"] == "unchanged"
     assert list(Tube.objects.values()) == before
     assert (Panel.objects.count(), Recipe.objects.count(), Sample.objects.count()) == (1, 1, 2)

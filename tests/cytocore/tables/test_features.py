@@ -57,3 +57,16 @@ def test_the_long_table_of_the_aml_study_gives_its_wide_one(reference_data):
     )
     assert wide.values.shape == (359, 98)
     assert_array_equal(long.values[:, [long.names.index(name) for name in wide.names]], wide.values)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("Data Set,Gate,%Gated\nP1,A,0.5\nP1,B,1.5\nP2,A,2.5\nP2,B,3.5", ["A:%Gated", "B:%Gated"]),
+        ("id,Gate,Statistic,x\nP1,A,mean,0.5\nP1,A,sd,1.5\nP2,A,mean,2.5\nP2,A,sd,3.5", ["mean:x", "sd:x"]),
+    ],
+)
+def test_rows_for_each_gate_or_statistic_are_laid_side_by_side(text, names):
+    found = features(text)
+    assert (found.names, [row.sample for row in found.sheet.rows]) == (names, ["P1", "P2"])
+    assert found.values.tolist() == [[0.5, 1.5], [2.5, 3.5]]

@@ -101,6 +101,7 @@ def test_missing_numbers_are_nan():
         (b"id,label\n", "no rows below"),
         (b'id,label\nA,x\nB,"y\nC,z\nD,z\n', "Row 3 .* quotation mark"),
         (b"id,label\nA,x\nB,AML, M3\nC,z\nD,z\n", "Row 3 has 3 cells"),
+        (b"<html><table>\n<tr><td>id</td></tr>\n<tr><td>P1</td></tr>", "web page"),
         (b"PK\x03\x04broken", "damaged"),
         (gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
     ],
