@@ -40,6 +40,8 @@ GROW = """
         SELECT cohort_id, copy FROM twins JOIN cohorts_cohort_samples ON sample_id = original;
     INSERT INTO cohorts_annotation (project_id, sample_id, name, kind, value)
         SELECT project_id, copy, name, kind, value FROM twins JOIN cohorts_annotation ON sample_id = original;
+    INSERT INTO diagnosis_prediction (sample_id, {prediction})
+        SELECT copy, {prediction} FROM twins JOIN diagnosis_prediction ON sample_id = original;
     INSERT INTO cohorts_storedfile (project_id, sha256, size)
         SELECT project_id, copy || '-' || t.id, 1 FROM twins JOIN flow_tube t ON sample_id = original;
     ANALYZE;
@@ -47,6 +49,7 @@ GROW = """
         SELECT copy, f.id, {values} FROM twins JOIN flow_tube t ON sample_id = original
         JOIN cohorts_storedfile f ON f.sha256 = copy || '-' || t.id ORDER BY copy, t.id;
 """
+PREDICTION = "project_id, job_id, model_id, call, score, unlike_training, in_training, explanation"
 TUBE_COLUMNS = """
     SELECT column_name FROM information_schema.columns WHERE table_name = 'flow_tube' AND is_generated = 'NEVER'
     AND column_name NOT IN ('id', 'sample_id', 'file_id')
@@ -123,6 +126,7 @@ def _routes() -> Iterator[tuple[str, str]]:
     from django.contrib import admin
 
     from apps.cohorts.models import Cohort
+    from apps.flow.models import Tube
     from cytoplatform.urls import router
 
     for model in admin.site._registry:
@@ -137,6 +141,7 @@ def _routes() -> Iterator[tuple[str, str]]:
         if hasattr(viewset, "retrieve") and rows is not None and (row := rows.first()):
             yield f"API detail of {prefix}", reverse(f"api:{name}-detail", args=[row.pk])
     cohort = Cohort.objects.get().pk
+    yield "Admin page of a tube's plots", reverse("admin:flow_tube_plot", args=[Tube.objects.earliest("pk").pk])
     yield "Admin page at home", reverse("admin:index")
     yield "Admin list of one class", f"{reverse('admin:cohorts_sample_changelist')}?cohort={cohort}&is:label=normal"
     yield "Admin list of samples found", f"{reverse('admin:cohorts_sample_changelist')}?q=SIM0001"
@@ -184,6 +189,6 @@ def _grown_copy(copies: int) -> Any:
         cursor.execute(TUBE_COLUMNS)
         columns = [f'"{name}"' for (name,) in cursor.fetchall()]
         values = ", ".join(f"t.{name}" for name in columns)
-        cursor.execute(GROW.format(copies=copies, columns=", ".join(columns), values=values))
+        cursor.execute(GROW.format(copies=copies, columns=", ".join(columns), values=values, prediction=PREDICTION))
         cursor.execute("VACUUM ANALYZE")  # as autovacuum has by the time anybody looks
     return large

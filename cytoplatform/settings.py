@@ -222,6 +222,7 @@ UNFOLD = {
     "SITE_SUBHEADER": "For research use",
     "SITE_SYMBOL": "scatter_plot",
     "SITE_URL": None,
+    "SHOW_HISTORY": False,  # it reads Django's own log, which the audit trail replaces
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": STATIC_URL + "projects/icon.svg"}],
     "STYLES": [STATIC_URL + "projects/workbench.css", STATIC_URL + "cohorts/cohorts.css"],
     "DASHBOARD_CALLBACK": "cytoplatform.home_page.context",

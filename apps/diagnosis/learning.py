@@ -1,6 +1,7 @@
 """What the jobs that learn from a labelled cohort do: choose its samples, cross-validate, and fit a model."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,11 @@ from cytocore.evaluation.outcome import Outcome, define_outcome
 from cytocore.measurements import EventCohort, Measurements
 from cytocore.predictors.registry import METHODS
 from cytocore.selection import channels_of, select, tubes_of
+
+READERS: dict[str, Any] = {
+    AnnotationKind.NUMBER: float,
+    AnnotationKind.DATE: lambda text: date.fromisoformat(text).toordinal(),
+}
 
 
 class Task:
@@ -97,7 +103,7 @@ def confounding(frozen: Frozen, roster: Roster, outcome: Outcome, label: str) ->
     annotations: dict[str, list[Any]] = {}
     for name, kind in frozen.annotations.items():
         if name != label:
-            read = float if kind == AnnotationKind.NUMBER else str
+            read = READERS.get(kind, str)
             values = (member.annotations.get(name) for member in roster.members)
             annotations[name] = [read(value) if value else None for value in values]
     return check_confounding(outcome, annotations)

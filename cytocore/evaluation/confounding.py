@@ -12,7 +12,6 @@ from cytocore.evaluation.performance import area_under_roc
 
 WORRYING_AUC = 0.65
 SIGNIFICANCE = 0.01
-MAX_NUMERIC_LEVELS = 20
 NUMERIC_BINS = 5
 
 
@@ -23,17 +22,19 @@ def check_confounding(
     rows = []
     for name, values in annotations.items():
         known = np.flatnonzero([value is not None for value in values])
-        levels = _levels([value for value in values if value is not None])
-        if len(known) and (row := _association(outcome.take(known), levels)):
-            rows.append({"annotation": name} | row)
+        groupings = _groupings([value for value in values if value is not None]) if len(known) else []
+        if found := [row for levels in groupings if (row := _association(outcome.take(known), levels))]:
+            rows.append({"annotation": name} | max(found, key=lambda row: (row["confounded"], row["auc_roc"])))
     return sorted(rows, key=lambda row: -row["auc_roc"])
 
 
-def _levels(values: list[Any]) -> IntArray:
+def _groupings(values: list[Any]) -> list[IntArray]:
+    """Numbers may name batches or measure a drift, so many different ones are tried both as they are and in bins."""
     array = np.array(values)
-    if array.dtype.kind in "fiu" and len(np.unique(array)) > MAX_NUMERIC_LEVELS:
-        array = np.searchsorted(np.quantile(array, np.arange(1, NUMERIC_BINS) / NUMERIC_BINS), array)
-    return np.unique(array, return_inverse=True)[1]
+    groupings = [array]
+    if array.dtype.kind in "fiu" and len(np.unique(array)) > NUMERIC_BINS:
+        groupings.append(np.searchsorted(np.quantile(array, np.arange(1, NUMERIC_BINS) / NUMERIC_BINS), array))
+    return [np.unique(each, return_inverse=True)[1] for each in groupings]
 
 
 def _association(outcome: Outcome, levels: IntArray) -> dict[str, Any] | None:

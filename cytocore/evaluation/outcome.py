@@ -55,10 +55,15 @@ def number_patients(patients: Sequence[Hashable]) -> IntArray:
 
 
 def define_outcome(
-    labels: Sequence[str], patients: Sequence[Hashable] | None = None, positive: str | None = None
+    labels: Sequence[Hashable], patients: Sequence[Hashable] | None = None, positive: str | None = None
 ) -> Outcome:
     """Naming a `positive` among more than two classes sets it against all the rest."""
-    names = sorted(set(labels))
+    if any(label is None or label != label for label in labels):
+        raise InputError("Some samples have no label. Leave them out.", field="label")
+    if patients is not None and len(patients) != len(labels):
+        raise InputError(f"There are {len(labels)} labels but {len(patients)} patient ids.")
+    texts = [str(label) for label in labels]
+    names = sorted(set(texts))
     if len(names) < 2:
         found = f'Every labelled sample is "{names[0]}"' if names else "No sample has a label"
         raise InputError(f"{found}: a model needs at least two classes, not one class only.", field="label")
@@ -69,11 +74,11 @@ def define_outcome(
             field="label",
         )
     people = number_patients(range(len(labels)) if patients is None else patients)
-    if not positive and len(names) > 2:
-        return Outcome(tuple(names), np.array([names.index(label) for label in labels]), people)
-    positive = _find_class(positive, names) if positive else _default_positive(names)
+    if positive is None and len(names) > 2:
+        return Outcome(tuple(names), np.array([names.index(label) for label in texts]), people)
+    positive = _default_positive(names) if positive is None else _find_class(str(positive), names)
     rest = next(name for name in names if name != positive) if len(names) == 2 else f"not {positive}"
-    return Outcome((rest, positive), np.array([int(label == positive) for label in labels]), people)
+    return Outcome((rest, positive), np.array([int(label == positive) for label in texts]), people)
 
 
 def is_control(name: str) -> bool:

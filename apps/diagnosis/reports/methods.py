@@ -89,6 +89,8 @@ def _method(name: str, options: Mapping[str, Any], source: str) -> str:
     settings = method.resolve(options)
     if source == "features":
         settings.pop("features", None)
+    if settings.get("criterion") == "error":
+        settings["criterion"] = "error, or deviance where that would leave the model empty"
     shown = settings_in_words(settings)
     description = method.description[0].lower() + method.description[1:].rstrip(".")
     columns = ", here with the columns of a table as its features" if source == "features" else ""

@@ -15,7 +15,7 @@ MANY_UNLIKE, MANY_UNLIKE_SHARE = 3, 0.2  # of a job's samples; chance flags a fe
 SHIFTED_CALLS = 0.25  # how far the balanced accuracy lies below the AUC
 ABOUT_COLLECTION = re.compile(
     r"(?i)batch|instrument|cytomet|machine|device|hospital|cent(re|er)|operator|technician|institut|laborat|experiment"
-    r"|(?<![a-z])(site|lab|clinic|plate|run|lot|day|date|year|cohort|study|source|location)s?(id)?(?![a-z])"
+    r"|(?<![a-z])(site|lab|clinic|plate|run|lot|day|date|drawn|collected|acquired|year|cohort|study|source|location)s?(id)?(?![a-z])"
 )
 # Such annotations follow from the diagnosis, so it is no surprise that they give it away.
 ABOUT_THE_DISEASE = re.compile(
@@ -108,7 +108,8 @@ def reduction(result: Result) -> str:
     if not beats_chance(full):
         return f"No panel can be recommended. {verdict('Even the full panel', result, full)}"
     if best == full:
-        return f"No smaller panel comes within {result['margin']:g} of the full one. {verdict('That', result, full)}"
+        kept = verdict("That", result, full) + _caveat(result)
+        return f"No smaller panel comes within {result['margin']:g} of the full one. {kept}"
     size = f"{best['antibody_count']} of the {count(full['antibody_count'], 'antibody' if full['tubes'] else 'marker')}"
     if full["tube_count"] > 1:
         tubes = _tubes(best["tubes"])

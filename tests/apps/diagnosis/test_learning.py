@@ -1,4 +1,5 @@
 import json
+from datetime import date, timedelta
 
 import numpy as np
 import pytest
@@ -74,11 +75,13 @@ def test_a_site_that_gives_the_label_away_is_named_in_the_headline_and_can_be_he
     rows = lab.simulated_rows(60)
     for number, row in enumerate(rows):
         site = "ABC"[number // 3 % 3] if number < 18 else "A" if row["label"] == "AML" else "BC"[number % 2]
-        row |= {"site": site, "sex": "FM"[number % 2]}
+        drawn = date(2021 if row["label"] == "AML" else 2023, 1, 1) + timedelta(number)
+        row |= {"site": site, "sex": "FM"[number % 2], "drawn": drawn}
     lab.import_rows("aml", rows)
     result = lab.run("cross_validate", "aml", methods=["mean_lda"], repeats=1)
-    assert "“site” alone also predicts the label" in result["headline"]
-    assert [row["annotation"] for row in result["confounding"] if row["confounded"]] == ["site"]
+    assert "“drawn” alone also predicts the label" in result["headline"]
+    assert any("The label can be told from “site” alone" in warning for warning in result["warnings"])
+    assert [row["annotation"] for row in result["confounding"] if row["confounded"]] == ["drawn", "site"]
     held_out = lab.run("cross_validate", "aml", methods=["mean_lda"], hold_out="Site")
     assert [row["site"] for row in held_out["methods"]["mean_lda"]["by_site"]] == ["A", "B", "C"]
     assert (held_out["folds"], held_out["repeats"]) == (3, 1)

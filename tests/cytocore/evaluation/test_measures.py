@@ -169,3 +169,20 @@ def test_only_an_annotation_that_tells_the_label_is_a_confounder():
     site = next(row for row in rows if row["annotation"] == "site")
     table = stats.contingency.crosstab(annotations["site"], sick).count
     assert site["p_value"] == pytest.approx(stats.chi2_contingency(table, correction=False).pvalue)
+
+
+def test_numbered_batches_and_a_drift_are_found_and_unrelated_numbers_seldom():
+    random = np.random.default_rng(0)
+    outcome = define_outcome(np.repeat(np.arange(40) % 2, 4))
+    unrelated = {f"noise {number}": random.integers(20, 80, 160).tolist() for number in range(100)}
+    annotations = {"run": np.repeat(np.arange(40), 4).tolist(), "day": (outcome.codes + random.random(160)).tolist()}
+    found = {row["annotation"] for row in check_confounding(outcome, annotations | unrelated) if row["confounded"]}
+    assert {"run", "day"} <= found
+    assert len(found) <= 4
+
+
+def test_a_notebooks_labels_may_be_numbers_but_not_gaps():
+    assert define_outcome(np.array([1, 0, 1])).classes == ("0", "1")
+    assert define_outcome([2, 0, 1], positive=0).classes == ("not 0", "0")
+    with pytest.raises(InputError, match="no label"):
+        define_outcome([1, 0, np.nan])
