@@ -26,7 +26,7 @@ ROUNDS = 4
 
 # Each copy of a simulated patient has the same rows in every table, and files of its own that no page opens.
 GROW = """
-    CREATE TEMP TABLE copies AS SELECT p.id AS original, p.code || '-' || n AS code
+    CREATE TEMP TABLE copies AS SELECT p.id AS original, 'copy ' || n || ' of ' || p.id AS code
         FROM generate_series(1, {copies}) n, cohorts_patient p ORDER BY n, p.id;
     INSERT INTO cohorts_patient (project_id, study_id, code, assumed)
         SELECT project_id, study_id, copies.code, assumed FROM copies JOIN cohorts_patient ON id = original;

@@ -10,6 +10,7 @@ from rest_framework.request import Request
 
 from apps.audit.export import COLUMNS, export
 from apps.audit.models import Entry
+from apps.audit.pagination import LongListPagination
 from apps.projects.filters import FilterSet, IdFilter
 from apps.projects.viewsets import ReadViewSet
 
@@ -41,6 +42,7 @@ class EntryViewSet(ReadViewSet):
 
     queryset = Entry.objects.select_related("user")
     serializer_class = EntrySerializer
+    pagination_class = LongListPagination
     filterset_class = EntryFilters
     search_fields = ["before", "after", "route"]
 

@@ -9,6 +9,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.audit.pagination import LongListPagination
 from apps.cohorts.selection import members_of
 from apps.flow import downloads, panels, services
 from apps.flow.gating.api import CohortRecipeViewSet, PlotEndpoint
@@ -211,6 +212,7 @@ class TubeViewSet(PlotEndpoint, UpdateMixin, DestroyMixin, ReadViewSet):
 
     queryset = Tube.objects.prefetch_related("sample", "panel_tube", "file").defer("sketch")
     serializer_class = TubeSerializer
+    pagination_class = LongListPagination
     filterset_class = TubeFilters
     ordering_fields = ["id", "events"]
 

@@ -13,6 +13,7 @@ from rest_framework.parsers import JSONParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.audit.pagination import LongListPagination
 from apps.cohorts import curation, deletion, exports, selection
 from apps.cohorts.api.choosing import (
     MAX_ROWS,
@@ -113,11 +114,14 @@ def bulk_creation(serializer: type[AnnotatedSerializer]) -> Any:
 
 
 class PatientFilters(FilterSet):
-    cohort = IdFilter("samples__cohorts", distinct=True)
+    cohort = IdFilter(method="filter_cohort")
 
     class Meta:
         model = Patient
         fields = ["project", "study", "code", "assumed"]
+
+    def filter_cohort(self, patients: Any, name: str, cohort: int) -> Any:
+        return patients.filter(pk__in=Sample.objects.filter(cohorts=cohort).values("patient"))
 
 
 class PatientViewSet(WithdrawalEndpoint, WriteViewSet):
@@ -125,6 +129,7 @@ class PatientViewSet(WithdrawalEndpoint, WriteViewSet):
 
     queryset = Patient.objects.prefetch_related("annotations")
     serializer_class = PatientSerializer
+    pagination_class = LongListPagination
     filterset_class = PatientFilters
     search_fields = ["code"]
     ordering_fields = ["id", "code"]
@@ -170,6 +175,7 @@ class SampleViewSet(WriteViewSet):
 
     queryset = Sample.objects.prefetch_related("annotations", "patient__annotations")
     serializer_class = SampleSerializer
+    pagination_class = LongListPagination
     filterset_class = SampleFilters
     search_fields = ["code", "patient__code"]
     ordering_fields = ["id", "code", "patient"]
@@ -239,6 +245,7 @@ class AnnotationViewSet(WriteViewSet):
 
     queryset = Annotation.objects.all()
     serializer_class = AnnotationSerializer
+    pagination_class = LongListPagination
     filterset_fields = ["project", "patient", "sample", "name", "kind", "value"]
     ordering_fields = ["id", "name", "value"]
 

@@ -72,6 +72,24 @@ def test_conditions_choose_samples(api):
         assert api.get("/api/v1/samples/", {"where": mistake}).json()["errors"][0]["field"] == "where"
 
 
+def test_paging_misses_no_row_whatever_count_is_remembered(api, monkeypatch):
+    def page(number):
+        return api.get(f"/api/v1/samples/?page_size=1&page={number}")
+
+    monkeypatch.setattr("apps.audit.pagination.LONG", 1)
+    assert [page(number).json()["count"] for number in (1, 2, 4, "last")] == [4] * 4
+    assert [page(number).status_code for number in (0, 5, "x", 10**30)] == [404] * 4
+    patient = Patient.objects.first()
+    Sample.objects.create(project=patient.project, study=patient.study, patient=patient, code="S5")
+    assert page(1).json()["count"] == 5
+
+    monkeypatch.setattr("apps.audit.pagination.latest_change", lambda project: "a change that goes unnoticed")
+    page(1)
+    Sample.objects.create(project=patient.project, study=patient.study, patient=patient, code="S6")
+    assert page(5).json()["next"]
+    assert (codes(page(6)), page(6).json()["count"], page(6).json()["next"]) == ("S6", 6, None)
+
+
 def test_a_cohort_is_made_from_filters_and_edited(api, project):
     asked = {"project": project.pk, "name": "women", "selection": {"where": ["sex = F"]}}
     made = api.post("/api/v1/cohorts/", asked).json()

@@ -1,0 +1,48 @@
+"""Pages of lists so long that counting them takes longer than the page."""
+
+import hashlib
+from functools import partial
+from typing import Any
+
+from django.core.cache import cache
+from django.core.paginator import EmptyPage, Page, Paginator
+
+from apps.audit.services import latest_change
+from apps.projects.filters import Pagination
+from apps.projects.models import Action, User
+
+LONG = 5000  # rows; fewer are counted every time
+
+
+class CountSparingPaginator(Paginator):
+    """Whether a page has a next one never rests on a remembered count, so a reader who follows them misses no row."""
+
+    def __init__(self, rows: Any, per_page: int, user: User) -> None:
+        super().__init__(rows, per_page)
+        self.rows = rows
+        self.changes = [latest_change(project) for project in user.project_ids(Action.VIEW)]
+
+    def page(self, number: Any) -> Page:
+        if not str(number).isdecimal() or not 0 < int(number) < 10**9:
+            return super().page(number)
+        start = (int(number) - 1) * self.per_page
+        rows = list(self.rows[start : start + self.per_page + 1])
+        if start and not rows:
+            raise EmptyPage
+        seen = start + len(rows)
+        self.count = max(seen, self._remembered_count()) if len(rows) > self.per_page else seen
+        return Page(rows[: self.per_page], int(number), self)
+
+    def _remembered_count(self) -> int:
+        key = "count:" + hashlib.sha256(repr([self.rows.query.sql_with_params(), self.changes]).encode()).hexdigest()
+        if (count := cache.get(key)) is None and (count := self.rows.count()) >= LONG:
+            cache.set(key, count, timeout=60)
+        return count
+
+
+class LongListPagination(Pagination):
+    """For models whose changes the trail records: a count is kept until the next one, and for a minute at most."""
+
+    def paginate_queryset(self, queryset: Any, request: Any, view: Any = None) -> Any:
+        self.django_paginator_class = partial(CountSparingPaginator, user=request.user)  # type: ignore[assignment]
+        return super().paginate_queryset(queryset, request, view)
