@@ -59,7 +59,7 @@ def write(stored: StoredFile, open_file: Opener) -> None:
     if default_storage.exists(key):
         if default_storage.size(key) == stored.size:
             return
-        default_storage.delete(key)  # as a power cut leaves it
+        default_storage.delete(key)  # importing a file again repairs a damaged copy
     with open_file() as source:
         if isinstance(default_storage, FileSystemStorage):
             _copy(source, Path(default_storage.path(key)), _partial_folder())
@@ -126,7 +126,18 @@ def _copy(source: IO[bytes], path: Path, scratch: Path) -> None:
     try:
         with os.fdopen(descriptor, "wb") as target:
             shutil.copyfileobj(source, target, _BLOCK)
+        _flush(Path(partial))
         Path(partial).replace(path)
     except BaseException:
         Path(partial).unlink(missing_ok=True)
         raise
+    _flush(path.parent)
+
+
+def _flush(path: Path) -> None:
+    """People delete their copies once an import has ended, so ours must outlast a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
