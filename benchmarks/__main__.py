@@ -4,6 +4,7 @@ import argparse
 import os
 import pkgutil
 import sys
+from dataclasses import replace
 
 import benchmarks
 
@@ -23,7 +24,7 @@ def main() -> int:
     comparisons, peers, failed = [], set(), []
     for name in options.names or areas:
         rows, used, finished = run_area(name, options.quick)
-        comparisons += rows
+        comparisons += [replace(row, target=None) for row in rows] if options.quick else rows
         peers |= used
         if not finished:
             failed.append(name)
@@ -33,7 +34,7 @@ def main() -> int:
     if not os.environ.get("CYTOPLATFORM_REFERENCE_DATA"):
         print("All data is simulated. CYTOPLATFORM_REFERENCE_DATA adds the public cohorts.")
     if options.quick:
-        print("These are reduced sizes; the targets are set for the full ones.")
+        print("These are reduced sizes, for which no targets are set.")
     if failed:
         print(f"Did not finish: {', '.join(failed)}.")
     return int(bool(failed) or not all(row.agrees for row in comparisons))

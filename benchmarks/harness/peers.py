@@ -4,8 +4,8 @@ A script sees each input as a variable, and ends with `answer(name=value, ...)`.
 `timed(function, repeats)`, which gives the least seconds and the result, so no peer pays for starting or loading.
 """
 
-import json
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -107,8 +107,9 @@ def _rscript() -> Path:
 
 
 def _python() -> Path:
-    venv = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cytoplatform", "benchmark-peers")
-    receipt, wanted = venv / "installed", json.dumps([sys.version, *PYTHON_PACKAGES])
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    venv = cache / "cytoplatform" / f"peers-{platform.python_version()}"
+    receipt, wanted = venv / "installed", " ".join(PYTHON_PACKAGES)
     if not receipt.exists() or receipt.read_text() != wanted:
         print(f"Installing {' and '.join(PYTHON_PACKAGES)}, once, into {venv}", file=sys.stderr)
         venv.parent.mkdir(parents=True, exist_ok=True)
