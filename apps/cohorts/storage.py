@@ -67,6 +67,17 @@ def write(stored: StoredFile, open_file: Opener) -> None:
             default_storage.save(key, File(source))
 
 
+def adopt(stored: StoredFile, scratch: Path) -> None:
+    """As `write`, for a scratch file that will not change again. On storage's own disk it needs no copy."""
+    if isinstance(default_storage, FileSystemStorage):
+        path = Path(default_storage.path(stored.key))
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(OSError), scratch.open("rb") as file:
+            os.fsync(file.fileno())
+            path.hardlink_to(scratch)
+    write(stored, opener(scratch))
+
+
 def local_path(key: str) -> Path:
     """The file on this host's disk: in storage itself, or fetched into its project's cache."""
     if isinstance(default_storage, FileSystemStorage):

@@ -72,6 +72,8 @@ class GeneIndex:
         """The surest match among one row's identifiers. `JAG1|182` is two of them."""
         best = None
         for identifier in identifiers:
+            if identifier.startswith("ENSG") and (symbol := self._ids.get(identifier.partition(".")[0])):
+                return Match((symbol,), Evidence.ID)  # the commonest kind needs no more
             parts = _PARTS.split(identifier.upper())
             for part in parts:
                 match = self._find(part, numbers_are_entrez or len(parts) > 1)

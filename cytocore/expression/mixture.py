@@ -19,6 +19,8 @@ from cytocore.errors import InputError
 MOST_COMPONENTS = 12
 _LEAST_LOG_SD = np.log(1e-4)  # of standardised values; tied values would otherwise make the likelihood unbounded
 _RANDOM_STARTS = 6
+_LEAST_PROGRESS = 2e-7  # of the log-likelihood of one value, over so many steps:
+_PATIENCE = 6
 
 
 @dataclass(frozen=True)
@@ -174,11 +176,16 @@ def _expectation_maximisation(parameters: FloatArray, bins: _Bins, steps: int = 
 
 
 def _climb(parameters: FloatArray, bins: _Bins, *, steps: int, tolerance: float) -> tuple[FloatArray, FloatArray]:
-    """Damped Newton ascent from every start at once. Gives the parameters reached and their objectives."""
+    """Damped Newton ascent from every start at once. Gives the parameters reached and their objectives.
+
+    More components than the values have lie on a flat ridge, along which the ascent would creep on for no gain.
+    Two components give the border, so they always climb to the top.
+    """
     parameters = parameters.copy()
     objective, *state = _expect(parameters, bins)
     damping = np.full(len(parameters), 1e-2)
     moving = np.arange(len(parameters))
+    history = [objective.copy()]
     for _ in range(steps):
         gradient, curvature = _derivatives(parameters[moving], bins, *(part[moving] for part in state))
         sizes, directions = np.linalg.eigh(curvature)
@@ -194,7 +201,9 @@ def _climb(parameters: FloatArray, bins: _Bins, *, steps: int, tolerance: float)
             kept[moving[better]] = tried[better]
         damping[moving] *= np.where(better, 0.25, 6)
         moving = moving[(along * lengths).sum(axis=1) > tolerance]
-        if not len(moving):
+        history.append(objective.copy())
+        creeps = len(history) > _PATIENCE and max(objective - history[-1 - _PATIENCE]) < _LEAST_PROGRESS
+        if not len(moving) or (creeps and parameters.shape[2] > 2):
             break
     return parameters, objective
 

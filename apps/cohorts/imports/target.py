@@ -68,10 +68,12 @@ class Target:
         )
 
     def store(self, content: bytes | Path) -> StoredFile:
-        """Keep a file that the import made."""
+        """Keep a file that the import made, and will not change."""
         open_file = storage.opener(content)
         (stored,) = storage.record(self.project.pk, [storage.measure(open_file)], staged=False)
-        if not self.is_preview:
+        if not self.is_preview and isinstance(content, Path):
+            storage.adopt(stored, content)
+        elif not self.is_preview:
             storage.write(stored, open_file)
         return stored
 

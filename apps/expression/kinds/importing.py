@@ -88,7 +88,7 @@ class ImportExpression(Importer):
 
     def warm_up(self) -> None:
         import apps.expression.importing  # noqa: F401
-        from cytocore.expression.reading.numbers import warm_up
+        from cytocore.expression.reading.scanner import warm_up
 
         super().warm_up()
         warm_up()

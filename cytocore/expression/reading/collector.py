@@ -34,6 +34,7 @@ class Collector:
         self._counted: list[bool] = []
         self._kept: list[bool] = []
         self._masks = np.zeros((2, 0), bool)
+        self._rows_added = 0
 
     @property
     def row_count(self) -> int:
@@ -52,13 +53,14 @@ class Collector:
             raise InputError(f"A matrix may have {MAX_SAMPLES:,} samples at most.")
 
     def add_rows(self, block: FloatArray) -> None:
-        """The values, rows × samples, of the rows named last."""
-        counted, kept = self._counted[-len(block) :], self._kept[-len(block) :]
+        """The values, rows × samples, of the next rows, which have been named."""
+        rows = slice(self._rows_added, self._rows_added + len(block))
+        counted, kept, self._rows_added = self._counted[rows], self._kept[rows], rows.stop
         values = block if all(counted) else block[counted]
         self.profile.add(values)
         sizes = _total(values, axis=0)
         self.library_sizes = self.library_sizes + sizes if len(self.library_sizes) else sizes
-        write_values(self.file, block[kept])
+        write_values(self.file, block if all(kept) else block[kept])
 
     def add_sample(self, name: str, values: FloatArray) -> None:
         """A sample's values in all the rows named."""

@@ -22,6 +22,7 @@ Line: TypeAlias = tuple[int, str]
 MAX_CHARACTERS = 32 * 1024**3
 MAX_LINE = 16 * 1024**2
 MAX_LINES = 500_000_000
+_CHUNK = 256 * 1024
 _HEAD_BYTES = 32 * 1024
 _HEAD_LINES = 120
 _HEAD_CHARACTERS = 4 * 1024**2
@@ -132,15 +133,15 @@ def _encoding(head: bytes) -> str:
 
 
 def _numbered(text: io.TextIOWrapper, report: Callable[[], None]) -> Iterator[Line]:
-    characters = reported = 0
-    for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
-        characters += len(line)
-        if len(line) == MAX_LINE:
-            raise InputError(f"Row {number} is longer than {MAX_LINE >> 20} MB, so this is no table.")
-        if characters > reported + 2**22:
-            if characters > MAX_CHARACTERS or number > MAX_LINES:
-                raise InputError(f"A matrix may hold {MAX_CHARACTERS >> 30} GB of text and {MAX_LINES:,} lines.")
-            report()
-            reported = characters
-        if line.lstrip(' \t,;"\n\ufeff\x1a'):
-            yield number, line.rstrip("\n")
+    characters, number, unfinished = 0, 0, ""
+    for chunk in chain(iter(lambda: text.read(_CHUNK), ""), ["\n"]):
+        lines = chunk.split("\n")
+        lines[0] = unfinished + lines[0]
+        characters, unfinished = characters + len(chunk), lines.pop()
+        if len(unfinished) > MAX_LINE:
+            raise InputError(f"Row {number + 1} is longer than {MAX_LINE >> 20} MB, so this is no table.")
+        if characters > MAX_CHARACTERS or number > MAX_LINES:
+            raise InputError(f"A matrix may hold {MAX_CHARACTERS >> 30} GB of text and {MAX_LINES:,} lines.")
+        yield from (line for line in enumerate(lines, number + 1) if line[1].lstrip(' \t,;"\ufeff\x1a'))
+        number += len(lines)
+        report()

@@ -14,7 +14,8 @@ from cytocore.expression.identifiers import holds_entrez_ids
 from cytocore.expression.reading import headings
 from cytocore.expression.reading.collector import MAX_ROWS, Collector
 from cytocore.expression.reading.lines import Line, Lines
-from cytocore.expression.reading.numbers import LARGEST, decimal_of, is_number, mostly_numbers, read_cell
+from cytocore.expression.reading.numbers import decimal_of, is_number, mostly_numbers, read_cell
+from cytocore.expression.reading.scanner import LARGEST
 from cytocore.panels.vocabulary import spelling_key
 from cytocore.tables.layout import find_header
 

@@ -2,26 +2,24 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle, islice, repeat
+from itertools import islice
 
-import numpy as np
-
-from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
 from cytocore.expression.identifiers import Evidence, holds_entrez_ids, is_probe
 from cytocore.expression.reading import headings
 from cytocore.expression.reading.collector import Collector
-from cytocore.expression.reading.lines import Lines
-from cytocore.expression.reading.numbers import RowParser, decimal_of, is_number, mostly_numbers
+from cytocore.expression.reading.lines import Line, Lines
+from cytocore.expression.reading.numbers import RowParser, Rows, decimal_of, is_number, mostly_numbers
 from cytocore.panels.vocabulary import spelling_key
 from cytocore.tables.layout import find_header
 from cytocore.tables.roles import is_numbering
 from cytocore.tables.sheets import few
 from cytocore.tables.values import is_missing
 
-_BLOCK_VALUES = 500_000
+_BLOCK_SIZE = 1_000_000  # characters and cells together
 _PROBED_CELLS = 8  # of a column, to tell numbers from text
 _MOST_LABEL_COLUMNS = 30  # that are searched for genes
 _CMAP_MISSING = "-666"
@@ -57,8 +55,7 @@ def read_table(lines: Lines, collector: Collector, shape: Shape) -> None:
             "gene and a column for each sample."
         )
     body = [cells[: len(header)] + [""] * (len(header) - len(cells)) for cells in body]
-    next(number for number, _ in lines if number == start)
-    table = _Table(lines, collector, header, body)
+    table = _Table(lines, collector, next(text for number, text in lines if number == start), header, body)
     if shape.genes_in == "columns" or (shape.genes_in == "auto" and table.has_genes_in_columns()):
         table.read_samples()
     else:
@@ -69,6 +66,7 @@ def read_table(lines: Lines, collector: Collector, shape: Shape) -> None:
 class _Table:
     lines: Lines
     collector: Collector
+    header_line: str
     header: list[str]
     head: list[list[str]]  # the first rows
 
@@ -98,22 +96,18 @@ class _Table:
         aside = [column for column in labels if column >= shape.label_columns and column not in id_columns]
         if unexpected := [self.header[c] for c in aside if self.header[c] and (c > columns[0] or self._is_numeric(c))]:
             self.collector.notes.append(f"These columns describe genes, and are no samples: {few(unexpected)}.")
-        parser = self._parser(columns)
-        block = np.empty((_BLOCK_VALUES // len(columns) + 1, len(columns)), np.float32)
-        filled = 0
-        for number in self._parsed(parser, cycle(block)):
-            # The bar marks a number as an Entrez id, whatever the other columns hold.
-            names = [parser.text(column) for column in id_columns]
-            names[1:] = [
-                f"{name}|" if flag and name else name for name, flag in zip(names[1:], entrez[1:], strict=True)
-            ]
-            self.collector.name_row(f"row {number}", names, numbers_are_entrez=bool(entrez[0]))
-            filled += 1
-            if filled == len(block):
-                self.collector.add_rows(block)
-                filled = 0
-        if filled:
-            self.collector.add_rows(block[:filled])
+        # The bar marks a number as an Entrez id, whatever the other columns hold.
+        marked = [position for position, flag in enumerate(entrez) if flag and position]
+        with ThreadPoolExecutor(1) as background:  # it reads and stores values while this thread matches names
+            stored: list[Future[None]] = []
+            for rows in self._parsed(columns, id_columns, background):
+                for number, names in zip(rows.numbers, rows.texts, strict=True):
+                    for position in marked:
+                        names[position] += "|" if names[position] else ""
+                    self.collector.name_row(f"row {number}", names, numbers_are_entrez=entrez[0])
+                stored.append(background.submit(self.collector.add_rows, rows.values))
+            for block in stored:
+                block.result()
 
     def read_samples(self) -> None:
         keys, index = self.keys, self.collector.assignment.index
@@ -130,15 +124,17 @@ class _Table:
         entrez = holds_entrez_ids(genes)
         for column, gene in zip(columns, genes, strict=True):
             self.collector.name_row(f"column {column + 1}", [gene], numbers_are_entrez=entrez)
-        parser, values = self._parser(columns), np.empty(len(columns), np.float32)
-        for number in self._parsed(parser, repeat(values)):
-            if not (name := parser.text(id_column)):
-                raise InputError(f"Row {number} names no sample. Add its id, or delete the row.")
-            if headings.ABOUT_GENES.fullmatch(spelling_key(name)):
-                self.collector.notes.append(f'Row {number}, "{name}", describes genes, and is no sample.')
-            else:
-                self.collector.add_sample(name, values)
-                self.collector.annotations[name] = {self.header[c]: parser.text(c) for c in notes if c != id_column}
+        notes = [column for column in notes if column != id_column]
+        with ThreadPoolExecutor(1) as background:
+            for rows in self._parsed(columns, [id_column, *notes], background):
+                for number, values, (name, *said) in zip(*rows, strict=True):
+                    if not name:
+                        raise InputError(f"Row {number} names no sample. Add its id, or delete the row.")
+                    if headings.ABOUT_GENES.fullmatch(spelling_key(name)):
+                        self.collector.notes.append(f'Row {number}, "{name}", describes genes, and is no sample.')
+                    else:
+                        self.collector.add_sample(name, values)
+                        self.collector.annotations[name] = {self.header[c]: s for c, s in zip(notes, said, strict=True)}
 
     def _label_rows(self, shape: Shape) -> list[list[str]]:
         """Rows below the header that describe samples, taken out of the stream."""
@@ -247,30 +243,30 @@ class _Table:
             return True
         return mostly_numbers(cells) if cells else bool(self.header[column])
 
-    def _parser(self, columns: list[int]) -> RowParser:
+    def _parsed(self, columns: list[int], texts: list[int], background: Executor) -> Iterator[Rows]:
+        """Block by block, the next one being parsed meanwhile."""
         if not columns:
             raise InputError("No column holds numbers. A matrix has a column of samples, and one for each gene.")
         cells = [row[column] for row in self.head for column in columns[:500]]
         decimal = "." if self.lines.in_workbook else decimal_of(cells, self.lines.delimiter)
-        return RowParser(self.header, np.array(columns, int), self.lines.delimiter, decimal)
+        parser = RowParser(self.header, columns, texts, self.lines.delimiter, decimal)
+        ahead: list[Future[Rows]] = []
+        for block in self._blocks():
+            ahead.append(background.submit(parser.parse, block, ragged=self.lines.in_workbook))
+            if len(ahead) > 2:
+                yield ahead.pop(0).result()
+        yield from (rows.result() for rows in ahead)
 
-    def _parsed(self, parser: RowParser, targets: Iterator[FloatArray]) -> Iterator[int]:
-        """Parses each line into the next of `targets`, then yields its number."""
-        width, least = len(self.header), parser.value_columns[-1] + 1
-        target = next(targets)
-        for number, text in self.lines:
-            if text[0] == "#" and self.lines.delimiter not in text:
-                continue
-            try:
-                count = parser.parse(text, target)
-            except InputError as error:
-                if self.lines.cells(text) == self.header:
-                    continue
-                raise InputError(f"Row {number}: {error}") from error
-            if count > width or (count < least and not self.lines.in_workbook):
-                raise InputError(
-                    f"Row {number} has {count} cells, and the header has {width}. "
-                    "Check that the file is complete, and that no cell holds the separator or a line break."
-                )
-            yield number
-            target = next(targets)
+    def _blocks(self) -> Iterator[list[Line]]:
+        block: list[Line] = []
+        size = 0
+        for line in self.lines:
+            text = line[1]
+            if text != self.header_line and (text[0] != "#" or self.lines.delimiter in text):
+                block.append(line)
+                size += len(text) + len(self.header) + 100
+            if size > _BLOCK_SIZE:
+                yield block
+                block, size = [], 0
+        if block:
+            yield block

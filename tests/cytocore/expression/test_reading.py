@@ -158,9 +158,19 @@ def test_numbers_are_read_as_python_reads_them(seed):
     random = np.random.default_rng(seed)
     numbers = random.normal(size=300) * 10.0 ** random.integers(-25, 25, 300)
     cells = [format(x, random.choice(["", ".3f", ".20f", "e", ".0f", "+g", ".2E", " 12g"])) for x in numbers]
-    out = np.empty(300, np.float32)
-    assert RowParser(cells, np.arange(300), ",", ".").parse(",".join(cells), out) == 300
-    assert_allclose(out, list(map(float, cells)), rtol=1e-7)
+    cells += ["0", "12345678", "123456789", ".5", "5.", '"-7.25"', "1e-300", "0." + "3" * 120]
+    rows = RowParser(cells, range(len(cells)), [], ",", ".").parse([(1, ",".join(cells)), (2, ",".join(cells[::-1]))])
+    expected = np.array([float(cell.strip('"')) for cell in cells], np.float32)
+    assert_allclose(rows.values, [expected, expected[::-1]], rtol=1e-7)
+
+
+def test_a_matrix_of_many_blocks_keeps_each_row_with_its_name(monkeypatch):
+    monkeypatch.setattr("cytocore.expression.reading.table._BLOCK_SIZE", 300)
+    genes = [gene.symbol for gene in built_in_genes()][:40]
+    rows = [row for n, gene in enumerate(genes, 1) for row in ([gene, f"{n}.5", "1"], [f"none{n}", "9", "9"])]
+    reading, log10 = read(text([ROWS[0], *rows[:30], ROWS[0], *rows[30:]]), scale="linear")
+    assert list(reading.index.genes) == genes
+    assert_allclose(10 ** log10[0], np.arange(1, 41) + 0.5)
 
 
 @pytest.mark.parametrize(
