@@ -72,9 +72,10 @@ def adopt(stored: StoredFile, scratch: Path) -> None:
     if isinstance(default_storage, FileSystemStorage):
         path = Path(default_storage.path(stored.key))
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with suppress(OSError), scratch.open("rb") as file:
-            os.fsync(file.fileno())
+        _flush(scratch)
+        with suppress(OSError):
             path.hardlink_to(scratch)
+        _flush(path.parent)
     write(stored, opener(scratch))
 
 
