@@ -146,7 +146,8 @@ def ten_times_the_patients(client: Client, project: int, usual: int) -> Iterator
         text = simulated_table(patients, 49)
         cohort = upload(client, project, "import_features", f"{patients} rows", {f"{patients}.csv": text.encode()})
         validation, result = job("Cross-validation of mean_lasso, 10 × 10 folds", "cross_validate", cohort, **params)
-        model = job("Training mean_lasso", "train", cohort, method="mean_lasso", repeats=0)[1]["model"]
+        # LDA's model is of one size, where the lasso's, and so its explanations, would grow with the cohort.
+        model = job("Training mean_lda", "train", cohort, method="mean_lda", repeats=0)[1]["model"]
         job("Scoring every patient", "predict", cohort, model=model)
         downloads = {
             "The ROC and precision-recall figure": f"jobs/{validation}/files/curves.svg/",

@@ -22,7 +22,7 @@ from cytoplatform.embedded.client import Services
 
 PATIENTS, TUBES_EACH = 13, 8
 ALLOWED = 3  # times as long
-ROUNDS = 4
+ROUNDS = 5
 
 # Each copy of a simulated patient has the same rows in every table, and files of its own that no page opens.
 GROW = """

@@ -89,7 +89,8 @@ def _meets(named: Any, sign: str, value: str) -> Q:
 
 def _has(named: Any, condition: Q | None = None) -> Q:
     """A sample's own value wins over its patient's."""
-    own, inherited = named.filter(sample=OuterRef("pk")), named.filter(patient=OuterRef("patient"))
+    own = named.filter(sample=OuterRef("pk"))
+    inherited = named.filter(patient=OuterRef("patient"), patient__isnull=False)  # so an index skips the samples' rows
     if condition is None:
         return Q(Exists(own)) | Q(Exists(inherited))
     return Q(Exists(own.filter(condition))) | (Q(Exists(inherited.filter(condition))) & ~Q(Exists(own)))
