@@ -8,13 +8,14 @@ from numba import njit
 from cytocore.arrays import FloatArray
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER = _OPTIONS | {"no_cpython_wrapper": True}
 _ANY_ORDER = {"reassoc", "contract", "nsz"}  # sums that may be reordered can use vector instructions
 
 kernel: Any = njit(cache=True, fastmath=_ANY_ORDER, **_OPTIONS)
 ordered_kernel: Any = njit(cache=True, **_OPTIONS)
 # Only kernels can call these, and cache them as part of themselves.
-subroutine: Any = njit(no_cpython_wrapper=True, fastmath=_ANY_ORDER, **_OPTIONS)
-ordered_subroutine: Any = njit(no_cpython_wrapper=True, **_OPTIONS)
+subroutine: Any = njit(fastmath=_ANY_ORDER, **_INNER)
+ordered_subroutine: Any = njit(**_INNER)
 
 
 def frozen(events: FloatArray) -> FloatArray:
