@@ -1,5 +1,6 @@
 """Every list and detail page and endpoint, at about 100 tubes and again at 100,000."""
 
+import gc
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from cytoplatform.embedded.client import Services
 PATIENTS, TUBES_EACH = 13, 8
 ALLOWED = 3  # times as long
 ROUNDS = 5
+FORM = "The form of a job, which reads its whole cohort"
 
 # Each copy of a simulated patient has the same rows in every table, and files of its own that no page opens.
 GROW = """
@@ -75,20 +77,24 @@ def run(quick: bool) -> Iterator[Comparison]:
         site.hold_servers()  # without workers, since a database that is in use cannot be copied
         routes = dict(_routes())
         databases = connections["default"], _grown_copy(copies)
+        gc.freeze()  # as the web server does
         visits = {name: _visit(client, url, databases) for name, url in routes.items()}
         connections.close_all()
 
     tubes = PATIENTS * TUBES_EACH
+    size, peer = f"at {tubes * (copies + 1):,} tubes", f"Itself at {tubes} tubes"
     for group in ("Admin list", "Admin page", "API list", "API detail"):
         own = {name: pair for name, pair in visits.items() if name.startswith(group)}
         grown = [name for name, (small, large) in own.items() if large.queries > small.queries]
         check = f"more queries: {', '.join(grown)}" if grown else f"none of the {len(own)} makes more queries"
         worst, (small, large) = max(own.items(), key=lambda item: item[1][1].seconds / item[1][0].seconds)
-        work = f"{worst}, the worst of {len(own)}, at {tubes * (copies + 1):,} tubes"
-        yield Comparison(work, f"Itself at {tubes} tubes", large.seconds, small.seconds, 1 / ALLOWED, not grown, check)
+        work = f"{worst}, the worst of {len(own)}, {size}"
+        yield Comparison(work, peer, large.seconds, small.seconds, 1 / ALLOWED, not grown, check)
+    small, large = visits.pop(FORM)
+    yield Comparison(f"{FORM}, {size}", peer, large.seconds, small.seconds, None, True, "answers 200")
     worst, (small, large) = max(visits.items(), key=lambda item: item[1][1].first)
-    work = f"{worst}, as the slowest first visit after an edit, at {tubes * (copies + 1):,} tubes"
-    yield Comparison(work, f"Itself at {tubes} tubes", large.first, small.first, None, True, "answers 200")
+    work = f"{worst}, the slowest first visit after an edit, {size}"
+    yield Comparison(work, peer, large.first, small.first, None, True, "answers 200")
 
 
 def _fill(folder: Path) -> Client:
@@ -151,7 +157,7 @@ def _routes() -> Iterator[tuple[str, str]]:
     yield "API list of a cohort's patients", f"{reverse('api:patients-list')}?cohort={cohort}"
     yield "API list of samples found", f"{reverse('api:samples-list')}?search=SIM0001"
     yield (
-        "The form of a job, which reads its whole cohort",
+        FORM,
         reverse("admin:cohorts_cohort_analyse", args=[cohort, "cross_validate"]),
     )
     yield "API detail of a cohort's summary", reverse("api:cohorts-summary", args=[cohort])

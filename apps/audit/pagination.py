@@ -11,8 +11,6 @@ from apps.audit.services import latest_change
 from apps.projects.filters import Pagination
 from apps.projects.models import Action, User
 
-LONG = 5000  # rows; fewer are counted every time
-
 
 class CountSparingPaginator(Paginator):
     """Whether a page has a next one never rests on a remembered count, so a reader who follows them misses no row."""
@@ -35,8 +33,7 @@ class CountSparingPaginator(Paginator):
 
     def _remembered_count(self) -> int:
         key = "count:" + hashlib.sha256(repr([self.rows.query.sql_with_params(), self.changes]).encode()).hexdigest()
-        if (count := cache.get(key)) is None and (count := self.rows.count()) >= LONG:
-            cache.set(key, count, timeout=60)
+        count: Any = cache.get_or_set(key, self.rows.count, timeout=60)
         return count
 
 

@@ -76,7 +76,6 @@ def test_paging_misses_no_row_whatever_count_is_remembered(api, monkeypatch):
     def page(number):
         return api.get(f"/api/v1/samples/?page_size=1&page={number}")
 
-    monkeypatch.setattr("apps.audit.pagination.LONG", 1)
     assert [page(number).json()["count"] for number in (1, 2, 4, "last")] == [4] * 4
     assert [page(number).status_code for number in (0, 5, "x", 10**30)] == [404] * 4
     patient = Patient.objects.first()
