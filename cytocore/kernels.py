@@ -8,7 +8,7 @@ from numba import njit
 from cytocore.arrays import FloatArray
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER = _OPTIONS | {"no_cpython_wrapper": True}
+_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 _ANY_ORDER = {"reassoc", "contract", "nsz"}  # sums that may be reordered can use vector instructions
 
 kernel: Any = njit(cache=True, fastmath=_ANY_ORDER, **_OPTIONS)
