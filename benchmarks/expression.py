@@ -61,19 +61,24 @@ def mixtures(count: int) -> Iterator[Comparison]:
 
 
 def importing(site: Installation, client: Client, worker: int, genes: int, samples: int) -> Iterator[Comparison]:
-    """Of counts, which pandas reads fastest."""
+    """Of counts, which pandas reads fastest. The command also starts, stores the file, and registers the samples."""
     _write_counts(site.folder, genes, samples)
     site.run("load_genes", "genes.tsv")
-    seconds, _ = timed(lambda: site.run("import_expression", "counts.tsv", "--cohort=counts"))
+    projects = iter(["default", "another"])  # a project stores the same file only once
+    seconds, _ = timed(
+        lambda: site.run("import_expression", "counts.tsv", "--cohort=c", "--project", next(projects)), 2
+    )
     peak = _peak_megabytes(worker)
+    ((in_worker,),) = site.sql("SELECT min(finished - started) FROM jobs_job")
     stored = client.get(f"{client.site}/api/v1/matrices/1/files/cd-genes.csv/")
     ours = pd.read_csv(io.BytesIO(stored.content), index_col=0)
-    peer_seconds, table = timed(lambda: pd.read_csv(site.folder / "counts.tsv", sep="\t", index_col=0))
+    theirs, table = timed(lambda: pd.read_csv(site.folder / "counts.tsv", sep="\t", index_col=0), 2)
     expected = (table.iloc[: ours.shape[1]] / table.sum() * 1e6).T
     agrees = np.allclose(10 ** ours.to_numpy(), expected, rtol=1e-4)
-    work = f"import_expression of {genes:,} genes × {samples:,} simulated samples"
+    work, peer = f"Import of {genes:,} genes × {samples:,} simulated samples", "pandas.read_csv alone"
     check = "The stored CD genes equal pandas' counts per million"
-    yield Comparison(f"{work}, all included", "pandas.read_csv alone", seconds, peer_seconds, 1, agrees, check)
+    yield Comparison(f"{work}, as a job", peer, in_worker.total_seconds(), theirs, 1, agrees, check)
+    yield Comparison(f"{work}, the whole command", peer, seconds, theirs, 1, agrees, check)
     yield Comparison(f"{work}, the worker's peak memory", "the limit", peak, MEMORY_LIMIT, 1, agrees, check, "MB")
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -11,7 +12,7 @@ from apps.catalog import services as catalog
 from apps.cohorts import bulk, storage
 from apps.cohorts.imports.reading import read_tables
 from apps.cohorts.imports.target import Target, plural
-from apps.cohorts.models import Import, ImportFile, StoredFile
+from apps.cohorts.models import Import, ImportFile
 from apps.expression.models import Matrix, Profile
 from apps.expression.source import scratch_file
 from cytocore.errors import InputError
@@ -88,30 +89,30 @@ def plan(draft: Import, progress: Progress) -> Plan:
 
 def apply(target: Target, plan: Plan) -> str:
     reading = plan.reading
-    samples = target.register(plan.sheet, plan.rows)
-    positions = {samples[row.sample_id]: position for position, row in enumerate(plan.rows)}
-    with plan.values:
-        _store(target, plan, positions)
+    with plan.values, ThreadPoolExecutor(1) as background:
+        measure = background.submit(storage.measure, storage.opener(Path(plan.values.name)))
+        samples = target.register(plan.sheet, plan.rows)
+        positions = {samples[row.sample_id]: position for position, row in enumerate(plan.rows)}
+        _store(target, plan, positions, measure.result())
     _report(target, reading)
     return f"{plural(len(reading.index.genes), 'gene')} ({reading.cd_genes} with CD names)"
 
 
-def _store(target: Target, plan: Plan, positions: dict[int, int]) -> None:
-    path, index = Path(plan.values.name), plan.reading.index
+def _store(target: Target, plan: Plan, positions: dict[int, int], measure: tuple[str, int]) -> None:
+    index = plan.reading.index
     current = Matrix.objects.filter(project=target.project, current=True)
     of_these_samples = current.filter(pk__in=Profile.objects.filter(sample__in=positions).values("matrix"))
     earlier = of_these_samples.filter(name__iexact=plan.name).first()
-    if of_these_samples.exists():
-        for twin in of_these_samples.filter(sha256=storage.measure(storage.opener(path))[0]):
-            if dict(twin.profiles.values_list("sample", "position")) == positions:
-                return target.warn(f'This matrix was imported before, as "{twin}".')
+    for twin in of_these_samples.filter(sha256=measure[0]):
+        if dict(twin.profiles.values_list("sample", "position")) == positions:
+            return target.warn(f'This matrix was imported before, as "{twin}".')
     if earlier:
         target.settle([f'These samples have a matrix "{earlier}" already, with other values, genes or samples.'])
         if target.options["conflicts"] == "keep":
             return None
         current.filter(pk=earlier.pk).update(current=False)
     names = (plan.name if number == 1 else f"{plan.name} ({number})" for number in count(1))
-    stored: StoredFile = target.store(path)
+    stored = target.store(Path(plan.values.name), measure)
     matrix = Matrix.objects.create(
         project=target.project,
         name=next(name for name in names if not current.filter(name__iexact=name).exists()),

@@ -67,14 +67,11 @@ class Target:
             in_summary=True,
         )
 
-    def store(self, content: bytes | Path) -> StoredFile:
-        """Keep a file that the import made, and will not change."""
-        open_file = storage.opener(content)
-        (stored,) = storage.record(self.project.pk, [storage.measure(open_file)], staged=False)
-        if not self.is_preview and isinstance(content, Path):
-            storage.adopt(stored, content)
-        elif not self.is_preview:
-            storage.write(stored, open_file)
+    def store(self, scratch: Path, measure: tuple[str, int]) -> StoredFile:
+        """Keep a file that the import made, and will not change. `measure` is its SHA-256 and size."""
+        (stored,) = storage.record(self.project.pk, [measure], staged=False)
+        if not self.is_preview:
+            storage.adopt(stored, scratch)
         return stored
 
     def warn(self, text: str) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -98,16 +98,16 @@ class _Table:
             self.collector.notes.append(f"These columns describe genes, and are no samples: {few(unexpected)}.")
         # The bar marks a number as an Entrez id, whatever the other columns hold.
         marked = [position for position, flag in enumerate(entrez) if flag and position]
-        with ThreadPoolExecutor(1) as background:  # it reads and stores values while this thread matches names
-            stored: list[Future[None]] = []
-            for rows in self._parsed(columns, id_columns, background):
+        with ThreadPoolExecutor(1) as background:  # it stores one block while the next one's names are matched
+            stored = background.submit(lambda: None)
+            for rows in self._parsed(columns, id_columns):
                 for number, names in zip(rows.numbers, rows.texts, strict=True):
                     for position in marked:
                         names[position] += "|" if names[position] else ""
                     self.collector.name_row(f"row {number}", names, numbers_are_entrez=entrez[0])
-                stored.append(background.submit(self.collector.add_rows, rows.values))
-            for block in stored:
-                block.result()
+                stored.result()
+                stored = background.submit(self.collector.add_rows, rows.values)
+            stored.result()
 
     def read_samples(self) -> None:
         keys, index = self.keys, self.collector.assignment.index
@@ -125,16 +125,15 @@ class _Table:
         for column, gene in zip(columns, genes, strict=True):
             self.collector.name_row(f"column {column + 1}", [gene], numbers_are_entrez=entrez)
         notes = [column for column in notes if column != id_column]
-        with ThreadPoolExecutor(1) as background:
-            for rows in self._parsed(columns, [id_column, *notes], background):
-                for number, values, (name, *said) in zip(*rows, strict=True):
-                    if not name:
-                        raise InputError(f"Row {number} names no sample. Add its id, or delete the row.")
-                    if headings.ABOUT_GENES.fullmatch(spelling_key(name)):
-                        self.collector.notes.append(f'Row {number}, "{name}", describes genes, and is no sample.')
-                    else:
-                        self.collector.add_sample(name, values)
-                        self.collector.annotations[name] = {self.header[c]: s for c, s in zip(notes, said, strict=True)}
+        for rows in self._parsed(columns, [id_column, *notes]):
+            for number, values, (name, *said) in zip(*rows, strict=True):
+                if not name:
+                    raise InputError(f"Row {number} names no sample. Add its id, or delete the row.")
+                if headings.ABOUT_GENES.fullmatch(spelling_key(name)):
+                    self.collector.notes.append(f'Row {number}, "{name}", describes genes, and is no sample.')
+                else:
+                    self.collector.add_sample(name, values)
+                    self.collector.annotations[name] = {self.header[c]: s for c, s in zip(notes, said, strict=True)}
 
     def _label_rows(self, shape: Shape) -> list[list[str]]:
         """Rows below the header that describe samples, taken out of the stream."""
@@ -243,19 +242,20 @@ class _Table:
             return True
         return mostly_numbers(cells) if cells else bool(self.header[column])
 
-    def _parsed(self, columns: list[int], texts: list[int], background: Executor) -> Iterator[Rows]:
-        """Block by block, the next one being parsed meanwhile."""
+    def _parsed(self, columns: list[int], texts: list[int]) -> Iterator[Rows]:
+        """Block by block, the next ones being parsed meanwhile."""
         if not columns:
             raise InputError("No column holds numbers. A matrix has a column of samples, and one for each gene.")
         cells = [row[column] for row in self.head for column in columns[:500]]
         decimal = "." if self.lines.in_workbook else decimal_of(cells, self.lines.delimiter)
         parser = RowParser(self.header, columns, texts, self.lines.delimiter, decimal)
         ahead: list[Future[Rows]] = []
-        for block in self._blocks():
-            ahead.append(background.submit(parser.parse, block, ragged=self.lines.in_workbook))
-            if len(ahead) > 2:
-                yield ahead.pop(0).result()
-        yield from (rows.result() for rows in ahead)
+        with ThreadPoolExecutor(2) as background:
+            for block in self._blocks():
+                ahead.append(background.submit(parser.parse, block, ragged=self.lines.in_workbook))
+                if len(ahead) > 3:
+                    yield ahead.pop(0).result()
+            yield from (rows.result() for rows in ahead)
 
     def _blocks(self) -> Iterator[list[Line]]:
         block: list[Line] = []
