@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from cytocore.arrays import IntArray
+from cytocore.arrays import FloatArray, IntArray
 from cytocore.evaluation.outcome import Outcome
 from cytocore.evaluation.performance import area_under_roc
 
@@ -52,13 +52,23 @@ def _association(outcome: Outcome, levels: IntArray) -> dict[str, Any] | None:
     visits = np.unique(outcome.patients * len(counts) + levels, return_inverse=True)[1]
     others = counts[levels] - _sum_by(visits, weights)[visits] + counts.sum(axis=0) / counts.sum()
     shares = (others / others.sum(axis=1, keepdims=True)).round(9).T[-len(outcome.scored_classes) :]
-    area = area_under_roc(outcome, shares[None]).value
+    area = max(_area_between_levels(outcome, shares, levels), 0.5)
     return {
         "levels": len(counts),
         "auc_roc": area,
         "p_value": p_value,
         "confounded": area >= WORRYING_AUC and p_value < SIGNIFICANCE,
     }
+
+
+def _area_between_levels(outcome: Outcome, shares: FloatArray, levels: IntArray) -> float:
+    """Pairs at one level are ties. Left out of their own counts, its cases would all rank below its controls."""
+
+    def area(scores: np.ndarray) -> float:
+        return area_under_roc(outcome, np.broadcast_to(scores, shares.shape)[None]).value
+
+    # The last two differ only in the pairs at one level: the first ranks them by their shares, the second ties them.
+    return area(shares) - area(2 * levels + shares) + area(levels)
 
 
 def _sum_by(groups: IntArray, weights: np.ndarray) -> np.ndarray:

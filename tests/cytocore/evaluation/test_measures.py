@@ -186,3 +186,13 @@ def test_a_notebooks_labels_may_be_numbers_but_not_gaps():
     assert define_outcome([2, 0, 1], positive=0).classes == ("not 0", "0")
     with pytest.raises(InputError, match="no label"):
         define_outcome([1, 0, np.nan])
+
+
+def test_a_site_has_the_auc_that_it_would_have_for_new_patients():
+    sick = np.arange(200) < 100
+    north = np.arange(200) % 100 < np.where(sick, 70, 25)
+    rows = check_confounding(define_outcome(sick), {"site": north.tolist(), "sex": (np.arange(200) % 2).tolist()})
+    assert [(row["auc_roc"], row["confounded"]) for row in rows] == [
+        (pytest.approx(metrics.roc_auc_score(sick, north)), True),
+        (0.5, False),
+    ]
