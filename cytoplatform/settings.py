@@ -130,13 +130,14 @@ REST_FRAMEWORK = {
     "DEFAULT_THROTTLE_CLASSES": ["apps.projects.throttling.UserThrottle"],
     "DEFAULT_FILTER_BACKENDS": [
         "apps.projects.filters.FilterBackend",
-        "rest_framework.filters.SearchFilter",
+        "apps.projects.filters.Search",
         "apps.projects.filters.Ordering",
     ],
     "DEFAULT_PAGINATION_CLASS": "apps.projects.filters.Pagination",
     # Without the form parser, JSON that is sent with curl's default content type is refused rather than read as empty.
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser", "rest_framework.parsers.MultiPartParser"],
     "DEFAULT_RENDERER_CLASSES": ["apps.projects.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "apps.projects.renderers.Negotiation",
     "DEFAULT_SCHEMA_CLASS": "apps.projects.schema.Schema",
     "EXCEPTION_HANDLER": "apps.projects.errors.handle_api_error",
     "TEST_REQUEST_DEFAULT_FORMAT": "json",

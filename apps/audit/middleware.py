@@ -30,20 +30,34 @@ def audit_requests(respond: Callable[[HttpRequest], HttpResponse]) -> Callable[[
                 response = respond(request)
         finally:
             _loaded.reset(outer)
-        download = response.get("Content-Disposition", "").startswith("attachment")
-        if response.status_code == 200 and (download or request.method == "GET"):
-            _record(request, via, Deed.DOWNLOAD if download else Deed.READ, rows)
+        # A row loaded without its project was not loaded to be shown.
+        rows = [row for row in rows if row.pk and vars(row).get("project_id")]
+        of_patients = [row for row in rows if row.holds_patient_data]
+        if response.get("Content-Disposition", "").startswith("attachment"):
+            _record(request, via, Deed.DOWNLOAD, of_patients or rows)
+        elif response.status_code == 200 and (request.method == "GET" or via == Via.ADMIN):
+            _record(request, via, Deed.READ, of_patients)
+        elif response.status_code in (200, 202):
+            _record(request, via, Deed.READ, [row for row in of_patients if _is_answer(row, response)])
         return response
 
     return middleware
 
 
+def _is_answer(row: Restricted, response: Any) -> bool:
+    """A write in the API answers with its record, such as a whole sample or a job with its result."""
+    answer = getattr(response, "data", None)
+    return (
+        isinstance(answer, dict)
+        and answer.get("id") == row.pk
+        and isinstance(row, response.renderer_context["view"].queryset.model)
+    )
+
+
 def _record(request: HttpRequest, via: str, action: str, rows: list[Restricted]) -> None:
     ids: dict[tuple[int, str], set[int]] = defaultdict(set)
     for row in rows:
-        # A row loaded without its project was not loaded to be shown.
-        if row.pk and vars(row).get("project_id") and row.holds_patient_data:
-            ids[row.project_id, row._meta.label_lower].add(row.pk)
+        ids[row.project_id, row._meta.label_lower].add(row.pk)
     common = {"user_id": request.user.pk, "via": via, "action": action, "route": request.path}
     Entry.objects.bulk_create(
         Entry(project_id=project, model=model, rows=sorted(found), **common) for (project, model), found in ids.items()

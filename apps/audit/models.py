@@ -66,8 +66,8 @@ class Entry(Restricted):
     @classmethod
     def allowed(cls, user: User, action: Action) -> models.Q:
         """Accounts and the catalog belong to no project; their trail is for superusers."""
-        unowned = user.is_superuser and not (user.token and user.token.project_id)
-        return super().allowed(user, action) | models.Q(project=None) if unowned else super().allowed(user, action)
+        own = super().allowed(user, action)
+        return own | models.Q(project=None) if user.manages_installation else own
 
     @property
     def record(self) -> str:

@@ -1,7 +1,6 @@
 from collections import defaultdict
-from collections.abc import Collection
 
-from django.db.models import Count, Q
+from django.db.models import Count, JSONField, Q, Value
 
 from apps.audit.models import CHANGES_TO_DATA, DELETED_PATIENTS, Deed, Entry
 
@@ -16,13 +15,22 @@ def deleted_patients() -> dict[int, int]:
     return dict(Entry.objects.filter(DELETED_PATIENTS).order_by().values_list("project").annotate(Count("pk")))
 
 
-def erase_values(project_id: int, patient_id: int, sample_ids: Collection[int], *, deleted_since: int) -> None:
-    """Erase what the trail knows of a patient and of the rows deleted with them. Who, when and which field stay."""
+def erase_values(project_id: int, *, study_id: int, code: str, deleted_since: int) -> None:
+    """Erase what the trail knows of a deleted patient and of the rows deleted with them. Who, when and field stay.
+
+    Undoing a wrong import deletes samples and patients too, so earlier ones of this id count as the same person.
+    """
     entries = Entry.objects.filter(project=project_id)
+    deletions = entries.filter(action=Deed.DELETE)
+    patients = deletions.filter(
+        model="cohorts.patient", before__study_id=study_id, before__code=Value(code, JSONField())
+    )
+    patient_ids = list(patients.values_list("patient_id", flat=True))
+    samples = deletions.filter(model="cohorts.sample", patient_id__in=patient_ids)
+    theirs = Q(patient_id__in=patient_ids) | Q(sample_id__in=list(samples.values_list("sample_id", flat=True)))
     deleted: dict[str, list[int]] = defaultdict(list)
-    for model, rows in entries.filter(pk__gt=deleted_since, action=Deed.DELETE).values_list("model", "rows"):
+    for model, rows in deletions.filter(pk__gt=deleted_since).values_list("model", "rows"):
         deleted[model] += rows
-    theirs = Q(patient_id=patient_id) | Q(sample_id__in=sample_ids)
     for model, rows in deleted.items():
         theirs |= Q(model=model, rows__overlap=rows)
     entries.filter(theirs).update(before=None, after=None)

@@ -70,7 +70,7 @@ class GeneAdmin(SharedAdmin):
         ]
 
     def changelist_view(self, request: Any, extra_context: Any = None) -> HttpResponse:
-        context = {"edition": services.edition(), "may_load": services.may_load_genes(request.user)}
+        context = {"edition": services.edition(), "may_load": request.user.manages_installation}
         return super().changelist_view(request, context)
 
     def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -98,7 +98,7 @@ class GeneAdmin(SharedAdmin):
         return self._page(request, "catalog/gene.html", str(gene), original=gene, sections=sections, may_cite=may_cite)
 
     def load_view(self, request: Any) -> HttpResponse:
-        if not services.may_load_genes(request.user):
+        if not request.user.manages_installation:
             raise PermissionDenied
         form = ParamsForm(GeneTableSerializer(), *([request.POST, request.FILES] if request.method == "POST" else []))
         genes_url = reverse("admin:catalog_gene_changelist")

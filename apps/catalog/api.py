@@ -5,8 +5,8 @@ from rest_framework import filters, mixins, parsers, serializers, viewsets
 from apps.catalog import services
 from apps.catalog.models import Citation, Gene, GeneSet, GeneTable, Marker
 from apps.catalog.search import search_genes
-from apps.projects.filters import FilterBackend
-from apps.projects.viewsets import RestrictedSerializer, WriteViewSet, context_user
+from apps.projects.filters import FilterBackend, Ordering
+from apps.projects.viewsets import RestrictedSerializer, StrictModelSerializer, WriteViewSet, context_user
 from cytocore.errors import InputError
 
 
@@ -31,12 +31,13 @@ class GeneViewSet(viewsets.ReadOnlyModelViewSet):
     queryset = Gene.objects.prefetch_related("markers")
     serializer_class = GeneSerializer
     lookup_value_regex = r"\d+"
-    filter_backends = [FilterBackend, GeneSearch, filters.OrderingFilter]
+    filter_backends = [FilterBackend, GeneSearch, Ordering]
+    search_fields = ["symbol"]
     filterset_fields = ["is_cd", "symbol", "entrez_id", "ensembl_id"]
     ordering_fields = ["id", "symbol"]
 
 
-class GeneTableSerializer(serializers.ModelSerializer):
+class GeneTableSerializer(StrictModelSerializer):
     file = serializers.FileField(write_only=True, help_text="hgnc_complete_set.txt from genenames.org, gzipped or not.")
 
     class Meta:

@@ -79,6 +79,10 @@ class GeneSet(ProjectOwned):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def fingerprint(self) -> str:
+        return f"{super().fingerprint}{hash(frozenset(self.genes.values_list('pk', flat=True)))}"
+
 
 class Citation(ProjectOwned):
     """Evidence for a gene from the literature."""

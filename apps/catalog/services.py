@@ -56,15 +56,11 @@ def add_built_ins(**_: Any) -> None:
     )
 
 
-def may_load_genes(user: Any) -> bool:
-    return user.is_superuser and not (user.token and user.token.project_id)
-
-
 @transaction.atomic
 def load_genes(*, user: User, file: BinaryIO) -> GeneTable:
     from cytocore.expression.reading.lines import open_lines
 
-    if not may_load_genes(user):
+    if not user.manages_installation:
         raise PermissionDenied("All projects share the genes, so only an administrator can load them.")
     if file.seek(0, 2) > MAX_TABLE_BYTES:
         raise InputError(f"HGNC's table is far smaller than {MAX_TABLE_BYTES >> 20} MB. Is this another file?")

@@ -1,7 +1,7 @@
 """Tables for download, laid out so that they can be edited and imported again."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import date
 from functools import cache
 from typing import Any
@@ -19,6 +19,19 @@ def download(table: Table, extension: str) -> HttpResponse:
     if extension not in table.formats:
         raise Http404("A table downloads as csv or xlsx.")
     return attachment(f"{table.key}.{extension}", table.content(extension))
+
+
+def list_table(key: str, view: Any, omit: Collection[str] = ()) -> Table:
+    """All that a list endpoint's filters choose, with a column for each of its fields."""
+    rows = view.get_serializer(view.filter_queryset(view.get_queryset()), many=True)
+    for name in omit:
+        del rows.child.fields[name]
+    return Table(key, key, list(rows.child.fields), [[*map(_cell, row.values())] for row in rows.data])
+
+
+def _cell(value: Any) -> Any:
+    """A list, such as a tube's flags, is given by its codes."""
+    return " ".join(each["code"] for each in value) if isinstance(value, list) else value
 
 
 def sample_table(samples: Any) -> Table:

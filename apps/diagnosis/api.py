@@ -9,13 +9,22 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.cohorts.api.choosing import download_action
+from apps.cohorts.exports import download, list_table
 from apps.diagnosis import services
 from apps.diagnosis.models import ModelStatus, Prediction, TrainedModel, with_context
 from apps.jobs.reports.views import ReportEndpoints
 from apps.projects.filters import FilterSet, IdFilter
 from apps.projects.models import Project
 from apps.projects.renderers import attachment
-from apps.projects.viewsets import DestroyMixin, ReadViewSet, RestrictedRelatedField, RestrictedSerializer, UpdateMixin
+from apps.projects.viewsets import (
+    DestroyMixin,
+    ReadViewSet,
+    RestrictedRelatedField,
+    RestrictedSerializer,
+    StrictSerializer,
+    UpdateMixin,
+)
 
 
 class TrainedModelSerializer(RestrictedSerializer):
@@ -36,7 +45,7 @@ class TrainedModelDetailSerializer(TrainedModelSerializer):
         fields = [*TrainedModelSerializer.Meta.fields, "interpretation", "definition"]
 
 
-class ModelImportSerializer(serializers.Serializer):
+class ModelImportSerializer(StrictSerializer):
     file = serializers.FileField(help_text="A model exported from any installation of Cytoplatform.")
     project = RestrictedRelatedField(queryset=Project.objects.all())
     name = serializers.CharField(max_length=200, required=False, help_text="By default, the name that it had there.")
@@ -112,6 +121,11 @@ class PredictionViewSet(ReportEndpoints, ReadViewSet):
     filterset_class = PredictionFilters
     ordering_fields = ["id", "score"]
     search_fields = ["sample__code", "sample__patient__code"]
+
+    @download_action(detail=False)
+    def export(self, request: Request, extension: str) -> HttpResponse:
+        """All that the filters choose, as one table."""
+        return download(list_table("predictions", self, omit=["explanation"]), extension)
 
 
 routes = [("models", TrainedModelViewSet), ("predictions", PredictionViewSet)]

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from apps.diagnosis.cards import Context
 from apps.diagnosis.models import ModelStatus, TrainedModel, TrainingSample
+from apps.projects.errors import Conflict
 from apps.projects.models import Action, Project, User, require
 from cytocore.errors import InputError
 
@@ -75,7 +76,7 @@ def set_status(*, user: User, model: TrainedModel, status: str) -> None:
 def delete_model(*, user: User, model: TrainedModel) -> None:
     require(user, Action.CURATE, model.project_id)
     if not can_delete(model):
-        raise InputError("Only a draft that no job has used can be deleted. Retire this model instead.")
+        raise Conflict("Only a draft that no job has used can be deleted. Retire this model instead.")
     model.delete()
 
 

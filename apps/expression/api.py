@@ -11,7 +11,7 @@ from apps.expression.models import ExpressionAnalysis, Matrix
 from apps.jobs.kinds import Params
 from apps.jobs.models import Status
 from apps.jobs.reports.views import ReportEndpoints
-from apps.projects.viewsets import DestroyMixin, ReadViewSet, RestrictedSerializer, UpdateMixin
+from apps.projects.viewsets import DestroyMixin, ReadViewSet, RestrictedSerializer, StrictModelSerializer, UpdateMixin
 
 
 class MatrixSerializer(RestrictedSerializer):
@@ -34,7 +34,7 @@ class MatrixViewSet(UpdateMixin, DestroyMixin, ReportEndpoints, ReadViewSet):
         services.delete_matrix(user=self.user, matrix=row)
 
 
-class ExpressionAnalysisSerializer(serializers.ModelSerializer):
+class ExpressionAnalysisSerializer(StrictModelSerializer):
     headline = serializers.CharField(source="job.headline", read_only=True)
 
     class Meta:

@@ -10,6 +10,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.audit.pagination import LongListPagination
+from apps.cohorts.api.choosing import download_action
+from apps.cohorts.exports import download, list_table
 from apps.cohorts.selection import members_of
 from apps.flow import downloads, panels, services
 from apps.flow.gating.api import CohortRecipeViewSet, PlotEndpoint
@@ -21,6 +23,7 @@ from apps.projects.viewsets import (
     ReadViewSet,
     RestrictedRelatedField,
     RestrictedSerializer,
+    StrictSerializer,
     UpdateMixin,
     WriteViewSet,
     context_user,
@@ -40,7 +43,7 @@ class ChannelSerializer(RestrictedSerializer):
         return panels.save_channel(user=context_user(self.context), channel=_edited(instance, validated_data))
 
 
-class MergeSerializer(serializers.Serializer):
+class MergeSerializer(StrictSerializer):
     into = RestrictedRelatedField(queryset=Channel.objects.all(), help_text="Another channel of the same tube.")
 
 
@@ -174,7 +177,6 @@ class TubeSerializer(RestrictedSerializer):
             *["id", "sample", "sample_code", "panel_tube", "name", "sha256", "file_name", "format", "data_set"],
             *["data_sets", "events", "instrument", "recipe", "flags", "exclusion"],
         ]
-        validators: list[Any] = []
 
     def get_file_name(self, tube: Tube) -> str | None:
         return tube.file_name if context_user(self.context).may(Action.CURATE, tube.project_id) else None
@@ -202,7 +204,7 @@ class TubeFilters(FilterSet):
         return tubes.exclude(exclusion="") if excluded else tubes.filter(exclusion="")
 
 
-class ExclusionSerializer(serializers.Serializer):
+class ExclusionSerializer(StrictSerializer):
     tubes = serializers.ListField(child=serializers.IntegerField(), min_length=1, max_length=MAX_BULK_TUBES)
     reason = serializers.CharField(max_length=500, allow_blank=True, help_text="Empty to include them again.")
 
@@ -214,10 +216,16 @@ class TubeViewSet(PlotEndpoint, UpdateMixin, DestroyMixin, ReadViewSet):
     serializer_class = TubeSerializer
     pagination_class = LongListPagination
     filterset_class = TubeFilters
+    search_fields = ["sample__code"]
     ordering_fields = ["id", "events"]
 
     def perform_destroy(self, row: Tube) -> None:
         services.delete_tubes(user=self.user, tube_ids=[row.pk])
+
+    @download_action(detail=False)
+    def export(self, request: Request, extension: str) -> HttpResponseBase:
+        """All that the filters choose, as one table."""
+        return download(list_table("tubes", self), extension)
 
     @extend_schema(request=ExclusionSerializer, responses={204: None})
     @action(detail=False, methods=["post"])

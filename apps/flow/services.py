@@ -13,6 +13,7 @@ from apps.cohorts.withdrawal.services import Withdrawal, on_withdrawal
 from apps.flow.models import PanelTube, Tube
 from apps.flow.panels import extend_panel, marker_aliases, store_layout
 from apps.flow.snapshots import PART
+from apps.projects.errors import Conflict
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.panels.names import parse_channels
@@ -75,7 +76,7 @@ def delete_tubes(*, user: User, tube_ids: Collection[int]) -> None:
     hashes = {file.sha256 for file in files}
     for content in snapshots.values_list("content", flat=True).iterator(chunk_size=1):
         if any(file[1] in hashes for sample in content["samples"] for file in sample["data"].get(PART, ())):
-            raise InputError("A result depends on one of these tubes. Exclude it instead, or delete the job first.")
+            raise Conflict("A result depends on one of these tubes. Exclude it instead.")
     samples = set(Tube.objects.filter(file__in=files).values_list("sample", flat=True))
     tubes.delete()
     compare_again(samples)
@@ -87,10 +88,12 @@ def delete_tubes(*, user: User, tube_ids: Collection[int]) -> None:
 
 @on_withdrawal
 def erase_tubes(withdrawal: Withdrawal) -> None:
-    """A file is the patient's under whichever other ids it was imported, so those tubes go too."""
+    """A file is the patient's under whichever other ids it was imported, so those tubes and results go too."""
     files = list(StoredFile.objects.filter(tubes__sample__in=withdrawal.sample_ids).distinct())
     Tube.objects.filter(file__in=files).delete()
     withdrawal.discard(files)
+    if files:
+        withdrawal.erase_from_analyses("|".join(file.sha256 for file in files))
 
 
 def _curated(user: User, tube_ids: Collection[int]) -> QuerySet[Tube]:

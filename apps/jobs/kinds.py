@@ -1,15 +1,14 @@
 """What a later app declares to add a kind of job. Each app's `kinds` module is loaded at start."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
-from rest_framework import serializers
-
 from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Report
 from apps.projects.models import Action, User
+from apps.projects.viewsets import StrictSerializer
 from cytocore.errors import InputError
 from cytocore.progress import Progress
 
@@ -17,14 +16,8 @@ Kind = TypeVar("Kind", bound="JobKind")
 KINDS: dict[str, "JobKind"] = {}
 
 
-class Params(serializers.Serializer):
+class Params(StrictSerializer):
     """A kind's parameters, declared once for the API's schema, the admin's form and the command line."""
-
-    def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, Mapping) and (unknown := [name for name in data if name not in self.fields]):
-            known = ", ".join(self.fields) or "none"
-            raise serializers.ValidationError(dict.fromkeys(unknown, f"No such parameter. There are: {known}."))
-        return super().to_internal_value(data)
 
 
 @dataclass
@@ -96,6 +89,9 @@ class JobKind:
 
     def abandon(self, job: Job) -> None:
         """Undo what earlier stages committed. Called in the transaction that fails or cancels the job."""
+
+    def forget(self, job: Job, samples: list[dict[str, Any]]) -> None:
+        """Erase these withdrawn entries of the snapshot from `job.params`, and from rows that the job made."""
 
     def warm_up(self) -> None:
         """Import and compile what the stages need, so that a new worker's first user does not wait."""

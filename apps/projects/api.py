@@ -1,12 +1,21 @@
 from typing import Any
 
+from django.contrib.auth.password_validation import validate_password
 from rest_framework import mixins, parsers, serializers, viewsets
 from rest_framework.authentication import BasicAuthentication
 from rest_framework.settings import api_settings
 
 from apps.projects import services
 from apps.projects.models import Membership, Project, Token, User
-from apps.projects.viewsets import RestrictedRelatedField, RestrictedSerializer, WriteViewSet, context_user
+from apps.projects.viewsets import (
+    ReadViewSet,
+    RestrictedRelatedField,
+    RestrictedSerializer,
+    StrictModelSerializer,
+    UpdateMixin,
+    WriteViewSet,
+    context_user,
+)
 
 
 class ProjectSerializer(RestrictedSerializer):
@@ -32,26 +41,28 @@ class ProjectViewSet(WriteViewSet):
     ordering_fields = ["id", "name"]
 
 
-class MembershipSerializer(serializers.ModelSerializer):
+class MembershipSerializer(StrictModelSerializer):
     project = RestrictedRelatedField(queryset=Project.objects.all())
     user = serializers.SlugRelatedField(slug_field="username", queryset=User.objects.filter(is_active=True))
 
     class Meta:
         model = Membership
         fields = ["id", "project", "user", "role"]
-        validators: list[Any] = []  # naming a member again sets their role
 
     def create(self, validated_data: dict[str, Any]) -> Any:
         member = validated_data.pop("user")
         return services.set_role(user=context_user(self.context), member=member, **validated_data)
 
     def update(self, instance: Membership, validated_data: dict[str, Any]) -> Any:
+        for fixed in ("project", "user"):
+            if validated_data.get(fixed, getattr(instance, fixed)) != getattr(instance, fixed):
+                raise serializers.ValidationError({fixed: "This cannot change. Add another membership."})
         role = validated_data.get("role", instance.role)
         return self.create({"project": instance.project, "user": instance.user, "role": role})
 
 
 class MembershipViewSet(WriteViewSet):
-    """Who has which role in your projects. Owners change them."""
+    """Who has which role in your projects. Owners change them; posting a member again sets their role."""
 
     queryset = Membership.objects.select_related("user")
     serializer_class = MembershipSerializer
@@ -61,7 +72,7 @@ class MembershipViewSet(WriteViewSet):
         services.set_role(user=self.user, project=row.project, member=row.user, role=None)
 
 
-class TokenSerializer(serializers.ModelSerializer):
+class TokenSerializer(StrictModelSerializer):
     serializer_related_field = RestrictedRelatedField
 
     days = serializers.IntegerField(
@@ -94,4 +105,60 @@ class TokenViewSet(mixins.CreateModelMixin, mixins.ListModelMixin, mixins.Destro
         return tokens.filter(pk=self.request.auth.pk) if isinstance(self.request.auth, Token) else tokens
 
 
-routes = [("projects", ProjectViewSet), ("memberships", MembershipViewSet), ("tokens", TokenViewSet)]
+class UserSerializer(StrictModelSerializer):
+    password = serializers.CharField(
+        write_only=True, required=False, trim_whitespace=False, help_text="Only for a new account."
+    )
+
+    class Meta:
+        model = User
+        fields = [
+            "id",
+            "username",
+            "password",
+            "first_name",
+            "last_name",
+            "email",
+            "is_active",
+            "is_superuser",
+            "last_login",
+        ]
+        read_only_fields = ["is_superuser", "last_login"]
+
+    def validate_password(self, password: str) -> str:
+        if self.instance:  # or a token could take over any account, and outlive its own expiry
+            raise serializers.ValidationError("An account's password is changed in the admin.")
+        validate_password(password)
+        return password
+
+    def create(self, validated_data: dict[str, Any]) -> User:
+        return User.objects.create_user(**validated_data)
+
+
+class UserViewSet(mixins.CreateModelMixin, UpdateMixin, ReadViewSet):
+    """Accounts, for superusers. The audit trail names them, so they are deactivated and never deleted."""
+
+    queryset = User.objects.order_by("pk")
+    serializer_class = UserSerializer
+    filterset_fields = ["username", "is_active"]
+    search_fields = ["username", "last_name", "email"]
+    ordering_fields = ["id", "username"]
+
+    def check_permissions(self, request: Any) -> None:
+        super().check_permissions(request)
+        if not self.user.manages_installation:
+            self.permission_denied(request, "This needs a superuser, with a token that is not limited to a project.")
+
+    def get_queryset(self) -> Any:
+        return self.queryset.all()
+
+    def get_writable_object(self) -> Any:
+        return self.get_object()
+
+
+routes = [
+    ("users", UserViewSet),
+    ("projects", ProjectViewSet),
+    ("memberships", MembershipViewSet),
+    ("tokens", TokenViewSet),
+]

@@ -29,7 +29,7 @@ def problems(detail: Any, field: str | None = None) -> Iterator[dict[str, Any]]:
     """Flatten DRF's nested error detail; nested fields are joined with dots."""
     if isinstance(detail, dict):
         for key, inner in detail.items():
-            path = field if key == "non_field_errors" else f"{field}.{key}" if field else str(key)
+            path = field if key in ("non_field_errors", "__all__") else f"{field}.{key}" if field else str(key)
             yield from problems(inner, path)
     elif isinstance(detail, list):
         for position, inner in enumerate(detail):
@@ -51,10 +51,7 @@ def _as_api_error(error: Exception) -> Exception:
         case InputError():
             return exceptions.ValidationError({error.field or "non_field_errors": str(error)})
         case django.ValidationError():
-            detail: Any = serializers.as_serializer_error(error)
-            return exceptions.ValidationError(
-                {key.replace("__all__", "non_field_errors"): detail[key] for key in detail}
-            )
+            return exceptions.ValidationError(serializers.as_serializer_error(error))
         case ProtectedError() | RestrictedError():
             return Conflict("Other records depend on this one, so it cannot be deleted.")
         case IntegrityError():

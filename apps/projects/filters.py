@@ -6,10 +6,10 @@ from django import forms
 from django.db import models
 from django_filters import rest_framework as filters
 from rest_framework import serializers
-from rest_framework.filters import OrderingFilter
+from rest_framework.filters import OrderingFilter, SearchFilter
 from rest_framework.pagination import PageNumberPagination
 
-COMMON_PARAMETERS = {"search", "ordering", "page", "page_size"}
+COMMON_PARAMETERS = {"ordering", "page", "page_size"}
 
 
 class IdFilter(filters.NumberFilter):
@@ -50,10 +50,18 @@ class FilterBackend(filters.DjangoFilterBackend):
 
     def filter_queryset(self, request: Any, queryset: Any, view: Any) -> Any:
         known = COMMON_PARAMETERS.union(getattr(self.get_filterset_class(view, queryset), "base_filters", ()))
+        known |= {"search"} if hasattr(view, "search_fields") else set()
         if not view.detail and (unknown := request.query_params.keys() - known):
             message = f"There is no such parameter. Use {', '.join(sorted(known))}."
             raise serializers.ValidationError(dict.fromkeys(unknown, message), "unknown")
         return super().filter_queryset(request, queryset, view)
+
+
+class Search(SearchFilter):
+    def get_schema_operation_parameters(self, view: Any) -> list[Any]:
+        fields = ", ".join(getattr(view, "search_fields", ())).replace("__", "'s ")
+        parameters = super().get_schema_operation_parameters(view) if fields else []
+        return [each | {"description": f"Words to find in: {fields}."} for each in parameters]
 
 
 class Ordering(OrderingFilter):

@@ -54,6 +54,11 @@ class User(AbstractUser):
             memberships = memberships.filter(project=self.token.project_id)
         return dict(memberships.values_list("project", "role"))
 
+    @property
+    def manages_installation(self) -> bool:
+        """Accounts and the catalog belong to no project, so a token that is limited to one does not reach them."""
+        return self.is_superuser and not (self.token and self.token.project_id)
+
     def forget_roles(self) -> None:
         self.__dict__.pop("roles", None)
 

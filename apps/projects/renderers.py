@@ -3,6 +3,8 @@ from typing import Any
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 from rest_framework import renderers
+from rest_framework.exceptions import NotAcceptable
+from rest_framework.negotiation import DefaultContentNegotiation
 
 from apps.projects.documents import encode
 
@@ -17,6 +19,16 @@ CONTENT_TYPES = {
 class JSONRenderer(renderers.JSONRenderer):
     def render(self, data: Any, accepted_media_type: Any = None, renderer_context: Any = None) -> bytes:
         return b"" if data is None else encode(data)
+
+
+class Negotiation(DefaultContentNegotiation):
+    """An address has one format, so `Accept: text/csv` on a download, as the schema invites, must not be refused."""
+
+    def select_renderer(self, request: Any, renderers: Any, format_suffix: Any = None) -> Any:
+        try:
+            return super().select_renderer(request, renderers, format_suffix)
+        except NotAcceptable:
+            return renderers[0], renderers[0].media_type
 
 
 def attachment(name: str, content: bytes) -> HttpResponse:

@@ -1,16 +1,21 @@
 """Base classes that put every endpoint and every foreign key under the access rule."""
 
 import copy
+import hashlib
+from collections.abc import Mapping
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import models, transaction
 from rest_framework import mixins, serializers, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.projects.documents import DocumentField
+from apps.projects.documents import DocumentField, encode
 from apps.projects.errors import StaleEdit
-from apps.projects.models import ProjectOwned, Restricted, RestrictedQuerySet, User, require
+from apps.projects.models import ProjectOwned, RestrictedQuerySet, User, require
+
+CSRF_FIELD = "csrfmiddlewaretoken"  # the admin posts forms to the API
 
 
 def context_user(context: Any) -> User:
@@ -31,7 +36,52 @@ class RestrictedRelatedField(serializers.PrimaryKeyRelatedField):
         return rows
 
 
-class RestrictedSerializer(serializers.ModelSerializer):
+class StrictSerializer(serializers.Serializer):
+    """Refuses a key that it does not know: ignoring a misspelt `read_only` would do the opposite of what was meant."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping) and (unknown := [name for name in data if name not in (*self.fields, CSRF_FIELD)]):
+            known = ", ".join(name for name, field in self.fields.items() if not field.read_only) or "none"
+            message = [f"No such parameter. There are: {known}."]
+            raise serializers.ValidationError(dict.fromkeys(unknown, message), "unknown")
+        return super().to_internal_value(data)
+
+
+class StrictModelSerializer(StrictSerializer, serializers.ModelSerializer):
+    def get_unique_together_validators(self) -> list[Any]:
+        return []  # `check_constraints` names the field
+
+
+def check_constraints(row: models.Model) -> None:
+    """A broken constraint is reported on the last field that it covers: the name, and not its project or study."""
+    for constraint in row._meta.constraints:
+        try:
+            constraint.validate(type(row), row)
+        except ValidationError as error:
+            covered = [*getattr(constraint, "fields", ()), *getattr(constraint, "expressions", ())]
+            field = _field_name(covered[-1]) if covered else "non_field_errors"
+            raise serializers.ValidationError({field: error.messages}, "unique" if covered else "invalid") from None
+
+
+def _field_name(covered: Any) -> str:
+    return (
+        covered
+        if isinstance(covered, str)
+        else next(each.name for each in covered.flatten() if isinstance(each, models.F))
+    )
+
+
+def version_of(shown: Any) -> str:
+    """An ETag that covers all that a client saw, such as a sample's annotations."""
+    return hashlib.sha256(encode(shown)).hexdigest()[:16]
+
+
+def expected_version(request: Request) -> str:
+    """The ETag in `If-Match`, if any. A proxy that compresses may have made it `W/"…"` or `"…-gzip"`."""
+    return request.headers.get("If-Match", "").removeprefix("W/").strip('"*').partition("-")[0]
+
+
+class RestrictedSerializer(StrictModelSerializer):
     """Runs the model's own `clean`, and keeps a row and all that it names in one project."""
 
     serializer_related_field = RestrictedRelatedField
@@ -54,7 +104,7 @@ class RestrictedSerializer(serializers.ModelSerializer):
             for field in row._meta.many_to_many:
                 row.check_same_project(field.name, attrs.get(field.name, ()))
             require(context_user(self.context), row.write_action, row.project_id)
-            row.validate_constraints()
+            check_constraints(row)
             attrs["project"] = row.project
         return attrs
 
@@ -76,24 +126,30 @@ class RestrictedViewSet(viewsets.GenericViewSet):
         require(self.user, row.write_action, row.project_id)
         return row
 
+    def lock_unchanged_object(self) -> Any:
+        row = self.get_writable_object()
+        row.refresh_from_db(from_queryset=type(row).objects.select_for_update(no_key=True))
+        if (expected := expected_version(self.request)) and expected != version_of(self.get_serializer(row).data):
+            raise StaleEdit
+        return row
+
+
+def _versioned(shown: Any) -> Response:
+    return Response(shown, headers={"ETag": f'"{version_of(shown)}"'})
+
 
 class ReadViewSet(mixins.ListModelMixin, RestrictedViewSet):
     def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        row: Restricted = self.get_object()
-        return Response(self.get_serializer(row).data, headers={"ETag": f'"{row.fingerprint}"'})
+        return _versioned(self.get_serializer(self.get_object()).data)
 
 
 class UpdateMixin(RestrictedViewSet):
     @transaction.atomic
     def partial_update(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        row = self.get_writable_object()
-        row.refresh_from_db(from_queryset=type(row).objects.select_for_update(no_key=True))
-        if request.headers.get("If-Match", row.fingerprint).strip('"') != row.fingerprint:
-            raise StaleEdit
-        serializer = self.get_serializer(row, data=request.data, partial=True)
+        serializer = self.get_serializer(self.lock_unchanged_object(), data=request.data, partial=True)
         serializer.is_valid(raise_exception=True)
         self.perform_update(serializer)
-        return Response(serializer.data, headers={"ETag": f'"{row.fingerprint}"'})
+        return _versioned(serializer.data)
 
     def perform_update(self, serializer: Any) -> None:
         serializer.save()
@@ -102,7 +158,7 @@ class UpdateMixin(RestrictedViewSet):
 class DestroyMixin(RestrictedViewSet):
     @transaction.atomic
     def destroy(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        self.perform_destroy(self.get_writable_object())
+        self.perform_destroy(self.lock_unchanged_object())
         return Response(status=204)
 
     def perform_destroy(self, row: Any) -> None:

@@ -19,7 +19,7 @@ from apps.jobs.models import Job, Status, with_progress
 from apps.jobs.reports.views import ReportEndpoints
 from apps.projects.errors import Conflict
 from apps.projects.filters import FilterSet, IdFilter
-from apps.projects.viewsets import ReadViewSet, RestrictedRelatedField
+from apps.projects.viewsets import ReadViewSet, RestrictedRelatedField, StrictSerializer
 
 MAX_WAIT_SECONDS = 60
 
@@ -54,7 +54,7 @@ class JobDetailSerializer(JobSerializer):
         return bool(job.snapshot_pk and job.status == Status.SUCCEEDED and cohort_changed(summary_of(job)))
 
 
-class NewJobSerializer(serializers.Serializer):
+class NewJobSerializer(StrictSerializer):
     kind = serializers.CharField()
     cohort = RestrictedRelatedField(queryset=Cohort.objects.all())
     params = serializers.DictField(default=dict)

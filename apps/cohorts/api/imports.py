@@ -21,7 +21,15 @@ from apps.cohorts.imports.importer import importers
 from apps.cohorts.models import Import, ImportFile
 from apps.cohorts.storage import opener
 from apps.jobs.services import wait
-from apps.projects.viewsets import DestroyMixin, ReadViewSet, RestrictedRelatedField, UpdateMixin, context_user
+from apps.projects.viewsets import (
+    DestroyMixin,
+    ReadViewSet,
+    RestrictedRelatedField,
+    StrictModelSerializer,
+    StrictSerializer,
+    UpdateMixin,
+    context_user,
+)
 
 STATES = ["draft", "running", "previewed", "failed", "imported"]
 
@@ -47,7 +55,7 @@ class OptionsSchema(OpenApiSerializerFieldExtension):
         }
 
 
-class ImportSerializer(serializers.ModelSerializer):
+class ImportSerializer(StrictModelSerializer):
     serializer_related_field = RestrictedRelatedField
 
     kind = serializers.ChoiceField(list(importers()))
@@ -82,7 +90,7 @@ class ImportFileSerializer(serializers.ModelSerializer):
         fields = ["id", "name", "is_sheet", "size", "sha256"]
 
 
-class UploadSerializer(serializers.Serializer):
+class UploadSerializer(StrictSerializer):
     data = serializers.ListField(  # type: ignore[assignment]
         child=serializers.FileField(allow_empty_file=True), default=list, help_text="Data files, or zips of them."
     )

@@ -28,7 +28,13 @@ from apps.cohorts.models import Annotation, AnnotationKind, Patient, Sample, Stu
 from apps.cohorts.withdrawal.views import WithdrawalEndpoint
 from apps.projects.filters import FilterSet, IdFilter
 from apps.projects.models import Project
-from apps.projects.viewsets import RestrictedRelatedField, RestrictedSerializer, WriteViewSet, context_user
+from apps.projects.viewsets import (
+    RestrictedRelatedField,
+    RestrictedSerializer,
+    StrictSerializer,
+    WriteViewSet,
+    context_user,
+)
 
 MAX_NEW_ROWS = 1000
 
@@ -93,10 +99,16 @@ class SampleSerializer(AnnotatedSerializer):
         model = Sample
         fields = ["id", "project", "study", "code", "patient", "patient_code", "annotations"]
         read_only_fields = ["project", "study"]
-        validators: list[Any] = []  # the model's constraints are checked once the study is known
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         return super().validate(attrs) | ({"study": attrs["patient"].study} if "patient" in attrs else {})
+
+
+def _refuse_twins(rows: list[dict[str, Any]]) -> None:
+    first: dict[tuple[Study, str], int] = {}
+    for position, row in enumerate(rows):
+        if (twin := first.setdefault((row["study"], row["code"]), position)) != position:
+            raise serializers.ValidationError({f"{position}.code": f"Entry {twin} has the same id."}, "unique")
 
 
 def bulk_creation(serializer: type[AnnotatedSerializer]) -> Any:
@@ -107,6 +119,7 @@ def bulk_creation(serializer: type[AnnotatedSerializer]) -> Any:
         """Create up to 1,000, all or none."""
         rows = self.get_serializer(data=request.data, many=True, max_length=MAX_NEW_ROWS)
         rows.is_valid(raise_exception=True)
+        _refuse_twins(rows.validated_data)
         rows.save()
         return Response(rows.data, status=201)
 
@@ -162,7 +175,7 @@ class SampleFilters(FilterSet):
         fields = ["project", "study", "patient", "code"]
 
 
-class AnnotateSerializer(serializers.Serializer):
+class AnnotateSerializer(StrictSerializer):
     project = RestrictedRelatedField(queryset=Project.objects.all())
     selection = SelectionSerializer()
     name = serializers.CharField(max_length=200)
@@ -210,7 +223,6 @@ class AnnotationSerializer(RestrictedSerializer):
         model = Annotation
         fields = ["id", "project", "patient", "sample", "name", "kind", "value"]
         read_only_fields = ["project"]
-        validators: list[Any] = []
         extra_kwargs = {"patient": {"required": False}, "sample": {"required": False}}
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
@@ -222,7 +234,7 @@ class AnnotationSerializer(RestrictedSerializer):
         return super().validate(attrs | settled)
 
 
-class EditSerializer(serializers.Serializer):
+class EditSerializer(StrictSerializer):
     sample = id_field(required=False)
     patient = id_field(required=False)
     name = serializers.CharField(max_length=200)
@@ -235,7 +247,7 @@ class EditSerializer(serializers.Serializer):
         return curation.Edit(**attrs)
 
 
-class EditsSerializer(serializers.Serializer):
+class EditsSerializer(StrictSerializer):
     project = RestrictedRelatedField(queryset=Project.objects.all())
     edits = serializers.ListField(child=EditSerializer(), max_length=MAX_ROWS)
 
@@ -247,6 +259,7 @@ class AnnotationViewSet(WriteViewSet):
     serializer_class = AnnotationSerializer
     pagination_class = LongListPagination
     filterset_fields = ["project", "patient", "sample", "name", "kind", "value"]
+    search_fields = ["name", "value"]
     ordering_fields = ["id", "name", "value"]
 
     @extend_schema(request=EditsSerializer, responses=ChangedSerializer)

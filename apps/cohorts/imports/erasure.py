@@ -3,7 +3,7 @@
 from apps.cohorts.imports import staging
 from apps.cohorts.imports.importer import importers
 from apps.cohorts.imports.services import discard
-from apps.cohorts.models import Cohort, Import
+from apps.cohorts.models import Cohort, Import, ImportFile
 from apps.cohorts.withdrawal.services import Withdrawal, on_withdrawal
 from apps.jobs.models import ACTIVE, Job
 
@@ -15,9 +15,11 @@ def erase_from_imports(withdrawal: Withdrawal) -> None:
     study = withdrawal.patient.study
     cohorts = dict(Cohort.objects.filter(samples__study=study).values_list("pk", "name").distinct())
     names = {name.lower() for name in (study.name, *cohorts.values())}
+    holders = set(ImportFile.objects.filter(stored__in=withdrawal.files).values_list("draft", flat=True))
     elsewhere = set()
     for draft in Import.objects.filter(project=study.project_id):
-        if draft.cohort_id not in cohorts and not names & {draft.cohort_name.lower(), draft.study_name.lower()}:
+        is_of_study = draft.cohort_id in cohorts or names & {draft.cohort_name.lower(), draft.study_name.lower()}
+        if not is_of_study and draft.pk not in holders:
             elsewhere.add(draft.pk)
         elif draft.committed:
             staging.remove(draft.files.all())

@@ -16,6 +16,7 @@ from apps.jobs.kinds import KINDS, JobKind, Params, Stage, Work
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Facts, Report, Table
 from apps.projects.models import Action
+from apps.projects.viewsets import StrictSerializer
 from cytocore.errors import InputError
 from cytocore.progress import portion
 from cytocore.tables.roles import ROLES
@@ -32,7 +33,7 @@ CONFLICT_CHOICES = [
 ]
 
 
-class CorrectionSerializer(serializers.Serializer):
+class CorrectionSerializer(StrictSerializer):
     file = serializers.CharField()
     row = serializers.IntegerField(min_value=1, help_text="As a spreadsheet numbers it.")
     column = serializers.CharField()
@@ -54,6 +55,7 @@ class Importer(JobKind):
     options: type[ImportOptions] = ImportOptions
     data_hint = ""  # what to drop; an importer without one takes only sheets
     reading: Sequence[Stage] = ()
+    options_that_name_people: dict[str, Any] = {"corrections": []}  # with what a committed import keeps of them
 
     def plan(self, draft: Import, work: Work) -> Any:
         """All that `apply` needs and that takes time to find. It writes nothing."""
@@ -127,7 +129,7 @@ class Importer(JobKind):
             transaction.set_rollback(target.is_preview)
         if not target.is_preview:
             draft.committed, draft.cohort = timezone.now(), target.cohort
-            draft.options["corrections"] = []
+            draft.options |= self.options_that_name_people
             draft.save()
             # Afterwards, so that no file is gone if this transaction fails and the part runs again.
             transaction.on_commit(lambda: staging.remove(draft.files.all()), robust=True)

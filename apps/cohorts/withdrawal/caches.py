@@ -6,6 +6,7 @@ import threading
 import time
 
 from django.conf import settings
+from django.core.cache import cache
 from django.db import Error, connection
 
 from apps.audit.services import deleted_patients
@@ -27,10 +28,13 @@ def keep_sweeping() -> None:
     """For every long-lived process that writes to the cache."""
 
     def sweep() -> None:
+        known: dict[int, int] = {}
         while True:
             time.sleep(SWEEP_SECONDS)
             try:
                 sweep_caches()
+                if known != (known := deleted_patients()):
+                    cache.clear()  # this process's summaries and overviews
             except (Error, OSError) as error:
                 logger.warning("Could not sweep the cache (%s).", type(error).__name__)
             connection.close()

@@ -1,6 +1,7 @@
 """A patient's withdrawal: their files and values are erased everywhere, and the results that used them are marked."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from apps.cohorts.models import Patient, Snapshot, StoredFile
 from apps.cohorts.withdrawal.caches import sweep_caches
 from apps.jobs import services as jobs
 from apps.jobs.models import Job, Status
+from apps.projects.documents import encode
 from apps.projects.models import Action, User, require
 
 
@@ -20,36 +22,30 @@ class Withdrawal:
     patient: Patient
     sample_ids: set[int]
     files: dict[int, StoredFile] = field(default_factory=dict)
-
-    def erased(self, document: Any) -> Any:
-        """The JSON without the entries of lists that carry one of the patient's `sample_id`s."""
-        if isinstance(document, dict):
-            return {key: self.erased(value) for key, value in document.items()}
-        if isinstance(document, list):
-            return [self.erased(entry) for entry in document if not self._is_theirs(entry)]
-        return document
-
-    def erase_in(self, rows: Any, column: str) -> dict[int, Any]:
-        """Apply `erased` to a document column of the project's rows. Gives what changed, by id."""
-        pattern = rf'"sample_id":({"|".join(map(str, self.sample_ids))})[,}}]'
-        found = rows.filter(project=self.patient.project_id).filter(**{f"{column}__regex": pattern})
-        changed = {}
-        for pk in found.values_list("pk", flat=True):
-            row = rows.filter(pk=pk)
-            changed[pk] = self.erased(row.select_for_update(no_key=True).values_list(column, flat=True).get())
-            row.update(**{column: changed[pk]})
-        return changed
+    marked: set[int] = field(default_factory=set)  # the jobs that had used them
 
     def discard(self, files: Iterable[StoredFile]) -> None:
         """Have these deleted at the end, when nothing may point to them any more."""
         self.files |= {file.pk: file for file in files}
 
-    def _is_theirs(self, entry: Any) -> bool:
-        return (
-            isinstance(entry, dict)
-            and isinstance(entry.get("sample_id"), int)
-            and entry["sample_id"] in self.sample_ids
-        )
+    def erase_from_analyses(self, pattern: str) -> None:
+        """Take each sample whose JSON matches out of its snapshot and that snapshot's job."""
+        snapshots = Snapshot.objects.filter(project=self.patient.project_id, content__regex=pattern)
+        for job_id in snapshots.order_by("job").values_list("job", flat=True):
+            if running := jobs.lock(job_id):
+                jobs.end(running, Status.FAILED)
+            job = Job.objects.select_for_update(no_key=True).get(pk=job_id)
+            snapshot = job.snapshot
+            gone = [each for each in snapshot.content["samples"] if re.search(pattern, encode(each).decode())]
+            gone_ids = {each["sample_id"] for each in gone}
+            snapshot.content, snapshot.withdrawn = _without(snapshot.content, gone_ids), snapshot.withdrawn + len(gone)
+            snapshot.save(update_fields=["content", "withdrawn"])
+            job.result = _without(job.result, gone_ids)
+            if job.status == Status.FAILED:  # its message may name the sample that it is about
+                job.error = "A patient of this job has withdrawn. Start it anew."
+            job.definition.forget(job, gone)
+            job.save(update_fields=["params", "result", "error"])
+            self.marked.add(job_id)
 
 
 Eraser = Callable[[Withdrawal], None]
@@ -68,33 +64,37 @@ def withdraw(*, user: User, patient: Patient) -> int:
     require(user, Action.CURATE, patient.project_id)
     patient = Patient.objects.select_for_update().get(pk=patient.pk)
     withdrawal = Withdrawal(patient, set(patient.samples.values_list("pk", flat=True)))
-    patient_id, since = patient.pk, trail.latest_change(patient.project_id)
+    since = trail.latest_change(patient.project_id)
 
-    marked = _mark_snapshots(withdrawal)
-    withdrawal.erase_in(Job.objects.all(), "result")
+    # A snapshot also names the patient where a sample was given to another since.
+    of_samples = rf'"sample_id":({"|".join(map(str, withdrawal.sample_ids))})[,}}]'
+    withdrawal.erase_from_analyses(f'{of_samples}|"patient_id":{patient.pk},')
+    results = Job.objects.filter(project=patient.project_id, result__regex=of_samples)  # such as of other results
+    for job in results.select_for_update(no_key=True).iterator(1):
+        job.result = _without(job.result, withdrawal.sample_ids)
+        job.save(update_fields=["result"])
     for eraser in ERASERS:
         eraser(withdrawal)
     patient.samples.all().delete()
     patient.delete()
     StoredFile.objects.filter(pk__in=withdrawal.files).delete()
-    trail.erase_values(patient.project_id, patient_id, withdrawal.sample_ids, deleted_since=since)
+    trail.erase_values(patient.project_id, study_id=patient.study_id, code=patient.code, deleted_since=since)
 
     # Before the commit, so that a fault leaves a patient who can be withdrawn again, and never a file without one.
     for file in withdrawal.files.values():
         default_storage.delete(file.key)
     transaction.on_commit(sweep_caches)
-    return marked
+    return len(withdrawal.marked)
 
 
-def _mark_snapshots(withdrawal: Withdrawal) -> int:
-    changed = withdrawal.erase_in(Snapshot.objects.all(), "content")
-    for snapshot in Snapshot.objects.filter(pk__in=changed).defer("content"):
-        snapshot.withdrawn = snapshot.size - len(changed[snapshot.pk]["samples"])
-        snapshot.save(update_fields=["withdrawn"])
-        if running := jobs.lock(snapshot.job_id):
-            jobs.end(running, Status.FAILED)
-        # A message may name the sample that it is about.
-        Job.objects.filter(pk=snapshot.job_id, status=Status.FAILED).update(
-            error="A patient of this job has withdrawn. Start it anew."
-        )
-    return len(changed)
+def _without(document: Any, sample_ids: Collection[int]) -> Any:
+    """The JSON without the entries of lists that carry one of these `sample_id`s."""
+    if isinstance(document, dict):
+        return {key: _without(value, sample_ids) for key, value in document.items()}
+    if isinstance(document, list):
+        return [_without(entry, sample_ids) for entry in document if _sample_id(entry) not in sample_ids]
+    return document
+
+
+def _sample_id(entry: Any) -> int | None:
+    return entry["sample_id"] if isinstance(entry, dict) and isinstance(entry.get("sample_id"), int) else None

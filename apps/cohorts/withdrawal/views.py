@@ -17,7 +17,7 @@ from apps.cohorts.withdrawal.services import withdraw
 from apps.jobs.forms import ParamsForm
 from apps.projects.models import Action
 from apps.projects.pages import RestrictedAdmin
-from apps.projects.viewsets import RestrictedViewSet
+from apps.projects.viewsets import RestrictedViewSet, StrictSerializer
 from cytocore.errors import InputError
 
 CONSEQUENCES = (
@@ -26,7 +26,7 @@ CONSEQUENCES = (
 )
 
 
-class WithdrawalSerializer(serializers.Serializer):
+class WithdrawalSerializer(StrictSerializer):
     confirm = serializers.CharField(write_only=True, help_text="Type the patient's id.")
     results_marked = serializers.IntegerField(read_only=True)
 

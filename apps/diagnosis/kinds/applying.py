@@ -7,7 +7,7 @@ from apps.cohorts.analyses.analysis import Analysis
 from apps.cohorts.analyses.snapshots import Frozen
 from apps.diagnosis import params as declared
 from apps.diagnosis.kinds.learning import late, likely_label
-from apps.diagnosis.models import ModelStatus, ModelUse, TrainedModel
+from apps.diagnosis.models import ModelStatus, ModelUse, Prediction, TrainedModel
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage, register
 from apps.jobs.models import Job
@@ -56,6 +56,12 @@ class Predict(Applying):
         if Application(frozen, params).model.status == ModelStatus.RETIRED:
             raise InputError("This model is retired. Choose another, or ask a manager to restore it.", field="model")
         return params
+
+    def forget(self, job: Job, samples: list[dict[str, Any]]) -> None:
+        Prediction.objects.filter(job=job, sample__in=[each["sample_id"] for each in samples]).delete()
+        ids = {each[key].casefold() for each in samples for key in ("sample", "patient")}
+        if named := job.params.get("samples"):
+            job.params["samples"] = ["(withdrawn)" if name.casefold() in ids else name for name in named]
 
     def present(self, job: Job) -> Report:
         from apps.diagnosis.reports.prediction import predictions_report

@@ -14,7 +14,7 @@ from apps.cohorts.models import Cohort
 from apps.flow.models import Recipe
 from apps.jobs.kinds import Params
 from apps.projects.renderers import attachment
-from apps.projects.viewsets import RestrictedRelatedField, RestrictedViewSet
+from apps.projects.viewsets import RestrictedRelatedField, RestrictedViewSet, StrictSerializer, expected_version
 from cytocore.errors import InputError
 
 MAX_UPLOAD_BYTES = 8 * 2**20
@@ -38,7 +38,7 @@ class PanelTubeNameSerializer(serializers.Serializer):
     tube = serializers.CharField(default="", help_text="The tube of the panel whose detectors are meant, such as T4.")
 
 
-class MatrixUploadSerializer(serializers.Serializer):
+class MatrixUploadSerializer(StrictSerializer):
     file = serializers.FileField()
 
     def validate_file(self, file: UploadedFile) -> bytes:
@@ -67,7 +67,7 @@ class CohortRecipeViewSet(RestrictedViewSet):
         """Replace the steps or the gates. With `If-Match`, only if nobody has changed them since."""
         from apps.flow.gating import services
 
-        cohort, version = self.get_writable_object(), request.headers.get("If-Match", "").strip('"')
+        cohort, version = self.get_writable_object(), expected_version(request)
         asked = valid(RecipeChangeSerializer(data=request.data))
         return self._show(services.change_recipe(user=self.user, cohort=cohort, version=version, **asked))
 

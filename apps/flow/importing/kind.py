@@ -78,6 +78,7 @@ class FlowImport(Importer):
     description = "FCS or LMD files, or tables of events, with the sheets that describe them."
     data_hint = "FCS, LMD, CSV, TSV or Parquet files, a folder of them, or a zip"
     options = FlowOptions
+    options_that_name_people = Importer.options_that_name_people | {"one_sample": ""}
     reading = (Stage("Reading the files", _read, _split, weight=4),)
 
     def plan(self, draft: Import, work: Work) -> "Plan":

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.django_db
 PUBLIC = {"admin:login", "sso-start", "sso-finish", "schema", "api-docs"}
 NO_SUCH_ID = 987654
 FOR_MANAGERS = {"api:tubes-original", "admin:flow_tube_original"}
+ORDINARY_PAGES = ("-list", "-detail", "report", "_changelist", "_change", "_add", "_delete", "_history")
 ANALYSTS_CHANGE = ("jobs.", "cohorts.snapshot", "diagnosis.", "expression.expressionanalysis")
 
 
@@ -77,9 +78,15 @@ def plausible_body(world, route, owners_api):
 
 
 def send(client, route, method, address, body):
-    if route.name.startswith("api:"):
-        return getattr(client, method)(address, body, content_type="application/json")
-    return client.post(address, body)
+    """Keys that the endpoint does not know are taken out of the body, for good."""
+    if not route.name.startswith("api:"):
+        return client.post(address, body)
+    response = getattr(client, method)(address, body, content_type="application/json")
+    errors = response.json()["errors"] if response.status_code == 400 else []
+    unknown = [error["field"].rpartition(".")[2] for error in errors if error["code"] == "unknown"]
+    for key in unknown:
+        del (body[0] if isinstance(body, list) else body)[key]
+    return send(client, route, method, address, body) if unknown else response
 
 
 def test_without_a_login_only_the_login_and_the_schema_answer(world, routes, client):
@@ -231,3 +238,26 @@ def test_every_page_for_people_opens_for_the_owner_without_a_foreign_asset(world
             page = client.get(route.address)
             assert page.status_code == 200, route.name
             assert not re.search(r'src="(https?:)?//|<script>', page.text), route.name
+
+
+def test_every_download_is_in_the_trail(world, routes, admin_as):
+    client, downloads = admin_as(world.users["owner"]), 0
+    for route in routes:
+        if "get" in route.methods and route.is_private and not route.name.endswith(ORDINARY_PAGES):
+            response = client.get(route.address)
+            if response.get("Content-Disposition", "").startswith("attachment"):
+                assert Entry.objects.filter(action="download", route=route.address).exists(), route.name
+                downloads += 1
+    assert downloads > 20
+
+
+def test_no_endpoint_ignores_a_misspelt_key(world, routes, admin_as):
+    client = admin_as(world.users["owner"])
+    for route in routes:
+        for method in {"post", "patch"} & set(route.methods) if route.name.startswith("api:") else ():
+            if not route.name.endswith(("-cancel", "-again", "-preview", "-commit")):  # they take no body
+                body = [{"misspelt": 1}] if route.name in ("api:samples-bulk", "api:patients-bulk") else {"misspelt": 1}
+                response = getattr(client, method)(route.address, body, content_type="application/json")
+                if response.status_code == 415:
+                    response = client.post(route.address, body)
+                assert response.status_code == 403 or "misspelt" in response.json()["errors"][0]["field"], route.name

@@ -17,6 +17,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+from apps.projects.models import User
 from apps.projects.services import issue_token
 
 pytestmark = pytest.mark.django_db
@@ -39,6 +40,7 @@ def test_the_schema_is_valid_and_has_no_warnings():
 
 
 def test_generated_requests_meet_no_server_error_and_no_mismatch(world, application):
+    User.objects.filter(pk=world.users["owner"].pk).update(is_superuser=True)  # to reach the accounts too
     headers = {"Authorization": f"Token {issue_token(user=world.users['owner'], name='test').secret}"}
     schema = schemathesis.openapi.from_wsgi("/api/v1/schema/?format=json", application)
     answered, failures = set(), []
