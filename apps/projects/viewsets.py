@@ -58,17 +58,10 @@ def check_constraints(row: models.Model) -> None:
         try:
             constraint.validate(type(row), row)
         except ValidationError as error:
-            covered = [*getattr(constraint, "fields", ()), *getattr(constraint, "expressions", ())]
-            field = _field_name(covered[-1]) if covered else "non_field_errors"
+            fields, expressions = getattr(constraint, "fields", ()), getattr(constraint, "expressions", ())
+            covered = [*fields, *(each.source_expressions[0].name for each in expressions[-1:])]  # Lower("name")
+            field = covered[-1] if covered else "non_field_errors"
             raise serializers.ValidationError({field: error.messages}, "unique" if covered else "invalid") from None
-
-
-def _field_name(covered: Any) -> str:
-    return (
-        covered
-        if isinstance(covered, str)
-        else next(each.name for each in covered.flatten() if isinstance(each, models.F))
-    )
 
 
 def version_of(shown: Any) -> str:

@@ -67,7 +67,7 @@ def test_managers_approve_and_retire_and_a_retired_model_scores_nobody(lab, mode
 
     assert move("approved", api_as(member("analyst"))) == 403
     assert [move("approved"), move("draft")] == [200, 400]
-    assert lab.api.delete(f"/api/v1/models/{model}/").status_code == 400
+    assert lab.api.delete(f"/api/v1/models/{model}/").status_code == 409
     assert move("retired") == 200
     assert "retired" in lab.refusal("predict", "aml", model=model)
     assert move("draft") == 200

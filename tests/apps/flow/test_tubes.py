@@ -169,7 +169,7 @@ def test_exclusion_needs_a_reason_and_a_used_tube_cannot_be_deleted(bench, admin
         assert Tube.objects.get(pk=poor.pk).exclusion == reason
     assert list(bench.means()) == ["P1"]
     key = poor.file.key
-    assert api_as(bench.user).delete(f"/api/v1/tubes/{used.pk}/").status_code == 400
+    assert api_as(bench.user).delete(f"/api/v1/tubes/{used.pk}/").status_code == 409
     assert api_as(bench.user).delete(f"/api/v1/tubes/{poor.pk}/").status_code == 204
     assert StoredFile.objects.get() == used.file and not default_storage.exists(key)
 
