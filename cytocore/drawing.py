@@ -2,6 +2,7 @@
 
 import io
 import threading
+import warnings
 from collections.abc import Callable
 
 import matplotlib as mpl
@@ -23,7 +24,11 @@ _STYLE = {
     "svg.fonttype": "none",
     "text.parse_math": False,  # a "$" in a user's label stays text
 }
+_NOT_XML = bytes(code for code in range(32) if code not in b"\t\n\r")  # one of these in a label breaks the whole SVG
+_BLANKS = bytes.maketrans(_NOT_XML, b" " * len(_NOT_XML))
 _style_lock = threading.Lock()  # matplotlib's settings are global
+# A PNG shows a box for a letter that its font lacks, and the warning would copy users' text to the log.
+warnings.filterwarnings("ignore", "Glyph .* missing from font")
 
 
 def render(draw: Callable[[Figure], None], image_format: str) -> bytes:
@@ -32,4 +37,4 @@ def render(draw: Callable[[Figure], None], image_format: str) -> bytes:
         figure = Figure(layout="constrained")
         draw(figure)
         figure.savefig(image, format=image_format)
-    return image.getvalue()
+    return image.getvalue().translate(_BLANKS) if image_format == "svg" else image.getvalue()

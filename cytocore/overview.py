@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from cytocore.arrays import FloatArray
 from cytocore.drawing import PALETTE
+from cytocore.labels import elided
 
 _MARKERS = "osD^vPX"
 _GREY = "#bbbbbb"
@@ -58,7 +59,7 @@ def draw_overview(figure: Figure, projection: Projection, name: str, values: Seq
     others = known & ~np.any([rows for _, rows, _, _ in groups], axis=0)
     groups = [*groups, ("other", others, "#777777", "."), ("no value", ~known, _GREY if name else PALETTE[0], "o")]
     drawn = {
-        f"{value[:28]} ({rows.sum()})": axes.scatter(x[rows], y[rows], color=colour, marker=marker, **style)
+        f"{elided(value, 28)} ({rows.sum()})": axes.scatter(x[rows], y[rows], color=colour, marker=marker, **style)
         for value, rows, colour, marker in groups
         if rows.any()
     }

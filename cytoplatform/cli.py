@@ -44,7 +44,8 @@ def main() -> None:
         message = _message_for(error)
         if message is None or "--traceback" in arguments:
             raise
-        sys.exit(f"Error: {message}")
+        # It may quote users' text, which must not send escape sequences to the terminal.
+        sys.exit("Error: " + "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in message))
 
 
 def _run_in_checkout(name: str, arguments: list[str]) -> NoReturn:

@@ -33,7 +33,10 @@ def audit_requests(respond: Callable[[HttpRequest], HttpResponse]) -> Callable[[
         # A row loaded without its project was not loaded to be shown.
         rows = [row for row in rows if row.pk and vars(row).get("project_id")]
         of_patients = [row for row in rows if row.holds_patient_data]
-        if response.get("Content-Disposition", "").startswith("attachment"):
+        is_file = response.get("Content-Disposition", "").startswith("attachment")
+        if is_file and request.headers.get("Sec-Fetch-Dest") == "image":  # a figure within a page
+            _record(request, via, Deed.READ, of_patients or rows)
+        elif is_file:
             _record(request, via, Deed.DOWNLOAD, of_patients or rows)
         elif response.status_code == 200 and (request.method == "GET" or via == Via.ADMIN):
             _record(request, via, Deed.READ, of_patients)

@@ -49,7 +49,10 @@ class FeatureImport(Importer):
         if (count := len(draft.data_files())) != 1:
             raise InputError(f"An import takes one feature table, and this has {count}. Import them one by one.")
         table, *sheets = read_tables(draft, self.sheet_files(draft))
-        return read_features(table, draft.options["columns"], sheets), file_stem(table.name)
+        features = read_features(table, draft.options["columns"], sheets)
+        # Everyone sees a table's name, and the file of one patient may be named after them.
+        is_personal = len({row.patient_id for row in features.sheet.rows}) == 1
+        return features, draft.cohort_name if is_personal else file_stem(table.name)
 
     def apply(self, target: "Target", plan: Any) -> str:
         from apps.cohorts.features.storing import store_features

@@ -83,7 +83,8 @@ def plan(draft: Import, progress: Progress) -> Plan:
     write_index(values, reading.with_library_sizes(people.library_sizes(reading, rows)))
     values.flush()
     # A file of one sample may be named after its patient.
-    stem = draft.cohort_name if reading.files else re.sub(r"(\.\w{2,4}){1,2}$", "", files[0].name.rpartition("/")[2])
+    is_personal = reading.files or len({row.patient_id for row in rows}) == 1
+    stem = draft.cohort_name if is_personal else re.sub(r"(\.\w{2,4}){1,2}$", "", files[0].name.rpartition("/")[2])
     return Plan(options["dataset"] or stem[:190] or "matrix", reading, values, sheet, rows)
 
 

@@ -64,12 +64,19 @@ class MemberForm(forms.ModelForm):
 class MemberInline(RestrictedInline):
     model = Membership
     form: Any = MemberForm
-    fields = ["user", "role"]
+    readonly_fields = ["user_name"]
     verbose_name = "member"
     hide_title = True
 
     def get_queryset(self, request: Any) -> Any:
         return super().get_queryset(request).select_related("user")
+
+    def get_fields(self, request: Any, obj: Any = None) -> list[str]:
+        """Read-only, `user` would be a link to a page that only superusers can open."""
+        return ["user" if self.has_change_permission(request, obj) else "user_name", "role"]
+
+    def user_name(self, membership: Membership) -> str:
+        return membership.user.username
 
 
 @admin.register(Project)

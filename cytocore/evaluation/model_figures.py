@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from cytocore.labels import elided, wrapped
 
 if TYPE_CHECKING:  # a page that only lists its figures need not wait for matplotlib
     from matplotlib.figure import Figure
@@ -24,7 +25,11 @@ def draw_path(figure: Figure, path: Report) -> None:
     # Far past the chosen model the coefficients of separable classes run away, and would flatten the rest.
     shown = norms <= max(2.5 * norms[chosen], norms[min(chosen + 20, len(norms) - 1)])
     for rank, (name, values) in enumerate(zip(path["features"], path["coefficients"], strict=True)):
-        style = {"label": name} if rank < NAMED_PATHS else {"color": "0.75", "linewidth": 0.8, "zorder": 1}
+        style = (
+            {"label": f" {wrapped(name, 36)}"}
+            if rank < NAMED_PATHS
+            else {"color": "0.75", "linewidth": 0.8, "zorder": 1}
+        )
         top.plot(norms[shown], np.array(values)[shown], **style)
     errors, spread = np.array(path["errors"])[shown], np.array(path["standard_errors"])[shown]
     bottom.fill_between(norms[shown], np.maximum(errors - spread, 0), errors + spread, color="0.88")
@@ -91,9 +96,11 @@ def _bars(figure: Figure, bars: Sequence[tuple[str, float]], quantity: str) -> N
     figure.set_size_inches(5.4, 1.1 + 0.2 * len(names))
     axes = figure.subplots()
     axes.barh(range(len(names)), values, color=["C1" if value > 0 else "C0" for value in values])
-    axes.set_yticks(range(len(names)), [shorten(name, 46, placeholder="…") for name in names], fontsize=9)
+    axes.set_yticks(range(len(names)), [elided(name, 46) for name in names], fontsize=9)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.axvline(0, color="black", linewidth=0.8)
     axes.spines["left"].set_visible(False)
     axes.tick_params(axis="y", length=0)
-    figure.supxlabel(quantity, x=0.98, ha="right", fontsize=10)  # long names leave the axes too narrow to hold it
+    figure.supxlabel(
+        wrapped(quantity, 66), x=0.98, ha="right", fontsize=10
+    )  # long names leave the axes too narrow to hold it

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cytocore.labels import elided, wrapped
 from cytocore.predictors.registry import METHODS
 
 if TYPE_CHECKING:  # a page that only lists its figures need not wait for matplotlib
@@ -16,6 +17,7 @@ if TYPE_CHECKING:  # a page that only lists its figures need not wait for matplo
 Report = Mapping[str, Any]
 
 LINE_STYLES = ("-", "--", "-.", ":")  # colour alone does not survive a black-and-white print
+AXIS_LETTERS = 36  # what fits under one of three panels
 
 
 def draw_curves(figure: Figure, report: Report, scored_class: str) -> None:
@@ -43,23 +45,28 @@ def draw_scores(figure: Figure, report: Report) -> None:
         edges = np.histogram_bin_edges(scores, 20, (0, 1) if summary["scores_are_probabilities"] else None)
         by_class = [scores[labels == label] for label in report["classes"]]
         is_stacked = len(by_class) > 2
-        counts = axes.hist(by_class, edges.tolist(), rwidth=0.9, label=report["classes"], stacked=is_stacked)[0]
+        counts = axes.hist(
+            by_class, edges.tolist(), rwidth=0.9, label=[f" {label}" for label in report["classes"]], stacked=is_stacked
+        )[0]
         if np.max(counts) > 40 and not is_stacked:  # a single misplaced patient must stay visible
             axes.set_yscale("symlog", linthresh=1, linscale=0.4)
             axes.yaxis.set_major_formatter("{x:g}")
         else:
             axes.locator_params(axis="y", integer=True)
         quantity = "Probability" if summary["scores_are_probabilities"] else "Score"
-        axes.set(xlabel=f"{quantity} of {report['positive'] or 'the true class'}", ylabel="Samples")
+        axes.set(
+            xlabel=wrapped(f"{quantity} of {report['positive'] or 'the true class'}", AXIS_LETTERS), ylabel="Samples"
+        )
         if summary["dream_score"] is not None:
             axes.set_title(f"{METHODS[name].title}\nDREAM score {summary['dream_score']:.1f}")
     _class_legend(figure, report)
 
 
 def draw_confusion(figure: Figure, report: Report) -> None:
-    classes = report["classes"]
-    many = len(classes) > 2
-    for axes, _, summary in _panels(figure, report["methods"], 1.9 + 0.35 * len(classes), 3 if len(classes) < 5 else 2):
+    many = len(report["classes"]) > 2
+    classes = [elided(name, 24) if many else wrapped(name, 12, 4) for name in report["classes"]]
+    height = 1.9 + 0.35 * len(classes) + 0.15 * max(name.count("\n") for name in classes)
+    for axes, _, summary in _panels(figure, report["methods"], height, 3 if len(classes) < 5 else 2):
         counts = np.array(summary["confusion"])
         shares = counts / counts.sum(axis=1, keepdims=True)
         axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
@@ -86,10 +93,10 @@ def draw_calibration(figure: Figure, report: Report) -> None:
         for number, (name, measures) in enumerate(summary["by_class"].items()):
             bins, colour = measures["calibration"], f"C{report['classes'].index(name)}"
             x, y, samples = (np.array([row[key] for row in bins]) for key in ("predicted", "observed", "samples"))
-            axes.plot(x, y, LINE_STYLES[number % len(LINE_STYLES)], color=colour, linewidth=1, label=name)
+            axes.plot(x, y, LINE_STYLES[number % len(LINE_STYLES)], color=colour, linewidth=1, label=f" {name}")
             axes.scatter(x, y, s=8 + 150 * np.sqrt(samples / samples.sum()), color=colour, alpha=0.7, linewidths=0)
         scored = report["positive"] or "the class"
-        axes.set(xlabel=f"Predicted probability of {scored}", ylabel="Observed share")
+        axes.set(xlabel=wrapped(f"Predicted probability of {scored}", AXIS_LETTERS, 3), ylabel="Observed share")
     if report["positive"] is None:
         _class_legend(figure, report)
 
@@ -104,8 +111,11 @@ def draw_permutations(figure: Figure, report: Report) -> None:
 
 
 def _class_legend(figure: Figure, report: Report) -> None:
+    """The entries' own labels start with a space, because matplotlib hides one that starts with "_"."""
     entries, across = figure.axes[0].get_legend_handles_labels()[0], 5 if len(figure.axes) > 1 else 2
-    figure.legend(entries, report["classes"], loc="outside lower center", ncols=min(len(entries), across))
+    columns = min(len(entries), across)
+    names = [wrapped(name, int(11 * figure.get_figwidth() / columns) - 6, 3) for name in report["classes"]]
+    figure.legend(entries, names, loc="outside lower center", ncols=columns)
 
 
 def _panels(figure: Figure, methods: Report, height: float, across: int = 3) -> Iterator[tuple[Axes, str, Report]]:

@@ -16,6 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from cytocore.arrays import FloatArray
 from cytocore.drawing import PALETTE
 from cytocore.expression.posteriors import BayesRule
+from cytocore.labels import elided
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart, and which keeps annotations apart from groups.
 _CLASS_COLOURS = ("#332288", "#DDCC77", "#CC6677", "#88CCEE", "#117733", "#882255", "#44AA99", "#999933", "#AA4499")
@@ -110,10 +111,10 @@ def draw_heat_map(
         drawn = [colours.get(values[column], _OTHER_COLOUR) if values[column] else "white" for column in shown]
         strip.imshow(to_rgba_array(drawn)[None], **image)
         colours |= {"other": _OTHER_COLOUR} if _OTHER_COLOUR in drawn else {}
-        strip.set(xticks=[], yticks=[0], yticklabels=[_short(title)], frame_on=False)
+        strip.set(xticks=[], yticks=[0], yticklabels=[elided(title, 24)], frame_on=False)
         strip.tick_params(length=0, labelsize=9)
-        handles += [Patch(visible=False, label=""), Patch(visible=False, label=_short(title))]
-        handles += [Patch(color=colour, label=_short(name)) for name, colour in colours.items()]
+        handles += [Patch(visible=False, label=""), Patch(visible=False, label=elided(title, 24))]
+        handles += [Patch(color=colour, label=elided(name, 24)) for name, colour in colours.items()]
     mesh = heat.imshow(posteriors[shown].T, cmap=colormaps["Blues"].with_extremes(bad="0.6"), vmin=0, vmax=1, **image)
     heat.set(xticks=[], yticks=range(len(genes)), yticklabels=genes, frame_on=False)
     heat.tick_params(length=0, labelsize=9)
@@ -158,7 +159,7 @@ def draw_genes_by_group(
             y = rows + 0.75 * ((position + 0.5) / len(groups) - 0.5)
             colour = _GROUP_COLOURS[position % len(_GROUP_COLOURS)]
             axes.hlines(y, low, high, color=colour, linewidth=1)
-            axes.hlines(y, lower, upper, color=colour, linewidth=4.5, label=f" {_short(name)}")
+            axes.hlines(y, lower, upper, color=colour, linewidth=4.5, label=f" {elided(name, 24)}")
             axes.plot(median, y, "o", color=colour, markerfacecolor="white", markersize=4.5)
         axes.hlines(rows[1:] - 0.5, 0, 1, transform=axes.get_yaxis_transform(), color="0.9", linewidth=0.6)
         if not np.isnan(border):
@@ -192,7 +193,3 @@ def draw_agreement(figure: Figure, rows: Sequence[Mapping[str, Any]], first: str
             taken.append((x, y))
     axes.set(xlabel=f"p_deg in {first}", ylabel=f"p_deg in {second}")
     figure.legend(loc="outside upper center", ncols=3)
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= 24 else f"{text[:23]}…"

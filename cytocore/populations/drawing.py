@@ -7,20 +7,21 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from cytocore.drawing import PALETTE
+from cytocore.labels import wrapped
 from cytocore.populations.population import Plot, Population
 
 
 def draw_population(figure: Figure, population: Population, class_names: Sequence[str]) -> None:
     """The population in colour among the other events in grey, and its share in each class."""
     figure.set_size_inches(3.1 * (len(population.plots) + 1), 3.3)
-    figure.suptitle(f"{population.tube}: {population.phenotype}", fontsize=11)
+    figure.suptitle(wrapped(f"{population.tube}: {population.phenotype}", int(11 * figure.get_figwidth())), fontsize=11)
     *plot_axes, share_axes = figure.subplots(1, len(population.plots) + 1, squeeze=False)[0]
     for axes, plot in zip(plot_axes, population.plots, strict=True):
         _draw_plot(axes, plot)
     lower, median, upper = population.class_shares.T
     rows = np.arange(len(median))
     share_axes.errorbar(median, rows, xerr=[median - lower, upper - median], fmt="o", color=PALETTE[1], capsize=4)
-    share_axes.set_yticks(rows, class_names)
+    share_axes.set_yticks(rows, [wrapped(name, 16, 3 if len(rows) < 5 else 1) for name in class_names])
     share_axes.set(xlabel="Share: median, quartiles", ylim=(len(rows) - 0.5, -0.5))
     share_axes.set_xlim(np.array([-0.05, 1.1]) * max(upper.max(), 0.001))
     share_axes.locator_params(axis="x", nbins=4)
@@ -34,5 +35,5 @@ def _draw_plot(axes: Axes, plot: Plot) -> None:
         image[..., :3] = to_rgb(colour)
         image[..., 3] = strength * np.log1p(counts.T) / np.log1p(max(counts.max(), 1))
         axes.imshow(image, origin="lower", extent=(left, right, low, high), aspect="auto", interpolation="bilinear")
-    axes.set(xlabel=plot.x, ylabel=plot.y)
+    axes.set(xlabel=wrapped(plot.x, 26), ylabel=wrapped(plot.y, 26))
     axes.locator_params(axis="x", nbins=3)

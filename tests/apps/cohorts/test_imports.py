@@ -65,6 +65,11 @@ def draft(project, manager):
     return services.create_import(user=manager, project=project, kind="import_features", cohort_name="aml")
 
 
+def test_one_patients_table_is_not_named_after_its_file(run):
+    run("patient,T1:CD3,T2:CD4\nP01,0.5,1.5\n", name="Lovelace.csv")
+    assert FeatureSet.objects.get().name == "aml"
+
+
 def test_a_preview_or_a_refusal_keeps_nothing_and_a_repeat_changes_nothing(run, project):
     preview = run(TABLE, "--dry-run")
     with pytest.raises(CommandError, match="row 4: P01 is also in row 2"):
