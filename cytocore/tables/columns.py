@@ -163,12 +163,12 @@ def _reason_to_skip(table: Table, position: int) -> str:
 
 
 def read_ids(table: Table, position: int, role: str) -> list[str]:
-    """Ids stay text. Only the `.0` that a program added to every one of them, and slips of letter case, are undone."""
+    """Ids stay text. Only the `.0` that a program added to a number, and slips of letter case, are undone."""
     cells = ["" if is_missing(cell) else cell for cell in table.cells(position)]
-    if all(re.fullmatch(r"\d+\.0|", cell) for cell in cells):
-        cells = [cell.removesuffix(".0") for cell in cells]
-    if role == "file":
-        return ["" if cell == "-" else cell for cell in cells]
+    if not any(re.fullmatch(r"\d+\.(?!0$)\d+", cell) for cell in cells):  # beside 5.1, 5.0 is meant as written
+        cells = [re.sub(r"^(\d+)\.0$", r"\1", cell) for cell in cells]
+    if role == "file":  # FlowJo 9 numbers them: "1: a.fcs"
+        return ["" if cell == "-" else re.sub(r"^\d+: ", "", cell) for cell in cells]
     for row, cell in enumerate(cells):
         if len(cell) > MAX_ID_LENGTH:
             raise InputError(f"{table.place(row)}: the {role} is longer than {MAX_ID_LENGTH} characters. Shorten it.")
@@ -182,7 +182,12 @@ def read_annotation(table: Table, position: int) -> tuple[str, list[Value | None
     cells = [None if is_missing(cell) else cell for cell in table.cells(position)]
     present = {cell for cell in cells if cell}
     doubt = ""
-    if table.is_numeric(position) and not any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in present):
+    is_ticked = present == {"1", "-"}
+    if (
+        table.is_numeric(position)
+        and not is_ticked
+        and not any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in present)
+    ):
         try:
             numbers = [None if number != number else number for number in table.numbers(position).tolist()]
         except InputError as error:

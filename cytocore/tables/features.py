@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from cytocore.arrays import FloatArray
+from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.tables import roles as names
 from cytocore.tables.columns import Column, assign_roles, check_roles
@@ -15,7 +15,17 @@ from cytocore.tables.reading import Table
 from cytocore.tables.sheets import Sheet, SheetRow, few, file_stem, group_by, join_sheets, read_sheet
 
 MOST_MISSING = 0.2  # of a feature's values; with more, keeping it would cost too many samples
-_MARKER_COLUMNS = ("marker", "antibody", "feature", "population", "gate", "channel", "parameter", "statistic")
+_MARKER_COLUMNS: tuple[str, ...] = (
+    "marker",
+    "antibody",
+    "feature",
+    "population",
+    "gate",
+    "channel",
+    "parameter",
+    "statistic",
+)
+_MARKER_COLUMNS += ("input gate", "x parameter", "y parameter")  # Kaluza's
 _MEASUREMENT = re.compile(
     r"(?i)\bcd ?[1-9]\d*[a-z]*[-+ :/](?!\d)|\b(fsc|ssc|mfi|median|freq)\b"
 )  # CD12 may be a person
@@ -35,7 +45,7 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
     columns = _first_roles(table, roles)
     _refuse_features_in_rows(table, columns)
     markers = _marker_columns(table, columns)
-    numbers = _fix_features(table, columns)
+    numbers = _fix_features(table, columns, markers)
     own = read_sheet(table, columns, with_features=True)
     values = np.column_stack(list(numbers.values()))
     is_measured = (~np.isnan(values)).sum(axis=1) > 0
@@ -58,8 +68,7 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
 def feature_columns(table: Table, roles: Mapping[str, str]) -> list[Column]:
     """The role that `read_features` gives each column."""
     columns = _first_roles(table, roles)
-    _marker_columns(table, columns)
-    _fix_features(table, columns)
+    _fix_features(table, columns, _marker_columns(table, columns))
     return columns
 
 
@@ -105,7 +114,7 @@ def _marker_columns(table: Table, columns: list[Column]) -> list[int]:
     return telling
 
 
-def _fix_features(table: Table, columns: list[Column]) -> dict[str, FloatArray]:
+def _fix_features(table: Table, columns: list[Column], markers: list[int]) -> dict[str, FloatArray]:
     numbers = {}
     # A row without any number, such as a footnote, counts as no column's gap.
     numeric = {
@@ -113,21 +122,31 @@ def _fix_features(table: Table, columns: list[Column]) -> dict[str, FloatArray]:
         for position, column in enumerate(columns)
         if column.role not in names.ID_ROLES and table.is_numeric(position)
     }
-    measured = sum(any(row[position] for position in numeric) for row in table.rows)
+    is_measured = np.array([any(row[position] for position in numeric) for row in table.rows])
+    blocks = _blocks(table, columns, markers)
     for position, column in enumerate(columns):
         if column.role == "feature":
             numbers[column.name] = table.numbers(position)
         elif column.role == "annotation" and not column.by_hand and position in numeric:
-            if names.describes_samples(column.name):
+            counts_events = bool(markers) and names.words(column.name) == "number"
+            if names.describes_samples(column.name) and not counts_events:
                 column.reason = "named like a label, an id or a clinical fact"
                 continue
             values = table.numbers(position)
-            column.role, column.reason = _role_of_numbers(column.name, values, measured)
+            is_expected = is_measured & (np.bincount(blocks, ~np.isnan(values)) > 0)[blocks]
+            column.role, column.reason = _role_of_numbers(column.name, values, int(is_expected.sum()))
             if column.role == "feature":
                 numbers[column.name] = values
     if not numbers:
         raise InputError(f"{table.name}: no column holds measurements. To import only labels, import it as a sheet.")
     return numbers
+
+
+def _blocks(table: Table, columns: list[Column], markers: list[int]) -> IntArray:
+    """A number for each row's tube or gate. A statistic that only some of them have is no gap in the others."""
+    telling = markers + [position for position, column in enumerate(columns) if column.role == "tube"]
+    kinds, blocks = np.unique(["\t".join(row[at] for at in telling) for row in table.rows], return_inverse=True)
+    return blocks if 2 * len(kinds) <= len(blocks) else np.zeros_like(blocks)
 
 
 def _role_of_numbers(name: str, values: FloatArray, rows: int) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from cytocore.errors import InputError
 from cytocore.tables.roles import names_an_id
-from cytocore.tables.values import decimal_mark, parse_number, tidy
+from cytocore.tables.values import decimal_mark, is_number, parse_number, shape, tidy
 
 NumberedRow: TypeAlias = tuple[int, list[str]]
 
@@ -107,12 +107,30 @@ def find_header(rows: Sequence[NumberedRow]) -> int:
     comments = [position for position in wide if head[position][1][0].startswith("#")]
     if comments[:2] == wide[:2]:  # one such row is a header, as in "#SampleID"
         wide = [position for position in wide if position not in comments] or wide
+    # A column without a name, or a heading over several, leaves the header narrower than its rows.
+    if _starts_rows_of_ids(head, wide[0]):
+        for position in range(max(wide[0] - 2, 0), wide[0]):
+            if filled[position] > 1 and names_an_id(head[position][1]):
+                return position
     if not names_an_id(head[wide[0]][1]) or head[wide[0]][1][0].endswith(":"):
         for position in wide[1:15]:
             follows_gap = head[position][0] > head[position - 1][0] + 1
-            if follows_gap and names_an_id(head[position][1]):
+            if (follows_gap and names_an_id(head[position][1])) or _heads_first_ids(head, position):
                 return position
     return wide[0]
+
+
+def _starts_rows_of_ids(rows: Sequence[NumberedRow], position: int) -> bool:
+    shapes = [shape(next(filter(None, cells))) for _, cells in rows[position : position + 2]]
+    return len(shapes) == 2 and shapes[0] == shapes[1] and "0" in shapes[0]
+
+
+def _heads_first_ids(rows: Sequence[NumberedRow], position: int) -> bool:
+    """Whether ids start right below this row, and those above it are details such as "Operator, JS"."""
+    cells = rows[position][1]
+    is_header = names_an_id(cells[:1]) and not any(map(is_number, cells))
+    follows_ids = any("0" in shape(above[0]) for _, above in rows[:position])
+    return is_header and not follows_ids and _starts_rows_of_ids(rows, position + 1)
 
 
 def _heads_row_names(rows: Sequence[NumberedRow], position: int) -> bool:

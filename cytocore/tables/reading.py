@@ -18,7 +18,8 @@ import numpy as np
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
 from cytocore.tables.layout import NumberedRow, detect_delimiter, detect_encoding, find_header, split_rows
-from cytocore.tables.values import decimal_mark, fold, is_missing, parse_number
+from cytocore.tables.margins import split_header, trim
+from cytocore.tables.values import decimal_mark, fold, is_no_number, is_number, parse_number
 from cytocore.tables.writing import unescape
 
 MAX_BYTES = 256 * 1024**2
@@ -26,8 +27,6 @@ MAX_CELLS = 10_000_000
 MAX_COLUMNS = 100_000
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "median", "sd", "stdev", "```"}
-_NO_NUMBER = {"-", "--", "nd", "inf", "-inf", "infinity", "-infinity"}
 _GROUPED_BY_POINT = re.compile(r"(?:^|\n)[+-]?[1-9]\d{0,2}\.\d{3}(?:\n|$)")
 
 
@@ -52,11 +51,8 @@ class Table:
     def is_numeric(self, column: int) -> bool:
         """Whether most of the column's values are numbers, so that any other is a slip."""
         cells = self.cells(column)
-        present = list(islice((cell for cell in cells if not _is_no_number(cell)), 25))
-        numbers = [
-            cell for cell in present if parse_number(cell, ".") is not None or parse_number(cell, ",") is not None
-        ]
-        return len(numbers) > len(present) / 2
+        present = list(islice((cell for cell in cells if not is_no_number(cell)), 25))
+        return sum(map(is_number, present)) > len(present) / 2
 
     def numbers(self, column: int) -> FloatArray:
         """The column as numbers, NaN where one is missing."""
@@ -68,7 +64,21 @@ class Table:
                 numbers = np.fromiter(map(float, cells), float, len(cells))
                 return np.where(np.isfinite(numbers), numbers, np.nan)
         decimal = decimal_mark(cells) or self._decimal
-        return np.array([self._number(row, column, decimal) for row in range(len(cells))], float)
+        numbers = np.array([self._number(row, column, decimal) for row in range(len(cells))], float)
+        if "%" in whole:
+            self._refuse_fractions(column, numbers)
+        return numbers
+
+    def _refuse_fractions(self, column: int, numbers: FloatArray) -> None:
+        """A spreadsheet stores 45% as 0.45, but not in the cells that it took for text."""
+        has_sign = np.array([cell.endswith("%") for cell in self.cells(column)])
+        bare = np.flatnonzero(~has_sign & (numbers > 0))
+        if bare.size and (numbers[bare] <= 1).all() and (numbers[has_sign] > 1).any():
+            number = numbers[bare[0]]
+            raise InputError(
+                f'{self.place(bare[0])}: {number:g} in column "{self.columns[column]}" could be {number:g}% or '
+                f"{100 * number:g}%, as other cells have a percent sign. Write all of them alike."
+            )
 
     def _number(self, row: int, column: int, decimal: str | None) -> float:
         cell = self.rows[row][column]
@@ -78,7 +88,7 @@ class Table:
         if decimal in readings or len(set(readings.values())) == 1:
             number = readings.get(decimal or "", next(iter(readings.values())))
             return number if math.isfinite(number) else math.nan
-        if _is_no_number(cell):
+        if is_no_number(cell):
             return math.nan
         place = f'{self.place(row)}: "{cell[:40]}" in column "{self.columns[column]}"'
         if readings:
@@ -99,11 +109,9 @@ def read_table(source: Path | bytes, name: str | None = None) -> Table:
     name = _name(source, name)
     with _naming(name):
         rows, delimiter, notes = _read(source)
-        position = find_header(rows)
-        header, body = rows[position][1], rows[position + 1 :]
-        body = [row for row in body if row[1] != header]  # as where tables were pasted below each other
-        while len(body) > 1 and fold(next(filter(None, body[-1][1]))).rstrip(":") in _SUMMARIES and _is_summary(body):
-            notes.append(f"Row {body.pop()[0]} is a summary of the others, and was left out.")
+        header, body = split_header(rows, find_header(rows))
+        body, left_out = trim(header, body)
+        notes += left_out
         if not body:
             raise InputError("There are no rows below the header.")
         if delimiter and all(len(cells) == len(header) + 1 for _, cells in body) and _has_row_names(body):
@@ -174,21 +182,11 @@ def _check_width(width: int, header_width: int, body: list[NumberedRow], delimit
         )
 
 
-def _is_summary(body: list[NumberedRow]) -> bool:
-    """A last row that holds only numbers beside its title; "SD" with a diagnosis is somebody's id or response."""
-    others = [cell for cell in body[-1][1] if cell][1:]
-    return all(_is_no_number(cell) or any(parse_number(cell, mark) is not None for mark in ".,") for cell in others)
-
-
 def _has_row_names(body: list[NumberedRow]) -> bool:
     """As R writes them, unless the extra cell is the half of a number that a decimal comma split off."""
     return len({cells[0] for _, cells in body}) == len(body) and (
         not all(cells[-1].isdigit() and cells[-2].lstrip("-").isdigit() for _, cells in body)
     )
-
-
-def _is_no_number(cell: str) -> bool:
-    return is_missing(cell) or cell.lower() in _NO_NUMBER or cell in "−–—"
 
 
 def _distinct(names: list[str]) -> list[str]:

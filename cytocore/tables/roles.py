@@ -38,6 +38,8 @@ _LABEL = re.compile(
 _BATCH = re.compile(r"\b(batch|site|cent(er|re)|plate|run|instrument|split|fold|cohort|sex|gender|stage|grade|arm)\b")
 _CLINICAL = re.compile(r"\b(age|date|years?|months?|days?|weeks?|survival|os|dfs|efs|bmi|weight|height|replicate)\b")
 _NUMBERING = re.compile(r"\b(id|identifier|barcode|accession)\b|\b(no|nr|code)$|^(index|row|number|unnamed \d+)$")
+# Of a gate or a marker, whatever its other words. Kaluza's "Y-Med" is no label.
+_STATISTIC = re.compile(r"[:/|%]|\bcd ?\d|\b(mfi|freq|cells|events)\b|^y[- ](\w?mean|med|median|mode|cv|stdev)$")
 _DRAW = re.compile(
     r"(visit|time ?point|draw|day|week|(draw|sample|sampling|collection) date)( (id|no|number))?"
     r"|(tissue|material|compartment)( type)?|(sample|specimen)( (type|source))?|stim(ulation|ulus)?"
@@ -101,6 +103,8 @@ def tells_draws_apart(name: str) -> bool:
 
 def describes_samples(name: str) -> bool:
     """Whether numbers under this name are facts about a sample rather than measurements of it."""
-    if re.search(r"[:/|]|\bcd ?\d", name.casefold()):  # a statistic of a gate or a marker, whatever its other words
+    if name.startswith("$"):  # an FCS keyword, such as the number of events acquired
+        return True
+    if _STATISTIC.search(name.casefold()):
         return False
     return holds_classes(name) or is_numbering(name) or tells_draws_apart(name) or bool(_CLINICAL.search(words(name)))

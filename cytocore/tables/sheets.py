@@ -12,7 +12,7 @@ from cytocore.tables.columns import MAX_ID_LENGTH, Column, Value, assign_roles, 
 from cytocore.tables.reading import Table
 from cytocore.tables.roles import ID_ROLES
 from cytocore.tables.shapes import read_id_rows
-from cytocore.tables.values import fold, usual_spellings
+from cytocore.tables.values import class_key, fold, usual_spellings
 
 Item = TypeVar("Item")
 
@@ -90,6 +90,7 @@ def read_sheet(table: Table, columns: list[Column], *, with_features: bool = Fal
     unowned = [str(table.row_numbers[row.position]) for row in sheet.rows if not row.sample_id]
     if 0 < len(unowned) < len(sheet.rows):
         sheet.notes.append(f"{table.name}: rows that name a file, but no patient or sample: {few(unowned)}.")
+    _note_similar_ids(table, sheet)
     _unify_spellings([sheet])
     _tell_draws_apart(sheet)
     if with_features or sheet.has("file") or sheet.has("tube"):
@@ -112,10 +113,19 @@ def join_sheets(sheets: Sequence[Sheet]) -> Sheet:
     return joined
 
 
+def _note_similar_ids(table: Table, sheet: Sheet) -> None:
+    """One patient under two ids would be on both sides of a cross-validation."""
+    spellings = group_by(dict.fromkeys(row.patient_id for row in sheet.rows), loose_id).values()
+    if similar := [" and ".join(f'"{id_}"' for id_ in group) for group in spellings if len(group) > 1]:
+        sheet.notes.append(
+            f"{table.name}: these are read as different patients: {few(similar)}. If not, write them alike."
+        )
+
+
 def _unify_spellings(sheets: Sequence[Sheet]) -> None:
     rows = [row for sheet in sheets for row in sheet.rows]
     for name in {name for sheet in sheets for name, kind in sheet.kinds.items() if kind == "category"}:
-        usual = usual_spellings(str(row.values[name]) for row in rows if name in row.values)
+        usual = usual_spellings((str(row.values[name]) for row in rows if name in row.values), class_key)
         for row in rows:
             if name in row.values:
                 row.values[name] = usual[str(row.values[name])]

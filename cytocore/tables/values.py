@@ -3,15 +3,20 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 
 _MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "n.d.", "?", ".", "unknown", "missing"}
+    | {"n.a", "n.d", "n/d", "n.k.", "k.a.", "unk", "tbd", "pending"}
+    | {f"not {word}" for word in ("available", "applicable", "known", "done", "tested", "determined", "evaluated")}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
     | {"[not available]", "[not applicable]", "[not evaluated]", "[unknown]"}
 )
+# Gating programs write the last three for a statistic of no events.
+_NO_NUMBER = frozenset({"-", "--", "−", "–", "—", "nd", "inf", "-inf", "infinity", "-infinity", "*", "•", "####"})
+_ABBREVIATIONS = {"y": "yes", "n": "no", "pos": "positive", "neg": "negative", "m": "male", "f": "female"}
 _INVISIBLE = dict.fromkeys([*range(9), *range(14, 32), 0x7F, 0xAD, 0x200B, 0x2060, 0xFEFF])
 _DASHES = str.maketrans("−–—‐‑", "-----")
 _SPELLINGS = {
@@ -20,12 +25,12 @@ _SPELLINGS = {
     )
     for mark, other in (".,", ",.")
 }
-_DATE_FORMATS = [
-    *(f"%Y{mark}%m{mark}%d" for mark in "-/."),
-    *(f"%d{mark}%m{mark}%Y" for mark in "-/."),
-    *(f"%m{mark}%d{mark}%Y" for mark in "-/"),
-    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%d/%m/%y", "%m/%d/%y"),
-]
+_DATE = re.compile(  # two numbers need a mark between them
+    r"(?i)(\d{1,4}(?!\d)|[a-z]{3,9}(?=\W))([-/., ]*)(\d{1,2}(?!\d)|[a-z]{3,9})[-/., ]*(\d{1,4})(?:[ T]00:00(?::00)?)?"
+)
+_SHORT_DATE = re.compile(r"\d+/\d+/\d\d|\d\d\.\d\d\.\d\d")  # `3-12-45` and `1.2.10` are more likely codes
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:size]: str(number) for number, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
 
 
 def tidy(text: str) -> str:
@@ -44,6 +49,20 @@ def fold(text: str) -> str:
 def is_missing(text: str) -> bool:
     """`+` and `-` are labels, and "none" is an answer: none of them is missing."""
     return text.strip().lower() in _MISSING
+
+
+def is_no_number(text: str) -> bool:
+    """Whether this, in a column of numbers, says that there is none."""
+    return is_missing(text) or text.lower() in _NO_NUMBER
+
+
+def is_number(text: str) -> bool:
+    return any(parse_number(text, mark) is not None for mark in ".,")
+
+
+def shape(text: str) -> str:
+    """What the ids of one column have in common: `P7` and `AML12` both give "a0"."""
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d_]+", "a", text))
 
 
 def parse_number(text: str, decimal: str = ".") -> float | None:
@@ -68,24 +87,41 @@ def date_readings(texts: Iterable[str]) -> list[dict[str, str]]:
     """Each different way to read all the texts as dates, from text to ISO date. Two ways mean that it is ambiguous."""
     readings: list[dict[str, str]] = []
     distinct = set(texts)
-    for spelling in _DATE_FORMATS:
+    for day_first in (True, False):
         with suppress(ValueError):
-            reading = {text: _iso_date(text, spelling) for text in distinct}
+            reading = {text: _iso_date(text, day_first) for text in distinct}
             if reading not in readings:
                 readings.append(reading)
     return readings
 
 
-def _iso_date(text: str, spelling: str) -> str:
-    if re.fullmatch(r"\d{4}-\d\d-\d\d", text):  # a spreadsheet converts some cells of a column and leaves others
-        spelling = "%Y-%m-%d"
-    return datetime.strptime(text, spelling).date().isoformat()
+def _iso_date(text: str, day_first: bool) -> str:
+    """Each cell may have its own spelling. `day_first` decides only where that leaves the order open."""
+    if not (found := _DATE.fullmatch(text)):
+        raise ValueError(text)
+    first, mark, second, year = found.groups()
+    if (first + second).isdigit() and 4 not in (len(first), len(year)) and not _SHORT_DATE.fullmatch(text):
+        raise ValueError(text)
+    if len(first) == 4 and first.isdigit():
+        year, month, day = first, second, year
+    elif first.isalpha() or (second.isdigit() and "." not in mark and not day_first):
+        month, day = first, second
+    else:
+        day, month = first, second
+    spelled = f"{day} {_MONTH_NUMBERS.get(month.lower(), month)} {year}"
+    return datetime.strptime(spelled, "%d %m %y" if len(year) == 2 else "%d %m %Y").date().isoformat()
 
 
-def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
+def class_key(text: str) -> str:
+    """As `fold`, and `Y` is `yes` and `1.0` is `1`."""
+    key = fold(text)
+    return _ABBREVIATIONS.get(key) or re.sub(r"^(\d+)[.,]0$", r"\1", key)
+
+
+def usual_spellings(texts: Iterable[str], key: Callable[[str], str] = fold) -> dict[str, str]:
     """From each text to the most frequent spelling of its class."""
     counts = Counter(texts)
     usual: dict[str, str] = {}
     for text, _ in counts.most_common():
-        usual.setdefault(fold(text), text)
-    return {text: usual[fold(text)] for text in counts}
+        usual.setdefault(key(text), text)
+    return {text: usual[key(text)] for text in counts}

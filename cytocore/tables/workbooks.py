@@ -10,7 +10,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
 from cytocore.errors import InputError
-from cytocore.tables.layout import HEAD_ROWS, NumberedRow, tidy_row
+from cytocore.tables.layout import HEAD_ROWS, NumberedRow, find_header, tidy_row
 from cytocore.tables.roles import names_an_id
 
 MAX_UNPACKED_BYTES = 1024**3
@@ -76,8 +76,10 @@ def _area(worksheet: bytes) -> int:
 
 
 def _has_ids(sheet: CalamineSheet) -> bool:
-    head = sheet.to_python(nrows=HEAD_ROWS // 10)
-    return any(names_an_id(map(str, row[:HEAD_ROWS])) for row in head)
+    """In its header: a worksheet that explains the columns has their names too, one below the other."""
+    rows = (tidy_row(list(map(_text, row[:HEAD_ROWS]))) for row in sheet.to_python(nrows=HEAD_ROWS))
+    head = [(number, cells) for number, cells in enumerate(rows) if cells]
+    return bool(head) and names_an_id(head[find_header(head)][1])
 
 
 def _rows(sheet: CalamineSheet) -> list[NumberedRow]:

@@ -70,3 +70,15 @@ def test_rows_for_each_gate_or_statistic_are_laid_side_by_side(text, names):
     found = features(text)
     assert (found.names, [row.sample for row in found.sheet.rows]) == (names, ["P1", "P2"])
     assert found.values.tolist() == [[0.5, 1.5], [2.5, 3.5]]
+
+
+def test_a_statistic_that_only_some_gates_have_is_kept_for_those():
+    rows = [f"P{i},All,{i}000,N/A\nP{i},Blasts,{i}50,{i}.5" for i in (1, 2, 3)]
+    found = features("\n".join(["Data Set,Gate,Number,Y-Med", *rows]))
+    assert found.names == ["All:Number", "Blasts:Number", "Blasts:Y-Med"]
+    assert found.values[0].tolist() == [1000, 150, 1.5]
+
+
+def test_keywords_in_an_export_are_no_features():
+    found = features("Sample,$TOT,Class switched %\n1: a.fcs,10000,0.5\n2: b.fcs,25000,1.5")
+    assert (found.names, [row.sample for row in found.sheet.rows]) == (["Class switched %"], ["a", "b"])

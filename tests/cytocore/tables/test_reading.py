@@ -43,12 +43,16 @@ def numbers(*cells, delimiter=";"):
         f"AML study, 2024\n\n{CLEAN}Total,,15.75\n".encode(),
         f"Exported by,Ann,today\n\n{CLEAN}".encode(),
         f"#Id,Town,Share\n#STRING,STRING,NUMBER\n{CLEAN}".encode(),
+        f"Study,AML,2024\nOperator,Ann,today\n{CLEAN}".encode(),
+        f"{CLEAN}Mean,,5.25\nStd. Dev.,,6.4\nn,,3\n\nExported by Ann\n".encode(),
+        CLEAN.replace("009", "Mittelwert (n=2),Köln,6.4\n009").encode(),
+        f"{CLEAN}\n* AML, acute myeloid leukaemia, or else, healthy\nLegend:\nx,unsure\n".encode(),
         gzip.compress(CLEAN.encode()),
         to_xlsx(
             ["Patient", "Site", "Blasts"], [["007", "Köln", 12.5], ["008", "Besançon", "0,25"], ["009", "Paris", 3]]
         ),
     ],
-    ids=range(15),
+    ids=range(19),
 )
 def test_a_table_reads_the_same_however_it_was_saved(content):
     table = read_table(content)
@@ -56,6 +60,39 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
     assert table.cells(0) == ("007", "008", "009")
     assert table.cells(1) == ("Köln", "Besançon", "Paris")
     assert table.numbers(2).tolist() == [12.5, 0.25, 3]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,age,sex\nAB,50,m\nJK,60,f\nSD,55,",
+        "id,age,sex\n1,50,m\n\nHealthy donors\nK1,40,",
+        "id,age,sex\n1,50,m\nControls:\nold donor,40,f",
+        "id,age,sex\nAML 1,50,m\nAML 2,60,f\nAML 3",
+        "gate,id,x\nBlasts,P1,1\nTotal,P1,2\nBlasts,P2,3\nTotal,P2,4",
+    ],
+)
+def test_rows_of_data_are_not_taken_for_notes_or_summaries(text):
+    assert len(read_table(text.encode()).rows) == len(list(filter(None, text.splitlines()))) - 1
+
+
+@pytest.mark.parametrize(
+    "header", [",Blasts,,Lymph,\nSample,%,MFI,%,MFI", "Sample,Blasts,,Lymph,\n,%,MFI,%,MFI"], ids=["below", "above"]
+)
+def test_a_heading_of_two_rows_gives_whole_names(header):
+    table = read_table(f"{header}\nP1,1,2,3,4\nP2,5,6,7,8\nP3,9,8,7,6".encode())
+    assert table.columns == ["Sample", "Blasts %", "Blasts MFI", "Lymph %", "Lymph MFI"]
+    assert table.cells(0) == ("P1", "P2", "P3")
+
+
+def test_a_column_without_a_name_does_not_hide_the_header():
+    assert read_table(b"Patient,,Dx\nP1,x,AML\nP2,y,AML").columns == ["Patient", "Column 2", "Dx"]
+
+
+def test_fractions_among_percentages_are_refused():
+    with pytest.raises(InputError, match=r"row 2: .* could be 0.45% or 45%"):
+        numbers("0.45", "40.1 %")
+    assert numbers("45.2", "40.1 %", "0.5") == [45.2, 40.1, 0.5]
 
 
 def test_rows_keep_the_numbers_that_a_spreadsheet_shows():
@@ -91,7 +128,7 @@ def test_a_cell_that_is_no_certain_number_is_named(cell, message):
 
 
 def test_missing_numbers_are_nan():
-    assert all(map(math.isnan, numbers("1", "NA", "#DIV/0!", "-", "inf")[1:]))
+    assert all(map(math.isnan, numbers("1", "NA", "#DIV/0!", "-", "inf", "####", "*")[1:]))
 
 
 @pytest.mark.parametrize(
@@ -120,7 +157,7 @@ def test_limits_hold_after_unpacking(monkeypatch, limit, message):
 
 def test_a_workbook_gives_its_sheet_of_ids_with_merged_cells_filled():
     def fill(book):
-        book.add_worksheet("Read me").write_column(0, 0, ["Some", "long", "notes"] * 9)
+        book.add_worksheet("Read me").write_column(0, 0, ["Columns", "Patient", "Drawn"] * 9)
         sheet = book.add_worksheet("Data")
         sheet.write_row(2, 1, ["Patient", "Drawn"])
         sheet.merge_range(3, 1, 4, 1, 17)

@@ -66,6 +66,13 @@ def test_spellings_of_a_class_are_one_and_signs_are_labels():
         ("code", ["01", "02"], "category", ["01", "02"]),
         ("drawn", ["31/01/2024", "02/03/2024"], "date", ["2024-01-31", "2024-03-02"]),
         ("drawn", ["1/31/2024", "2/3/2024"], "date", ["2024-01-31", "2024-02-03"]),
+        ("drawn", ["3 Mar 2024", "15.02.24"], "date", ["2024-03-03", "2024-02-15"]),
+        ("drawn", ["31JAN2024", "2024-02-01 00:00:00"], "date", ["2024-01-31", "2024-02-01"]),
+        ("drawn", ["March 3, 2024", "2/13/24"], "date", ["2024-03-03", "2024-02-13"]),
+        ("version", ["1.2.10", "3-12-45"], "category", ["1.2.10", "3-12-45"]),
+        ("relapsed", ["yes", "Y"], "category", ["yes", "yes"]),
+        ("relapsed", ["1", "-"], "category", ["1", "-"]),
+        ("label", ["AML", "not available"], "category", ["AML", None]),
         ("drawn", ["45306", "45307"], "date", ["2024-01-15", "2024-01-16"]),
         ("drawn", ["01/02/2024", "02/03/2024"], "text", ["01/02/2024", "02/03/2024"]),
     ],
@@ -248,6 +255,12 @@ def test_blood_and_marrow_of_one_visit_are_two_samples():
 def test_a_sheet_without_a_header_does_not_lose_its_first_row(text):
     with pytest.raises(InputError, match="no header"):
         sheet(text)
+
+
+def test_ids_lose_the_decimal_that_a_program_added_and_similar_ones_are_pointed_out():
+    assert [row.patient for row in sheet("patient;x\n5.0;a\n6;a\nK7;a").rows] == ["5", "6", "K7"]
+    assert [row.patient for row in sheet("patient;x\n5.0;a\n5.1;a").rows] == ["5.0", "5.1"]
+    assert '"007" and "7"' in sheet("file,patient\na,007\nb,7").notes[0]
 
 
 def test_a_running_number_gives_way_to_a_real_id():
