@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
@@ -102,21 +103,18 @@ def analyse(
     random = np.random.default_rng(settings.seed)
     units = np.unique(np.arange(len(fixed)) if patients is None else np.array(patients), return_inverse=True)[1]
     tables, chosen = [], []
-    for done in range(settings.resamples):
-        progress(0.4 + 0.55 * done / settings.resamples)
-        rows = _subsample(units, fixed, random)
-        again = clustered[rows]
-        found = np.full(len(rows), -1)
-        found[again] = cut(ward_tree(points[rows[again]]), min(clusters, again.sum()))
-        tables.append(contingency(labels[rows[again]], found[again], clusters))
-        chosen.append(compare(rows, found)[2].selected.any(axis=0))
+    with threadpool_limits(1, "blas"):  # these products are small, and threads that wait for a busy core cost far more
+        for done in range(settings.resamples):
+            progress(0.4 + 0.55 * done / settings.resamples)
+            rows = _subsample(units, fixed, random)
+            again = clustered[rows]
+            found = np.full(len(rows), -1)
+            found[again] = cut(ward_tree(points[rows[again]]), min(clusters, again.sum()))
+            tables.append(contingency(labels[rows[again]], found[again], clusters))
+            chosen.append(compare(rows, found)[2].selected.any(axis=0))
+        steadiness = stability(points[clustered], labels[clustered], tables, random)
 
-    subgroups = Subgroups(
-        np.flatnonzero(clustered),
-        tree,
-        labels[clustered],
-        stability(points[clustered], labels[clustered], tables, random),
-    )
+    subgroups = Subgroups(np.flatnonzero(clustered), tree, labels[clustered], steadiness)
     return Analysis(
         matrix,
         settings,
