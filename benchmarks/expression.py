@@ -42,7 +42,7 @@ def run(quick: bool) -> Iterator[Comparison]:
         worker = site.start("worker", "--processes=1", CYTOPLATFORM_LOG_LEVEL="info")
         worker.says("worker ready")
         yield from importing(site, client, worker.pid, *((6000, 200) if quick else (60_000, 2000)))
-        yield as_a_job(site, client, 200 if quick else 2000)
+        yield as_a_job(site, client, 200 if quick else 5000)
     yield from growth(500 if quick else 2000)
 
 
