@@ -90,6 +90,14 @@ class Edit:
     kind: str = ""
 
 
+class RefusedEdit(InputError):
+    """Says which of several edits is at fault."""
+
+    def __init__(self, error: InputError, edit: Edit) -> None:
+        super().__init__(str(error), field=error.field)
+        self.edit = edit
+
+
 @transaction.atomic
 def annotate(*, user: User, project_id: int, edits: Sequence[Edit]) -> int:
     """Set or remove values, all or none. Gives how many changed."""
@@ -106,13 +114,16 @@ def annotate(*, user: User, project_id: int, edits: Sequence[Edit]) -> int:
     new, changed, removed = [], [], []
     for place, edit in wanted.items():
         row = stored.get(place)
-        if edit.value is None or is_missing(edit.value):
-            removed += [row.pk] if row else []
-        elif row is None:
-            new.append((edit.sample, edit.patient, *settle(edit.name, edit.kind, edit.value)))
-        elif (settled := settle(row.name, edit.kind or row.kind, edit.value)) != (row.name, row.kind, row.value):
-            row.name, row.kind, row.value = settled
-            changed.append(row)
+        try:
+            if edit.value is None or is_missing(edit.value):
+                removed += [row.pk] if row else []
+            elif row is None:
+                new.append((edit.sample, edit.patient, *settle(edit.name, edit.kind, edit.value)))
+            elif (settled := settle(row.name, edit.kind or row.kind, edit.value)) != (row.name, row.kind, row.value):
+                row.name, row.kind, row.value = settled
+                changed.append(row)
+        except InputError as error:
+            raise RefusedEdit(error, edit) from None
     Annotation.objects.filter(pk__in=removed).delete()
     bulk.update(Annotation, changed, ["name", "kind", "value"])
     columns = ("sample_id", "patient_id", "name", "kind", "value")

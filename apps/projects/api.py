@@ -2,10 +2,10 @@ from typing import Any
 
 from django.contrib.auth.password_validation import validate_password
 from rest_framework import mixins, parsers, serializers, viewsets
-from rest_framework.authentication import BasicAuthentication
 from rest_framework.settings import api_settings
 
 from apps.projects import services
+from apps.projects.authentication import PasswordAuthentication
 from apps.projects.models import Membership, Project, Token, User
 from apps.projects.viewsets import (
     ReadViewSet,
@@ -92,7 +92,7 @@ class TokenSerializer(StrictModelSerializer):
 class TokenViewSet(mixins.CreateModelMixin, mixins.ListModelMixin, mixins.DestroyModelMixin, viewsets.GenericViewSet):
     """Your API tokens. To get the first one, POST with your user name and password as Basic authentication."""
 
-    authentication_classes = [*api_settings.DEFAULT_AUTHENTICATION_CLASSES, BasicAuthentication]
+    authentication_classes = [*api_settings.DEFAULT_AUTHENTICATION_CLASSES, PasswordAuthentication]
     parser_classes = [parsers.JSONParser, parsers.FormParser, parsers.MultiPartParser]
     queryset = Token.objects.all()
     serializer_class = TokenSerializer

@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.utils.timezone import now
+from drf_spectacular.authentication import BasicScheme
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import authentication
 from rest_framework.exceptions import AuthenticationFailed
@@ -20,12 +21,22 @@ class TokenAuthentication(authentication.TokenAuthentication):
         return token.user, token
 
 
+class PasswordAuthentication(authentication.BasicAuthentication):
+    def authenticate_credentials(self, userid: str, password: str, request: Any = None) -> Any:
+        # django-axes marks the request that it is given, and its middleware looks at Django's own.
+        return super().authenticate_credentials(userid, password, request._request)
+
+
 class TokenScheme(OpenApiAuthenticationExtension):
     target_class = TokenAuthentication
     name = "token"
 
     def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
         return {"type": "apiKey", "in": "header", "name": "Authorization", "description": "`Token <secret>`"}
+
+
+class PasswordScheme(BasicScheme):
+    target_class = "apps.projects.authentication.PasswordAuthentication"
 
 
 class IsAuthenticatedWithinScope(IsAuthenticated):

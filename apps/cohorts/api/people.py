@@ -80,7 +80,10 @@ class AnnotatedSerializer(RestrictedSerializer):
 
     def _annotate(self, row: Any, values: dict[str, str | None]) -> Any:
         if edits := [curation.Edit(name, value, **{row._meta.model_name: row.pk}) for name, value in values.items()]:
-            curation.annotate(user=context_user(self.context), project_id=row.project_id, edits=edits)
+            try:
+                curation.annotate(user=context_user(self.context), project_id=row.project_id, edits=edits)
+            except curation.RefusedEdit as error:
+                raise serializers.ValidationError({f"annotations.{error.edit.name}": str(error)}) from None
             row.refresh_from_db()
         return row
 
@@ -267,6 +270,9 @@ class AnnotationViewSet(WriteViewSet):
     def bulk(self, request: Request) -> Response:
         """Set, replace or remove many values, all or none."""
         asked = validated(EditsSerializer, request)
-        return Response(
-            {"changed": curation.annotate(user=self.user, project_id=asked["project"].pk, edits=asked["edits"])}
-        )
+        try:
+            changed = curation.annotate(user=self.user, project_id=asked["project"].pk, edits=asked["edits"])
+        except curation.RefusedEdit as error:
+            field = f"edits.{asked['edits'].index(error.edit)}.{error.field}"
+            raise serializers.ValidationError({field: str(error)}) from None
+        return Response({"changed": changed})

@@ -60,7 +60,7 @@ def test_five_wrong_passwords_lock_the_account(user, client, through):
         else:
             client.post("/admin/login/", {"username": user.username, "password": "wrong"})
     assert client.post("/admin/login/", {"username": user.username, "password": PASSWORD}).status_code == 429
-    assert client.post("/api/v1/tokens/", {"name": "x"}, headers=basic(user, PASSWORD)).status_code in (401, 429)
+    assert client.post("/api/v1/tokens/", {"name": "x"}, headers=basic(user, PASSWORD)).status_code == 429
 
 
 def test_a_login_lasts_while_it_is_used_and_ends_when_idle(user, client):

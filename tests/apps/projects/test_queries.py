@@ -54,6 +54,15 @@ def test_a_taken_name_is_refused_by_its_field(api, project):
     assert fields_of(api.post("/api/v1/patients/bulk/", [{"study": study, "code": "z"}] * 2)) == ["1.code"]
 
 
+def test_a_wrong_value_is_refused_by_its_place(api, project):
+    first, second, _ = Patient.objects.values_list("pk", flat=True)
+    edits = [{"patient": first, "name": "age", "value": "61"}, {"patient": second, "name": "age", "value": "old"}]
+    assert fields_of(api.post("/api/v1/annotations/bulk/", {"project": project.pk, "edits": edits})) == [
+        "edits.1.value"
+    ]
+    assert fields_of(api.patch(f"/api/v1/patients/{first}/", {"annotations": {" ": "x"}})) == ["annotations. "]
+
+
 def test_the_second_of_two_edits_of_a_label_is_refused(api):
     address = f"/api/v1/patients/{Patient.objects.first().pk}/"
     seen = api.get(address)["ETag"]
