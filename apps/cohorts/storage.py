@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -55,6 +56,23 @@ def record(project_id: int, measures: Sequence[tuple[str, int]], *, staged: bool
 
 def write(stored: StoredFile, open_file: Opener) -> None:
     """Put the file in storage unless it is there. No reader sees it half written."""
+    _put(stored, open_file)
+    _flush_folders([stored])
+
+
+def write_all(stored: Sequence[StoredFile], openers: Sequence[Opener], pool: Executor) -> None:
+    """As `write` for each. Flushing the folders afterwards spares the disk half of its waits."""
+    list(pool.map(_put, stored, openers))
+    _flush_folders(stored)
+
+
+def _flush_folders(stored: Sequence[StoredFile]) -> None:
+    if isinstance(default_storage, FileSystemStorage):
+        for folder in {Path(default_storage.path(file.key)).parent for file in stored}:
+            _flush(folder)
+
+
+def _put(stored: StoredFile, open_file: Opener) -> None:
     key = stored.key
     if default_storage.exists(key):
         if default_storage.size(key) == stored.size:
@@ -75,7 +93,6 @@ def adopt(stored: StoredFile, scratch: Path) -> None:
         _flush(scratch)
         with suppress(OSError):
             path.hardlink_to(scratch)
-        _flush(path.parent)
     write(stored, opener(scratch))
 
 
@@ -143,7 +160,6 @@ def _copy(source: IO[bytes], path: Path, scratch: Path) -> None:
     except BaseException:
         Path(partial).unlink(missing_ok=True)
         raise
-    _flush(path.parent)
 
 
 def _flush(path: Path) -> None:

@@ -104,15 +104,23 @@ def stage(draft: Import, incoming: Sequence[Incoming], progress: Progress = unre
     """Add the files, in place of any of their names. After an interruption, only what is missing is copied again."""
     files = list({file.name: file for file in incoming if not _LITTER.search(file.name)}.values())
     _check_limits(draft, files)
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(_THREADS) as readers, ThreadPoolExecutor(_THREADS) as pool:
+
+        def measure(start: int) -> Iterator[tuple[str, int]]:
+            return readers.map(storage.measure, [file.open for file in files[start : start + _FILES_AT_ONCE]])
+
+        coming = measure(0)
         for start in range(0, len(files), _FILES_AT_ONCE):
             chunk = files[start : start + _FILES_AT_ONCE]
             try:
-                stored = _record(draft, chunk, list(pool.map(storage.measure, [file.open for file in chunk])))
+                # The next files are hashed while these wait for the database and the disk.
+                measures, coming = list(coming), measure(start + _FILES_AT_ONCE)
+                stored = _record(draft, chunk, measures)
                 try:
-                    list(pool.map(storage.write, stored, [file.open for file in chunk]))
+                    storage.write_all(stored, [file.open for file in chunk], pool)
                 except BaseException:
                     pool.shutdown(cancel_futures=True)
+                    readers.shutdown(cancel_futures=True)
                     remove(draft.files.filter(name__in=[file.name for file in chunk]))
                     raise
             except OSError as error:
