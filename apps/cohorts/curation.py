@@ -14,7 +14,7 @@ from apps.cohorts.models import Annotation, AnnotationKind, Cohort, Patient, Sam
 from apps.projects.models import Action, Project, User, require
 from cytocore.errors import InputError
 from cytocore.tables.roles import holds_classes
-from cytocore.tables.values import date_readings, fold, is_missing, parse_number, tidy
+from cytocore.tables.values import class_key, date_readings, fold, is_missing, parse_number, tidy
 
 
 class Spellings:
@@ -47,8 +47,8 @@ class Spellings:
     def _value(self, name: str, value: str) -> str:
         if name not in self.classes:
             values = self.stored.filter(name=name, kind=AnnotationKind.CATEGORY).values_list("value", flat=True)
-            self.classes[name] = {fold(each): each for each in values.distinct()}
-        return self.classes[name].setdefault(fold(value), value)
+            self.classes[name] = {class_key(each): each for each in values.distinct()}
+        return self.classes[name].setdefault(class_key(value), value)
 
 
 def _likely_kind(name: str, text: str) -> str:

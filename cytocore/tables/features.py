@@ -1,8 +1,9 @@
 """Feature tables: statistics exported from a gating program, with the ids and labels that lie beside them."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -11,8 +12,9 @@ from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.tables import roles as names
 from cytocore.tables.columns import Column, assign_roles, check_roles
+from cytocore.tables.matching import match_files
 from cytocore.tables.reading import Table
-from cytocore.tables.sheets import Sheet, SheetRow, few, file_stem, group_by, join_sheets, read_sheet
+from cytocore.tables.sheets import Sheet, SheetRow, few, file_stem, group_by, join_sheets, read_sheet, share_ids
 
 MOST_MISSING = 0.2  # of a feature's values; with more, keeping it would cost too many samples
 _MARKER_COLUMNS: tuple[str, ...] = (
@@ -54,7 +56,10 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
     own.rows = rows = [row for row in own.rows if is_measured[row.position]]
     if not rows:
         raise InputError(f"{table.name}: no row has both an id and a feature.")
-    sheet = join_sheets([own, *(read_sheet(other, assign_roles(other, roles)) for other in sheets)])
+    others = [read_sheet(other, assign_roles(other, roles)) for other in sheets]
+    if others and not any(share_ids(own, other) for other in others):
+        others = [_link_by_name(own, join_sheets(others))]
+    sheet = join_sheets([own, *others])
     for row in rows:
         row.sample = row.sample or ("" if row.patient else file_stem(row.file))
     samples = group_by(rows, lambda row: row.sample_id)
@@ -70,6 +75,22 @@ def feature_columns(table: Table, roles: Mapping[str, str]) -> list[Column]:
     columns = _first_roles(table, roles)
     _fix_features(table, columns, _marker_columns(table, columns))
     return columns
+
+
+def _link_by_name(own: Sheet, other: Sheet) -> Sheet:
+    """Exports name a row after its file, as `Specimen_001_P03_003`, and the sheet knows only the `P03` in it."""
+    for row in own.rows:
+        row.sample = row.sample_id or file_stem(row.file)
+    matches = match_files(other, list(dict.fromkeys(row.sample for row in own.rows)))
+    # Several names with one id are at least one patient's, and must stay on one side of a cross-validation.
+    uses = Counter(row.sample_id for row in matches.rows.values())
+    rows = [
+        replace(row, file="", tube="", sample=name, patient=row.patient_id if uses[row.sample_id] > 1 else row.patient)
+        for name, row in matches.rows.items()
+    ]
+    own.implied.add("sample")
+    notes = [f"No row of the sheet names {few(matches.unlisted)}."] if matches.unlisted else []
+    return replace(other, rows=rows, implied={"sample"}, notes=other.notes + notes)
 
 
 def _first_roles(table: Table, roles: Mapping[str, str]) -> list[Column]:

@@ -93,8 +93,13 @@ def _match_by_name(sheet: Sheet, paths: Sequence[str]) -> Matches:
 
 
 def match_ids(sheet: Sheet, ids: Sequence[str], key: Callable[[str], str] | None = None) -> Matches:
-    """By the same id, or by a sheet's id with which one starts. `key` respells both sides first."""
-    return _match_by_id(sheet, ids, _prefixes, key or str)
+    """By the same id, by a sheet's id with which one starts, or else by one within it. `key` respells both sides."""
+    try:
+        return _match_by_id(sheet, ids, _prefixes, key or str)
+    except NoMatch:
+        if matches := _match_within(sheet, ids, "sample"):
+            return matches
+        raise
 
 
 def _match_by_id(

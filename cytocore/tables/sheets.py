@@ -45,9 +45,10 @@ class Sheet:
     kinds: dict[str, str] = field(default_factory=dict)  # of the annotations, by name
     columns: list[Column] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    implied: set[str] = field(default_factory=set)  # ids that the rows were given, and that no column holds
 
     def has(self, role: str) -> bool:
-        return any(column.role == role for column in self.columns)
+        return role in self.implied or any(column.role == role for column in self.columns)
 
 
 def loose_id(text: str) -> str:
@@ -109,6 +110,7 @@ def join_sheets(sheets: Sequence[Sheet]) -> Sheet:
         remarks += _join_rows(joined, sheet)
         joined.columns += sheet.columns
         joined.notes += sheet.notes
+        joined.implied |= sheet.implied
     _settle(joined, remarks)
     return joined
 
@@ -205,8 +207,16 @@ def _join_rows(joined: Sheet, sheet: Sheet) -> list[tuple[SheetRow, SheetRow]]:
     return remarks
 
 
+def share_ids(first: Sheet, second: Sheet) -> bool:
+    """Whether joining them would complete any row."""
+    key = _shared_key(first, second)
+    return not {loose_id(key(row)) for row in first.rows if key(row)}.isdisjoint(
+        loose_id(key(row)) for row in second.rows
+    )
+
+
 def _shared_key(joined: Sheet, sheet: Sheet) -> Callable[[SheetRow], str]:
-    if sheet.has("file") and joined.has("file"):
+    if sheet.has("file") and joined.has("file") and "sample" not in sheet.implied:
         return lambda row: re.sub(r"[^/\\]+$", lambda name: file_stem(name[0]), row.file)
     if sheet.has("sample") and joined.has("sample"):
         # A sheet whose one column of ids names none of the samples may well name their patients.

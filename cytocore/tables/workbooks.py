@@ -21,7 +21,7 @@ def read_workbook(content: bytes) -> tuple[list[NumberedRow], list[str]]:
     """The rows of the first worksheet with a column of ids, or else of the largest; and a note on the others."""
     if not (sheets := _worksheets(content)):
         return [], []
-    chosen = next(filter(_has_ids, sheets), max(sheets, key=_cells))
+    chosen = max(sheets, key=_rank)
     return _rows(chosen), _notes(chosen, sheets)
 
 
@@ -75,11 +75,14 @@ def _area(worksheet: bytes) -> int:
     return rows * max(numbers, default=0)
 
 
-def _has_ids(sheet: CalamineSheet) -> bool:
-    """In its header: a worksheet that explains the columns has their names too, one below the other."""
+def _rank(sheet: CalamineSheet) -> tuple[bool, bool, int]:
+    """Ids mostly have digits. A worksheet that explains the columns has their names too, and words below them."""
     rows = (tidy_row(list(map(_text, row[:HEAD_ROWS]))) for row in sheet.to_python(nrows=HEAD_ROWS))
     head = [(number, cells) for number, cells in enumerate(rows) if cells]
-    return bool(head) and names_an_id(head[find_header(head)][1])
+    header, *body = [cells for _, cells in head[find_header(head) :]] if head else [[]]
+    ids = [column for column, name in enumerate(header) if names_an_id([name])]
+    has_digits = any(re.search(r"\d", cells[column]) for cells in body for column in ids if column < len(cells))
+    return has_digits, bool(ids), 0 if ids else _cells(sheet)
 
 
 def _rows(sheet: CalamineSheet) -> list[NumberedRow]:

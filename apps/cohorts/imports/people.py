@@ -12,7 +12,7 @@ from apps.cohorts.models import Annotation, Patient, Sample, Study
 from cytocore.errors import InputError
 from cytocore.tables.columns import MAX_ID_LENGTH
 from cytocore.tables.sheets import SheetRow, group_by, loose_id, shown
-from cytocore.tables.values import fold
+from cytocore.tables.values import class_key
 
 PATIENT_TRAITS = {"sex", "gender", "race", "ethnicity"}  # all else may differ from one draw to the next
 _MOST_CLASSES_SHOWN = 12
@@ -123,7 +123,7 @@ def store_annotations(
             if pk is None:
                 is_trait = name.lower() in PATIENT_TRAITS and new.get(of_patient, (kind, value)) == (kind, value)
                 new[of_patient if is_trait else of_sample] = kind, value
-            elif before != value and fold(before) != fold(value):
+            elif before != value and class_key(before) != class_key(value):
                 changes.conflicts.append(_difference(row, f"the {name} of sample {code}", value, before))
                 if changes.replace:
                     replaced[pk] = Annotation(pk=pk, kind=kind, value=value)

@@ -21,6 +21,7 @@ from cytocore.tables.matching import Matches, match_files
 from cytocore.tables.sheets import Sheet, SheetRow, file_stem
 
 EVENT_FILE = re.compile(r"(?i)\.(fcs|lmd|mqd|parquet|pq)(\.gz)?$")
+FCS_FILE = re.compile(r"(?i)\.(fcs|lmd)$")
 ARCHIVE = re.compile(r"(?i)\.(tar|tar\.\w+|tgz|7z|rar)$")
 MOST_PROBLEMS_SHOWN = 10
 
@@ -67,6 +68,8 @@ def make_plan(draft: Import, work: Work) -> Plan:
     for entry in data:
         if ARCHIVE.search(entry.file.name):
             entry.reading.problem = "Of archives, only zips are unpacked."
+        elif FCS_FILE.search(entry.file.name) and not entry.reading.format:
+            entry.reading.problem = "This is not an FCS file, or its start is damaged. Copy or export it again."
     events = _holding_events(data)
     if not events:
         _refuse(data, "None of the files holds events that can be read.")

@@ -82,3 +82,19 @@ def test_a_statistic_that_only_some_gates_have_is_kept_for_those():
 def test_keywords_in_an_export_are_no_features():
     found = features("Sample,$TOT,Class switched %\n1: a.fcs,10000,0.5\n2: b.fcs,25000,1.5")
     assert (found.names, [row.sample for row in found.sheet.rows]) == (["Class switched %"], ["a", "b"])
+
+
+@pytest.mark.parametrize("heading", ["", "Data Set"])
+def test_a_sheets_ids_are_found_within_the_names_of_an_export(heading):
+    names = [f"Specimen_{name}" + ("" if heading else ".fcs") for name in ("P01_a", "P01_b", "P12_a", "P3_a")]
+    export = "\n".join([f"{heading},x", *(f"{name},{row}.5" for row, name in enumerate(names))])
+    found = features(export, "patient,label\nP1,AML\nP12,normal").sheet
+    assert [(row.patient, row.values.get("label")) for row in found.rows] == [
+        ("P1", "AML"),
+        ("P1", "AML"),
+        ("P12", "normal"),
+        ("", None),
+    ]
+    assert found.notes == ["No row of the sheet names Specimen_P3_a."]
+    with pytest.raises(InputError, match="No row of the sheet matches"):
+        features(export, "patient,label\nK7,AML\nK8,normal")

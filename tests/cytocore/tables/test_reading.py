@@ -157,7 +157,7 @@ def test_limits_hold_after_unpacking(monkeypatch, limit, message):
 
 def test_a_workbook_gives_its_sheet_of_ids_with_merged_cells_filled():
     def fill(book):
-        book.add_worksheet("Read me").write_column(0, 0, ["Columns", "Patient", "Drawn"] * 9)
+        book.add_worksheet("Read me").write_column(0, 0, ["Patient", "Drawn"] * 9)
         sheet = book.add_worksheet("Data")
         sheet.write_row(2, 1, ["Patient", "Drawn"])
         sheet.merge_range(3, 1, 4, 1, 17)
