@@ -107,4 +107,5 @@ def describes_samples(name: str) -> bool:
         return True
     if _STATISTIC.search(name.casefold()):
         return False
-    return holds_classes(name) or is_numbering(name) or tells_draws_apart(name) or bool(_CLINICAL.search(words(name)))
+    tests = (holds_classes, holds_dates, is_numbering, tells_draws_apart)
+    return any(test(name) for test in tests) or bool(_CLINICAL.search(words(name)))

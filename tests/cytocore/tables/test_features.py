@@ -79,8 +79,8 @@ def test_a_statistic_that_only_some_gates_have_is_kept_for_those():
     assert found.values[0].tolist() == [1000, 150, 1.5]
 
 
-def test_keywords_in_an_export_are_no_features():
-    found = features("Sample,$TOT,Class switched %\n1: a.fcs,10000,0.5\n2: b.fcs,25000,1.5")
+def test_keywords_and_dates_in_an_export_are_no_features():
+    found = features("Sample,Drawn,$TOT,Class switched %\n1: a.fcs,45306,10000,0.5\n2: b.fcs,45377,25000,1.5")
     assert (found.names, [row.sample for row in found.sheet.rows]) == (["Class switched %"], ["a", "b"])
 
 
