@@ -17,3 +17,9 @@ def world(django_db_setup, django_db_blocker, services, tmp_path_factory):
             yield populated(tmp_path_factory.mktemp("world"))
         finally:
             call_command("flush", interactive=False, verbosity=0, reset_sequences=False)  # files are kept by project id
+
+
+@pytest.fixture(autouse=True)
+def _reports_without_drawings(monkeypatch):
+    """Each app's own tests draw its figures. Drawing them again for every role would take most of the time here."""
+    monkeypatch.setattr("apps.jobs.reports.blocks.Figure.data_url", lambda _: "")
