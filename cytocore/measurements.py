@@ -6,6 +6,7 @@ from typing import Protocol, TypeAlias
 
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
+from cytocore.inputs import as_numbers
 
 
 class SampleError(InputError):
@@ -69,6 +70,12 @@ class EventCohort:
 class FeatureTable:
     names: Sequence[str]  # such as "T4:CD16-PC5", "T4:CD16-PC5:sd" or "CD45-ECD:mean"
     values: FloatArray  # samples × features
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", list(self.names))
+        object.__setattr__(self, "values", as_numbers(self.values, "features"))
+        if self.values.shape[1:] != (len(self.names),):
+            raise InputError(f"There are {len(self.names)} names for values of the shape {self.values.shape}.")
 
     def __len__(self) -> int:
         return len(self.values)

@@ -12,6 +12,7 @@ from scipy.special import ndtr
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
+from cytocore.inputs import as_labels, as_numbers
 
 
 @dataclass(frozen=True)
@@ -51,23 +52,31 @@ def mean_area(areas: list[RocArea]) -> RocArea:
 
 
 def compare_areas(a: RocArea, b: RocArea) -> DelongTest:
-    difference = a.value - b.value
-    with np.errstate(divide="ignore"):
-        z = float(difference / np.linalg.norm(a.deviations - b.deviations)) if abs(difference) > 1e-12 else 0.0
-    return DelongTest(a.value, b.value, z, float(2 * ndtr(-abs(z))))
+    difference, error = a.value - b.value, float(np.linalg.norm(a.deviations - b.deviations))
+    if abs(difference) < 1e-12:
+        return DelongTest(a.value, b.value, 0.0, 1.0)
+    if error < 1e-12:
+        # As when one score is perfect and the other constant. All patients favour one method: that is a sign test.
+        return DelongTest(a.value, b.value, difference * np.inf, 0.5 ** (len(a.deviations) - 1))
+    return DelongTest(a.value, b.value, difference / error, float(2 * ndtr(-abs(difference) / error)))
 
 
 def delong_test(
     y: ArrayLike, scores_a: ArrayLike, scores_b: ArrayLike, patients: ArrayLike | None = None
 ) -> DelongTest:
     """The paired two-sided test that two scores have the same area. The greater of `y`'s two values marks a case."""
-    classes, codes = np.unique(np.asarray(y), return_inverse=True)
+    classes, codes = np.unique(as_labels(y), return_inverse=True)
     if len(classes) != 2 or np.bincount(codes).min() < 2:
         raise InputError("DeLong's test needs exactly two classes, with at least two samples in each.")
-    scores = [np.asarray(values, dtype=float) for values in (scores_a, scores_b)]
+    scores = [as_numbers(values, "scores") for values in (scores_a, scores_b)]
     if any(values.shape != codes.shape or np.isnan(values).any() for values in scores):
         raise InputError(f"DeLong's test needs one score from each method for each of the {len(codes)} samples.")
-    people = np.arange(len(codes)) if patients is None else np.unique(np.asarray(patients), return_inverse=True)[1]
+    ids = np.arange(len(codes)) if patients is None else as_labels(patients, "patient id")
+    people = np.unique(ids, return_inverse=True)[1]
+    if len(people) != len(codes):
+        raise InputError(f"There are {len(codes)} labels but {len(people)} patient ids.")
+    if any(np.ptp(people[codes == code]) == 0 for code in (0, 1)):
+        raise InputError("DeLong's test needs at least two patients in each class.")
     return compare_areas(*(roc_area(codes == 1, values, people) for values in scores))
 
 

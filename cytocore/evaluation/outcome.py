@@ -9,12 +9,13 @@ import numpy as np
 
 from cytocore.arrays import BoolArray, IntArray
 from cytocore.errors import InputError
+from cytocore.inputs import is_missing
 
 MAX_CLASSES = 20
 
 _CONTROL = re.compile(
     r"\b(normals?|healthy|controls?|ctrl|ctl|hc|hd|nbm|neg|negative|benign|unaffected|uninfected|absent)\b"
-    r"|^(no|non|not)\b|^(0|false|none)$|[-−–]$"
+    r"|^(no|non|not)\b|^(0|0\.0+|false|none)$|[-−–]$"
 )
 _DENIED_CONTROL = re.compile(r"^(no|non|not)\W*(normal|healthy|control)")
 
@@ -58,10 +59,12 @@ def define_outcome(
     labels: Sequence[Hashable], patients: Sequence[Hashable] | None = None, positive: str | None = None
 ) -> Outcome:
     """Naming a `positive` among more than two classes sets it against all the rest."""
-    if any(label is None or label != label for label in labels):
+    if any(map(is_missing, labels)):
         raise InputError("Some samples have no label. Leave them out.", field="label")
     if patients is not None and len(patients) != len(labels):
         raise InputError(f"There are {len(labels)} labels but {len(patients)} patient ids.")
+    if patients is not None and any(map(is_missing, patients)):
+        raise InputError("Some samples have no patient id. Give them one, or leave them out.")
     texts = [str(label) for label in labels]
     names = sorted(set(texts))
     if len(names) < 2:

@@ -8,6 +8,7 @@ from scipy.interpolate import CubicSpline
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
+from cytocore.inputs import as_numbers
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ def abc_analysis(values: ArrayLike) -> AbcAnalysis:
 
     Where R leaves A empty, because one value dominates or the top values tie, the largest values form A.
     """
-    given = np.asarray(values, dtype=np.float64)
+    given = as_numbers(values, "values")
     if given.ndim != 1 or np.isinf(given).any():
         raise InputError("ABC analysis needs one list of finite numbers.")
     present = ~np.isnan(given)

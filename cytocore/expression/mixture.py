@@ -15,6 +15,7 @@ from scipy.special import ndtr
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
+from cytocore.inputs import as_numbers
 
 MOST_COMPONENTS = 12
 _LEAST_LOG_SD = np.log(1e-4)  # of standardised values; tied values would otherwise make the likelihood unbounded
@@ -70,7 +71,7 @@ def fit_mixture(values: ArrayLike, components: int = 2) -> Mixture:
 
 def fit_mixtures(values: ArrayLike, counts: Sequence[int]) -> list[Mixture]:
     """The most likely mixture for each count of components."""
-    x = np.asarray(values, dtype=np.float64).ravel()
+    x = as_numbers(values, "values").ravel()
     x = x[~np.isnan(x)]
     most = max(counts)
     if min(counts) < 1 or most > MOST_COMPONENTS:

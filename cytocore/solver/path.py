@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
+from cytocore.inputs import as_labels, as_numbers
 from cytocore.solver.newton import solve_path
 from cytocore.solver.problem import pose, standardise
 
@@ -71,7 +72,7 @@ def lasso_path(
     X, classes, codes = check_samples(X, y)
     if lambdas is None:
         return fit_path(X, classes, codes, None, groups, tolerance)
-    lambdas = np.atleast_1d(np.asarray(lambdas, dtype=float))
+    lambdas = np.atleast_1d(as_numbers(lambdas, "penalties"))
     if lambdas.ndim != 1 or not lambdas.size or not np.all(np.isfinite(lambdas) & (lambdas > 0)):
         raise InputError("The penalties must be a list of positive numbers.", field="lambdas")
     negated, place = np.unique(-lambdas, return_inverse=True)
@@ -129,17 +130,17 @@ def fit_path(
 
 def check_samples(X: ArrayLike, y: ArrayLike) -> tuple[FloatArray, NDArray[Any], IntArray]:
     """The features as floats, the sorted classes, and each sample's place among them."""
-    X, y = np.asarray(X, dtype=float), np.asarray(y)
+    X, y = as_numbers(X, "features"), as_labels(y)
     if X.ndim != 2 or y.shape != X.shape[:1]:
         raise InputError(f"The features must have one row for each label; their shapes are {X.shape} and {y.shape}.")
     if not np.isfinite(X).all():
         row, column = np.argwhere(~np.isfinite(X))[0] + 1
         raise InputError(f"Feature {column} of sample {row} is missing or infinite. Fill it in or leave it out.")
-    if y.dtype.kind in "fO" and (missing := np.flatnonzero((y != y) | (y == None))).size:  # noqa: E711
-        raise InputError(f"Sample {missing[0] + 1} has no label. Label it or leave it out.")
     classes = np.unique(y)
     if len(classes) < 2:
         raise InputError("A model needs samples of at least two classes.")
+    if len(classes) > 2 and y.dtype.kind == "f" and (classes != classes.round()).any():
+        raise InputError("The labels look like measurements. Logistic regression needs classes.")
     return X, classes, np.searchsorted(classes, y)
 
 
