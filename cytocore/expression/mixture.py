@@ -237,8 +237,12 @@ def _derivatives(
 
 
 def _most_likely(parameters: FloatArray, objective: FloatArray, count: int) -> FloatArray:
-    """A component that has collapsed onto tied values describes no population, so any other maximum is preferred."""
-    sound = (parameters[:, 2] > _LEAST_LOG_SD + 0.01).all(axis=1)
+    """A component that has collapsed onto tied values describes no population, so any other maximum is preferred.
+
+    Components that all coincide are no such maximum, but one Gaussian in disguise.
+    """
+    differ = np.ptp(parameters[:, 1:], axis=2).max(axis=1) > 0.02
+    sound = differ & (parameters[:, 2] > _LEAST_LOG_SD + 0.01).all(axis=1)
     return parameters[np.lexsort([objective, sound])[-count:]]
 
 

@@ -85,3 +85,10 @@ def test_the_chi_square_test_rejects_only_a_wrong_mixture():
     rejected = goodness_of_fit(wrong, values)
     assert rejected.p_value < 1e-9
     assert rejected.largest_cdf_gap == pytest.approx(stats.kstest(values, wrong.cdf).statistic)
+
+
+def test_two_groups_are_not_fitted_as_two_copies_of_one_gaussian():
+    narrow = draw(0, [0.6, 0.4], [0, 1e5], [1, 0.5])
+    assert_allclose(fit_mixture(narrow, 2).means, [0, 1e5], atol=0.2)
+    tied = np.r_[np.zeros(900), draw(0, [1], [3], [1], 300)]
+    assert_allclose(fit_mixture(tied, 2).means, [0, 3], atol=0.2)
