@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from statistics import NormalDist
 from typing import Any
 
-from cytocore.feature_names import parse_feature
+from cytocore.feature_names import DEVIATION, parse_feature
 
 Result = Mapping[str, Any]
 
@@ -53,6 +54,14 @@ def beats_chance(summary: Result) -> bool:
     return summary["auc_roc_ci"][0] > 0.5
 
 
+def beats_luck(result: Result, summary: Result, *, picked_from: int) -> bool:
+    """The best of several tries beats chance more often than one does: Mann-Whitney's test, after Bonferroni."""
+    sizes = result["patients_by_class"].values()
+    cases, total = min(sizes), sum(sizes)
+    by_chance = NormalDist(0.5, ((total + 1) / (12 * cases * (total - cases))) ** 0.5)
+    return beats_chance(summary) and summary["auc_roc"] > by_chance.inv_cdf(1 - SIGNIFICANCE / 2 / picked_from)
+
+
 def contrast(result: Result) -> str:
     """Follows "tells"."""
     if result["positive"] is None:
@@ -75,15 +84,21 @@ def best_method(result: Result) -> str:
 def cross_validation(result: Result) -> str:
     best = best_method(result)
     subject = f"With each “{result['hold_out']}” held out, {best}" if result["hold_out"] else f"The method {best}"
-    said = [verdict(subject, result, result["methods"][best])]
-    if result["comparisons"] and beats_chance(result["methods"][best]):
+    summary, tried = result["methods"][best], len(result["methods"])
+    said = [verdict(subject, result, summary)]
+    if tried > 1 and beats_chance(summary) and not beats_luck(result, summary, picked_from=tried):
+        said = [
+            f"{subject} may tell {contrast(result)}: {figures(summary, result['sample_count'])}.",
+            f"But the best of {tried} methods can do as well by luck.",
+        ]
+    elif tried > 1 and beats_chance(summary):
         differing = [
             pair["a"] if pair["b"] == best else pair["b"]
             for pair in result["comparisons"]
             if best in (pair["a"], pair["b"]) and pair["p_value"] < SIGNIFICANCE
         ]
         who = f"{joined(differing)} differ{'s' * (len(differing) == 1)}" if differing else "no other differs"
-        said.append(f"It has the highest AUC of {len(result['methods'])} methods; {who} from it significantly.")
+        said.append(f"It has the highest AUC of {tried} methods; {who} from it significantly.")
     return " ".join(said) + _caveat(result)
 
 
@@ -95,7 +110,7 @@ def training(result: Result) -> str:
 def model(facts: Result, summary: Result | None) -> str:
     if not facts["coefficients"]:
         return f"No measurement helps to tell {contrast(facts)}, so the model gives every sample the same score."
-    used = count(len(facts["coefficients"]), "feature")
+    used = count(len({row["feature"].removesuffix(DEVIATION) for row in facts["coefficients"]}), "feature")
     where = f" from {_tubes(facts['tubes'])}" if facts["tubes"] else ""
     uses = f"The model uses {used}{where}{_leaders(facts)}."
     if summary is None:
@@ -105,12 +120,20 @@ def model(facts: Result, summary: Result | None) -> str:
 
 def reduction(result: Result) -> str:
     best, full = result["recommended"], result["frontier"][-1]
-    if not beats_chance(full):
+    unit = "antibody" if full["tubes"] else "marker"
+    # Among many noisy markers, a small panel can succeed where the full one fails.
+    points = result["frontier"][:-1] + result["antibody_frontier"]
+    if not beats_chance(full) and not beats_luck(result, best, picked_from=len(points)):
+        strongest = max(points, key=lambda point: point["auc_roc"])
+        if beats_luck(result, strongest, picked_from=len(points)):
+            smaller = f"A panel of {count(strongest['antibody_count'], unit)}"
+            doubt = "The full panel is too weak a yardstick for a recommendation."
+            return f"{doubt} {verdict(smaller, result, strongest)}{_caveat(result)}"
         return f"No panel can be recommended. {verdict('Even the full panel', result, full)}"
     if best == full:
         kept = verdict("That", result, full) + _caveat(result)
         return f"No smaller panel comes within {result['margin']:g} of the full one. {kept}"
-    size = f"{best['antibody_count']} of the {count(full['antibody_count'], 'antibody' if full['tubes'] else 'marker')}"
+    size = f"{best['antibody_count']} of the {count(full['antibody_count'], unit)}"
     if full["tube_count"] > 1:
         tubes = _tubes(best["tubes"])
         start = f"T{tubes[1:]} {'is' if len(best['tubes']) == 1 else 'are'} enough"
