@@ -48,7 +48,9 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
     _refuse_features_in_rows(table, columns)
     markers = _marker_columns(table, columns)
     numbers = _fix_features(table, columns, markers)
-    own = read_sheet(table, columns, with_features=True)
+    ids = {column.role: column.by_hand for column in columns if column.role in ("patient", "sample", "tube")}
+    # Repeated ids may be a slip or a long table. Whoever names only the patient column by hand expects them.
+    own = read_sheet(table, columns, with_features=True, rows_are_draws=ids == {"patient": True} and not markers)
     values = np.column_stack(list(numbers.values()))
     is_measured = (~np.isnan(values)).sum(axis=1) > 0
     if blank := [str(table.row_numbers[row.position]) for row in own.rows if not is_measured[row.position]]:
@@ -197,7 +199,8 @@ def _one_row_each(
             if first is not row:
                 raise InputError(
                     f"{row.place}: {sample} is also in row {table.row_numbers[first.position]}. Nothing was imported. "
-                    "Remove one of the rows or, if they are separate draws, add a column of sample ids."
+                    "Remove one of the rows or, if they are separate draws, add a column of sample ids "
+                    "or set this one as the patient column."
                 )
     if len(blocks) * len(samples) > 4 * len(values):
         raise InputError(f"{table.name}: few samples share the same tubes or markers. Check those columns.")

@@ -65,7 +65,9 @@ def read_sheets(tables: Sequence[Table], roles: Mapping[str, str] | None = None)
     )
 
 
-def read_sheet(table: Table, columns: list[Column], *, with_features: bool = False) -> Sheet:
+def read_sheet(
+    table: Table, columns: list[Column], *, with_features: bool = False, rows_are_draws: bool = False
+) -> Sheet:
     ids, notes = read_id_rows(table, columns)
     rows = [SheetRow(i.file, i.patient, i.sample, i.tube, {}, table.place(i.position), i.position) for i in ids]
     sheet = Sheet(rows, {}, columns, [*table.notes, *notes])
@@ -94,6 +96,8 @@ def read_sheet(table: Table, columns: list[Column], *, with_features: bool = Fal
     _note_similar_ids(table, sheet)
     _unify_spellings([sheet])
     _tell_draws_apart(sheet)
+    if rows_are_draws:
+        _number_draws(sheet)
     if with_features or sheet.has("file") or sheet.has("tube"):
         _skip_columns_about_files(sheet)
     return sheet
@@ -152,6 +156,15 @@ def _tell_draws_apart(sheet: Sheet) -> None:
             row.sample = "-".join([row.patient, *(shown(row.values[name]) for name in telling if name in row.values)])
         what = " and ".join(f'"{name}"' for name in telling)
         sheet.notes.append(f'Each {what} of a patient is a sample of its own, named like "{rows[0].sample}".')
+
+
+def _number_draws(sheet: Sheet) -> None:
+    patients = group_by((row for row in sheet.rows if row.patient and not row.sample), lambda row: row.patient)
+    if repeated := [patient for patient, rows in patients.items() if len(rows) > 1]:
+        for patient, rows in patients.items():
+            for number, row in enumerate(rows, 1):
+                row.sample = f"{patient}-{number}"
+        sheet.notes.append(f'Each row of a patient is a sample of its own, named like "{repeated[0]}-2".')
 
 
 def _skip_columns_about_files(sheet: Sheet) -> None:

@@ -28,6 +28,16 @@ def test_a_gating_programs_export_is_read_without_its_summary_rows():
     assert found.values.tolist() == [[12.5], [40]]
 
 
+def test_a_patient_column_that_is_named_by_hand_may_repeat():
+    found = features("who,label,a\nP1,AML,0.5\nP2,normal,1.5\nP1,normal,2.5", "patient,site\nP1,Ulm", who="patient")
+    assert [(row.patient, row.sample, row.values) for row in found.sheet.rows] == [
+        ("P1", "P1-1", {"label": "AML", "site": "Ulm"}),
+        ("P2", "P2-1", {"label": "normal"}),
+        ("P1", "P1-2", {"label": "normal", "site": "Ulm"}),
+    ]
+    assert found.values.tolist() == [[0.5], [1.5], [2.5]]
+
+
 def test_gaps_stay_gaps_and_are_reported():
     found = features("id,a,b,c\nP1,0.5,,\nP2,1.5,2.5,\nP3,2.5,0.5,1.5\nP4,,,")
     assert found.names == ["a", "b"]
