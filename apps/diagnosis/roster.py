@@ -82,6 +82,7 @@ class Roster:
             "source": self.source.kind,
             "assumed_patients": assumed,
             "left_out": self.left_out,
+            "doubts": self.source.doubts(self.members, self.tubes),
         }
 
     def is_recognisable(self, member: Member) -> bool:

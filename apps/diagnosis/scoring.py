@@ -92,6 +92,7 @@ def predict(work: Work) -> dict[str, Any]:
         rows = score_samples(model.predictor, application.load(), model.card["classes"], work.progress)
     for member, row in zip(roster.members, rows, strict=True):
         row["in_training"] = application.seen(member) is not None
+        row["doubts"] = roster.source.doubts([member], roster.tubes)
     result = application.describe() | {"predictions": roster.identified(rows)}
     return {"headline": sentences.prediction(result), "warnings": sentences.prediction_warnings(result), **result}
 

@@ -74,6 +74,7 @@ def _gather(work: Work) -> dict[str, Any]:
     features = [name for name in names if name not in set_aside]
     return {
         "headline": f"{len(features):,} features describe {len(rows):,} samples.",
+        "warnings": source.doubts(source.members),
         "features": features,
         "set_aside": set_aside,
         "samples": rows,
@@ -97,9 +98,8 @@ class ExtractFeatures(Analysis):
         names, set_aside, rows = (job.result[key] for key in ("features", "set_aside", "samples"))
         incomplete = sum(any(row["values"].get(name) is None for name in names) for row in rows)
         lacking = f"{incomplete:,} of {len(rows):,} samples lack a tube or a channel. Their cells are empty."
-        report = Report(
-            job.headline, [self._table(job, "features", "Features", names)], [lacking] if incomplete else []
-        )
+        warnings = [lacking] * bool(incomplete) + job.result["warnings"]
+        report = Report(job.headline, [self._table(job, "features", "Features", names)], warnings)
         if set_aside:
             report.blocks.append(self._table(job, "set-aside", "Tubes that are set aside", set_aside))
         if isinstance(source := self.source(job), FlowSource):

@@ -207,6 +207,7 @@ class Tube(ProjectOwned):
     values_kept_from_trail = ("file_name", "sketch")
     FLAGS = {
         "few_events": "few events",
+        "missing_values": "missing values",
         "saturation": "saturated",
         "unstable_flow": "unstable flow",
         "concatenated": "several samples",

@@ -32,6 +32,8 @@ def examine(acquisition: Acquisition, recipe: Recipe) -> tuple[Flags, bytes]:
     if not measured:
         raise InputError("None of the file's channels is a measurement.")
     some = Acquisition(acquisition.metadata, acquisition.values[:: len(acquisition.values) // SKETCHED_EVENTS + 1])
+    complete = np.isfinite(some.values).all(axis=0)
+    measured = [column for column in measured if column in features or complete[column]]  # gaps elsewhere cost no event
     quantiles = quality.sketch(preprocess(some, recipe, measured, labels))
     sketch = np.zeros((len(labels), quantiles.shape[1]), "<f4")
     sketch[measured] = quantiles

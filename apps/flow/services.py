@@ -108,12 +108,14 @@ def _curated(user: User, tube_ids: Collection[int]) -> QuerySet[Tube]:
 def _read_again(tube: Tube) -> None:
     from apps.flow.cache import read_original
     from apps.flow.quality import examine, written_channels
+    from cytocore.flow.presets import describe_instrument
 
     if not 1 <= tube.data_set <= tube.data_sets:
         raise InputError(f"The file has {tube.data_sets} data set(s), counted from 1.", field="data_set")
     acquisition = read_original(tube.project_id, tube.file.sha256, tube.data_set)
     layout = tuple(parse_channels(written_channels(acquisition.metadata), marker_aliases(tube.project_id)))
     tube.layout, tube.events = store_layout(tube.project_id, layout), len(acquisition.values)
+    tube.instrument = describe_instrument(acquisition.metadata)
     tube.flags, tube.sketch = examine(acquisition, tube.recipe.definition)
 
 

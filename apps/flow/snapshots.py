@@ -11,12 +11,12 @@ import msgspec
 from apps.cohorts.analyses.snapshots import Frozen
 from apps.cohorts.analyses.sources import Member, SnapshotPart, Source, SourceKind, register_part
 from apps.cohorts.models import Cohort
-from apps.flow import models
+from apps.flow import comparability, models
 from apps.flow.gating.sources import GateSource, gate_sources
 from apps.flow.panels import definitions_of, setup_of
 from cytocore.errors import InputError
 from cytocore.panels.names import Kind
-from cytocore.panels.panel import Layout, PanelChannel, PanelTube, as_resolved, locate, pair_tubes
+from cytocore.panels.panel import Layout, PanelChannel, PanelTube, as_resolved, is_substitute, locate, pair_tubes
 
 if TYPE_CHECKING:
     from cytocore.flow.gates import Gate
@@ -34,16 +34,19 @@ class Definition:
     tubes: tuple[PanelTube, ...]
     recipe: dict[str, Any] | None  # None where the cohort's imports disagree
     recipe_name: str
+    instruments: tuple[str, ...] = ()
     version: Literal[1] = 1
 
 
 @dataclass(frozen=True)
 class Stain:
-    """What the files of one layout in one panel tube measure."""
+    """What the files of one layout in one panel tube measure, and how well."""
 
     panel: int  # its place in `Shared.panels`
     tube: str
     channels: Layout
+    instrument: str = ""
+    few_events: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,25 +70,34 @@ class FlowPart(SnapshotPart):
     def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
         tubes = models.Tube.objects.filter(sample__cohorts=cohort, exclusion="").order_by()
         # Replicates are pooled in the order of their hashes, whatever order they were imported in.
-        rows = sorted(tubes.values_list("panel_tube", "layout", "file__sha256", "data_set", "sample"))
+        rows = sorted(
+            tubes.values_list("panel_tube", "layout", "file__sha256", "data_set", "sample", "instrument", "flags")
+        )
         panel, recipe = setup_of(cohort) if rows else (None, None)
         if panel is None:
             return None, {}
-        places: dict[tuple[int, int], int] = {}
+        places: dict[tuple[int, int, str, bool], int] = {}
         files = defaultdict(list)
-        for tube, layout, sha256, data_set, sample in rows:
-            files[sample].append([places.setdefault((tube, layout), len(places)), sha256, data_set])
+        for tube, layout, sha256, data_set, sample, instrument, flags in rows:
+            stain = (tube, layout, instrument, any(flag["code"] == "few_events" for flag in flags))
+            files[sample].append([places.setdefault(stain, len(places)), sha256, data_set])
 
-        panel_of = dict(models.PanelTube.objects.filter(pk__in={tube for tube, _ in places}).values_list("pk", "panel"))
+        panel_of = dict(
+            models.PanelTube.objects.filter(pk__in={tube for tube, *_ in places}).values_list("pk", "panel")
+        )
         order = [panel.pk, *sorted(set(panel_of.values()) - {panel.pk})]
         panels = definitions_of(order)
-        layouts = models.Layout.objects.in_bulk({layout for _, layout in places})
+        layouts = models.Layout.objects.in_bulk({layout for _, layout, *_ in places})
         stains = []
-        for tube_id, layout in places:
+        for tube_id, layout, instrument, few_events in places:
             own = panels[panel_of[tube_id]][tube_id]
-            stains.append(Stain(order.index(panel_of[tube_id]), own.name, as_resolved(own, layouts[layout].definition)))
+            channels = as_resolved(own, layouts[layout].definition)
+            stains.append(Stain(order.index(panel_of[tube_id]), own.name, channels, instrument, few_events))
         listed = [tuple(panels[pk].values()) for pk in order]
-        definition = Definition(panel.name, listed[0], recipe.content if recipe else None, str(recipe or ""))
+        instruments = tuple(sorted({each.instrument for each in stains} - {""}))
+        definition = Definition(
+            panel.name, listed[0], recipe.content if recipe else None, str(recipe or ""), instruments
+        )
         return msgspec.json.decode(msgspec.json.encode(Shared(definition, listed, stains))), files
 
     def sources(self, frozen: Frozen) -> Sequence[Source]:
@@ -161,6 +173,28 @@ class FlowSource(Source):
                 present = {channel.label for channel in self._channels([member], name)}
                 lacking += [f"{name}:{label}" for label in labels if label not in present]
         return lacking
+
+    def doubts(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> list[str]:
+        stains = self.shared.stains
+        instruments, substituted, sparse = set(), set(), set()
+        for name, labels in self._wanted(tubes).items():
+            used = {member.sample_id: [file[0] for file in self._files(member, name)] for member in members}
+            sparse |= {sample for sample, own in used.items() if own and all(stains[at].few_events for at in own)}
+            for place in {place for own in used.values() for place in own}:
+                stain, columns = stains[place], self._columns[name][place]
+                instruments.add(stain.instrument)
+                needed = (each for each in self.tubes[name].features if each.label in labels and each.label in columns)
+                substituted |= {
+                    each.label for each in needed if is_substitute(each, stain.channels[columns[each.label]])
+                }
+        return [
+            *(
+                comparability.other_instruments(instruments, self.reading.instruments)
+                or comparability.several_instruments(instruments)
+            ),
+            *comparability.other_reagents(substituted),
+            *comparability.sparse_tubes(len(sparse)),
+        ]
 
     def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "EventCohort":
         from apps.flow.cache import CachedTube, Replicate

@@ -27,6 +27,9 @@ def preprocess(
     """Finite float32 values, `columns` × events. `labels` are the panel's names for all the file's columns."""
     events = Preprocessor(acquisition, recipe, labels).events(columns)
     if not events.shape[1] and not recipe.within:
+        empty = ~np.isfinite(acquisition.values).any(axis=0)
+        if names := [acquisition.channels[at] for at in np.flatnonzero(empty) if columns is None or at in columns]:
+            raise InputError(f"No event has a value for {names[0]}. Export the file again, or without that channel.")
         raise InputError("No event is left once those at the margins or with a missing value are dropped.")
     return events
 

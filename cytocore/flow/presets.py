@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from statistics import median_high
+from math import isclose, log2
+from statistics import median_high, mode
 
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Metadata
-from cytocore.flow.recipes import Antilog, Compensate, Linearise, Margins, Recipe, Transform
+from cytocore.flow.recipes import Antilog, Compensate, Group, Linearise, Margins, Recipe, Transform, selects
 from cytocore.flow.scales import Arcsinh, Logicle
 
 PRESETS = {
@@ -35,12 +36,36 @@ def preset_recipe(name: str, files: Iterable[Metadata] = ()) -> Recipe:
         raise InputError(f"There is no preset “{name}”. Choose one of {', '.join(PRESETS)}.", field="preset")
     if name != "fluorescence":
         return PRESETS[name]
-    tops = [top for file in files for each in file.detectors if each.is_fluorescence and (top := each.amplifier.top)]
+    files = list(files)
+    tops = [top for file in files for top in _tops(file)]
     if not tops:
         return PRESETS[name]
     top = min(max(float(f"{median_high(tops):.8g}"), 1), 1e12)
     scale = Logicle(top, decades=5.5 if top > _WIDE_RANGE else 4.5)
-    return Recipe((*PRESETS[name].steps[:-1], Transform(scale)))
+    return Recipe((*PRESETS[name].steps[:-1], Transform(scale, mode(map(_logarithmic, files)))))
+
+
+def describe_instrument(file: Metadata) -> str:
+    """Equal for files whose values can be compared. A range that follows the data, as in mass cytometry, is none."""
+    if file.format == "table":
+        return "event table"
+    name = file.keywords.get("$CYT", "")[:60]
+    tops = [] if _is_mass(file) else _tops(file)
+    if not tops or 2 * tops.count(top := mode(tops)) <= len(tops):
+        return name
+    power = 2.0 ** round(log2(top))  # some write 1,023 for 1,024
+    return f"{name}, range {power if isclose(top, power, rel_tol=0.01) else top:,.10g}".removeprefix(", ")
+
+
+def _tops(file: Metadata) -> list[float]:
+    return [top for each in file.detectors if each.is_fluorescence and (top := each.amplifier.top)]
+
+
+def _logarithmic(file: Metadata) -> Group:
+    """Its channels that span decades, as a group that means the same in a file that records scatter otherwise."""
+    groups: list[Group] = ["markers", "all_but_forward_scatter", "all"]
+    same = (group for group in groups if all(selects(group, each) == each.is_fluorescence for each in file.detectors))
+    return next(same, "fluorescence")
 
 
 def _is_mass(file: Metadata) -> bool:

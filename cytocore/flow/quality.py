@@ -17,6 +17,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 FEWEST_EVENTS = 200
 MOST_SATURATED = {"forward_scatter": 0.4, "side_scatter": 0.25, "signal": 0.05}  # large cells often leave the plot
+MOST_MISSING = 0.05
 MOST_UNSTEADY = 0.1  # of the run, or of its events
 LARGEST_DRIFT = 0.25  # Kolmogorov-Smirnov distances
 LARGEST_DISAGREEMENT = 0.2
@@ -30,7 +31,7 @@ _LEVELS = (np.arange(33) + 0.5) / 33
 
 @dataclass(frozen=True)
 class Flag:
-    code: Literal["few_events", "saturation", "unstable_flow", "concatenated", "backbone"]
+    code: Literal["few_events", "missing_values", "saturation", "unstable_flow", "concatenated", "backbone"]
     message: str
 
 
@@ -38,14 +39,19 @@ class Flag:
 def check_tube(acquisition: Acquisition, columns: Sequence[int] | None = None) -> list[Flag]:
     """What one file shows by itself, in the columns that are analysed."""
     detectors, values = acquisition.metadata.detectors, acquisition.values
-    if len(values) < FEWEST_EVENTS:
-        return [
-            Flag("few_events", f"Only {len(values):,} events were recorded; at least {FEWEST_EVENTS} are expected.")
-        ]
     chosen = [c for c in (range(len(detectors)) if columns is None else columns) if detectors[c].is_measurement]
     names = [detectors[column].stain or detectors[column].name for column in chosen]
     sample = values.take(_evenly(len(values)), axis=0).T[chosen]
     flags = []
+    finite = np.isfinite(sample)
+    complete = finite.all(axis=0)
+    if complete.mean() < 1 - MOST_MISSING:
+        worst = names[finite.sum(axis=1).argmin()]
+        message = f"{1 - complete.mean():.0%} of the events lack a finite value, most in {worst}, and are dropped."
+        flags.append(Flag("missing_values", message))
+    if (usable := round(len(values) * complete.mean())) < FEWEST_EVENTS:
+        events = "1 event" if usable == 1 else f"{usable} events"
+        return [*flags, Flag("few_events", f"Only {events} can be used; at least {FEWEST_EVENTS} are expected.")]
     shares = [np.count_nonzero(at_top(row, detectors[c])) / len(row) for row, c in zip(sample, chosen, strict=True)]
     saturated = [
         f"{name} ({share:.0%})"

@@ -16,7 +16,7 @@ from cytocore.flow.spillover import Spillover
 
 ALGORITHM_VERSION = 1  # raise it when the same recipe gives other values, so that caches lapse
 
-Group: TypeAlias = Literal["all", "fluorescence", "scatter", "all_but_forward_scatter"]
+Group: TypeAlias = Literal["all", "markers", "fluorescence", "scatter", "all_but_forward_scatter"]
 Channels: TypeAlias = Group | Annotated[tuple[Name, ...], Meta(min_length=1, max_length=256)]
 Parsed = TypeVar("Parsed")
 
@@ -158,6 +158,8 @@ def selects(channels: Channels, detector: Detector, label: str = "") -> bool:
     match channels:
         case "all":
             return detector.is_measurement
+        case "markers":
+            return detector.kind == "signal"
         case "fluorescence":
             return detector.is_fluorescence
         case "scatter":
@@ -169,5 +171,9 @@ def selects(channels: Channels, detector: Detector, label: str = "") -> bool:
 
 
 def _words(channels: Channels) -> str:
-    groups = {"all": "every channel", "all_but_forward_scatter": "all but forward scatter"}
+    groups = {
+        "all": "every channel",
+        "markers": "all but scatter",
+        "all_but_forward_scatter": "all but forward scatter",
+    }
     return groups.get(channels, f"the {channels} channels") if isinstance(channels, str) else ", ".join(channels)

@@ -14,6 +14,7 @@ def group_files(paths: Sequence[str], stains: Sequence[Hashable]) -> list[tuple[
     """Each file's sample, as a path. `stains` is equal for files that have the same markers.
 
     Files are joined only if they share a folder or the start of their name, and no stain recurs among them.
+    Where that is the rule, a group may also have the odd replicate.
     """
     rules: list[Callable[[tuple[str, ...]], tuple[str, ...]]] = [_by_name, _by_folder]
     own = [(*path.split("/")[:-1], file_stem(path)) for path in paths]
@@ -23,7 +24,8 @@ def group_files(paths: Sequence[str], stains: Sequence[Hashable]) -> list[tuple[
             groups[rule(path)].append(stain)
         whole = {key for key, found in groups.items() if len(set(found)) == len(found)}
         if 2 * sum(len(groups[key]) for key in whole if len(groups[key]) > 1) > len(paths):
-            return [rule(path) if rule(path) in whole else path for path in own]
+            joined = {key for key, found in groups.items() if 2 * len(set(found)) > len(found)}
+            return [rule(path) if rule(path) in joined else path for path in own]
     return own
 
 

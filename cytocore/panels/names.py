@@ -98,11 +98,21 @@ def with_marker(channel: ChannelName, marker: str) -> ChannelName:
 
 def is_feature(channel: ChannelName, tube: Sequence[ChannelName]) -> bool:
     """Whether a channel counts among the features until a manager says otherwise."""
+    repeated = repeated_pulses(tuple(tube))
+    if channel.label in repeated:
+        return False
     if channel.kind is Kind.UNNAMED:
         # Where markers are named as a rule, a detector without one is an empty channel.
-        kinds = Counter(other.kind for other in tube)
+        kinds = Counter(other.kind for other in tube if other.label not in repeated)
         return kinds[Kind.UNNAMED] > 2 * kinds[Kind.MARKER]
     return channel.kind is not Kind.TECHNICAL
+
+
+@lru_cache(maxsize=256)
+def repeated_pulses(tube: tuple[ChannelName, ...]) -> set[str]:
+    """The labels of heights and widths of a marker whose area is there. A matrix compensates only the area."""
+    areas = {_split_signal(each.detector)[0] for each in tube if each.kind is Kind.MARKER and each.signal == "A"}
+    return {each.label for each in tube if each.signal in ("H", "W") and _split_signal(each.detector)[0] in areas}
 
 
 def standard_marker(written: str) -> str:

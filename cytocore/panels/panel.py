@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import lru_cache
+from typing import Any
 
-from cytocore.panels.names import ChannelName, Kind, is_feature
+from cytocore.panels.names import ChannelName, Kind, is_feature, repeated_pulses
 from cytocore.panels.vocabulary import spelling_key
 
 Layout = tuple[ChannelName, ...]  # the channels of a file, in its own order
@@ -47,6 +48,12 @@ def _same_marker(wanted: PanelChannel, found: ChannelName) -> bool:
     return wanted.kind is found.kind and wanted.marker_key == found.marker_key and signals_agree
 
 
+def _height_for_area(wanted: PanelChannel, found: ChannelName) -> bool:
+    """Older instruments record only a pulse's height, and newer ones often only its area."""
+    is_same = wanted.kind is found.kind and wanted.marker_key == found.marker_key
+    return is_same and wanted.is_feature and {wanted.signal, found.signal} == {"A", "H"}
+
+
 def _same_reagent(wanted: PanelChannel, found: ChannelName) -> bool:
     same_signal = (wanted.signal or "A") == (found.signal or "A")
     return _same_marker(wanted, found) and wanted.dye == found.dye and same_signal
@@ -66,16 +73,29 @@ def locate(wanted: Sequence[PanelChannel], found: Sequence[ChannelName], *, trus
     Detectors alone decide only where no marker is stated, and the file is `trusted` to be of this tube.
     """
     tests: list[Sameness] = [_same_label, _known_alias, _same_reagent, _same_marker_and_detector, _same_marker]
+    tests.append(_height_for_area)
     if trusted:
         nameless = not markers_of(found)
         tests.append(lambda one, other: (nameless or one.kind is Kind.UNNAMED) and _same_detector(one, other))
     places: dict[int, int] = {}
     for same in tests:
-        free = set(range(len(found))) - set(places.values())
+        # A height that is no feature gives way to its area, where the file has only the height.
+        held = {f for w, f in places.items() if wanted[w].is_feature or same is not _height_for_area}
+        free = set(range(len(found))) - held
         pairs = [(w, f) for w in range(len(wanted)) if w not in places for f in free if same(wanted[w], found[f])]
         of_wanted, of_found = Counter(w for w, _ in pairs), Counter(f for _, f in pairs)
-        places |= {w: f for w, f in pairs if of_wanted[w] == of_found[f] == 1}
+        sure = {w: f for w, f in pairs if of_wanted[w] == of_found[f] == 1}
+        places = {w: f for w, f in places.items() if f not in sure.values()} | sure
     return places
+
+
+def is_substitute(wanted: PanelChannel, found: ChannelName) -> bool:
+    """Whether a located channel may measure something else, or on another scale."""
+    if wanted.kind is Kind.UNNAMED and found.kind is Kind.MARKER:  # only their detector is known to agree
+        return True
+    return any(
+        one and other and one != other for one, other in [(wanted.dye, found.dye), (wanted.signal, found.signal)]
+    )
 
 
 def markers_of(channels: Sequence[ChannelName]) -> list[ChannelName]:
@@ -87,7 +107,8 @@ def likeness(tube: PanelTube, found: Sequence[ChannelName]) -> float:
     kinds = {channel.kind for channel in found}
     telling = next((kind for kind in (Kind.MARKER, Kind.UNNAMED) if kind in kinds), Kind.SCATTER)
     located = set(locate(tube.channels, found).values())
-    own = [place for place, channel in enumerate(found) if channel.kind is telling]
+    repeated = repeated_pulses(tuple(found))
+    own = [place for place, channel in enumerate(found) if channel.kind is telling and channel.label not in repeated]
     expected = sum(channel.kind in (telling, Kind.MARKER) for channel in tube.features)
     return len(located.intersection(own)) / max(len(own), expected, 1)
 
@@ -128,17 +149,22 @@ def differences(tube: PanelTube, layout: Layout) -> Iterator[str]:
         if place not in places:
             instead = [found.label for found in layout if _same_detector(channel, found)]
             yield f"has {instead[0]} in place of {channel.label}" if instead else f"lacks {channel.label}"
-        elif (found := layout[places[place]]).dye and channel.dye not in ("", found.dye):
+        elif is_substitute(channel, found := layout[places[place]]):
             yield f"has {found.label}, which is read as {channel.label}"
 
 
 def as_resolved(tube: PanelTube, layout: Layout) -> Layout:
-    """A file's channels in its own order, named as its tube names them."""
+    """A file's channels in its own order, named as its tube names them. They keep the dye and signal that it states."""
     named = {place: tube.channels[own] for own, place in locate(tube.channels, layout, trusted=True).items()}
     parts = [field.name for field in fields(ChannelName)]
     return tuple(
-        ChannelName(*(getattr(named.get(place, found), part) for part in parts)) for place, found in enumerate(layout)
+        ChannelName(**{part: getattr(named.get(place, found), part) for part in parts} | _stated(found))
+        for place, found in enumerate(layout)
     )
+
+
+def _stated(channel: ChannelName) -> dict[str, Any]:
+    return {part: value for part in ("dye", "signal") if (value := getattr(channel, part))}
 
 
 @lru_cache(maxsize=64)

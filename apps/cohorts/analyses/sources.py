@@ -51,6 +51,10 @@ class Source(ABC):
         """The tubes, of those named or else of all in use, that the member lacks."""
         return []
 
+    def doubts(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> list[str]:
+        """What a reader of a result must know of how these tubes were measured. It names no person."""
+        return []
+
     def definition(self) -> dict[str, Any]:
         """The panel and recipe, as JSON, for a trained model to carry."""
         return {}

@@ -83,7 +83,7 @@ def patient_report(prediction: Prediction) -> Report:
         blocks.append(Figure("contributions", "What each marker contributed", draw, every_term))
         blocks.append(_terms(row, largest_contributions(row)))
     blocks += patient_blocks(row["populations"], model)
-    warnings = []
+    warnings = list(row.get("doubts", ()))
     if prediction.unlike_training:
         warnings.append(
             "This sample is unlike the training data, so the call may not hold. Check its staining and tubes."

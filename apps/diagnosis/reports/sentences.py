@@ -172,7 +172,7 @@ def prediction(result: Result) -> str:
 
 def prediction_warnings(result: Result) -> list[str]:
     rows = result["predictions"]
-    said = [*_left_out(result), *_unlike(rows)]
+    said = [*_left_out(result), *result.get("doubts", ()), *_unlike(rows)]
     if seen := sum(row["in_training"] for row in rows):
         said.append(f"Part of the training data, so the call is no test of the model: {count(seen, 'sample')}.")
     return said
@@ -208,7 +208,7 @@ def warnings(result: Result) -> list[str]:
             f"The label also goes with {joined(others[:3])}. If that reflects how samples were collected or measured, "
             "a model may learn it in place of the disease."
         )
-    said += _left_out(result)
+    said += [*_left_out(result), *result.get("doubts", ())]
     name, fewest = min(result["patients_by_class"].items(), key=lambda item: item[1])
     if fewest < FEW_PATIENTS:
         said.append(f"The class {named(name)} has only {count(fewest, 'patient')}, so every estimate is rough.")

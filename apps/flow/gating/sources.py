@@ -62,6 +62,9 @@ class GateSource(Source):
     def missing(self, member: Member, tubes: Collection[str] | None = None) -> list[str]:
         return self.flow.missing(member, self._wanted(tubes))
 
+    def doubts(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> list[str]:
+        return self.flow.doubts(members, self._wanted(tubes))
+
     def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "FeatureTable":
         import numpy as np
 

@@ -9,7 +9,7 @@ from apps.flow.panels import definitions_of, free_name, setup_of
 from cytocore.errors import InputError
 from cytocore.panels.assignment import Acquired, assign_tubes, tube_name
 from cytocore.panels.dream6 import DETECTORS, DREAM6, is_dream6
-from cytocore.panels.panel import PanelTube, likeness, locate, markers_of
+from cytocore.panels.panel import PanelTube, is_substitute, likeness, locate, markers_of
 
 BUILT_IN = "DREAM6"
 PANELS_TRIED = 20
@@ -70,6 +70,9 @@ def _fitting(target: Target, files: Sequence[Acquired]) -> Iterator[Choice]:
 
 def _fits(file: Acquired, tube: PanelTube) -> bool:
     has_name = not file.stated or tube_name(file.stated) == tube.name
-    return (
-        has_name and likeness(tube, file.layout) == 1 and len(locate(tube.features, file.layout)) == len(tube.features)
-    )
+    places = locate(tube.features, file.layout)
+    if not (has_name and len(places) == len(tube.features) and likeness(tube, file.layout) == 1):
+        return False
+    # Features are named after their dyes, so other dyes make another panel, unless a manager has merged them.
+    pairs = ((tube.features[own], file.layout[place]) for own, place in places.items())
+    return not any(is_substitute(one, other) and other.label not in one.aliases for one, other in pairs)

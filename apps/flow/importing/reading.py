@@ -18,7 +18,7 @@ from cytocore.flow.acquisition import Metadata
 from cytocore.flow.fcs_text import is_fcs
 from cytocore.flow.files import read_events, read_metadata
 from cytocore.flow.preprocessing import check_recipe
-from cytocore.flow.presets import default_preset, preset_recipe
+from cytocore.flow.presets import default_preset, describe_instrument, preset_recipe
 from cytocore.flow.recipes import Recipe
 from cytocore.panels.names import WrittenChannel
 from cytocore.progress import Progress, counted
@@ -100,7 +100,7 @@ def _read(recipe: Recipe, data_set: int, file: tuple[int, str]) -> Reading:
             metadata = acquisition.metadata
             reading.format, reading.channels = metadata.format, written_channels(metadata)
             reading.events, reading.data_sets = len(acquisition.values), metadata.datasets
-            reading.instrument = metadata.keywords.get("$CYT", "")
+            reading.instrument = describe_instrument(metadata)
             reading.compensation = check_recipe(metadata, recipe)
             reading.flags, reading.sketch = examine(acquisition, recipe)
         except InputError as error:

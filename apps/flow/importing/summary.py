@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from apps.cohorts.imports.target import Target, plural
+from apps.flow.comparability import several_instruments
 from apps.flow.importing.planning import Entry, Plan
 from apps.flow.models import Layout, PanelTube, Recipe, Tube
 from cytocore.flow.recipes import Compensate
 from cytocore.panels.assignment import tube_name
-from cytocore.panels.names import Kind
+from cytocore.panels.names import Kind, repeated_pulses
 from cytocore.panels.panel import coverage, differences, markers_of
-from cytocore.tables.sheets import few
 
 LEFT_OUT = {
     "damaged": "that cannot be read",
@@ -58,6 +58,12 @@ def describe(target: Target, plan: Plan, recipe: Recipe, previous_recipe: Recipe
             "No sheet lists these files and they name no markers, so each counts as the same tube of another sample. "
             "If they are a sample's different tubes, add a sample sheet or a channel sheet."
         )
+    named = {entry.sample for entry in entries if markers_of(entry.layout)}
+    if named and (apart := [entry for entry in entries if not (entry.sample in named or entry.stated_tube)]):
+        target.warn(
+            f"No marker is named in {plural(len(apart), 'file')}, such as {apart[0].file.name}, so these count as "
+            "another tube than the rest. If they are not, add a channel sheet, or a tube column to the sample sheet."
+        )
     _describe_files(target, plan, doubtful)
 
 
@@ -89,11 +95,12 @@ def _describe_panel(target: Target, tubes: list[Any]) -> dict[tuple[int, int], t
         total = sum(own.values())
         counted = zip(tube.channels, coverage(tube, {layouts[pk].definition: n for pk, n in own.items()}), strict=True)
         labels = defaultdict(list)
-        partial = []
+        partial, repeated = [], repeated_pulses(tube.channels)
         for channel, files in counted:
             if files:
                 labels[channel.is_feature].append(channel.label + f" ({files} of {total})" * (files < total))
-                partial += [channel.label] * (files < total and channel.kind is Kind.MARKER and not channel.is_feature)
+                is_lost = channel.kind is Kind.MARKER and not (channel.is_feature or channel.label in repeated)
+                partial += [channel.label] * (files < total and is_lost)
         name = tube.name + " (set aside)" * tube.set_aside
         table.append([name, total, ", ".join(labels[True]), ", ".join(labels[False])])
         if partial and not tube.set_aside:
@@ -121,17 +128,12 @@ def _describe_recipe(target: Target, plan: Plan, entries: list[Entry], recipe: R
     target.table("recipe", f"Recipe {recipe}", ["Preprocessing"], [[line] for line in lines], in_summary=True)
     if len({words.startswith("not") for words in compensation}) > 1 and recipe.definition.step(Compensate):
         target.warn("Some files are compensated and others have no spillover matrix. Check that they need none.")
-    if len(instruments := sorted({entry.reading.instrument for entry in entries} - {""})) > 1:
-        target.warn(
-            f"The files come from several instruments ({few(instruments)}), whose scales may differ. "
-            "Add the instrument to the sheet, so that results can be checked against it."
-        )
+    in_cohort = Tube.objects.filter(sample__cohorts=target.cohort, exclusion="").order_by()
+    for warning in several_instruments(in_cohort.values_list("instrument", flat=True).distinct()):
+        target.warn(warning)
     if previous and previous != recipe:
         target.warn(f'All of this cohort is analysed with recipe "{recipe}" from now on, in place of "{previous}".')
-    elif (
-        previous
-        and Tube.objects.filter(sample__cohorts=target.cohort).values("format").distinct().order_by().count() > 1
-    ):
+    elif previous and in_cohort.values("format").distinct().count() > 1:
         target.warn(f'The cohort has both FCS files and tables of events. Check that recipe "{recipe}" suits both.')
 
 

@@ -130,7 +130,7 @@ def test_the_default_follows_from_the_files(fcs):
     light = read_fcs(fcs(TRUE, extra={f"$P{n}E": "4,0" for n in (1, 2, 3)})).metadata
     table = read_events(as_csv("abc", TRUE)).metadata
     assert [default_preset([each]) for each in (mass, light, table)] == ["mass", "fluorescence", "none"]
-    assert preset_recipe("fluorescence", [light]).steps[-1] == Transform(Logicle(top=10_000))
+    assert preset_recipe("fluorescence", [light]).steps[-1] == Transform(Logicle(top=10_000), "markers")
 
 
 def test_a_stored_recipe_keeps_opening():
@@ -161,3 +161,14 @@ def test_a_stored_recipe_keeps_opening():
 def test_a_bad_recipe_is_refused_with_its_cause(data, cause):
     with pytest.raises(InputError, match=cause):
         Recipe.from_json(data)
+
+
+def test_a_scatter_has_one_scale_whether_a_file_recorded_it_linearly_or_logarithmically(fcs):
+    names = ["FSC-A", "SSC-A", "FL1-A"]
+    linear = read_fcs(fcs([[5, 100, 7]], names))
+    logarithmic = read_fcs(fcs([[5, 512, 7]], names, {"$P2E": "4,1"}, dtype="<u2"))
+    for first, is_transformed in (linear, False), (logarithmic, True):
+        recipe = preset_recipe("fluorescence", [first.metadata])
+        one, other = (preprocess(file, recipe)[1, 0] for file in (linear, logarithmic))
+        assert one == pytest.approx(other, abs=1e-4)
+        assert (one < 1) == is_transformed

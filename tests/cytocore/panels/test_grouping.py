@@ -21,3 +21,8 @@ def test_a_batch_of_many_patients_is_no_sample():
 def test_a_name_that_may_be_a_persons_never_becomes_an_id():
     assert [pseudonym(name, "ab") for name in ("DC01_1", "sample12", "0004")] == ["DC01_1", "sample12", "0004"]
     assert pseudonym("Smith_John 1961", "ab").startswith("S-")
+
+
+def test_a_replicate_does_not_split_its_patient():
+    files = [f"{folder}/{tube}.fcs" for folder in "xyz" for tube in "TB"] + ["z/T again.fcs"]
+    assert group_files(files, "abababa")[4:] == [("z",)] * 3

@@ -132,3 +132,18 @@ def test_a_panel_may_be_typed_as_a_list_or_as_a_grid(text):
     stains = [[stain for _, stain, _ in sheet.describe(written, "a.fcs", tube)] for tube in ("1", "T02")]
     assert stains == [["CD3", "CD4"], ["CD19", ""]]
     assert [sheet.omits("a.fcs", tube) for tube in ("1", "3", "")] == [False, True, True]
+
+
+def test_a_stain_is_one_tube_whichever_pulse_signals_were_recorded():
+    def recorded(signals):
+        stains = {"FSC": "", "FITC": "CD3", "PE": "CD4"}
+        return tuple(parse_channels([(f"{name}-{each}", stains[name]) for each in signals for name in stains]))
+
+    names, [tube] = assign_tubes([Acquired(recorded(each), each) for each in ("AHW", "A", "H")], [])
+    assert names == ["T1"] * 3
+    assert [channel.label for channel in tube.features] == ["CD3-FITC", "CD4-PE"]
+    assert "has CD3-FITC-H, which is read as CD3-FITC" in differences(tube, recorded("H"))
+
+
+def test_a_marker_read_as_a_bare_detector_is_a_difference():
+    assert list(differences(tube_like("T1", layout("")), layout("CD3"))) == ["has CD3, which is read as FL1-A"]
