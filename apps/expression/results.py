@@ -15,13 +15,14 @@ from apps.jobs.models import Job
 from cytocore.arrays import FloatArray
 from cytocore.expression.analysis import Analysis
 from cytocore.expression.genes import display_name
-from cytocore.expression.scales import Conversion
+from cytocore.expression.scales import CENTRED, Conversion, is_centred
 from cytocore.expression.stability import FEWEST_IN_A_SUBGROUP, contingency, cramers_v
 from cytocore.expression.ward import leaves_and_heights
 from cytocore.tables.roles import is_label
 
 FORMAT = 1
 _FEW_GENES = 50
+_FEW_SAMPLES = 5
 
 
 def describe(job: Job, source: MatrixSource, members: Sequence[Member], analysis: Analysis) -> dict[str, Any]:
@@ -190,11 +191,23 @@ def _warnings(result: dict[str, Any], params: dict[str, Any], analysis: Analysis
             "There is no border between unexpressed and expressed: one component prevails throughout, "
             "so the posteriors separate little. Check the scale, or analyse more genes."
         )
+    if is_centred(analysis.matrix.log10):
+        warnings.append(CENTRED)
     if len(analysis.matrix.genes) < _FEW_GENES:
         warnings.append(f"The mixture rests on only {len(analysis.matrix.genes)} genes, so its border is uncertain.")
     if small := [group["name"] for group in result["groups"] if group["size"] < FEWEST_IN_A_SUBGROUP]:
         part = "took no part in selecting genes" if len(result["groups"]) - len(small) > 1 else "may be outliers"
         warnings.append(f"Groups of fewer than {FEWEST_IN_A_SUBGROUP} samples {part}: {in_words(small)}.")
+    if 0 < min((group["size"] for group in result["groups"] if group["known"]), default=0) < _FEW_SAMPLES and not small:
+        warnings.append(
+            f"With fewer than {_FEW_SAMPLES} samples in a group, genes differ by chance, and subsamples are too alike "
+            "for the selection frequency to show it."
+        )
+    if params["clusters"] and result["groups"][-1]["known"]:
+        warnings.append(
+            f"Every sample has a known {params['groups']}, so the subgroups took no part in selecting genes. "
+            "To compare subgroups with some of its classes, hold only those fixed."
+        )
     if len(result["rounds"]) < params["rounds"]:
         done = f"{len(result['rounds'])} of {params['rounds']} rounds"
         warnings.append(f"ABC analysis stopped after {done}: too few differences were left, or all were equal.")

@@ -78,6 +78,7 @@ def analyse(
 
     detected = matrix.log10[np.isfinite(matrix.log10)]
     mixtures = fit_mixtures(detected, range(1, MOST_COMPONENTS + 1))
+    _refuse_a_spike(mixtures[1], detected)
     rule = bayes_rule(_choose(mixtures, settings.components), mixtures[1])
     posteriors = rule.posteriors(matrix.log10)
     progress(0.1)
@@ -127,6 +128,17 @@ def analyse(
         *compare(np.arange(len(fixed)), labels),
         frequencies=np.mean(chosen, axis=0),
     )
+
+
+def _refuse_a_spike(mixture: Mixture, values: FloatArray) -> None:
+    """A component that sits on one value would put the border right beside it."""
+    narrowest = mixture.sds.argmin()
+    if mixture.sds[narrowest] < 1e-3 * values.std():
+        raise InputError(
+            f"{100 * mixture.weights[narrowest]:.2g}% of the detected values equal {mixture.means[narrowest]:z.2f} in "
+            "log10, and the mixture only sets them apart from the rest. They were probably rounded, cut off or filled "
+            "in. Import the values as they were before."
+        )
 
 
 def _choose(mixtures: list[Mixture], components: int | str) -> Mixture:

@@ -13,6 +13,7 @@ _ENSEMBL = re.compile(r"(ENSG\d{11})(?:[._].*)?")
 _ENTREZ = re.compile(r"(?:HSA|ENTREZ|ENTREZID|GENEID|NCBI)[:_]\s*(\d+)")
 _PARTS = re.compile(r"\s*(?:[|()]|[_ :](?=ENSG\d))\s*")
 _SEVERAL = re.compile(r"\s*(?:///|;|,)\s*")
+_TWO_NAMES = re.compile(r"([^/._]+?) ?[/._] ?([^/._]+)")  # CD94/KLRD1; or JAG1.182, as R writes JAG1|182
 _MONTH = "JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC|MRZ|MÄR|OKT|DEZ"
 _DATE = re.compile(
     rf"\d\d?[-./ ] ?(?:{_MONTH})[A-Z]*\.?(?:[-/ ]\d{{2,4}})?|(?:{_MONTH})[-/ ]\d\d?"
@@ -102,6 +103,10 @@ class GeneIndex:
         for evidence in Evidence:
             if symbols := self._names[evidence].get(key):
                 return Match(symbols, evidence)
+        if halves := _TWO_NAMES.fullmatch(name):
+            first, second = (self._find(half, numbers_are_entrez=True) for half in halves.groups())
+            if first and second and len(shared := set(first.symbols) & set(second.symbols)) == 1:
+                return Match(tuple(shared), min(first.evidence, second.evidence))
         return None
 
 
@@ -130,6 +135,7 @@ class Assignment:
     count: int = 0
     problems: list[Problem] = field(default_factory=list)
     _kept: int = 0
+    _matches: dict[str, Match] = field(default_factory=dict)
     _rows: dict[str, list[tuple[Evidence, int, str, str]]] = field(default_factory=lambda: defaultdict(list))
 
     def add(self, place: str, identifiers: Sequence[str], *, numbers_are_entrez: bool) -> bool:
@@ -140,6 +146,10 @@ class Assignment:
             match = self.index.find(self.platform[shown])
         else:
             match = self.index.find(identifiers, numbers_are_entrez=numbers_are_entrez)
+        if match:
+            self._matches[shown] = match
+        elif (parts := shown.rpartition("."))[2].isdecimal():  # R and pandas number a name that recurs: CD44, CD44.1
+            match = self._matches.get(parts[0])
         if match is None:
             dates = [text for text in identifiers if _is_date(text, numbers_are_entrez)]
             self.problems.append(Problem(place, dates[0], "date") if dates else Problem(place, shown, "unmatched"))
@@ -150,6 +160,11 @@ class Assignment:
             self._kept += 1
             return True
         return False
+
+    def lost_cd_genes(self) -> list[str]:
+        """The ambiguous identifiers that may mean a CD gene which no other row names."""
+        lacking = self.index.cd_symbols - set(self._rows)
+        return [shown for shown, match in self._matches.items() if not lacking.isdisjoint(match.symbols)]
 
     def finish(self) -> dict[str, list[int]]:
         """Each gene's positions among the kept rows. Beside a gene's proper name, its alias is some other gene's."""

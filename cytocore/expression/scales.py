@@ -1,6 +1,7 @@
 """The scale of a matrix's values, and their way from there to log10."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,10 @@ WHOLE_GENOME = 5000  # rows, at least
 _LARGEST_LOG10 = 8
 _LARGEST_LOG2 = 32
 _TIED_AT_A_FLOOR = 0.02  # the share of the values
+CENTRED = (
+    "All genes have about the same mean, as ratios and z-scores do. Such values do not say whether a gene is "
+    "expressed, so the border between expressed and unexpressed means little."
+)
 
 
 @dataclass(frozen=True)
@@ -25,13 +30,13 @@ class Conversion:
             if self.scale in ("counts", "linear"):
                 log10 = np.log10(values * (1e6 / library_sizes[:, None] if self.scale == "counts" else 1))
             else:
-                log10 = np.log10(self._base**values - 1) if self.floor == 0 else values * math.log10(self._base)
-        return log10 if self.floor is None else np.where(values <= self.floor, -np.inf, log10)
+                log10 = np.log10(self._base**values - self._added) if self._added else values * math.log10(self._base)
+        return log10 if self.floor is None else np.where(values <= self.floor + 1e-6 * abs(self.floor), -np.inf, log10)
 
     def from_log10(self, log10: float) -> float:
         if self.scale in ("counts", "linear"):
             return 10**log10
-        return math.log(10**log10 + (self.floor == 0), self._base)
+        return math.log(10**log10 + self._added, self._base)
 
     @property
     def unit(self) -> str:
@@ -44,14 +49,28 @@ class Conversion:
     def describe(self) -> str:
         if self.scale == "counts":
             return "Counts were scaled to counts per million and taken to log10; zeros count as not detected."
-        if self.scale != "linear" and self.floor == 0:
-            return f"Values were read as {self.scale}(x + 1) and turned into log10(x); zeros count as not detected."
+        if self.scale != "linear" and self._added:
+            read = f"{self.scale}(x + {self._added:.3g})"
+            return f"Values were read as {read} and turned into log10(x); zeros count as not detected."
         floor = "" if self.floor is None else f"; values of {self.floor:g} or less count as not detected"
         return f"Values were read as {self.scale} and taken to log10{floor}.".replace("log10 and taken to ", "")
 
     @property
+    def _added(self) -> float:
+        """To the values before their logarithms were taken. Zeros then lie at a floor of 0, or below it."""
+        return self._base**self.floor if self.floor is not None and self.floor <= 0 else 0
+
+    @property
     def _base(self) -> float:
         return 2.0 if self.scale == "log2" else 10.0
+
+
+def is_centred(values: FloatArray) -> bool:
+    """Whether all genes, the columns, have about the same mean, as ratios and z-scores do."""
+    known = np.ma.masked_invalid(values)
+    return len(values) >= 10 and bool(
+        known.mean(axis=0).var() < known.var() / 5 and abs(known.mean()) < known.std() / 2
+    )
 
 
 class Profile:
@@ -99,6 +118,27 @@ class Profile:
         else:
             doubt = f"{span} and most are small, which fits log2 ratios and linear values alike"
         raise InputError(f"{doubt}. State the scale: counts, linear, log2 or log10.", field="scale")
+
+    def doubts(self, conversion: Conversion, rows: int) -> list[str]:
+        """Where the values speak against the way in which they are read."""
+        values = np.concatenate(self._samples)
+        if conversion.scale.startswith("log"):
+            linear = 10 ** conversion.to_log10(values.astype(float), np.ones(1))
+            small = linear[(linear > 0.5) & (linear < 50)]
+            if conversion.floor == 0 and len(small) > 100 and np.mean(np.abs(small - np.rint(small)) < 0.05) > 0.9:
+                return [
+                    "The values are logarithms of whole numbers. If these are raw counts, deeply sequenced samples "
+                    "will seem to express more: import the counts themselves, which are then scaled."
+                ]
+            return []
+        with suppress(InputError):
+            if (seen := self.recognise(rows)) not in (conversion.scale, "linear"):
+                return [
+                    f"The values look like {seen}, but were read as {conversion.scale}, as stated. Check the scale."
+                ]
+        if self.most <= _LARGEST_LOG2:
+            return [f"No value exceeds {self.most:.4g}, which suggests logarithms. Check the scale."]
+        return []
 
     def conversion(self, scale: str) -> Conversion:
         if self.least > self.most:

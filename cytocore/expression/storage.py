@@ -23,6 +23,7 @@ DUPLICATE_RULES = {
 }
 _TYPE = np.dtype("<f4")
 _LENGTH_BYTES = 8
+_VALUES_AT_ONCE = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,7 @@ def read_index(file: BinaryIO) -> MatrixIndex:
 
 def read_log10(file: BinaryIO, index: MatrixIndex, genes: Sequence[str]) -> FloatArray:
     """Samples × genes, with the rows of one gene collapsed by the recorded rule."""
-    rows = [row for gene in genes for row in index.genes[gene]]
-    if index.by_sample:
-        values = np.array([line[rows] for line in _lines(file, index)], float)
-    else:
-        values = np.empty((index.sample_count, len(rows)), order="F")
-        for position, row in enumerate(rows):
-            file.seek(row * index.sample_count * _TYPE.itemsize)
-            values[:, position] = np.frombuffer(file.read(index.sample_count * _TYPE.itemsize), _TYPE)
+    values = read_rows(file, index, [row for gene in genes for row in index.genes[gene]])
     library_sizes = np.array(index.library_sizes)
     log10 = index.conversion.to_log10(values, library_sizes)
     counts = [len(index.genes[gene]) for gene in genes]
@@ -76,6 +70,33 @@ def read_log10(file: BinaryIO, index: MatrixIndex, genes: Sequence[str]) -> Floa
         if count > 1:
             collapsed[:, position] = _collapse(log10[:, start : start + count], index.duplicates)
     return collapsed
+
+
+def read_rows(file: BinaryIO, index: MatrixIndex, rows: Sequence[int]) -> FloatArray:
+    """Samples × rows, as they were read."""
+    if index.by_sample:
+        return np.array([line[list(rows)] for line in _lines(file, index)], float)
+    values = np.empty((index.sample_count, len(rows)), order="F")
+    for position, row in enumerate(rows):
+        file.seek(row * index.sample_count * _TYPE.itemsize)
+        values[:, position] = np.frombuffer(file.read(index.sample_count * _TYPE.itemsize), _TYPE)
+    return values
+
+
+def without_copies(file: BinaryIO, index: MatrixIndex) -> MatrixIndex:
+    """Of counts. Joining a table of names repeats whole rows, whose reads must not be added up twice."""
+    rows = [(gene, row) for gene, own in index.genes.items() if len(own) > 1 for row in own]
+    firsts: dict[tuple[str, int], int] = {}
+    sizes, step = np.array(index.library_sizes), _VALUES_AT_ONCE // index.sample_count
+    copies = set()
+    for start in range(0, len(rows), step):
+        some = rows[start : start + step]
+        for (gene, row), values in zip(some, read_rows(file, index, [row for _, row in some]).T, strict=True):
+            if firsts.setdefault((gene, hash(values.tobytes())), row) != row and np.count_nonzero(values > 0) > 1:
+                copies.add(row)
+                sizes -= np.nan_to_num(values)
+    genes = {gene: [row for row in own if row not in copies] for gene, own in index.genes.items()}
+    return replace(index, genes=genes, library_sizes=sizes.tolist())
 
 
 def _collapse(log10: FloatArray, rule: str) -> FloatArray:

@@ -28,7 +28,10 @@ COMPONENTS = [*((number, str(number)) for number in range(2, 7)), ("aic", "Chose
 
 @extend_schema_field({"enum": [value for value, _ in COMPONENTS]})  # the generator cannot sort numbers among words
 class ComponentsField(serializers.ChoiceField):
-    pass
+    default_error_messages = {"invalid_choice": 'Give 2 to 6, "aic" or "bic". A border needs two components.'}
+
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value(str(data).lower())
 
 
 class BayesAbcParams(AnalysisParams):
@@ -40,6 +43,7 @@ class BayesAbcParams(AnalysisParams):
         label="Subgroups",
         help_text="How many to find. By default the tree is cut at its largest jump.",
         style={"placeholder": "Automatic"},
+        error_messages={"invalid": "Give the number of subgroups, or leave it out to have it chosen."},
     )
     groups = AnnotationField(
         default=None,
@@ -47,6 +51,9 @@ class BayesAbcParams(AnalysisParams):
         label="Known groups",
         help_text="An annotation whose classes are compared as they are. Samples without a class are clustered.",
         style={"placeholder": "None"},
+        error_messages={
+            "invalid": 'Name one annotation, such as "FAB". To choose among its classes, list them in fixed.'
+        },
     )
     fixed = serializers.ListField(
         child=serializers.CharField(),

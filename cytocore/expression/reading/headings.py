@@ -12,9 +12,10 @@ GENE = re.compile(
 )
 PROBE = re.compile(r"idref|probe(set)?(id|name)?|(hybridization|compositeelement)ref")
 SAMPLE = re.compile(r"(sample|patient|subject|case|specimen)s?(id|name|code|barcode)?|barcode")
+_STATISTIC = "total|sum|mean|average|avg|median|sd|std|st(andar)?d?dev(iation)?|var(iance)?|sem|cv|iqr|m(in|ax)(imum)?"
 ABOUT_GENES = re.compile(
     r"(gene|effective|exon)?length|start|end|stop|chr(om(osome)?)?|strand|width|gc(content)?|gi|description"
-    r"|.*(detection(pval(ue)?)?|abscall)|(row|base)?(total|sum|mean|average|median|stdev|variance)"
+    rf"|.*(detection(pval(ue)?)?|abscall)|(row|base)?({_STATISTIC})s?"
     r"|log2?(fc|foldchange)|foldchange|lfcse|stat|(adj)?[pq]val(ue)?|padj|fdr|logcpm|aveexpr"
 )
 ABOUT_SAMPLES = re.compile(r"age|label|class|group|batch|sex|site|status|librarysize|libsize")
@@ -25,6 +26,7 @@ MEASURES = {
     **dict.fromkeys(["readcount", "readcounts", "count", "counts"], ""),  # which may be normalised
     **dict.fromkeys(["normalizedcount", "tpm", "fpkm", "rpkm"], "linear"),
 }
+_SUMMARY = re.compile(rf"(?i)^({_STATISTIC})[\W_]+[^\W\d_]+\)?$|^[^\W\d_]+[\W_]+({_STATISTIC})\)?$")
 _WIDEST_LONG_FORM = 8
 _MEASURE = r"(?P<measure>(?:raw|read|expected|normalized)?[_. ]?counts?|tpm|fpkm|rpkm)"
 _WITH_A_MEASURE = [re.compile(f"(?i){form}") for form in (f"(?P<id>.+?)[_. ]{_MEASURE}", f"{_MEASURE}[_. ](?P<id>.+)")]
@@ -32,6 +34,16 @@ _WITH_A_MEASURE = [re.compile(f"(?i){form}") for form in (f"(?P<id>.+?)[_. ]{_ME
 
 def names_genes(key: str) -> bool:
     return bool(GENE.fullmatch(key) or ENTREZ.fullmatch(key) or PROBE.fullmatch(key))
+
+
+def is_summary(name: str) -> bool:
+    """Such as `Mean AML` or `ctrl_SD`."""
+    return bool(_SUMMARY.search(name))
+
+
+def mostly_summaries(names: Sequence[str]) -> bool:
+    """Then they are the samples: means of replicates."""
+    return sum(map(is_summary, names)) >= len(names) / 2
 
 
 def sample_and_measure(name: str) -> tuple[str, str]:

@@ -76,7 +76,8 @@ class Lines:
         texts = [text for _, text in self.peek()]
         if self.in_workbook or sum("\t" in text for text in texts) > len(texts) / 2:
             return "\t"
-        if all(" " in text.strip() and not re.search("[,;\t]", text) for text in texts[-5:]):  # R's write.table
+        unquoted = [re.sub('"[^"]*"', "_", text) for text in texts[-5:]]
+        if all(" " in text.strip() and not re.search("[,;\t]", text) for text in unquoted):  # R's write.table
             return " "
         # A bar joins a gene's symbol to its number.
         return detect_delimiter("\n".join(text.replace("|", "_") for text in texts if text[0] not in "#!^"))

@@ -7,8 +7,6 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, NamedTuple
 
-import numpy as np
-
 from cytocore.errors import InputError
 from cytocore.expression import storage
 from cytocore.expression.identifiers import Assignment, GeneIndex, Problem, holds_entrez_ids, is_probe
@@ -17,11 +15,12 @@ from cytocore.expression.reading.collector import Collector
 from cytocore.expression.reading.lines import Lines, NoTable, open_lines
 from cytocore.expression.reading.single import SampleTables, find_columns
 from cytocore.expression.reading.table import Shape, read_table
-from cytocore.expression.scales import WHOLE_GENOME
+from cytocore.expression.scales import CENTRED, WHOLE_GENOME, is_centred
 from cytocore.progress import Progress, unreported
 from cytocore.tables.sheets import few
 from cytocore.tables.values import fold
 
+_WIDEST_NORMALISED = 3  # the largest total of a sample over the smallest
 _ENDINGS = re.compile(
     r"(?i)(\.(rna_seq|augmented_star_gene_counts|rsem|genes?|(normalized_)?results|htseq|counts?|fpkm(-uq)?"
     r"|tsv|txt|csv|tab|gz|xlsx?)|[._]?ReadsPerGene\.out)*$"
@@ -187,8 +186,10 @@ def _finish(collector: Collector, options: Options, files: dict[str, str], skipp
         genes,
         collector.profile.conversion(scale),
         options.duplicates or ("sum" if scale == "counts" else "highest"),
-        collector.library_sizes[: len(samples)].tolist() if scale == "counts" else [1.0] * len(samples),
+        collector.totals().tolist() if scale == "counts" else [1.0] * len(samples),
     )
+    if scale == "counts" and not options.duplicates:
+        index = storage.without_copies(collector.file, index)
     notes = collector.notes + _doubts(collector, index)
     cd_genes = len(assignment.index.cd_symbols & set(genes))
     annotations = {sample: collector.annotations[sample] for sample in samples if collector.annotations[sample]}
@@ -227,7 +228,9 @@ def _why_no_gene(assignment: Assignment) -> str:
 
 
 def _doubts(collector: Collector, index: storage.MatrixIndex) -> list[str]:
-    doubts = []
+    doubts = collector.profile.doubts(index.conversion, collector.assignment.count)
+    if lost := collector.assignment.lost_cd_genes():
+        doubts.append(f"These identifiers may mean CD genes, but are ambiguous and were left out: {few(lost)}.")
     if collector.assignment.platform and collector.row_count < collector.assignment.count / 5:
         doubts.append("The platform table gives a gene for few of the probes. Check that it belongs to this matrix.")
     if empty := [name for name, total in zip(collector.samples, collector.library_sizes, strict=False) if not total]:
@@ -237,12 +240,15 @@ def _doubts(collector: Collector, index: storage.MatrixIndex) -> list[str]:
             f"The counts cover only {collector.assignment.count:,} genes. Unless the sheet has a column library_size, "
             "counts per million refer to their total."
         )
-    if collector.profile.least < 0 and index.sample_count >= 10:
-        values = storage.read_log10(collector.file, index, list(index.genes)[:300])
-        values = np.ma.masked_invalid(values)
-        if values.mean(axis=0).var() < values.var() / 5 and abs(values.mean()) < values.std() / 2:
+    if index.conversion.scale == "linear" and collector.assignment.count >= WHOLE_GENOME:
+        totals = [total for total in collector.totals() if total > 0]
+        if totals and max(totals) > _WIDEST_NORMALISED * min(totals):
             doubts.append(
-                "All genes have about the same mean, as ratios and z-scores do. Such values do not say whether a gene "
-                "is expressed, so the border between expressed and unexpressed will mean little."
+                f"The samples' totals differ {max(totals) / min(totals):.0f}-fold, so the values seem not to be "
+                "normalised. If they are estimated counts, as Salmon's and kallisto's are, choose the scale counts."
             )
+    if collector.profile.least < 0 and is_centred(
+        storage.read_rows(collector.file, index, range(index.row_count)[:300])
+    ):
+        doubts.append(CENTRED)
     return doubts

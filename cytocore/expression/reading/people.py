@@ -1,5 +1,6 @@
 """Which patient and sample each column of a matrix is, and what the matrix and the sheets say of it."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -74,13 +75,20 @@ def _match(reading: Reading, sheet: Sheet) -> dict[str, SheetRow]:
         found = {sample: matches.rows[file] for sample, file in reading.files.items() if file in matches.rows}
     else:
         rows = [replace(row, patient=row.patient or patient_barcode(row.sample)) for row in sheet.rows]
-        matches = match_ids(replace(sheet, rows=rows), reading.samples, sample_barcode)
+        sides = reading.samples, {row.sample_id for row in rows}
+        stay_apart = all(len(set(map(_as_before_r, ids))) == len(set(map(sample_barcode, ids))) for ids in sides)
+        matches = match_ids(replace(sheet, rows=rows), reading.samples, _as_before_r if stay_apart else sample_barcode)
         found = matches.rows
     if matches.unlisted:
         sheet.notes.append(f"The sheet has no row for {len(matches.unlisted)} of the samples: {few(matches.unlisted)}.")
     if absent := [row.sample_id or row.file for row in matches.absent]:
         sheet.notes.append(f"The matrix lacks {len(absent)} of the sheet's rows, which were left out: {few(absent)}.")
     return found
+
+
+def _as_before_r(name: str) -> str:
+    """R puts an X before the name of a column that starts with a digit."""
+    return sample_barcode(re.sub(r"^X(?=\d)", "", name))
 
 
 def library_sizes(reading: Reading, rows: list[SheetRow]) -> dict[str, float]:

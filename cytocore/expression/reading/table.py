@@ -23,6 +23,7 @@ _BLOCK_SIZE = 1_000_000  # characters and cells together
 _PROBED_CELLS = 8  # of a column, to tell numbers from text
 _MOST_LABEL_COLUMNS = 30  # that are searched for genes
 _CMAP_MISSING = "-666"
+_REMARK = re.compile(r"#|\S+ [^\W\d]\S* \S")  # a comment or a footnote; one word may be what is left of a row
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,15 @@ def read_table(lines: Lines, collector: Collector, shape: Shape) -> None:
     body = [cells for _, cells in head[position + 1 :]]
     if not body:
         raise InputError("There are no rows below the header, so the table holds no values.")
+    header_line = next(text for number, text in lines if number == start)
     if not lines.in_workbook and header[0] and min(map(len, body[:5])) == len(header) + 1:
-        header = ["", *header]  # R names no column of row names
+        is_padded = header_line.rstrip(' "').endswith(lines.delimiter)
+        if is_padded and is_number(body[0][1]) and _names_ids(header[0]):
+            header = [*header, ""]
+        else:
+            header = ["", *header]  # R names no column of row names
+            if is_padded:  # as a spreadsheet saves R's file
+                collector.notes.append(f'The header is one name short, so "{header[1]}" was taken to head column 2.')
     if len(header) < 2:
         raise InputError("The table has one column. A matrix has a column of genes, and one for each sample.")
     if not shape.label_columns and headings.is_long_form(header):
@@ -55,11 +63,21 @@ def read_table(lines: Lines, collector: Collector, shape: Shape) -> None:
             "gene and a column for each sample."
         )
     body = [cells[: len(header)] + [""] * (len(header) - len(cells)) for cells in body]
-    table = _Table(lines, collector, next(text for number, text in lines if number == start), header, body)
+    table = _Table(lines, collector, header_line, header, body)
     if shape.genes_in == "columns" or (shape.genes_in == "auto" and table.has_genes_in_columns()):
         table.read_samples()
     else:
         table.read_genes(shape)
+
+
+def _names_ids(name: str) -> bool:
+    key = spelling_key(name)
+    return headings.names_genes(key) or bool(headings.SAMPLE.fullmatch(key))
+
+
+def _describes_genes(name: str) -> bool:
+    key = spelling_key(name)
+    return headings.names_genes(key) or bool(headings.ABOUT_GENES.fullmatch(key))
 
 
 @dataclass
@@ -85,6 +103,7 @@ class _Table:
 
     def read_genes(self, shape: Shape) -> None:
         label_rows = self._label_rows(shape)
+        self._take_ids_from(label_rows)
         labels = self._label_columns(shape)
         samples = self._samples([column for column in range(len(self.header)) if column not in labels], label_rows)
         self.collector.name_samples(list(samples.values()))
@@ -111,6 +130,8 @@ class _Table:
 
     def read_samples(self) -> None:
         keys, index = self.keys, self.collector.assignment.index
+        while len(self.head) > 1 and _describes_genes(self.head[0][0]):
+            self._pass_over(next(iter(self.lines))[0], self.head.pop(0)[0])
         texts = [column for column in range(len(keys)) if not self._is_numeric(column)]
         named = [column for column, key in enumerate(keys) if headings.SAMPLE.fullmatch(key)]
         named.sort(key=lambda column: not keys[column].startswith(("sample", "specimen")))
@@ -125,15 +146,28 @@ class _Table:
         for column, gene in zip(columns, genes, strict=True):
             self.collector.name_row(f"column {column + 1}", [gene], numbers_are_entrez=entrez)
         notes = [column for column in notes if column != id_column]
+        has_summaries = not headings.mostly_summaries(self._cells(id_column))
         for rows in self._parsed(columns, [id_column, *notes]):
             for number, values, (name, *said) in zip(*rows, strict=True):
                 if not name:
                     raise InputError(f"Row {number} names no sample. Add its id, or delete the row.")
-                if headings.ABOUT_GENES.fullmatch(spelling_key(name)):
-                    self.collector.notes.append(f'Row {number}, "{name}", describes genes, and is no sample.')
+                if _describes_genes(name) or (has_summaries and headings.is_summary(name)):
+                    self._pass_over(number, name)
                 else:
                     self.collector.add_sample(name, values)
                     self.collector.annotations[name] = {self.header[c]: s for c, s in zip(notes, said, strict=True)}
+
+    def _pass_over(self, row: int, name: str) -> None:
+        self.collector.notes.append(f'Row {row}, "{name}", describes genes, and is no sample.')
+
+    def _take_ids_from(self, label_rows: list[list[str]]) -> None:
+        """Where the header repeats a few groups, and the samples' ids stand below it, the two change places."""
+        if not label_rows or headings.ABOUT_SAMPLES.fullmatch(spelling_key(label_rows[0][0])):
+            return
+        count = len(self.header) - 1
+        if 1 < len(set(self.header[1:])) <= count / 2 and len(set(label_rows[0][1:])) == count:
+            self.header, label_rows[0] = label_rows[0], [self.header[0] or "group", *self.header[1:]]
+            del self.keys
 
     def _label_rows(self, shape: Shape) -> list[list[str]]:
         """Rows below the header that describe samples, taken out of the stream."""
@@ -155,12 +189,13 @@ class _Table:
         return [cells + [""] * (len(self.header) - len(cells)) for cells in rows]
 
     def _label_columns(self, shape: Shape) -> list[int]:
+        has_summaries = not headings.mostly_summaries(self.header[1:])
         labels = [
             column
-            for column, key in enumerate(self.keys)
+            for column, name in enumerate(self.header)
             if column < shape.label_columns
-            or headings.names_genes(key)
-            or headings.ABOUT_GENES.fullmatch(key)
+            or _describes_genes(name)
+            or (has_summaries and headings.is_summary(name))
             or not self._is_numeric(column)
         ]
         if 0 in labels or (labels and self._starts_with_a_sample(labels)):
@@ -262,7 +297,7 @@ class _Table:
         size = 0
         for line in self.lines:
             text = line[1]
-            if text != self.header_line and (text[0] != "#" or self.lines.delimiter in text):
+            if text != self.header_line and (self.lines.delimiter in text or not _REMARK.match(text)):
                 block.append(line)
                 size += len(text) + len(self.header) + 100
             if size > _BLOCK_SIZE:

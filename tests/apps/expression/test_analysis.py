@@ -69,7 +69,8 @@ def test_known_groups_comparison_and_the_bridge_to_a_panel(lab, api_as):
     ]
     genes = GeneSet.objects.create(project=lab.project, name="all but CD9")
     genes.genes.set(Gene.objects.filter(is_cd=True).exclude(symbol="CD9"))
-    second = lab.run("bayes_abc", "two", groups="subtype", gene_set=genes.pk)
+    second = lab.run("bayes_abc", "two", groups="subtype", gene_set=genes.pk, clusters=2, components="BIC")
+    assert "the subgroups took no part" in second.result["warnings"][0]
 
     comparison = lab.run("compare_analyses", "one", analysis=first.pk, other=second.pk)
     assert [pair["second"] for pair in comparison.result["groups"]] == ["promyelocytic", "immature", "monocytic"]

@@ -10,7 +10,7 @@ from cytocore import InputError, abc_analysis
 from cytocore.expression import ward
 from cytocore.expression.analysis import Settings, analyse
 from cytocore.expression.differences import differences, select
-from cytocore.expression.matrix import PERCENTILES, percentiles
+from cytocore.expression.matrix import PERCENTILES, ExpressionMatrix, percentiles
 from cytocore.expression.simulation import simulate_expression
 from cytocore.expression.stability import adjusted_rand_index, contingency
 from cytocore.progress import unreported
@@ -127,3 +127,12 @@ def test_the_heights_between_neighbouring_leaves_are_those_of_the_tree():
     tree = ward.ward_tree(np.random.default_rng(0).random((30, 3)))
     leaves, heights = ward.leaves_and_heights(tree)
     assert_allclose(heights[:-1], squareform(hierarchy.cophenet(tree))[leaves[:-1], leaves[1:]])
+
+
+def test_values_rounded_to_whole_numbers_are_refused():
+    linear = np.rint(10 ** np.random.default_rng(0).normal(0.5, 1, (10, 100)))
+    matrix = ExpressionMatrix(
+        list("ABCDEFGHIJ"), list(map(str, range(100))), np.log10(np.where(linear, linear, np.nan))
+    )
+    with pytest.raises(InputError, match=r"equal 0.00 in log10.*rounded"):
+        analyse(matrix)

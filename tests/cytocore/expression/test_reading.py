@@ -16,6 +16,8 @@ from cytocore.expression.genes import Gene, built_in_genes, hgnc_genes
 from cytocore.expression.identifiers import GeneIndex
 from cytocore.expression.reading.matrices import Options, Source, read_matrix
 from cytocore.expression.reading.numbers import RowParser
+from cytocore.expression.reading.people import identify
+from cytocore.tables.sheets import Sheet, SheetRow
 from cytocore.tables.writing import to_xlsx
 
 JAG1 = Gene("JAG1", True, ["CD339"], "", ["JAGL1"], ["AHD", "TWIN"], "HGNC:6188", "182", "ENSG00000101384")
@@ -230,7 +232,7 @@ def test_reads_of_no_gene_stay_out_of_the_library_size(content):
 
 
 def test_columns_that_are_no_samples_and_samples_without_values_are_named():
-    reading, _ = read("gene,S,PR,GC,count,D\nJAG1,1.5,2,0.4,3,\nKIT,7,1,0.5,4,\n", scale="linear")
+    reading, _ = read("gene,S,PR,GC,count,D\nJAG1,1.5,2,0.4,3,\nKIT,700,1,0.5,4,\n", scale="linear")
     assert reading.samples == ["S", "PR", "count", "D"]
     assert [note.rpartition(": ")[2] for note in reading.notes] == ["GC.", "D."]
 
@@ -337,3 +339,81 @@ def test_real_files_are_read_or_refused_for_a_true_reason(reference_data, hgnc, 
     else:
         reading = read_matrix([source(path.read_bytes())], hgnc, io.BytesIO(), Options(scale))
         assert (len(reading.samples), reading.rows) == outcome
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        text(ROWS) + "Values are in arbitrary units\n",
+        text(ROWS).replace("JAG1", "CD339/JAG1").replace("KIT", "KIT.3815"),
+        text([[*ROWS[0], "SD", "Max"], *([*row, "7", "8"] for row in ROWS[1:])]),
+        text(turned([[*ROWS[0], "Mean (AML)"], *([*row, "7"] for row in ROWS[1:])])),
+        text(turned([["gene", "Description", "A", "B"], *([row[0], "a protein", *row[1:]] for row in ROWS[1:])])),
+        text([*ROWS[:1], ["JAG1", "1.1", "2.1"], *ROWS[2:], ["JAG1.1", *ROWS[1][1:]]]),
+        '"about" "A" "B"\n"JAG1" "one, two" 1.5 200\n"CD34" "a; b" 1000.25 0\n"KIT" "c, d" NA 30\n',
+    ],
+)
+def test_what_people_add_to_a_matrix_changes_no_value(content):
+    reading, values = read(content)
+    assert reading.samples == ["A", "B"]
+    assert_allclose(values, EXPECTED)
+
+
+def test_groups_may_stand_above_the_ids():
+    reading, _ = read(text([["", "AML", "AML", "ctrl", "ctrl"], ["gene", *"ABCD"], *(r + r[1:] for r in ROWS[1:])]))
+    assert [reading.annotations[sample]["group"] for sample in "ABCD"] == ["AML", "AML", "ctrl", "ctrl"]
+
+
+def test_clinical_columns_do_not_tell_the_scale():
+    reading, _ = read("sample,JAG1,CD34,KIT,survival days\nA,4.5,9.1,12.3,900\nB,5.5,8.1,11.3,2000\n")
+    assert reading.index.conversion.scale == "log2"
+
+
+@pytest.mark.parametrize("turn", [list, turned])
+@pytest.mark.parametrize("last", [["All reads", "100", "200"], ["KIT", "70", "60"]])
+def test_totals_and_copied_rows_are_not_counted(last, turn):
+    rows = [["gene", "A", "B"], ["JAG1", "10", "100"], ["CD34", "20", "40"], ["KIT", "70", "60"], last]
+    _, values = read(text(turn(rows)), scale="counts")
+    assert_allclose(10**values, [[1e5, 2e5, 7e5], [5e5, 2e5, 3e5]])
+
+
+@pytest.mark.parametrize("added", [1, 0.5, 0.001])
+def test_any_pseudocount_is_taken_off_again(added):
+    linear = np.array([[0, 0, 0, 0.25], [0, 0, 2, 30], [1, 5, 700, 9000]])
+    rows = [[row[0], *map(str, np.log2(values + added))] for row, values in zip(ROWS[1:], linear, strict=True)]
+    _, values = read(text([["gene", *"ABCD"], *rows]), scale="log2")
+    assert_allclose(10**values.T, linear, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("change", "scale", "cause"),
+    [
+        (lambda x: np.log2(x + 1), "log2", "logarithms of whole numbers"),
+        (lambda x: np.log2(x + 1.5), "linear", "Check the scale"),
+        (lambda x: x * [1.01, 5.01], "", "totals differ 5-fold"),
+    ],
+)
+def test_a_doubtful_scale_is_named(change, scale, cause):
+    values = change(np.random.default_rng(0).geometric(0.02, (5000, 2)) - 1.0)
+    reading, _ = read(text([ROWS[0], *(["KIT", *map(str, row)] for row in values)]), scale=scale)
+    assert [cause in note for note in reading.notes] == [True]
+
+
+def test_an_ambiguous_name_that_costs_a_cd_gene_is_named():
+    assert "left out: TWIN." in read(text(ROWS).replace("JAG1", "TWIN"))[0].notes[0]
+    assert not read(text([*ROWS, ["TWIN", "1", "2"]]))[0].notes
+
+
+@pytest.mark.parametrize("ids", [["1-a", "2-a"], ["X1.a", "X2.a"]])
+def test_samples_that_r_renamed_find_their_rows(ids):
+    reading, _ = read(text([["gene", "X1.a", "X2.a"], *ROWS[1:]]))
+    sheet = Sheet(rows=[SheetRow(sample=name, values={"id": name}) for name in ids])
+    assert [row.values["id"] for row in identify(reading, sheet, None, {})] == ids
+
+
+def test_an_unnamed_last_column_moves_no_name():
+    with pytest.raises(InputError, match="Column 4 holds numbers but names no sample"):
+        read(text([[*ROWS[0], ""], *([*row, "7"] for row in ROWS[1:])]))
+    reading, values = read(text([["A", "B", ""], *ROWS[1:]]))
+    assert "one name short" in reading.notes[0]
+    assert_allclose(values, EXPECTED)
