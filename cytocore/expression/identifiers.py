@@ -135,7 +135,8 @@ class Assignment:
     count: int = 0
     problems: list[Problem] = field(default_factory=list)
     _kept: int = 0
-    _matches: dict[str, Match] = field(default_factory=dict)
+    _symbols: dict[str, str] = field(default_factory=dict)  # by identifier
+    _candidates: dict[str, Sequence[str]] = field(default_factory=dict)  # of the ambiguous ones
     _rows: dict[str, list[tuple[Evidence, int, str, str]]] = field(default_factory=lambda: defaultdict(list))
 
     def add(self, place: str, identifiers: Sequence[str], *, numbers_are_entrez: bool) -> bool:
@@ -146,17 +147,20 @@ class Assignment:
             match = self.index.find(self.platform[shown])
         else:
             match = self.index.find(identifiers, numbers_are_entrez=numbers_are_entrez)
-        if match:
-            self._matches[shown] = match
-        elif (parts := shown.rpartition("."))[2].isdecimal():  # R and pandas number a name that recurs: CD44, CD44.1
-            match = self._matches.get(parts[0])
+        if match is None:
+            stem, _, number = shown.rpartition(".")
+            if stem in self._symbols and number.isdecimal():  # R and pandas number a name that recurs: CD44, CD44.1
+                symbol = self._symbols[stem]
+                match = Match([symbol], next(evidence for evidence, _, _, name in self._rows[symbol] if name == stem))
         if match is None:
             dates = [text for text in identifiers if _is_date(text, numbers_are_entrez)]
             self.problems.append(Problem(place, dates[0], "date") if dates else Problem(place, shown, "unmatched"))
         elif len(match.symbols) > 1:
+            self._candidates[shown] = match.symbols
             self.problems.append(Problem(place, shown, "ambiguous", f"could be {' or '.join(match.symbols[:6])}"))
         else:
             self._rows[match.symbols[0]].append((match.evidence, self._kept, place, shown))
+            self._symbols[shown] = match.symbols[0]
             self._kept += 1
             return True
         return False
@@ -164,7 +168,7 @@ class Assignment:
     def lost_cd_genes(self) -> list[str]:
         """The ambiguous identifiers that may mean a CD gene which no other row names."""
         lacking = self.index.cd_symbols - set(self._rows)
-        return [shown for shown, match in self._matches.items() if not lacking.isdisjoint(match.symbols)]
+        return [shown for shown, symbols in self._candidates.items() if not lacking.isdisjoint(symbols)]
 
     def finish(self) -> dict[str, list[int]]:
         """Each gene's positions among the kept rows. Beside a gene's proper name, its alias is some other gene's."""

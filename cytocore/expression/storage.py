@@ -85,7 +85,8 @@ def read_rows(file: BinaryIO, index: MatrixIndex, rows: Sequence[int]) -> FloatA
 
 def without_copies(file: BinaryIO, index: MatrixIndex) -> MatrixIndex:
     """Of counts. Joining a table of names repeats whole rows, whose reads must not be added up twice."""
-    rows = [(gene, row) for gene, own in index.genes.items() if len(own) > 1 for row in own]
+    several = {gene: own for gene, own in index.genes.items() if len(own) > 1}
+    rows = [(gene, row) for gene, own in several.items() for row in own]
     firsts: dict[tuple[str, int], int] = {}
     sizes, step = np.array(index.library_sizes), _VALUES_AT_ONCE // index.sample_count
     copies = set()
@@ -95,7 +96,7 @@ def without_copies(file: BinaryIO, index: MatrixIndex) -> MatrixIndex:
             if firsts.setdefault((gene, hash(values.tobytes())), row) != row and np.count_nonzero(values > 0) > 1:
                 copies.add(row)
                 sizes -= np.nan_to_num(values)
-    genes = {gene: [row for row in own if row not in copies] for gene, own in index.genes.items()}
+    genes = index.genes | {gene: [row for row in own if row not in copies] for gene, own in several.items()}
     return replace(index, genes=genes, library_sizes=sizes.tolist())
 
 
