@@ -117,7 +117,7 @@ class TrainedModelAdmin(ReportPages):
             return redirect(f"{url}?model={model.pk}")
         context = {"form": form, "submit": "Next", "back_url": model.get_absolute_url()}
         context["description"] = _how_to_add_patients(request, model)
-        return self.render_page(request, "jobs/form.html", f"Apply {model}", original=model, **context)
+        return self.render_page(request, "jobs/form.html", f"Apply the model “{model}”", original=model, **context)
 
     def add_view(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
         if not self.has_add_permission(request):

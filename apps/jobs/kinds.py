@@ -63,9 +63,10 @@ class JobKind:
         return Report(job.headline)
 
     def provenance(self, job: Job) -> dict[str, Any]:
-        settings = "; ".join(f"{name}: {_in_words(value)}" for name, value in job.params.items() if value is not None)
+        given = {name.replace("_", " "): value for name, value in job.params.items() if value is not None}
+        settings = "; ".join(f"{name}: {_in_words(value)}" for name, value in given.items())
         return {
-            "Job": f"{job.pk}, {self.name}, by {job.user} on {job.created:%Y-%m-%d at %H:%M} UTC",
+            "Job": f"{self.title}, no. {job.pk}, by {job.user} on {job.created:%Y-%m-%d at %H:%M} UTC",
             "Parameters": settings or "none",
             "Software": f"Cytoplatform {job.version}",
         }

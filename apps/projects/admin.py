@@ -4,6 +4,7 @@ from django import forms
 from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group
+from django.shortcuts import redirect
 from unfold import forms as unfold_forms
 from unfold import widgets
 from unfold.admin import ModelAdmin
@@ -100,6 +101,9 @@ class ProjectAdmin(RestrictedAdmin):
             super().save_model(request, obj, form, change)
         else:
             obj.pk = services.create_project(user=request.user, name=obj.name, description=obj.description).pk
+
+    def response_post_save_add(self, request: Any, obj: Project) -> Any:
+        return redirect(obj)  # where its members are added
 
     def save_formset(self, request: Any, form: Any, formset: Any, change: bool) -> None:
         changes = [(member.user, member.role) for member in formset.save(commit=False)]

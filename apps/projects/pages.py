@@ -86,9 +86,15 @@ class RestrictedInline(Restriction, unfold.TabularInline):
 class RestrictedAdmin(Restriction, unfold.ModelAdmin):
     change_form_template = "projects/change_form.html"
     change_list_template = "projects/change_list.html"
+    delete_confirmation_template = "projects/delete_confirmation.html"
     show_full_result_count = False
     list_per_page = 50
     empty_hint = ""  # what to do next, shown on an empty list
+    filled_by_imports = False  # then an empty list leads to an import
+
+    def changelist_view(self, request: Any, extra_context: Any = None) -> Any:
+        context = {"may_import": self.allows(request, Action.CURATE), **(extra_context or {})}
+        return super().changelist_view(request, context)
 
     def get_row(self, request: Any, object_id: Any, action: Action = Action.VIEW) -> Any:
         """For views of your own: 404 for what the user cannot see, 403 for what their role does not allow."""

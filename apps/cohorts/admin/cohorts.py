@@ -40,6 +40,7 @@ class CohortAdmin(StartsAnalyses):
     search_fields = ["name", "description"]
     list_before_template = "cohorts/cohort_tools.html"
     empty_hint = "Import files, a feature table or an expression matrix to make the first."
+    filled_by_imports = True
 
     def get_list_display(self, request: Any) -> list[Any]:
         size = admin.display(description="Samples")(per_project(cohort_sizes))
@@ -166,6 +167,7 @@ class FeatureSetAdmin(RestrictedAdmin):
     readonly_fields = ["download", "width", "feature_names"]
     actions = None
     empty_hint = "Import a table of statistics from a gating program, with a row for each sample."
+    filled_by_imports = True
 
     def has_add_permission(self, request: Any, obj: Any = None) -> bool:
         return False

@@ -37,6 +37,7 @@ class ImportAdmin(RestrictedAdmin):
     search_fields = ["cohort_name", "study_name"]
     actions = None
     empty_hint = "Drop a folder or a zip of instrument files with its sample sheet, a feature table, or a matrix."
+    filled_by_imports = True
 
     def get_queryset(self, request: Any) -> Any:
         return super().get_queryset(request).select_related("job").defer("job__result")

@@ -90,6 +90,7 @@ class PatientAdmin(WithdrawalPage, ExportsList, AnnotatedAdmin):
     autocomplete_fields = ["study"]
     ordering = ["pk"]
     empty_hint = "Patients arrive with an import of files, a feature table or an expression matrix."
+    filled_by_imports = True
 
     def table(self, patients: Any) -> Any:
         return exports.patient_table(patients)

@@ -129,6 +129,7 @@ class SampleAdmin(ExportsList, AnnotatedAdmin):
     ordering = ["pk"]
     actions = ["annotate", "add_to_cohort", "remove_from_cohort"]
     empty_hint = "Samples arrive with an import of files, a feature table or an expression matrix."
+    filled_by_imports = True
 
     def table(self, samples: Any) -> Any:
         return exports.sample_table(samples)

@@ -22,7 +22,11 @@ class AnnotationField(serializers.CharField):
 
 
 class AnalysisParams(Params):
-    dataset = serializers.CharField(default=None, allow_null=True, help_text="Needed when the cohort has several.")
+    dataset = serializers.CharField(
+        default=None,
+        allow_null=True,
+        help_text="Which data to use, such as a feature table or the events within a gate.",
+    )
 
 
 class Analysis(JobKind):

@@ -94,7 +94,7 @@ class Importer(JobKind):
 
     def present(self, job: Job) -> Report:
         result = job.result
-        blocks: list[Any] = [Facts("Summary", result["counts"])]
+        blocks: list[Any] = [Facts("Summary" if result["cohort"] else "Summary, once imported", result["counts"])]
         blocks += [Table(**table, wide=table["key"] != "classes") for table in result["tables"]]
         blocks.sort(key=lambda block: block.wide)
         if result["cohort"]:

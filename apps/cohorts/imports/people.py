@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from itertools import filterfalse, product
 
 from django.db.models import Q
 
@@ -140,7 +142,21 @@ def store_annotations(
     )
     bulk.update(Annotation, list(replaced.values()), ["kind", "value"])
     changes.counts["New annotation values"] += len(new)
+    changes.notes += [note for name, counts in classes.items() for note in likely_typos(name, counts)]
     return [[name, _sizes(counts.most_common(), len(rows) - counts.total())] for name, counts in classes.items()]
+
+
+def likely_typos(name: str, classes: Counter[str]) -> list[str]:
+    """A class of one sample that is spelled almost like a common one. Other digits or signs make another class."""
+    common = [value for value, count in classes.most_common(_MOST_CLASSES_SHOWN) if count >= 3]
+    lone = [value for value, count in classes.items() if count == 1][:_MOST_CLASSES_SHOWN]
+    return [
+        f'Only one sample has the {name} "{value}", and {classes[usual]:,} have "{usual}". Is it a typing error?'
+        for value, usual in product(lone, common)
+        if abs(len(value) - len(usual)) <= 1
+        and list(filterfalse(str.isalpha, value)) == list(filterfalse(str.isalpha, usual))
+        and SequenceMatcher(None, value[:50].casefold(), usual[:50].casefold()).ratio() > 0.82
+    ]
 
 
 def _sizes(classes: list[tuple[str, int]], missing: int) -> str:

@@ -23,9 +23,12 @@ class Applying(Analysis):
 
     def choices(self, frozen: Frozen) -> dict[str, Choices]:
         models = TrainedModel.objects.filter(project=frozen.project_id).exclude(status=ModelStatus.RETIRED)
-        rows = models.order_by("status", "-pk").values_list("pk", "name", "status")
+        rows = models.order_by("status", "-pk").values_list("pk", "name", "status", "card")
+        kinds = {each.kind for each in frozen.sources if not each.derived}
+        suitable_first = sorted(rows, key=lambda row: row[3]["source"] not in kinds)
+        named: Choices = [(pk, f"{name} · {status}, no. {pk}") for pk, name, status, _ in suitable_first]
         return super().choices(frozen) | {
-            "model": [(pk, f"{name} · {status}, no. {pk}") for pk, name, status in rows],
+            "model": named or [("", "None yet: first train one on a labelled cohort")],
             "dataset": [
                 (each.name, each.name) for each in frozen.sources if each.kind != "expression" and not each.derived
             ],

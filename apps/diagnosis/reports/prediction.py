@@ -139,7 +139,7 @@ def _drivers(row: Result) -> str:
     sign = 1 if row["call"] == row["scored_class"] else -1
     names = [term["marker"] for term in row["contributions"] if sign * term["contribution"] > 0][:2]
     # It may be the lack of a population that tells, so the sentence gives its share.
-    shares = {each["name"]: f"{each['share']:.1%} of cells in “{each['name']}”" for each in row["populations"]}
+    shares = {each["name"]: f"its share of “{each['name']}” cells ({each['share']:.1%})" for each in row["populations"]}
     return shares[names[0]] if names and names[0] in shares else sentences.joined([shares.get(n, n) for n in names])
 
 

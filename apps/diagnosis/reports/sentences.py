@@ -98,7 +98,9 @@ def cross_validation(result: Result) -> str:
             if best in (pair["a"], pair["b"]) and pair["p_value"] < SIGNIFICANCE
         ]
         who = f"{joined(differing)} differ{'s' * (len(differing) == 1)}" if differing else "no other differs"
-        said.append(f"It has the highest AUC of {tried} methods; {who} from it significantly.")
+        areas = [f"{each['auc_roc']:.3f}" for each in result["methods"].values()]
+        has = "shares" if areas.count(f"{summary['auc_roc']:.3f}") > 1 else "has"
+        said.append(f"It {has} the highest AUC of {tried} methods; {who} from it significantly.")
     return " ".join(said) + _caveat(result)
 
 

@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from unfold.widgets import UnfoldAdminSelectWidget
@@ -12,6 +13,10 @@ from apps.projects.pages import RestrictedAdmin, RestrictedForm, RestrictedInlin
 from cytocore.panels.panel import coverage
 
 FROM_IMPORTS = "They come with the first import of flow-cytometry files."
+CHANNELS_HELP = (
+    "Analyses use the channels that are features. Where files spell one channel in two ways, "
+    "a manager merges them with “Same as”."
+)
 
 
 class Found:
@@ -53,6 +58,7 @@ class PanelAdmin(Found, RestrictedAdmin):
     fields = ["name", "project"]
     inlines = [PanelTubeInline]
     empty_hint = FROM_IMPORTS
+    filled_by_imports = True
 
     def get_queryset(self, request: Any) -> Any:
         return super().get_queryset(request).prefetch_related("tubes__channels")
@@ -113,10 +119,18 @@ class PanelTubeAdmin(Found, RestrictedAdmin):
     list_display = ["name", "panel", "set_aside"]
     list_select_related = ["panel"]
     list_filter = ["panel"]
-    fields = ["panel", "name", "set_aside"]
+    fieldsets = [(None, {"fields": ["panel", "name", "set_aside"], "description": CHANNELS_HELP})]
     readonly_fields = ["panel"]
     inlines = [ChannelInline]
     empty_hint = FROM_IMPORTS
+    filled_by_imports = True
+
+    def get_form(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        help_texts = {"set_aside": "No analysis uses a tube that is set aside. Its files are kept."}
+        return super().get_form(request, *args, help_texts=help_texts, **kwargs)
+
+    def response_post_save_change(self, request: Any, tube: PanelTube) -> Any:
+        return redirect("admin:flow_panel_change", tube.panel_id)
 
     def save_formset(self, request: Any, form: Any, formset: Any, change: bool) -> None:
         for channel in formset.save(commit=False):
@@ -146,6 +160,7 @@ class RecipeAdmin(Found, RestrictedAdmin):
     fields = ["name", "project", "steps", "created"]
     readonly_fields = ["steps", "created"]
     empty_hint = FROM_IMPORTS
+    filled_by_imports = True
 
     def steps(self, recipe: Recipe) -> str:
         return format_html_join("", "<div>{}. {}</div>", enumerate(recipe.definition.describe(), 1))
@@ -157,6 +172,12 @@ class SetupAdmin(RestrictedAdmin):
     list_select_related = ["cohort", "panel", "recipe"]
     fields = ["cohort", "panel", "recipe"]
     empty_hint = FROM_IMPORTS
+    filled_by_imports = True
 
     def get_readonly_fields(self, request: Any, obj: Any = None) -> Any:
         return ["cohort"] if obj else []
+
+    def response_post_save_change(self, request: Any, setup: Setup) -> Any:
+        return redirect(setup.cohort)
+
+    response_post_save_add = response_post_save_change

@@ -80,6 +80,7 @@ class TubeAdmin(Found, GatingPages):
     action_form = ExclusionForm
     actions = ["exclude_tubes", "include_tubes"]
     empty_hint = FROM_IMPORTS
+    filled_by_imports = True
 
     def get_queryset(self, request: Any) -> Any:
         return super().get_queryset(request).prefetch_related("sample__study", "panel_tube")

@@ -64,6 +64,8 @@ def describe(target: Target, plan: Plan, recipe: Recipe, previous_recipe: Recipe
             f"No marker is named in {plural(len(apart), 'file')}, such as {apart[0].file.name}, so these count as "
             "another tube than the rest. If they are not, add a channel sheet, or a tube column to the sample sheet."
         )
+    if len(entries) == 1 and entries[0].reading.format == "table" and not entries[0].row:
+        target.warn("This table's rows are read as events. If they are samples, import it as a feature table.")
     _describe_files(target, plan, doubtful)
 
 
@@ -105,7 +107,7 @@ def _describe_panel(target: Target, tubes: list[Any]) -> dict[tuple[int, int], t
         table.append([name, total, ", ".join(labels[True]), ", ".join(labels[False])])
         if partial and not tube.set_aside:
             target.warn(
-                f"Only some files of tube {tube.name} have {' or '.join(partial)}, so these are no features. "
+                f"Only some files of tube {tube.name} have {' or '.join(partial)}, so analyses leave these out. "
                 "If two are the same, merge them on the panel's page."
             )
     if lacking:
@@ -114,7 +116,7 @@ def _describe_panel(target: Target, tubes: list[Any]) -> dict[tuple[int, int], t
             "A job that needs a missing one leaves the sample out."
         )
     panels = " and ".join(dict.fromkeys(row.panel.name for row in rows))
-    target.table("panel", f"Panel {panels}", ["Tube", "Files", "Features", "Left out"], table, in_summary=True)
+    target.table("panel", f"Panel: {panels}", ["Tube", "Files", "Features", "Left out"], table, in_summary=True)
     return notes
 
 
@@ -125,7 +127,7 @@ def _describe_recipe(target: Target, plan: Plan, entries: list[Entry], recipe: R
         lines.append(
             f"{plural(len(several), 'file')} with several data sets: number {several[0].reading.data_set} is read"
         )
-    target.table("recipe", f"Recipe {recipe}", ["Preprocessing"], [[line] for line in lines], in_summary=True)
+    target.table("recipe", f"Recipe: {recipe}", ["Preprocessing"], [[line] for line in lines], in_summary=True)
     if len({words.startswith("not") for words in compensation}) > 1 and recipe.definition.step(Compensate):
         target.warn("Some files are compensated and others have no spillover matrix. Check that they need none.")
     in_cohort = Tube.objects.filter(sample__cohorts=target.cohort, exclusion="").order_by()

@@ -10,6 +10,8 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 PAGE_ROWS = 200
+PAPER_COLUMNS = 14
+SHORT_TEXT = 20  # letters: an interval or a name, which reads badly on two lines
 
 
 class Link(str):
@@ -28,6 +30,10 @@ class Cell:
     text: str
     url: str = ""
     is_number: bool = False
+
+    @property
+    def is_short(self) -> bool:
+        return len(self.text) <= SHORT_TEXT
 
     @classmethod
     def of(cls, value: Any, number_format: str = "") -> "Cell":
@@ -76,6 +82,10 @@ class Table:
     @property
     def is_cut(self) -> bool:
         return len(self.first_rows) > self.most_shown
+
+    @property
+    def fits_paper(self) -> bool:
+        return len(self.columns) <= PAPER_COLUMNS
 
     @property
     def header(self) -> list[Cell]:

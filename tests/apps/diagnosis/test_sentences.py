@@ -25,6 +25,8 @@ def test_the_best_of_several_methods_must_do_better_than_one_alone():
     assert " tells AML" in headline(0.78)
     assert " may tell AML" in headline(0.78, 0.5, 0.6)
     assert " tells AML" in headline(0.79, 0.5, 0.6)
+    assert "It has the highest AUC" in headline(0.9, 0.89)
+    assert "It shares the highest AUC" in headline(0.9, 0.9001)
 
 
 def test_a_small_panel_is_named_where_noise_drowns_the_full_one():
