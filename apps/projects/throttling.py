@@ -33,6 +33,9 @@ def _minute() -> int:
 
 @cache
 def _redis(url: str) -> Any:
-    from redis import Redis
+    from redis import ConnectionPool, Redis
 
-    return Redis.from_url(url.replace("redis+socket://", "unix://"), socket_timeout=1, retry=None)
+    # First requests may each make a client, and only one is cached. A client that owned its pool would close it
+    # when collected, under the request that is still using it.
+    pool = ConnectionPool.from_url(url.replace("redis+socket://", "unix://"), socket_timeout=1, retry=None)
+    return Redis(connection_pool=pool)

@@ -1,3 +1,4 @@
+import gc
 from base64 import b64encode
 from datetime import timedelta
 
@@ -7,6 +8,7 @@ from django.utils import timezone
 
 from apps.projects.models import Membership, Project, Token
 from apps.projects.services import create_project
+from apps.projects.throttling import _redis
 
 PASSWORD = "correct horse battery"
 
@@ -102,3 +104,12 @@ def test_every_refusal_has_one_shape(user, api_as, address):
     answer = api_as(user).get(address)
     assert list(answer.json()["errors"][0]) == ["field", "code", "message"]
     assert "default-src 'self'" in answer["Content-Security-Policy"]
+
+
+def test_a_client_that_loses_the_race_for_the_cache_leaves_its_connection_open(services, settings):
+    client = _redis.__wrapped__(settings.REDIS_URL)
+    connection = client.connection_pool.get_connection()
+    connection.send_command("PING")
+    del client
+    gc.collect()
+    assert connection.read_response() == b"PONG"
