@@ -16,6 +16,7 @@ from cytocore.evaluation import curves
 from cytocore.evaluation.delong import RocArea, compare_areas, mean_area, roc_area
 from cytocore.evaluation.dream import dream_score
 from cytocore.evaluation.outcome import Outcome
+from cytocore.targets import count_patients
 
 
 @dataclass(frozen=True)
@@ -125,9 +126,9 @@ def _summarise_class(outcome: Outcome, held_out: HeldOut, column: int) -> dict[s
         "auc_roc": mean_area([roc_area(is_case, scores, outcome.patients) for scores in repeats]).value,
         "auc_pr": float(np.mean([curves.average_precision(is_case, scores) for scores in repeats])),
         "sensitivity": sensitivity,
-        "sensitivity_ci": curves.wilson_interval(sensitivity, outcome.count_patients(is_case)),
+        "sensitivity_ci": curves.wilson_interval(sensitivity, count_patients(outcome, is_case)),
         "specificity": specificity,
-        "specificity_ci": curves.wilson_interval(specificity, outcome.count_patients(~is_case)),
+        "specificity_ci": curves.wilson_interval(specificity, count_patients(outcome, ~is_case)),
         "curves": curves.mean_curves(is_case, repeats),
         "calibration": calibration,
     }
@@ -141,4 +142,4 @@ def _confusion(outcome: Outcome, calls: IntArray) -> FloatArray:
 
 def _smallest_contrast(outcome: Outcome) -> tuple[int, int]:
     """The patients in the rarest scored class, and the patients outside it."""
-    return min((outcome.count_patients(is_case), outcome.count_patients(~is_case)) for is_case in outcome.is_case)
+    return min((count_patients(outcome, is_case), count_patients(outcome, ~is_case)) for is_case in outcome.is_case)

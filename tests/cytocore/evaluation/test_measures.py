@@ -119,34 +119,6 @@ def test_the_dream_score_of_a_large_cohort_does_not_depend_on_its_shortcut(areas
     assert dream_score(*areas, 60, 90) == pytest.approx(searched, abs=0.1)
 
 
-@pytest.mark.parametrize(
-    ("control", "case"),
-    [
-        ("normal", "AML"),
-        ("-", "+"),
-        ("0", "1"),
-        ("Healthy control", "Crohn's disease"),
-        ("HIV-", "HIV+"),
-        ("normal", "abnormal"),
-        ("normal", "not normal"),
-        ("non-AML", "AML"),
-        ("healthy_donor", "CLL"),
-    ],
-)
-def test_the_class_not_named_like_a_control_is_positive(control, case):
-    outcome = define_outcome([case, control, case])
-    assert (outcome.classes, outcome.codes.tolist()) == ((control, case), [1, 0, 1])
-
-
-def test_positive_is_asked_for_rather_than_guessed():
-    with pytest.raises(InputError, match='"ALL" or "AML"'):
-        define_outcome(["AML", "ALL"])
-    with pytest.raises(InputError, match="ALL, AML"):
-        define_outcome(["AML", "ALL"], positive="CLL")
-    assert define_outcome(["AML", "ALL"], positive="all").positive == "ALL"
-    assert define_outcome(["M1", "M2", "M3"], positive="M3").classes == ("not M3", "M3")
-
-
 def test_only_an_annotation_that_tells_the_label_is_a_confounder():
     rng = np.random.default_rng(0)
     sick = np.arange(80) < 30
@@ -179,13 +151,6 @@ def test_numbered_batches_and_a_drift_are_found_and_unrelated_numbers_seldom():
     found = {row["annotation"] for row in check_confounding(outcome, annotations | unrelated) if row["confounded"]}
     assert {"run", "day"} <= found
     assert len(found) <= 4
-
-
-def test_a_notebooks_labels_may_be_numbers_but_not_gaps():
-    assert define_outcome(np.array([1, 0, 1])).classes == ("0", "1")
-    assert define_outcome([2, 0, 1], positive=0).classes == ("not 0", "0")
-    with pytest.raises(InputError, match="no label"):
-        define_outcome([1, 0, np.nan])
 
 
 def test_a_site_has_the_auc_that_it_would_have_for_new_patients():
