@@ -72,7 +72,7 @@ def compare(name: str, cohort: EventCohort, y: IntArray, folds: int) -> Comparis
 
     def classify(shares: FloatArray, train: IntArray, test: IntArray) -> FloatArray:
         table = log_shares(FeatureTable([str(column) for column in range(shares.shape[1])], shares))
-        return sparse_model(table.take(train), y[train], train, predictor.params, 0).scores(table.take(test))
+        return sparse_model(table.take(train), y[train], train, predictor).scores(table.take(test))
 
     more, scores = timed(
         lambda: [classify(each, *split) for each, split in zip(flowsom["tables"], splits, strict=True)]

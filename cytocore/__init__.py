@@ -7,7 +7,15 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that importing one module does not import the whole numerical stack.
 _EXPORTS = {
+    "Auto": "cytocore.predictors.auto",
+    "EDFLasso": "cytocore.predictors.edf_lasso",
+    "GMLVQ": "cytocore.predictors.gmlvq",
+    "GroupLasso": "cytocore.predictors.lasso",
     "InputError": "cytocore.errors",
+    "MeanLDA": "cytocore.predictors.lda",
+    "MeanLasso": "cytocore.predictors.lasso",
+    "PopulationLasso": "cytocore.predictors.populations",
+    "Vilar": "cytocore.predictors.vilar",
     "abc_analysis": "cytocore.expression.abc",
     "cross_validate": "cytocore.evaluation.validation",
     "delong_test": "cytocore.evaluation.delong",
@@ -23,3 +31,7 @@ def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module 'cytocore' has no attribute {name!r}")
     return getattr(import_module(_EXPORTS[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

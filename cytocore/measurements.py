@@ -1,8 +1,8 @@
 """What a predictor learns from: the events of each sample's tubes, or a table of statistics made from them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Protocol, Self, TypeAlias
 
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
@@ -80,8 +80,8 @@ class FeatureTable:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Iterable[int]) -> "FeatureTable":
-        return FeatureTable(self.names, self.values[list(rows)])
+    def take(self, rows: Iterable[int]) -> Self:
+        return replace(self, values=self.values[list(rows)])
 
 
 Measurements: TypeAlias = EventCohort | FeatureTable

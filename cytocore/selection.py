@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -81,8 +82,8 @@ def select(
     if not keep.any():
         raise InputError("This choice of tubes, markers and channels leaves no measurement.")
     if isinstance(data, EventCohort):
-        return take_channels(data, [channel for channel, kept in zip(channels_of(data), keep, strict=True) if kept])
-    return FeatureTable([name for name, kept in zip(data.names, keep, strict=True) if kept], data.values[:, keep])
+        return take_channels(data, list(compress(channels_of(data), keep)))
+    return replace(data, names=list(compress(data.names, keep)), values=data.values[:, keep])
 
 
 def _describe_channel(channel: Channel) -> dict[str, set[str]]:
@@ -132,7 +133,7 @@ def take_columns(table: FeatureTable, names: Sequence[str]) -> FeatureTable:
     found = _positions(names, table.names, lambda name: spelling(name).removesuffix(":mean"))
     if missing := [name for name, position in zip(names, found, strict=True) if position < 0]:
         raise InputError(f"The model needs the feature {listed(missing)}, which this table lacks.")
-    return FeatureTable(list(names), table.values[:, found])
+    return replace(table, names=names, values=table.values[:, found])
 
 
 def _positions(wanted: Sequence[str], present: Sequence[str], normalise: Callable[[str], str]) -> list[int]:

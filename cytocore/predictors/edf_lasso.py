@@ -12,6 +12,7 @@ from cytocore.predictors.lasso import sparse_model
 from cytocore.predictors.linear import LinearModel
 from cytocore.predictors.model import Contributions, Model, Path, Weights, require
 from cytocore.predictors.projection import Projection, learn_projections
+from cytocore.predictors.settings import PenaltySettings
 from cytocore.progress import Progress, counted, portion, unreported
 from cytocore.selection import take_channels
 from cytocore.statistics.expansion import Expansion, expanded_width
@@ -100,7 +101,7 @@ class EdfModel(Model[EventCohort]):
         return _joined(self.tubes, [tube.distances(data) for tube in self.tubes], len(data))
 
 
-class EdfLasso(EventPredictor):
+class EDFLasso(PenaltySettings, EventPredictor):
     """Project each tube's expanded events on Fisher's direction, and take the mean squared difference between a
     sample's distribution function and each class's. These distances go to sparse logistic regression.
     """
@@ -110,7 +111,7 @@ class EdfLasso(EventPredictor):
 
     def learn(self, data: EventCohort, y: IntArray, groups: IntArray, progress: Progress = unreported) -> EdfModel:
         [(tubes, table)] = _learn_distances(data, y, [np.arange(len(data))], progress)
-        linear = sparse_model(table, y, groups, self.params, self.seed)
+        linear = sparse_model(table, y, groups, self)
         return EdfModel([tube for tube in tubes if set(tube.features) & set(linear.inputs())], linear)
 
     def learn_folds(
@@ -118,7 +119,7 @@ class EdfLasso(EventPredictor):
     ) -> Iterator[FoldResult]:
         def learn_fold(work: tuple[Fold, FeatureTable]) -> FoldResult:
             (train, test), table = work
-            linear = sparse_model(table.take(train), y[train], groups[train], self.params, self.seed)
+            linear = sparse_model(table.take(train), y[train], groups[train], self)
             return self.fold_result(linear, linear.scores(table.take(test)))
 
         at_once = max(PROJECTIONS_AT_ONCE // len(_positives(y)), 1)

@@ -11,6 +11,7 @@ from cytocore.measurements import FeatureTable, Measurements
 from cytocore.predictors.base import Predictor
 from cytocore.predictors.linear import standardisation, standardised
 from cytocore.predictors.model import Contributions, Model, Weights, require
+from cytocore.predictors.settings import GmlvqSettings
 from cytocore.progress import Progress, unreported
 from cytocore.selection import take_columns
 from cytocore.statistics.tables import pooled_moments
@@ -76,7 +77,7 @@ class GmlvqModel(Model[FeatureTable]):
         return terms(1) if len(pulls) == 2 else np.stack([terms(label) for label in range(len(pulls))], axis=2)
 
 
-class Gmlvq(Predictor):
+class GMLVQ(GmlvqSettings, Predictor):
     """Minimise Σ (d_own − d_rival) / (d_own + d_rival) over one prototype a class and the metric Λ = ΩᵀΩ of trace 1."""
 
     name = "gmlvq"
@@ -91,7 +92,7 @@ class Gmlvq(Predictor):
         samples, features = values.shape
         # Descent never leaves the span of the samples, so a wide table costs no more than a square one.
         basis = np.linalg.svd(values, full_matrices=False)[2] if features > samples else np.eye(features)
-        end = _descend(values @ basis.T, y, features, self.params["steps"])
+        end = _descend(values @ basis.T, y, features, self.steps)
         floor = end.outside**2 if features > samples else 0.0
         gains, axes = np.linalg.eigh(end.omega.T @ end.omega)
         prototypes = end.prototypes @ basis

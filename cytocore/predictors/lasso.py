@@ -1,8 +1,5 @@
 """Sparse logistic regression on channel means (Manninen et al., PLoS ONE 2013), and its form that drops whole tubes."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from cytocore.arrays import IntArray
@@ -11,29 +8,25 @@ from cytocore.measurements import FeatureTable, Measurements
 from cytocore.predictors.base import Predictor
 from cytocore.predictors.linear import LinearModel, standardisation
 from cytocore.predictors.model import Path
+from cytocore.predictors.settings import LassoSettings, PenaltySettings
 from cytocore.progress import Progress, unreported
 from cytocore.solver.selection import choose_lambda
 from cytocore.statistics.tables import feature_table
 
 
 def sparse_model(
-    table: FeatureTable,
-    y: IntArray,
-    patients: IntArray,
-    params: Mapping[str, Any],
-    seed: int,
-    blocks: IntArray | None = None,
+    table: FeatureTable, y: IntArray, patients: IntArray, settings: PenaltySettings, blocks: IntArray | None = None
 ) -> LinearModel:
-    """The step of the path that inner cross-validation chooses. `params` holds the registry's `PENALTY`."""
+    """The step of the path that inner cross-validation chooses."""
     selection = choose_lambda(
         table.values,
         y,
         patients,
         groups=blocks,
-        folds=params["inner_folds"],
-        criterion=params["criterion"],
-        one_standard_error=params["one_standard_error"],
-        seed=seed,
+        folds=settings.inner_folds,
+        criterion=settings.criterion,
+        one_standard_error=settings.one_standard_error,
+        seed=settings.seed,
     )
     names = list(table.names)
     mean, sd = standardisation(table.values)
@@ -51,17 +44,17 @@ def sparse_model(
     return LinearModel(names, mean, sd, per_sd[selection.step].copy(), intercept, path)
 
 
-class MeanLasso(Predictor):
+class MeanLasso(LassoSettings, Predictor):
     """Minimise −log-likelihood / n + λ‖β‖₁ on standardised features. More than two classes make it multinomial."""
 
     name = "mean_lasso"
     model_type = LinearModel
 
     def describe(self, data: Measurements, progress: Progress = unreported) -> FeatureTable:
-        return feature_table(data, self.params["features"], progress)
+        return feature_table(data, self.features, progress)
 
     def learn(self, data: FeatureTable, y: IntArray, groups: IntArray, progress: Progress = unreported) -> LinearModel:
-        return sparse_model(data, y, groups, self.params, self.seed, self.blocks(data))
+        return sparse_model(data, y, groups, self, self.blocks(data))
 
     def blocks(self, table: FeatureTable) -> IntArray | None:
         """A number for each feature: those that share one enter the model together."""

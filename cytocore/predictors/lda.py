@@ -6,20 +6,21 @@ from cytocore.arrays import FloatArray, IntArray
 from cytocore.measurements import FeatureTable, Measurements
 from cytocore.predictors.base import Predictor
 from cytocore.predictors.linear import LinearModel, standardisation, standardised
+from cytocore.predictors.settings import FeatureSettings
 from cytocore.progress import Progress, unreported
 from cytocore.statistics.tables import feature_table
 
 LEAST_SHRINKAGE = 1e-10  # matters only where features repeat each other or never vary within a class
 
 
-class MeanLda(Predictor):
+class MeanLDA(FeatureSettings, Predictor):
     """Gaussian classes with one covariance Σ: score_k = xᵀΣ⁻¹μ_k − μ_kᵀΣ⁻¹μ_k / 2 + ln prior_k."""
 
     name = "mean_lda"
     model_type = LinearModel
 
     def describe(self, data: Measurements, progress: Progress = unreported) -> FeatureTable:
-        return feature_table(data, self.params["features"], progress)
+        return feature_table(data, self.features, progress)
 
     def learn(self, data: FeatureTable, y: IntArray, groups: IntArray, progress: Progress = unreported) -> LinearModel:
         mean, sd = standardisation(data.values)

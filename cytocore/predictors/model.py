@@ -33,6 +33,7 @@ class Predictions:
     scores: FloatArray  # higher means more like the class; rank by these, as probabilities saturate
     calls: IntArray
     probabilities: FloatArray | None  # samples × classes, for two classes too
+    withheld: list[str | None]  # why a sample must get no call, or None; its numbers above are not to be shown
 
 
 @dataclass(frozen=True)

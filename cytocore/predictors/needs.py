@@ -21,8 +21,14 @@ class Needs:
     def of(cls, data: Measurements, inputs: Sequence[str]) -> "Needs":
         if isinstance(data, FeatureTable):
             return cls(False, [], list(inputs))
+        return cls(True, channels_of(data), []).only(inputs)
+
+    def only(self, inputs: Sequence[str]) -> "Needs":
+        """The part that these features or channels come from."""
+        if not self.events:
+            return Needs(False, [], list(inputs))
         names = {*inputs, *(name.rpartition(":")[0] for name in inputs if parse_feature(name).statistic)}
-        return cls(True, [each for each in channels_of(data) if {each.name, each.label} & names], [])
+        return Needs(True, [each for each in self.channels if {each.name, each.label} & names], [])
 
     @property
     def names(self) -> list[str]:
@@ -33,11 +39,14 @@ class Needs:
         tubes = [channel.tube for channel in self.channels] + [parse_feature(name).tube for name in self.columns]
         return list(dict.fromkeys(tube for tube in tubes if tube))
 
-    def take(self, data: Measurements) -> Measurements:
-        """Just what is needed of `data`, matched by name. Whatever is missing is refused by name."""
+    def check_kind(self, data: Measurements) -> None:
         if self.events != isinstance(data, EventCohort):
             trained, given = ("events", "a feature table") if self.events else ("a feature table", "events")
             raise InputError(f"This model was trained on {trained} and cannot score {given}.")
+
+    def take(self, data: Measurements) -> Measurements:
+        """Just what is needed of `data`, matched by name. Whatever is missing is refused by name."""
+        self.check_kind(data)
         needed = (
             take_channels(data, self.channels) if isinstance(data, EventCohort) else take_columns(data, self.columns)
         )

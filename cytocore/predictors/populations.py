@@ -18,6 +18,7 @@ from cytocore.predictors.base import Predictor
 from cytocore.predictors.lasso import sparse_model
 from cytocore.predictors.linear import LinearModel
 from cytocore.predictors.model import Contributions, Model, Path, Weights, require
+from cytocore.predictors.settings import PopulationSettings
 from cytocore.progress import Progress, unreported
 from cytocore.selection import take_columns
 
@@ -121,7 +122,7 @@ class PopulationModel(Model[CondensedCohort]):
         return FeatureTable([name for _, names in used for name in names], np.hstack(shares))
 
 
-class Populations(Predictor):
+class PopulationLasso(PopulationSettings, Predictor):
     """Cluster each tube's training events, and fit the lasso on the log shares of the clusters and their mergers."""
 
     name = "populations"
@@ -133,8 +134,8 @@ class Populations(Predictor):
     def learn(
         self, data: CondensedCohort, y: IntArray, groups: IntArray, progress: Progress = unreported
     ) -> PopulationModel:
-        atlases = [Atlas.learn(tube, y, self.params["clusters"], self.seed) for tube in data.tubes.values()]
-        linear = sparse_model(share_table(atlases, data), y, groups, self.params, self.seed)
+        atlases = [Atlas.learn(tube, y, self.clusters, self.seed) for tube in data.tubes.values()]
+        linear = sparse_model(share_table(atlases, data), y, groups, self)
         return PopulationModel.named(atlases, linear)
 
     def illustrate(self, model: Any, data: Any, described: CondensedCohort, y: IntArray) -> PopulationModel:

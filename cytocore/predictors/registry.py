@@ -1,38 +1,21 @@
-"""Every method and its parameters. This module imports no numerical library: forms and schemas are built from it."""
+"""Every method and every kind of fitted step. Forms and schemas are built from this, with no numerical library."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
 
 from cytocore.errors import InputError
-
-if TYPE_CHECKING:
-    from cytocore.predictors.base import Predictor
-
-
-@dataclass(frozen=True)
-class Parameter:
-    name: str
-    default: int | float | str  # its type is the parameter's type
-    help: str
-    choices: tuple[str, ...] = ()
-    minimum: float | None = None
-    maximum: float | None = None
-
-    def check(self, value: Any) -> None:
-        kind = type(self.default)
-        if type(value) is not kind and (kind, type(value)) != (float, int):
-            expected = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[kind]
-        elif self.choices and value not in self.choices:
-            expected = "one of " + ", ".join(self.choices)
-        elif self.minimum is not None and not value >= self.minimum:
-            expected = f"at least {self.minimum}"
-        elif self.maximum is not None and not value <= self.maximum:
-            expected = f"at most {self.maximum}"
-        else:
-            return
-        raise InputError(f"{self.name} must be {expected}.", field=self.name)
+from cytocore.predictors.settings import (
+    FeatureSettings,
+    GmlvqSettings,
+    LassoSettings,
+    Parameter,
+    PenaltySettings,
+    PopulationSettings,
+    Settings,
+    Value,
+)
 
 
 @dataclass(frozen=True)
@@ -41,36 +24,27 @@ class Method:
     title: str
     description: str
     location: str  # "module:Class" within this package
+    settings: type[Settings] = Settings
     needs_events: bool = False
     rereads_events: bool = False  # in every call, however few its folds
     probabilities: bool = True
-    parameters: tuple[Parameter, ...] = ()
 
-    def load(self) -> "type[Predictor]":
-        module, name = self.location.split(":")
-        return getattr(import_module(f"cytocore.predictors.{module}"), name)
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.settings.parameters()
 
-    def resolve(self, params: Mapping[str, Any]) -> dict[str, Any]:
+    def load(self) -> Any:
+        """The method's subclass of `Predictor`."""
+        return resolve_name(f"cytocore.predictors.{self.location}")
+
+    def resolve(self, params: Mapping[str, Any]) -> dict[str, Value]:
         """Every parameter's value: the one given, checked, or else its default."""
         declared = {parameter.name: parameter for parameter in self.parameters}
-        for name, value in params.items():
+        for name in params:
             if name not in declared:
                 raise InputError(f"{self.name} has no parameter {name}; it has {', '.join(declared) or 'none'}.")
-            declared[name].check(value)
-        return {name: params.get(name, parameter.default) for name, parameter in declared.items()}
+        return {name: parameter.checked(params.get(name, parameter.default)) for name, parameter in declared.items()}
 
-
-FEATURES = Parameter(
-    "features",
-    "means",
-    "What is taken of each channel's events. A feature table's columns are used as they are.",
-    choices=("means", "means_and_sds", "moments"),
-)
-PENALTY = (
-    Parameter("inner_folds", 10, "Folds of the inner cross-validation that chooses λ.", minimum=2, maximum=50),
-    Parameter("criterion", "error", "What the inner cross-validation minimises.", choices=("error", "deviance")),
-    Parameter("one_standard_error", False, "Take the sparsest model within one standard error of the best."),
-)
 
 METHODS = {
     method.name: method
@@ -86,23 +60,23 @@ METHODS = {
             "Means, lasso",
             "Sparse logistic regression on each channel's mean in each tube.",
             "lasso:MeanLasso",
-            parameters=(FEATURES, *PENALTY),
+            LassoSettings,
         ),
         Method(
             "edf_lasso",
             "Distributions, lasso",
             "Sparse logistic regression on how far each tube's projected distribution lies from each class's.",
-            "edf_lasso:EdfLasso",
-            rereads_events=True,
+            "edf_lasso:EDFLasso",
+            PenaltySettings,
             needs_events=True,
-            parameters=PENALTY,
+            rereads_events=True,
         ),
         Method(
             "mean_lda",
             "Means, LDA",
             "Linear discriminant analysis on each channel's mean in each tube.",
-            "lda:MeanLda",
-            parameters=(FEATURES,),
+            "lda:MeanLDA",
+            FeatureSettings,
         ),
         Method(
             "vilar",
@@ -116,30 +90,30 @@ METHODS = {
             "gmlvq",
             "Moments, GMLVQ",
             "Nearest class prototype, under a learned metric, on six moments of each marker.",
-            "gmlvq:Gmlvq",
+            "gmlvq:GMLVQ",
+            GmlvqSettings,
             probabilities=False,
-            parameters=(Parameter("steps", 50, "Steps of gradient descent.", minimum=1, maximum=1000),),
         ),
         Method(
             "group_lasso",
             "Means, group lasso",
             "Logistic regression on channel means that keeps or drops whole tubes.",
             "lasso:GroupLasso",
-            parameters=(FEATURES, *PENALTY),
+            LassoSettings,
         ),
         Method(
             "populations",
             "Cell populations, lasso",
             "Sparse logistic regression on each sample's share of events in clusters of the training events.",
-            "populations:Populations",
+            "populations:PopulationLasso",
+            PopulationSettings,
             needs_events=True,
-            parameters=(
-                Parameter("clusters", 100, "Clusters in each tube; their mergers count too.", minimum=2, maximum=500),
-                *(replace(each, default="deviance") if each.name == "criterion" else each for each in PENALTY),
-            ),
         ),
     )
 }
+
+# Each kind of fitted step that a model file may hold, with its "package.module:Class".
+STEPS: dict[str, str] = {}
 
 
 def get_method(name: str) -> Method:
@@ -148,5 +122,7 @@ def get_method(name: str) -> Method:
     return METHODS[name]
 
 
-def make_predictor(name: str, *, seed: int = 0, **params: Any) -> "Predictor":
-    return get_method(name).load()(seed=seed, **params)
+def make_predictor(name: str, *, seed: int = 0, preparation: Any = None, **params: Any) -> Any:
+    """The `Predictor` of this method, with its parameters checked at once."""
+    method = get_method(name)
+    return method.load()(seed=seed, preparation=preparation, **method.resolve(params))

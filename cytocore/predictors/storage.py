@@ -3,6 +3,7 @@
 import codecs
 import math
 from dataclasses import dataclass, field
+from pkgutil import resolve_name
 from typing import Annotated, Any, get_args
 
 import msgspec
@@ -15,10 +16,11 @@ from cytocore.predictors.base import Predictor
 from cytocore.predictors.model import require
 from cytocore.predictors.needs import Needs
 from cytocore.predictors.novelty import TrainingRange
-from cytocore.predictors.registry import get_method
+from cytocore.predictors.registry import STEPS, get_method
+from cytocore.predictors.steps import Step
 
 FORMAT = "cytoplatform-model"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 128 * 2**20
 MAX_CHANNELS = 4096
 
@@ -35,6 +37,11 @@ class _Header(msgspec.Struct):
     version: int
 
 
+class _Step(msgspec.Struct):
+    kind: str
+    learned: msgspec.Raw  # its type depends on the kind
+
+
 class _Document(_Header):
     method: str
     seed: Annotated[int, msgspec.Meta(ge=0)]
@@ -44,6 +51,7 @@ class _Document(_Header):
     needs: Needs
     training_range: TrainingRange
     model: msgspec.Raw  # its type depends on the method
+    steps: list[_Step] = []
 
 
 class _Array(msgspec.Struct):
@@ -60,13 +68,14 @@ def write_model(stored: StoredModel) -> bytes:
         FORMAT,
         VERSION,
         predictor.name,
-        predictor.seed,
+        int(predictor.seed),
         predictor.params,
         list(stored.classes),
         stored.context,
         predictor.needs_,
         predictor.training_range_,
         msgspec.Raw(encode(predictor.model_)),
+        [_Step(step.kind, msgspec.Raw(encode(step))) for step in predictor.steps_],
     )
     content = encode(document)
     if len(content) > MAX_BYTES:
@@ -85,12 +94,18 @@ def read_model(content: bytes) -> StoredModel:
         predictor = method.load()(seed=document.seed, **method.resolve(document.params))
         predictor.model_ = msgspec.json.decode(document.model, type=predictor.model_type, dec_hook=_decode_array)
         predictor.needs_, predictor.training_range_ = document.needs, document.training_range
-        predictor.n_classes_ = len(document.classes)
+        predictor.steps_ = [_read_step(step) for step in document.steps]
+        predictor.classes_ = np.arange(len(document.classes))
         require(len(set(document.classes)) == len(document.classes) > 1, "it needs two or more distinct classes")
         _try_out(predictor)
     except (msgspec.DecodeError, ArithmeticError, LookupError, RecursionError, ValueError) as error:
         raise InputError(f"This model file cannot be used ({str(error).rstrip('.')}). Export it again.") from error
     return StoredModel(predictor, document.classes, document.context)
+
+
+def _read_step(stored: _Step) -> Step:
+    require(stored.kind in STEPS, f'it has an unknown step, "{stored.kind}"')
+    return msgspec.json.decode(stored.learned, type=resolve_name(STEPS[stored.kind]), dec_hook=_decode_array)
 
 
 def _check_header(content: bytes) -> None:
@@ -99,9 +114,9 @@ def _check_header(content: bytes) -> None:
         require(header.format == FORMAT, f'its format is not "{FORMAT}"')
     except (msgspec.DecodeError, RecursionError, ValueError) as error:
         raise InputError(f"This is not a Cytoplatform model file ({error}). Export the model again.") from error
-    if header.version != VERSION:
+    if not 1 <= header.version <= VERSION:
         raise InputError(
-            f"This model file has format version {header.version}, and this installation reads version {VERSION}. "
+            f"This model file has format version {header.version}, and this installation reads up to {VERSION}. "
             "Upgrade Cytoplatform."
         )
 
@@ -113,9 +128,9 @@ def _try_out(predictor: Predictor) -> None:
     require(needs.events or not predictor.method.needs_events, "its method needs events")
     require(len(set(needs.names)) == len(needs.names), "it names a measurement twice")
     require(len(needs.channels) <= MAX_CHANNELS, f"it needs more than {MAX_CHANNELS} channels")
-    sample = _made_up_sample(needs)
     by_class = () if predictor.n_classes_ == 2 else (predictor.n_classes_,)
     with np.errstate(all="ignore"):
+        sample = predictor.prepare(_made_up_sample(needs))
         scores = predictor.predictions(sample).scores
         require(scores.shape == (1, *by_class), "its scores do not fit its classes")
         require(np.isfinite(scores).all(), "its scores are not finite")

@@ -107,7 +107,7 @@ class Vilar(EventPredictor):
             terms, divergences = zip(*results, strict=True)
             scores = np.stack(terms, axis=1).sum(axis=1)
             weights = Weights.relevances([channels[-1].name for channels in layout], np.array(divergences))
-            yield FoldResult(Predictions(scores, likeliest_class(scores), None), weights)
+            yield FoldResult(Predictions(scores, likeliest_class(scores), None, [None] * len(scores)), weights)
 
 
 def _counts(cohort: EventCohort, axes: Sequence[Axis]) -> csr_array:

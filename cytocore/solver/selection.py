@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +11,6 @@ from cytocore.errors import InputError
 from cytocore.solver.folds import inner_folds
 from cytocore.solver.path import Path, check_samples, fit_path
 
-Criterion: TypeAlias = Literal["error", "deviance"]
-
 # As in glmnet, one confident mistake costs no more than a probability of 1e-5 would.
 MAX_SURPRISE = -np.log(1e-5)
 
@@ -22,7 +19,7 @@ MAX_SURPRISE = -np.log(1e-5)
 class Selection:
     path: Path
     step: int  # the chosen row of the path
-    criterion: Criterion  # the one that chose it
+    criterion: str  # the one that chose it
     losses: FloatArray  # for each λ, the held-out samples' share of errors or mean deviance
     standard_errors: FloatArray
     folds: int
@@ -46,7 +43,7 @@ def choose_lambda(
     *,
     groups: ArrayLike | None = None,
     folds: int = 10,
-    criterion: Criterion = "error",
+    criterion: str = "error",
     one_standard_error: bool = False,
     seed: int | Sequence[int] = 0,
 ) -> Selection:
@@ -66,7 +63,7 @@ def choose_lambda(
         fit_path(X[~held], classes, codes[~held], path.lambdas, groups).class_scores(X[held]) for held in held_out
     ]
 
-    def choose(criterion: Criterion) -> Selection:
+    def choose(criterion: str) -> Selection:
         pairs = zip(scores, held_out, strict=True)
         fold_losses = np.array([_losses(own, codes[held], criterion).sum(axis=1) for own, held in pairs])
         losses = fold_losses.sum(axis=0) / len(X)
@@ -80,7 +77,7 @@ def choose_lambda(
     return selection if path.used_coefficients[selection.step].any() else choose("deviance")
 
 
-def _losses(scores: FloatArray, codes: IntArray, criterion: Criterion) -> FloatArray:
+def _losses(scores: FloatArray, codes: IntArray, criterion: str) -> FloatArray:
     if criterion == "error":
         return (scores.argmax(axis=-1) != codes).astype(float)
     surprise = np.logaddexp.reduce(scores, axis=-1) - scores[:, np.arange(len(codes)), codes]

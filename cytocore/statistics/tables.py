@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from hashlib import sha256
-from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from cytocore.selection import channel_statistic, channels_of, take_channels
 from cytocore.statistics.moments import SUMMARY, median_and_iqr, six_moments, summary
 from cytocore.threads import thread_map
 
-FeatureSet: TypeAlias = Literal["means", "means_and_sds", "moments"]
-
 
 def summaries(cohort: EventCohort, progress: Progress = unreported) -> FloatArray:
     """Samples × channels × `SUMMARY`. A tube without events is refused."""
@@ -26,8 +23,8 @@ def summaries(cohort: EventCohort, progress: Progress = unreported) -> FloatArra
     return values
 
 
-def feature_table(data: Measurements, features: FeatureSet = "means", progress: Progress = unreported) -> FeatureTable:
-    """Each channel's statistics in each tube. A table is returned as it is."""
+def feature_table(data: Measurements, features: str = "means", progress: Progress = unreported) -> FeatureTable:
+    """Each channel's `means`, `means_and_sds` or `moments` in each tube. A table is returned as it is."""
     if isinstance(data, FeatureTable):
         return data
     if features == "moments":

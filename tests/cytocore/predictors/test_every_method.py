@@ -180,7 +180,7 @@ def test_progress_rises_to_one_and_can_cancel(method):
 
 @pytest.mark.parametrize(
     ("y", "message"),
-    [([0] * 24, "all of one class"), ([0, 1], "needs one label"), ([1, 2] * 12, "no gaps"), (["a", "b"] * 12, "0, 1")],
+    [([0] * 24, "all of one class"), ([0, 1], "needs one label"), (["a", None] * 12, "Sample 2 has no label")],
 )
 def test_unusable_labels_are_refused(method, y, message):
     with pytest.raises(InputError, match=message):

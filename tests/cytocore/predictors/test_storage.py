@@ -68,7 +68,7 @@ def test_a_file_past_the_limit_is_refused(monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda file: file.update(version=2), "format version 2"),
+        (lambda file: file.update(version=3), "format version 3"),
         (lambda file: file.update(method="os:system"), "no method"),
         (lambda file: file.update(params={"seed": 1}), "no parameter seed"),
         (lambda file: file.update(classes=["a", "b", "c"]), "do not fit its classes"),
