@@ -23,7 +23,7 @@ from cytocore.predictors.model import Contributions, Model, Path, Predictions, W
 from cytocore.predictors.needs import Needs, check_complete
 from cytocore.predictors.novelty import Departure, TrainingRange
 from cytocore.predictors.registry import METHODS, Method
-from cytocore.predictors.settings import Settings, Value
+from cytocore.predictors.settings import Settings
 from cytocore.predictors.sharing import Fold, SharedFolds
 from cytocore.predictors.steps import Prepared, Step, apply_steps, default_preparation, learn_steps, narrow_steps
 from cytocore.progress import Progress, counted, portion, unreported
@@ -74,7 +74,7 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         return METHODS[self.name]
 
     @property
-    def params(self) -> dict[str, Value]:
+    def params(self) -> dict[str, Any]:
         """The method's own parameters, checked."""
         return self.method.resolve({each.name: getattr(self, each.name) for each in self.parameters()})
 

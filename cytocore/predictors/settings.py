@@ -33,7 +33,7 @@ class Parameter:
 
     def checked(self, value: Any) -> Value:
         """The value in the parameter's own type: a grid search gives NumPy's numbers."""
-        kind = type(self.default)
+        kind: type = type(self.default)
         accepted, expected = _ACCEPTED[kind]
         if isinstance(value, accepted) and isinstance(value, bool) == (kind is bool):
             value = kind(value)
