@@ -14,6 +14,7 @@ from cytocore.errors import InputError
 from cytocore.inputs import as_numbers, is_missing
 
 MAX_CLASSES = 20
+RISK_GROUPS = ("lower risk", "higher risk")  # than the average training sample
 
 # A control's name is one of these as a whole, or is made of control words and fillers: "healthy bone marrow donor".
 _CONTROL_NAMES = {"-", "−", "–", "0", "0.0", "false", "no", "none", "no disease", "non malignant", "not detected"}
