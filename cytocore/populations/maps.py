@@ -1,0 +1,64 @@
+"""The map of a tube's cells: t-SNE of a few thousand landmarks, and every other cell among its nearest ones."""
+
+import numpy as np
+from openTSNE import TSNE
+from sklearn.neighbors import NearestNeighbors
+
+from cytocore.arrays import FloatArray, IntArray
+
+LANDMARKS = 2500
+LEAST_LANDMARKS_PER_POPULATION = 25
+PERPLEXITY = 25
+NEIGHBOURS = 6
+
+
+def map_cells(points: FloatArray, populations: IntArray, seed: int) -> FloatArray:
+    """Two rows of coordinates from 0 to 1, for `points` that have a row for each channel."""
+    random = np.random.default_rng(seed)
+    cells = np.ascontiguousarray(points.T)
+    if len(cells) <= NEIGHBOURS:
+        return random.random((2, len(cells)), dtype=np.float32)
+    landmarks = _landmarks(populations, random)
+    places = _embed(cells[landmarks], random)
+    distances, neighbours = (
+        NearestNeighbors(n_neighbors=NEIGHBOURS, algorithm="brute").fit(cells[landmarks]).kneighbors(cells)
+    )
+    coordinates = _among(places[neighbours], distances, random)
+    coordinates[landmarks] = places
+    coordinates -= coordinates.min(axis=0)
+    return (coordinates / np.maximum(coordinates.max(axis=0), 1e-9)).T.astype(np.float32)
+
+
+def _landmarks(populations: IntArray, random: np.random.Generator) -> IntArray:
+    """From each population by its size, but enough of a rare one that it gets an island."""
+    chosen = []
+    for population in np.unique(populations):
+        cells = np.flatnonzero(populations == population)
+        wanted = max(LANDMARKS * len(cells) // len(populations), LEAST_LANDMARKS_PER_POPULATION)
+        chosen.append(random.permutation(cells)[:wanted])
+    return np.concatenate(chosen)
+
+
+def _embed(landmarks: FloatArray, random: np.random.Generator) -> FloatArray:
+    # Stored integers can make cells identical, and a tube may have a single marker; t-SNE needs spread in two.
+    padded = np.pad(landmarks, [(0, 0), (0, 1)])
+    tsne = TSNE(
+        perplexity=min(PERPLEXITY, (len(landmarks) - 1) / 3),
+        early_exaggeration_iter=60,
+        n_iter=140,
+        theta=0.8,
+        neighbors="exact",
+        negative_gradient_method="bh",
+        random_state=int(random.integers(2**31)),
+    )
+    return np.asarray(tsne.fit(padded + random.normal(0, 1e-4, padded.shape)))
+
+
+def _among(places: FloatArray, distances: FloatArray, random: np.random.Generator) -> FloatArray:
+    """The weighted mean of each cell's neighbours' places (cells × neighbours × 2), nearest first."""
+    offsets = np.linalg.norm(places - places[:, :1], axis=2)
+    usual = max(float(np.median(offsets[:, 1:])), 1e-9)
+    # A neighbour on another island must not pull the cell into the sea between them.
+    weights = np.exp(-((offsets / (3 * usual)) ** 2)) / (distances**2 + 1e-9)
+    means = np.einsum("cn,cnd->cd", weights, places) / weights.sum(axis=1, keepdims=True)
+    return means + random.normal(0, usual / 3, means.shape)  # cells with the same neighbours would hide each other

@@ -1,0 +1,131 @@
+"""Names to start from, such as "B cells (CD20+ IgM+)": a lineage where the markers show one, and the clearest markers.
+
+There is no negative control, so "+" and "-" compare a population with the tube's others.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.measurements import Channel
+
+POSITIVE = 0.5  # of the way from the dimmest population's median to the brightest one's
+NEGATIVE = 0.25
+BRIGHT = 0.8
+LEAST_SEPARATION = 2.0  # a marker tells nothing unless those two are this many interquartile ranges apart
+MARKERS_IN_A_NAME = 3
+MOST_DISTINCTIONS = 2
+
+
+@dataclass(frozen=True)
+class Lineage:
+    name: str
+    positive: Sequence[str]  # each must be; "|" parts markers of which one is enough
+    not_positive: Sequence[str]
+
+    def fits(self, levels: dict[str, float]) -> bool:
+        dimmest = min(max(levels.get(marker, 0) for marker in markers.split("|")) for markers in self.positive)
+        unwanted = max(levels.get(marker, 0) for marker in self.not_positive)
+        return dimmest > POSITIVE and unwanted < max(POSITIVE, dimmest - NEGATIVE)
+
+
+_T, _B = ("CD3", "CD3E"), ("CD19", "CD20", "B220")
+LINEAGES = (
+    Lineage("CD4 T cells", ["CD3|CD3E", "CD4"], ["CD8", "CD8A", "CD14", *_B]),
+    Lineage("CD8 T cells", ["CD3|CD3E", "CD8|CD8A"], ["CD4", "CD14", *_B]),
+    Lineage("T cells", ["CD3|CD3E"], ["CD14", *_B]),
+    Lineage("B cells", ["CD19|CD20|B220"], ["CD14", "CD33", "CD34", "LY6C", *_T]),
+    Lineage("B cells", ["IGM", "HLADR"], ["CD14", "CD33", *_T]),
+    Lineage("NK cells", ["CD56|NK11|CD335"], ["CD14", "CD33", "CD34", "CD117", "CD138", *_T, *_B]),
+    Lineage("Neutrophils", ["LY6G|CD66B"], ["SIGLECF", *_T, *_B]),
+    Lineage("Monocytes", ["CD14|CD115"], [*_T, *_B]),
+    Lineage("Eosinophils", ["SIGLECF|SIGLEC8"], ["LY6G", "CD117", *_T, *_B]),
+)
+
+
+def suggest_names(
+    events: FloatArray, labels: IntArray, count: int, channels: Sequence[Channel], taken: Sequence[str] = ()
+) -> list[str]:
+    """A different name for each of `count` populations, none of which is `taken`."""
+    levels, separations = _levels(events, labels, count)
+    repeats = Counter(channel.marker for channel in channels)
+    markers = [channel.marker if repeats[channel.marker] == 1 else channel.label for channel in channels]
+    clearest_first = [int(each) for each in np.argsort(-separations, kind="stable")]
+    telling = [each for each in clearest_first if separations[each] >= LEAST_SEPARATION]
+    stains = [each for each in telling if not channels[each].is_scatter]
+    knows_t_cells = any(_key(channel.marker) in _T for channel in channels)
+
+    lineages, words = [], []
+    for level in levels:
+        positive = sorted((each for each in stains if level[each] > POSITIVE), key=lambda each: -level[each])
+        lineages.append(_lineage({_key(channels[each].marker): level[each] for each in stains}, knows_t_cells))
+        # What most populations have, such as CD45, says little.
+        distinctive = [each for each in positive if np.mean(levels[:, each] > POSITIVE) < 0.75]
+        if distinctive:
+            words.append({each: f"{markers[each]}+" for each in distinctive[:MARKERS_IN_A_NAME]})
+        else:
+            negative = [each for each in stains if level[each] < NEGATIVE]
+            negative.sort(key=lambda each: -levels[:, each].mean())
+            words.append({each: f"{markers[each]}-" for each in negative[:2]})
+
+    def name_of(population: int) -> str:
+        phenotype = " ".join(words[population][each] for each in clearest_first if each in words[population])
+        if lineages[population] and phenotype:
+            return f"{lineages[population]} ({phenotype})"
+        return lineages[population] or phenotype or "Cells"
+
+    for _ in range(MOST_DISTINCTIONS):
+        namesakes = defaultdict(list)
+        for population in range(count):
+            namesakes[name_of(population)].append(population)
+        for alike in namesakes.values():
+            for channel in np.argsort(-np.ptp(levels[alike], axis=0) * separations, kind="stable").tolist():
+                grades = [_grade(levels[population, channel], channels[channel]) for population in alike]
+                if channel in telling and len(set(grades)) > 1:
+                    for population, grade in zip(alike, grades, strict=True):
+                        words[population][channel] = markers[channel] + grade
+                    break
+    return numbered([name_of(population) for population in range(count)], taken)
+
+
+def numbered(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
+    """The names, with a number on each that came before or is taken."""
+    seen = {name.casefold() for name in taken}
+    different = []
+    for name in names:
+        candidate, number = name, 1
+        while candidate.casefold() in seen:
+            number += 1
+            candidate = f"{name} {number}"
+        seen.add(candidate.casefold())
+        different.append(candidate)
+    return different
+
+
+def _levels(events: FloatArray, labels: IntArray, count: int) -> tuple[FloatArray, FloatArray]:
+    """Populations × channels: medians from 0, the dimmest, to 1. And how clearly each channel parts those two."""
+    quartiles = np.array([np.quantile(events[:, labels == each], [0.25, 0.5, 0.75], axis=1) for each in range(count)])
+    lower, medians, upper = quartiles.transpose(1, 0, 2)
+    spans = np.ptp(medians, axis=0)
+    levels = (medians - medians.min(axis=0)) / np.where(spans > 0, spans, 1)
+    spreads = np.maximum(np.median(upper - lower, axis=0), spans / 20)
+    return levels, spans / np.where(spreads > 0, spreads, 1)
+
+
+def _grade(level: float, channel: Channel) -> str:
+    grades = ("lo", "mid", "mid", "hi") if channel.is_scatter else ("-", "dim", "+", "hi")
+    return grades[np.digitize(level, [NEGATIVE, POSITIVE, BRIGHT])]
+
+
+def _lineage(levels: dict[str, float], knows_t_cells: bool) -> str:
+    for lineage in LINEAGES:
+        if lineage.fits(levels) and (knows_t_cells or lineage.name != "NK cells"):  # some T cells have CD56 too
+            return lineage.name
+    return ""
+
+
+def _key(marker: str) -> str:
+    return "".join(filter(str.isalnum, marker)).upper()
