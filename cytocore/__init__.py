@@ -17,6 +17,7 @@ _EXPORTS = {
     "PopulationLasso": "cytocore.predictors.populations",
     "Vilar": "cytocore.predictors.vilar",
     "abc_analysis": "cytocore.expression.abc",
+    "cox_path": "cytocore.solver.cox",
     "cross_validate": "cytocore.evaluation.validation",
     "delong_test": "cytocore.evaluation.delong",
     "fit_mixture": "cytocore.expression.mixture",

@@ -41,3 +41,9 @@ def is_missing(value: object) -> bool:
         return value is None or bool(value != value)
     except TypeError:  # pandas.NA is neither true nor false
         return True
+
+
+def column_names(table: object) -> list[str] | None:
+    """Those of a DataFrame."""
+    columns = getattr(table, "columns", None)
+    return None if columns is None else [str(name) for name in columns]

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from cytocore.arrays import IntArray
 from cytocore.errors import InputError
+from cytocore.targets import Survival, count_patients
 
 
 def most_folds(y: ArrayLike, patients: ArrayLike | None = None) -> int:
@@ -50,6 +51,15 @@ def inner_folds(y: ArrayLike, patients: ArrayLike | None, folds: int, seed: int 
             "Add patients, or merge or leave out the rarest class."
         )
     return assign_folds(y, patients, folds, seed)
+
+
+def inner_survival_folds(survival: Survival, folds: int, seed: int | Sequence[int]) -> IntArray:
+    """Folds that share the events evenly, and each have one."""
+    with_event = count_patients(survival, survival.event)
+    if with_event < 2:
+        raise InputError("Only one patient to train on had the event, and tuning the model needs two. Add patients.")
+    folds = min(folds, with_event)
+    return assign_folds(survival.strata(folds), survival.patients, folds, seed)
 
 
 def _count_samples(y: ArrayLike, patients: ArrayLike | None) -> tuple[IntArray, IntArray]:

@@ -1,4 +1,4 @@
-"""Proximal Newton along a path of penalties, for the lasso, the group lasso and the multinomial model.
+"""Proximal Newton along a path of penalties, for the lasso, the group lasso and ridge, of classes or of Cox's model.
 
 Newton steps move only the *working set*: the blocks that are in the model or want to enter. Its Hessian and Cholesky
 factor are kept from step to step and from λ to λ while they still serve.
@@ -19,8 +19,10 @@ MAX_SWEEPS = 50
 MAX_HALVINGS = 30
 # The Hessian only steers, so single precision serves; this share of its diagonal outweighs the rounding.
 DAMPING = 4e-6
+LEAST_CURVATURE = 1e-30  # a feature may be constant among all who are ever at risk
 # Probabilities stay above exp(−30): their products would otherwise be subnormal in single precision, and slow.
 MAX_LOG_ODDS = 30.0
+MAX_LOG_HAZARD = 600.0  # keeps the sum over a risk set above 0, and its reciprocal finite
 
 
 @subroutine
@@ -57,7 +59,7 @@ def _exp(x: float) -> float:
 
 @subroutine
 def _loss(problem: Problem, variables: IntArray, beta: FloatArray, size: int, fitted: FloatArray) -> float:
-    """−log-likelihood / n. Leaves the probabilities in `fitted`."""
+    """−log-likelihood / n. Leaves each target's expected value in `fitted`."""
     design, targets = problem.design, problem.targets
     (scores, n), loss = targets.shape, 0.0
     for k in range(scores):
@@ -74,6 +76,15 @@ def _loss(problem: Problem, variables: IntArray, beta: FloatArray, size: int, fi
             for i in range(n):
                 fitted[k, i] += w * design[r, i] + x * design[s, i] + y * design[t, i] + z * design[u, i]
         loss -= _dot(fitted, k, targets, k, n)
+    if len(problem.events_at):
+        return (loss + _expect_events(problem.events_at, fitted)) / n
+    return (loss + _expect_classes(fitted)) / n
+
+
+@subroutine
+def _expect_classes(fitted: FloatArray) -> float:
+    """Turn scores into probabilities. Gives the sum over the samples of ln Σ exp(score)."""
+    (scores, n), loss = fitted.shape, 0.0
     # Each pass is one plain loop over the samples, so that it runs in vector lanes.
     tops, totals = np.empty(n), np.empty(n)
     for i in range(n):
@@ -96,16 +107,52 @@ def _loss(problem: Problem, variables: IntArray, beta: FloatArray, size: int, fi
         for i in range(min(64, n - start)):
             product *= totals[np.uint64(start + i)]
         loss += math.log(product)
-    return loss / n
+    return loss
+
+
+@ordered_subroutine
+def _expect_events(events_at: FloatArray, fitted: FloatArray) -> float:
+    """Turn scores into expected events. Gives the sum over the events of ln Σ exp(score) of those at risk.
+
+    The Hessian needs two more rows of `fitted`: each sample's relative hazard, and 1 / their sum up to it.
+    """
+    n, top = len(events_at), -math.inf
+    for i in range(n):
+        top = max(top, fitted[0, i])
+    loss = at_risk = cumulative_hazard = 0.0
+    for i in range(n):
+        fitted[1, i] = math.exp(max(fitted[0, i] - top, -MAX_LOG_HAZARD))
+        at_risk += fitted[1, i]
+        fitted[2, i] = 1.0 / at_risk
+        if events_at[i]:
+            loss += events_at[i] * (top + math.log(at_risk))
+    for i in range(n - 1, -1, -1):
+        cumulative_hazard += events_at[i] * fitted[2, i]
+        fitted[0, i] = fitted[1, i] * cumulative_hazard
+    return loss
+
+
+@ordered_subroutine
+def _weigh_by_risk(values: FloatArray, events_at: FloatArray, fitted: FloatArray, weighted: FloatArray) -> None:
+    """`values` times the Hessian of Cox's loss by the scores, in two running sums."""
+    n = len(values)
+    risk_set_means, total = np.empty(n), 0.0
+    for i in range(n):
+        total += fitted[1, i] * values[i]
+        risk_set_means[i] = total * fitted[2, i]
+    total = 0.0
+    for i in range(n - 1, -1, -1):
+        total += events_at[i] * fitted[2, i] * risk_set_means[i]
+        weighted[i] = fitted[0, i] * values[i] - fitted[1, i] * total
 
 
 @subroutine
 def _extend_hessian(
-    problem: Problem, variables: IntArray, size: int, fitted: FloatArray, known: FloatArray, kept: int
+    problem: Problem, variables: IntArray, size: int, fitted: FloatArray, known: FloatArray, kept: int, ridge: float
 ) -> FloatArray:
     """The working set's Hessian at `fitted`, of which `known` already holds the first `kept` rows and columns."""
     design, row_of, score_of = problem.design, problem.row_of, problem.score_of
-    scores, n = fitted.shape
+    scores, n = problem.targets.shape
     hessian = np.empty((size, size))
     for a in range(kept):
         for b in range(kept):
@@ -124,6 +171,9 @@ def _extend_hessian(
                 plain[b, i] = design[row, i]
         for a in range(size - kept):
             row, k = row_of[variables[kept + a]], score_of[variables[kept + a]]
+            if len(problem.events_at):
+                _weigh_by_risk(design[row], problem.events_at, fitted, weighted[a])
+                continue
             same = 1.0 if k == c else 0.0
             for i in range(n):
                 weighted[a, i] = design[row, i] * fitted[k, i] * (same - fitted[c, i])
@@ -132,7 +182,7 @@ def _extend_hessian(
             for b in range(count):
                 hessian[kept + a, members[b]] = hessian[members[b], kept + a] = products[a, b] / n
     for a in range(kept, size):
-        hessian[a, a] *= 1.0 + DAMPING
+        hessian[a, a] = max(hessian[a, a] * (1.0 + DAMPING) + ridge, LEAST_CURVATURE)
     return hessian
 
 
@@ -262,7 +312,7 @@ def _check_optimality(
     passes 1. That skips most of a wide design.
     """
     design, edges, weights = problem.design, problem.edges, problem.weights
-    scores, n = fitted.shape
+    scores, n = problem.targets.shape
     drift = 0.0
     for k in range(scores):
         squared = 0.0
@@ -278,6 +328,7 @@ def _check_optimality(
             start, stop = edges[b], edges[b + 1]
             for v in range(start, stop):
                 gradient[v] = _dot(design, problem.row_of[v], residuals, problem.score_of[v], n) / n
+                gradient[v] += problem.ridge * beta[v]
             norm, steepness = math.sqrt(_inner(beta, beta, start, stop)), _inner(gradient, gradient, start, stop)
             if norm > 0.0:
                 squared = 0.0
@@ -303,7 +354,8 @@ def solve_path(
 ) -> int:
     """Fill a row of `solutions` for each λ, from the start `beta`. Ends early below `least_loss`; gives the count."""
     total, total_blocks = len(beta), len(problem.weights)
-    fitted, hessian_fitted = np.empty(problem.targets.shape), np.empty(problem.targets.shape)
+    scores, n = problem.targets.shape
+    fitted = hessian_fitted = np.empty((3 if len(problem.events_at) else scores, n))
     residuals, gradient, pulls = np.zeros(problem.targets.shape), np.zeros(total), np.empty(total_blocks)
     # The working set, and its own compact copy of the coefficients.
     working, is_working = np.empty(total_blocks, np.int64), np.zeros(total_blocks, np.int64)
@@ -319,10 +371,10 @@ def solve_path(
     loss = _loss(problem, variables, beta, total, fitted)
 
     for step in range(len(lambdas)):
-        penalty = lambdas[step]
+        penalty, ridge = lambdas[step], problem.ridge * lambdas[step]
         for b in range(blocks):
             penalties[b] = penalty * problem.weights[working[b]]
-        objective = loss + _penalty(current, edges, penalties, blocks)
+        objective = loss + _penalty(current, edges, penalties, blocks) + ridge / 2 * _inner(current, current, 0, size)
         # The first move continues the line through the last two solutions; the others are Newton's.
         reach = 0.0
         if step >= 2:
@@ -334,7 +386,7 @@ def solve_path(
         for newton_step in range(MAX_NEWTON_STEPS):
             for _ in range(MAX_HALVINGS if size else 0):
                 loss = _loss(problem, variables, trial, size, fitted)
-                reached = loss + _penalty(trial, edges, penalties, blocks)
+                reached = loss + _penalty(trial, edges, penalties, blocks) + ridge / 2 * _inner(trial, trial, 0, size)
                 if reached <= objective + 1e-13:
                     objective = reached
                     break
@@ -375,7 +427,7 @@ def solve_path(
                         size += 1
                     edges[b + 1], penalties[b] = size, penalty * problem.weights[working[b]]
                 if size > kept:
-                    hessian = _extend_hessian(problem, variables, size, hessian_fitted, hessian, kept)
+                    hessian = _extend_hessian(problem, variables, size, hessian_fitted, hessian, kept, ridge)
                 if size > len(factor):
                     factor, factored[0] = np.empty((size + size // 2, size + size // 2)), -1
             for a in range(size):

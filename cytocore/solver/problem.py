@@ -2,7 +2,9 @@
 
 A *variable* is one coefficient: a row of the design in the score of one class. Two classes share one score. A *block*
 is a run of variables that the penalty λ · weight · ‖β‖₂ drops together, so the lasso is the case of blocks of one,
-and an intercept is a block of weight 0.
+and an intercept is a block of weight 0. Ridge has only such blocks, and the penalty λ/2 · ‖β‖₂² instead.
+
+Cox's model has one score and no intercept. Its samples come latest first, so that a risk set is a run from the start.
 """
 
 from typing import NamedTuple
@@ -16,11 +18,13 @@ from cytocore.errors import InputError
 
 class Problem(NamedTuple):
     design: FloatArray  # rows × samples, each row with a mean square of 1
-    targets: FloatArray  # scores × samples: 1 where the sample is of that score's class
+    targets: FloatArray  # scores × samples: 1 where the sample is of that score's class, or had the event
     row_of: IntArray  # by variable
     score_of: IntArray  # by variable
     edges: IntArray  # block b holds the variables edges[b]:edges[b + 1]
     weights: FloatArray  # by block
+    events_at: FloatArray  # of Cox's model: each time's count of events, at the last sample of that time; else empty
+    ridge: float  # 1 or 0
 
 
 def standardise(X: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:
@@ -36,9 +40,16 @@ def standardise(X: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, Bool
     return design, means, scales, varies
 
 
-def pose(design: FloatArray, targets: FloatArray, varies: BoolArray, groups: ArrayLike | None) -> Problem:
+def pose(
+    design: FloatArray,
+    targets: FloatArray,
+    varies: BoolArray,
+    groups: ArrayLike | None,
+    events_at: FloatArray | None = None,
+) -> Problem:
     """Lay the variables out in blocks: the intercepts first, then the features that can enter the model."""
     scores = len(targets)
+    intercepts = scores if events_at is None else 0
     if groups is None:
         features = np.flatnonzero(varies & ~_repeats_an_earlier_row(design[1:]))
         sizes = np.ones(len(features) * scores, dtype=np.int64)
@@ -48,15 +59,33 @@ def pose(design: FloatArray, targets: FloatArray, varies: BoolArray, groups: Arr
             raise InputError(f"There are {len(varies)} features but {groups.size} group labels.", field="groups")
         features = np.flatnonzero(varies)[np.argsort(groups[varies], kind="stable")]
         sizes = np.unique(groups[varies], return_counts=True)[1] * scores
-    rows = np.concatenate([[0], features + 1])
+    row_of = np.concatenate([np.zeros(intercepts, dtype=np.int64), np.repeat(features + 1, scores)])
     return Problem(
         design,
         targets,
-        row_of=np.repeat(rows, scores),
-        score_of=np.arange(scores * len(rows)) % scores,
-        edges=np.concatenate([np.arange(scores + 1), scores + np.cumsum(sizes)]),
-        weights=np.concatenate([np.zeros(scores), np.sqrt(sizes)]),
+        row_of,
+        score_of=np.arange(len(row_of)) % scores,
+        edges=np.concatenate([np.arange(intercepts + 1), intercepts + np.cumsum(sizes)]),
+        weights=np.concatenate([np.zeros(intercepts), np.sqrt(sizes)]),
+        events_at=np.empty(0) if events_at is None else events_at,
+        ridge=0.0,
     )
+
+
+def pose_ridge(design: FloatArray, targets: FloatArray, events_at: FloatArray) -> Problem:
+    """Cox's model with every row of the design in it. These rows may have any scale."""
+    size = len(design)
+    score_of, weights = np.zeros(size, dtype=np.int64), np.zeros(size)
+    return Problem(design, targets, np.arange(size), score_of, np.arange(size + 1), weights, events_at, ridge=1.0)
+
+
+def entry_penalty(problem: Problem, residuals: FloatArray) -> float:
+    """The least λ that keeps every feature out, given the empty model's residuals (scores × samples)."""
+    gradient = (problem.design @ residuals.T / residuals.shape[1])[problem.row_of, problem.score_of]
+    norms = np.sqrt(np.add.reduceat(gradient**2, problem.edges[:-1]))
+    penalised = problem.weights > 0
+    # The floor gives a path, of empty models, even when no feature tells anything at all.
+    return float((norms[penalised] / problem.weights[penalised]).max(initial=1e-6))
 
 
 def _repeats_an_earlier_row(rows: FloatArray) -> BoolArray:

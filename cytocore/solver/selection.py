@@ -2,21 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
-from cytocore.solver.folds import inner_folds
-from cytocore.solver.path import Path, check_samples, fit_path
+from cytocore.solver.cox import CoxPath, fit_cox_path
+from cytocore.solver.folds import inner_folds, inner_survival_folds
+from cytocore.solver.path import LassoPath, PenalisedPath, check_features, check_samples, fit_path
+from cytocore.solver.risk_sets import RiskSets
+from cytocore.targets import Survival
+
+Path = TypeVar("Path", bound=PenalisedPath)
 
 # As in glmnet, one confident mistake costs no more than a probability of 1e-5 would.
 MAX_SURPRISE = -np.log(1e-5)
 
 
 @dataclass(frozen=True)
-class Selection:
+class Selection(Generic[Path]):
     path: Path
     step: int  # the chosen row of the path
     criterion: str  # the one that chose it
@@ -25,12 +31,14 @@ class Selection:
     folds: int
 
     @property
-    def intercept(self) -> FloatArray:
-        return self.path.intercepts[self.step]
-
-    @property
     def coefficients(self) -> FloatArray:
         return self.path.coefficients[self.step]
+
+
+class LassoSelection(Selection[LassoPath]):
+    @property
+    def intercept(self) -> FloatArray:
+        return self.path.intercepts[self.step]
 
     def probabilities(self, X: ArrayLike) -> FloatArray:
         return self.path.probabilities(X, self.step)
@@ -46,7 +54,7 @@ def choose_lambda(
     criterion: str = "error",
     one_standard_error: bool = False,
     seed: int | Sequence[int] = 0,
-) -> Selection:
+) -> LassoSelection:
     """Fit the path, and choose the largest λ of least loss in stratified, patient-grouped cross-validation.
 
     With `one_standard_error`, any loss within one standard error of the least counts as least. Counting errors is
@@ -63,18 +71,55 @@ def choose_lambda(
         fit_path(X[~held], classes, codes[~held], path.lambdas, groups).class_scores(X[held]) for held in held_out
     ]
 
-    def choose(criterion: str) -> Selection:
+    def choose(criterion: str) -> LassoSelection:
         pairs = zip(scores, held_out, strict=True)
         fold_losses = np.array([_losses(own, codes[held], criterion).sum(axis=1) for own, held in pairs])
-        losses = fold_losses.sum(axis=0) / len(X)
-        spread = np.average((fold_losses / sizes[:, None] - losses) ** 2, axis=0, weights=sizes)
-        standard_errors = np.sqrt(spread / (len(sizes) - 1))
-        best = losses.argmin()
-        step = int(np.argmax(losses <= losses[best] + one_standard_error * standard_errors[best]))
-        return Selection(path, step, criterion, losses, standard_errors, len(sizes))
+        step, losses, standard_errors = _least_loss(fold_losses, sizes, one_standard_error)
+        return LassoSelection(path, step, criterion, losses, standard_errors, len(sizes))
 
     selection = choose(criterion)
     return selection if path.used_coefficients[selection.step].any() else choose("deviance")
+
+
+def choose_cox_lambda(
+    X: ArrayLike,
+    survival: Survival,
+    *,
+    groups: ArrayLike | None = None,
+    ridge: bool = False,
+    folds: int = 10,
+    one_standard_error: bool = False,
+    seed: int | Sequence[int] = 0,
+) -> Selection[CoxPath]:
+    """Fit Cox's path, and choose the λ of the greatest cross-validated partial likelihood.
+
+    A fold's own risk sets would be too small to judge by. Its loss is that of all samples less that of its training
+    samples (Verweij and van Houwelingen, 1993).
+    """
+    X = check_features(X, len(survival))
+    fold_of = inner_survival_folds(survival, folds, seed)
+    path = fit_cox_path(X, survival, None, groups, ridge)
+    everyone = RiskSets.of(survival)
+    fold_losses = []
+    for fold in range(fold_of.max() + 1):
+        train = np.flatnonzero(fold_of != fold)
+        training = survival.take(train)
+        scores = fit_cox_path(X[train], training, path.lambdas, groups, ridge).scores(X)
+        fold_losses.append(2 * (everyone.loss(scores) - RiskSets.of(training).loss(scores[:, train])))
+    step, losses, standard_errors = _least_loss(np.array(fold_losses), np.bincount(fold_of), one_standard_error)
+    return Selection(path, step, "deviance", losses, standard_errors, len(fold_losses))
+
+
+def _least_loss(
+    fold_losses: FloatArray, sizes: IntArray, one_standard_error: bool
+) -> tuple[int, FloatArray, FloatArray]:
+    """From each fold's total at each λ: the chosen step, the mean losses and their standard errors."""
+    losses = fold_losses.sum(axis=0) / sizes.sum()
+    spread = np.average((fold_losses / sizes[:, None] - losses) ** 2, axis=0, weights=sizes)
+    standard_errors = np.sqrt(spread / (len(sizes) - 1))
+    best = losses.argmin()
+    enough = losses[best] + standard_errors[best] if one_standard_error else losses[best]
+    return int(np.argmax(losses <= enough)), losses, standard_errors
 
 
 def _losses(scores: FloatArray, codes: IntArray, criterion: str) -> FloatArray:

@@ -1,0 +1,128 @@
+"""Cox's proportional hazards model over a path of penalties, in glmnet's convention."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cytocore.arrays import FloatArray
+from cytocore.errors import InputError
+from cytocore.inputs import column_names
+from cytocore.solver.path import TOLERANCE, PenalisedPath, check_features, check_lambdas, default_lambdas, solve
+from cytocore.solver.problem import entry_penalty, pose, pose_ridge, standardise
+from cytocore.solver.risk_sets import RiskSets
+from cytocore.targets import Survival, define_survival
+
+ENOUGH_DEVIANCE = 0.99
+RIDGE_START = 1000  # no λ keeps a feature out of ridge, so its path starts at this multiple of the lasso's
+RIDGE_TOLERANCE = 0.01  # of the lasso's, because its many coefficients are each small
+
+
+@dataclass(frozen=True)
+class CoxPath(PenalisedPath):
+    def scores(self, X: ArrayLike, steps: int | slice = slice(None)) -> FloatArray:
+        """Each sample's log hazard relative to the mean sample, after an axis of lambdas unless one step is named."""
+        centred = np.asarray(X, dtype=float)[:, self.used] - self.means[self.used]
+        return self.used_coefficients[steps] @ centred.T
+
+
+def cox_path(
+    X: ArrayLike,
+    time: ArrayLike,
+    event: ArrayLike,
+    lambdas: ArrayLike | None = None,
+    *,
+    groups: ArrayLike | None = None,
+    ridge: bool = False,
+    tolerance: float = TOLERANCE,
+) -> CoxPath:
+    """Minimise −partial log-likelihood / n + λ‖β‖₁ on standardised features, with Breslow's ties, for each λ.
+
+    Parameters
+    ----------
+    X : array or DataFrame, samples × features
+    time : array
+        How long each patient was followed.
+    event : array
+        1 or True where follow-up ended in the event, and 0 or False where it was censored.
+    lambdas : array, optional
+        By default 100 values, geometric from the least that keeps every feature out. That path ends once 99% of the
+        deviance is explained (Simon, Friedman, Hastie and Tibshirani, 2011).
+    groups : array, optional
+        A label for each feature. The penalty becomes λ Σ √size · ‖β‖₂ over the groups.
+    ridge : bool
+        Makes the penalty λ/2 · ‖β‖₂², which keeps every feature. It often predicts better on small, wide cohorts.
+    tolerance : float
+        A model has converged when the optimality conditions hold within `tolerance` · λ.
+
+    Returns
+    -------
+    CoxPath
+        With `lambdas`, `coefficients` (lambdas × features, in the features' own units), `converged`, `scores(X)` and
+        `to_frame()`.
+
+    Examples
+    --------
+    >>> blasts = [[0.9], [0.6], [0.8], [0.3], [0.4], [0.1]]
+    >>> path = cox_path(blasts, time=[2, 3, 5, 8, 13, 21], event=[1, 1, 1, 1, 0, 0], lambdas=[1, 0.2])
+    >>> path.coefficients.round().tolist()
+    [[0.0], [3.0]]
+    """
+    survival = define_survival(time, event)
+    values = check_features(X, len(survival))
+    if lambdas is None:
+        path = fit_cox_path(values, survival, None, groups, ridge, tolerance)
+    else:
+        falling, places = check_lambdas(lambdas)
+        path = fit_cox_path(values, survival, falling, groups, ridge, tolerance).take(places)
+    return replace(path, names=column_names(X))
+
+
+def fit_cox_path(
+    X: FloatArray,
+    survival: Survival,
+    lambdas: FloatArray | None,
+    groups: ArrayLike | None = None,
+    ridge: bool = False,
+    tolerance: float = TOLERANCE,
+) -> CoxPath:
+    """`cox_path` for checked features, and `lambdas` that strictly fall."""
+    if ridge and groups is not None:
+        raise InputError("Ridge keeps every feature, so it takes no groups.", field="groups")
+    sets = RiskSets.of(survival)
+    design, means, scales, varies = standardise(X[sets.order])
+    problem = pose(design, sets.event[None], varies, groups, sets.events_at)
+    null_loss, saturated_loss = sets.loss(np.zeros(len(X))) / len(X), sets.saturated_loss / len(X)
+    null_deviance = max(float(null_loss - saturated_loss), 1e-12)
+    least_loss = -np.inf
+    if lambdas is None:
+        least_loss = saturated_loss + (1 - ENOUGH_DEVIANCE) * null_deviance
+        greatest = entry_penalty(problem, sets.null_residuals()[None])
+        lambdas = default_lambdas(greatest * RIDGE_START if ridge else greatest, X)
+
+    if ridge:
+        used = np.flatnonzero(varies)
+        components, to_features = _principal_components(design[1:][varies])
+        problem = pose_ridge(components, problem.targets, sets.events_at)
+        solved = solve(problem, lambdas, tolerance * RIDGE_TOLERANCE, least_loss)
+        per_sd = solved.values @ to_features
+    else:
+        solved = solve(problem, lambdas, tolerance, least_loss)
+        entered = solved.values.any(axis=0)
+        used, per_sd = problem.row_of[entered] - 1, solved.values[:, entered]
+    explained = (null_loss - solved.losses) / null_deviance
+    return CoxPath(solved.lambdas, used, per_sd / scales[used], solved.converged, explained, means, scales)
+
+
+def _principal_components(rows: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Components × samples, and components × features.
+
+    Ridge never leaves the span of the samples, so a wide table costs no more than a square one.
+    """
+    features, samples = rows.shape
+    if features <= samples:
+        return rows, np.eye(features)
+    variances, axes = np.linalg.eigh(rows.T @ rows)
+    kept = variances > 1e-10 * variances[-1]
+    lengths, axes = np.sqrt(variances[kept]), axes[:, kept]
+    return np.ascontiguousarray((axes * lengths).T), (axes / lengths).T @ rows.T
