@@ -1,6 +1,5 @@
 """The default method: one additive model, blended from regularised models on several sets of features."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,16 +10,16 @@ from scipy.special import ndtri
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.feature_names import DEVIATION, parse_feature
 from cytocore.measurements import FeatureTable, Measurements
-from cytocore.populations.atlas import Atlas
 from cytocore.populations.microclusters import CondensedCohort, condense_cohort
 from cytocore.populations.population import Population
 from cytocore.predictors.base import Predictor
-from cytocore.predictors.linear import LinearModel, standardisation, standardised
-from cytocore.predictors.model import Contributions, Model, Weights, require
-from cytocore.predictors.populations import PopulationModel, share_table
+from cytocore.predictors.linear import LinearModel, standardised
+from cytocore.predictors.model import Contributions, Labels, Model, Weights, require
+from cytocore.predictors.populations import PopulationModel, learn_atlases, share_table
+from cytocore.predictors.views import Form, View, blend_views
 from cytocore.progress import Progress, portion, unreported
 from cytocore.selection import take_columns
-from cytocore.solver.blending import LEARNERS, blend
+from cytocore.solver.risk_sets import BaselineHazard
 from cytocore.statistics.tables import feature_table
 
 # Coarser than in `populations`: the statistics show broad shifts, so the clusters need only find what is rare.
@@ -33,10 +32,11 @@ LEVELS = (np.arange(12) + 0.5) / 12  # of the quantiles that ranks are read from
 class Description:
     table: FeatureTable
     condensed: CondensedCohort  # has no tubes if the data are a feature table
+    sets: dict[str, IntArray]  # the table's `feature_sets`
 
     def take(self, rows: Iterable[int]) -> "Description":
         rows = list(rows)
-        return Description(self.table.take(rows), self.condensed.take(rows))
+        return Description(self.table.take(rows), self.condensed.take(rows), self.sets)
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,9 @@ class AutoModel(Model[Description]):
     def blend(self) -> dict[str, float]:
         return self.parts
 
+    def baseline_hazard(self) -> BaselineHazard | None:
+        return self.of_values.baseline
+
     def _models_with(self, data: Description) -> Iterator[tuple[Model, Any]]:
         yield self.of_values, data.table
         for model, transform in (self.of_ranks, normal_scores), (self.of_deviations, deviations):
@@ -138,50 +141,33 @@ class Auto(Predictor):
 
     def describe(self, data: Measurements, progress: Progress = unreported) -> Description:
         if isinstance(data, FeatureTable):
-            return Description(data, CondensedCohort({}, len(data)))
+            return Description(data, CondensedCohort({}, len(data)), feature_sets(data.names))
         table = feature_table(data, "moments", portion(progress, 0, 0.4))
-        return Description(table, condense_cohort(data, MICROCLUSTERS, portion(progress, 0.4, 1)))
+        condensed = condense_cohort(data, MICROCLUSTERS, portion(progress, 0.4, 1))
+        return Description(table, condensed, feature_sets(table.names))
 
-    def learn(self, data: Description, y: IntArray, groups: IntArray, progress: Progress = unreported) -> AutoModel:
-        names, sets = list(data.table.names), feature_sets(data.table.names)
-        quantiles = np.quantile(data.table.values, LEVELS, axis=0)
-        tables = [data.table]
-        tables += [FeatureTable(names, form(data.table.values, quantiles)) for form in (normal_scores, deviations)]
-        views = [
-            (f"{title}{form}", source, sets[title]) for title in sets for source, form in enumerate(["", " as ranks"])
-        ]
-        views.append(("Deviations from the usual", 2, np.arange(len(names))))
-        atlases = [
-            Atlas.learn(tube, y, CLUSTERS, self.seed, favour_rare=True) for tube in data.condensed.tubes.values()
-        ]
-        if atlases:
-            tables.append(share_table(atlases, data.condensed))
-            views.append(("Population shares", 3, np.arange(len(tables[3].names))))
-        scales = [standardisation(table.values) for table in tables]
-        values = [standardised(table.values, *scale) for table, scale in zip(tables, scales, strict=True)]
-        blended = blend([values[source][:, columns] for _, source, columns in views], y, groups, self.seed, progress)
+    def learn(self, data: Description, y: Labels, groups: IntArray, progress: Progress = unreported) -> AutoModel:
+        names, values = data.table.names, data.table.values
+        quantiles = np.quantile(values, LEVELS, axis=0)
+        as_values = Form.of(data.table)
+        as_ranks = Form.of(FeatureTable(names, normal_scores(values, quantiles)))
+        as_deviations = Form.of(FeatureTable(names, deviations(values, quantiles)))
+        views = []
+        for title, columns in data.sets.items():
+            views += [View(title, as_values, columns), View(f"{title} as ranks", as_ranks, columns)]
+        views.append(View("Deviations from the usual", as_deviations))
+        atlases = learn_atlases(data.condensed, y, CLUSTERS, self.seed, favour_rare=True)
+        as_shares = Form.of(share_table(atlases, data.condensed)) if atlases else None
+        if as_shares:
+            views.append(View("Population shares", as_shares))
 
-        coefficients = [np.zeros((len(table.names), y.max() + 1)) for table in tables]
-        parts: dict[str, float] = defaultdict(float)
-        for (title, source, columns), own, weights in zip(views, blended.coefficients, blended.weights, strict=True):
-            coefficients[source][columns] += own
-            for candidate in np.flatnonzero(weights):
-                parts[f"{title}, {LEARNERS[candidate]}"] += float(weights[candidate])
-        intercepts = [blended.intercepts, *np.zeros((len(tables) - 1, y.max() + 1))]
-        models = [
-            LinearModel(list(table.names), *scale, _log_odds(own), _log_odds(intercept))
-            for table, scale, own, intercept in zip(tables, scales, coefficients, intercepts, strict=True)
-        ]
-        of_shares = PopulationModel.named(atlases, models[3]) if atlases and coefficients[3].any() else None
-        parts = dict(sorted(parts.items(), key=lambda part: -part[1]))
-        return AutoModel(
-            models[0], models[1], quantiles, of_shares, parts, models[2] if coefficients[2].any() else None
-        )
+        blended = blend_views(views, y, groups, self.seed, progress)
+        of_values = replace(blended.model_of(as_values), intercept=blended.intercept, baseline=blended.baseline)
+        of_deviations = blended.model_of(as_deviations) if blended.uses(as_deviations) else None
+        of_shares = None
+        if as_shares and blended.uses(as_shares):
+            of_shares = PopulationModel.named(atlases, blended.model_of(as_shares))
+        return AutoModel(of_values, blended.model_of(as_ranks), quantiles, of_shares, blended.parts, of_deviations)
 
     def illustrate(self, model: Any, data: Any, described: Description, y: IntArray) -> AutoModel:
         return replace(model, of_shares=model.of_shares and model.of_shares.portrayed(data, described.condensed, y))
-
-
-def _log_odds(by_class: FloatArray) -> FloatArray:
-    """Two classes share one score."""
-    return np.asarray(by_class[..., 1] - by_class[..., 0]) if by_class.shape[-1] == 2 else by_class

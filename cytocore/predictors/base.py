@@ -19,7 +19,16 @@ from cytocore.errors import InputError
 from cytocore.inputs import as_labels
 from cytocore.measurements import EventCohort, FeatureTable, Measurements, SampleError
 from cytocore.populations.population import Population
-from cytocore.predictors.model import Contributions, Model, Path, Predictions, Weights
+from cytocore.predictors.model import (
+    RISK_GROUPS,
+    Contributions,
+    Labels,
+    Model,
+    Path,
+    Predictions,
+    Weights,
+    likeliest_class,
+)
 from cytocore.predictors.needs import Needs, check_complete
 from cytocore.predictors.novelty import Departure, TrainingRange
 from cytocore.predictors.registry import METHODS, Method
@@ -29,6 +38,7 @@ from cytocore.predictors.steps import Prepared, Step, apply_steps, default_prepa
 from cytocore.progress import Progress, counted, portion, unreported
 from cytocore.selection import listed
 from cytocore.statistics.tables import summaries
+from cytocore.targets import Classes, Survival, Target
 from cytocore.threads import one_blas_thread, thread_map
 
 Samples: TypeAlias = Measurements | Prepared | ArrayLike  # arrays and DataFrames are samples × features
@@ -58,6 +68,7 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
     model_: Model
     needs_: Needs
     training_range_: TrainingRange
+    threshold_: float  # of two classes, a score above it is called positive; it may be moved after fitting
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Put the declared parameters into the docstring, above its example."""
@@ -87,41 +98,49 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         return data
 
     @abstractmethod
-    def learn(self, data: Any, y: IntArray, groups: IntArray, progress: Progress = unreported) -> Model:
-        """The model of these described samples, with classes numbered from 0. It may depend on nothing else."""
+    def learn(self, data: Any, y: Any, groups: IntArray, progress: Progress = unreported) -> Model:
+        """The model of these described samples and of nothing else.
+
+        `y` numbers their classes from 0. A method registered for `survival` may get a `Survival` instead.
+        """
 
     def illustrate(self, model: Model, data: Any, described: Any, y: IntArray) -> Model:
         """Add what only the final model shows, and the folds' models need not compute."""
         return model
 
     def learn_folds(
-        self, data: Any, y: IntArray, groups: IntArray, folds: Sequence[Fold], progress: Progress
+        self, data: Any, y: Any, groups: IntArray, folds: Sequence[Fold], progress: Progress
     ) -> Iterator[FoldResult]:
         def learn_fold(fold: Fold) -> FoldResult:
             train, test = fold
-            model = self.learn(data.take(train), y[train], groups[train])
+            model = self.learn(data.take(train), y.take(train), groups[train])
             return self.fold_result(model, model.scores(data.take(test)))
 
         return counted(thread_map(learn_fold, folds), len(folds), progress)
 
     def fold_result(self, model: Model, scores: FloatArray) -> FoldResult:
-        return FoldResult(self._predictions(model, scores, [None] * len(scores)), model.weights())
+        return FoldResult(
+            self._predictions(model, scores, model.own_threshold(), [None] * len(scores)), model.weights()
+        )
 
-    def fit(self, X: Samples, y: ArrayLike, groups: ArrayLike | None = None, progress: Progress = unreported) -> Self:
+    def fit(
+        self, X: Samples, y: ArrayLike | Target, groups: ArrayLike | None = None, progress: Progress = unreported
+    ) -> Self:
         """Learn from an array, a DataFrame, a `FeatureTable` or an `EventCohort`, and each sample's class.
 
         Of two classes, scores speak for the one that sorts last. Inner folds keep together the samples of a group,
-        such as a patient.
+        such as a patient. `y` may also be a target, which names its patients: `Classes`, or a time with an event.
         """
         data = self._measurements(X, reset=True)
-        classes, y, groups = self._checked(data, y, groups)
+        classes, labels, patients = self._checked(data, y, groups)
         with one_blas_thread():
-            steps, data = self._learn_steps(data, y, groups)
+            steps, data = self._learn_steps(data, labels, patients)
             check_complete(data)
             described = self.describe(data, portion(progress, 0, 0.3))
-            model = self.learn(described, y, groups, portion(progress, 0.3, 0.95))
-            self.model_ = self.illustrate(model, data, described, y)
-        self.classes_ = classes
+            model = self.learn(described, labels, patients, portion(progress, 0.3, 0.95))
+            shown = _risk_groups(model.scores(described)) if isinstance(labels, Survival) else labels
+            self.model_ = self.illustrate(model, data, described, shown)
+        self.classes_, self.threshold_ = classes, model.own_threshold()
         needs = Needs.of(data, self.model_.inputs())
         self.steps_, self.needs_ = narrow_steps(steps, needs)
         self.training_range_ = TrainingRange.of(needs.take(data))
@@ -131,7 +150,7 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
     def score_folds(
         self,
         data: Measurements,
-        y: ArrayLike,
+        y: ArrayLike | Target,
         groups: ArrayLike | None,
         folds: Sequence[Fold],
         progress: Progress = unreported,
@@ -140,26 +159,28 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
 
         Event methods are far faster given many folds in one call. The estimator itself stays as it was.
         """
-        classes, y, groups = self._checked(data, y, groups)
-        if any(len(np.unique(y[train])) < len(classes) for train, _ in folds):
+        classes, labels, patients = self._checked(data, y, groups)
+        if not isinstance(labels, Survival) and any(len(set(labels[train])) < len(classes) for train, _ in folds):
             raise InputError("A training fold has no sample of one class. Use other folds, or add samples of it.")
         shared = SharedFolds(data)
         results: dict[int, FoldResult] = {}
         withheld: dict[int, list[str | None]] = {}
         with one_blas_thread():
             for number, (train, test) in enumerate(folds):
-                steps = self._learn_steps(data.take(train), y[train], groups[train])[0] if self._learners(data) else []
+                steps = self._learn_steps(data.take(train), labels.take(train), patients[train])[0]
                 if shared.can_take(steps):
                     withheld[number] = shared.add(number, (train, test), steps)
                 else:
                     prepared = apply_steps(steps, data)
                     withheld[number] = [prepared.withheld[row] for row in test]
-                    [results[number]] = self._score_folds(prepared.data, y, groups, [(train, test)], unreported)
+                    [results[number]] = self._score_folds(prepared.data, labels, patients, [(train, test)], unreported)
                 progress(len(results) / len(folds))
             if shared.folds:
                 rest = portion(progress, len(results) / len(folds), 1)
                 rows = shared.rows
-                scored = self._score_folds(shared.data, y[rows], groups[rows], list(shared.folds.values()), rest)
+                scored = self._score_folds(
+                    shared.data, labels.take(rows), patients[rows], list(shared.folds.values()), rest
+                )
                 results.update(zip(shared.folds, scored, strict=True))
         return [
             FoldResult(replace(result.predictions, withheld=withheld[number]), result.weights)
@@ -179,7 +200,7 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
     def predictions(self, X: Samples) -> Predictions:
         """Scores, calls as places in `classes_`, probabilities, and the reason for each sample that is withheld."""
         prepared = self.prepare(X)
-        return self._predictions(self.model_, self.decision_function(prepared), prepared.withheld)
+        return self._predictions(self.model_, self.decision_function(prepared), self.threshold_, prepared.withheld)
 
     def decision_function(self, X: Samples) -> FloatArray:
         described = self.describe(self.prepare(X).data)
@@ -193,8 +214,18 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
     @available_if(lambda self: self.method.probabilities)
     def predict_proba(self, X: Samples) -> FloatArray:
         probabilities = self._not_withheld(X).probabilities
-        assert probabilities is not None
+        if probabilities is None:
+            raise InputError("A model of a time to an event gives no probability of a class. Ask for `risk_at`.")
         return probabilities
+
+    def risk_at(self, X: Samples, times: ArrayLike) -> FloatArray:
+        """Samples × times: the probability of the event by each time. It is NaN for a sample that is withheld."""
+        predictions = self.predictions(X)
+        if not (baseline := self.model_.baseline_hazard()):
+            raise InputError("This model learned classes, not a time to an event.", field="time")
+        risks = baseline.risk(predictions.scores, times)
+        risks[[reason is not None for reason in predictions.withheld]] = np.nan
+        return risks
 
     def contributions(self, X: Samples) -> Contributions:
         return self.model_.contributions(self.describe(self.prepare(X).data))
@@ -222,22 +253,24 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
     def blend(self) -> dict[str, float]:
         return self.model_.blend()
 
-    def _learners(self, data: Measurements) -> Sequence[Any]:
-        return default_preparation(data) if self.preparation is None else self.preparation
-
-    def _learn_steps(self, data: Measurements, y: IntArray, groups: IntArray) -> tuple[list[Step], Measurements]:
-        return learn_steps(self._learners(data), data, y, groups, self.seed)
+    def _learn_steps(self, data: Measurements, y: Labels, groups: IntArray) -> tuple[list[Step], Measurements]:
+        classes = y.event.astype(int) if isinstance(y, Survival) else y
+        learners = default_preparation(data) if self.preparation is None else self.preparation
+        return learn_steps(learners, data, classes, groups, self.seed)
 
     def _score_folds(
-        self, data: Measurements, y: IntArray, groups: IntArray, folds: Sequence[Fold], progress: Progress
+        self, data: Measurements, y: Labels, groups: IntArray, folds: Sequence[Fold], progress: Progress
     ) -> list[FoldResult]:
         check_complete(data)
         described = self.describe(data, portion(progress, 0, 0.2))
         return list(self.learn_folds(described, y, groups, folds, portion(progress, 0.2, 1)))
 
-    def _predictions(self, model: Model, scores: FloatArray, withheld: list[str | None]) -> Predictions:
-        probabilities = model.probabilities(scores) if self.method.probabilities else None
-        return Predictions(scores, model.calls(scores), probabilities, withheld)
+    def _predictions(
+        self, model: Model, scores: FloatArray, threshold: float, withheld: list[str | None]
+    ) -> Predictions:
+        are_log_odds = self.method.probabilities and not model.baseline_hazard()
+        probabilities = model.probabilities(scores) if are_log_odds else None
+        return Predictions(scores, likeliest_class(scores, threshold), probabilities, withheld)
 
     def _not_withheld(self, X: Samples) -> Predictions:
         predictions = self.predictions(X)
@@ -255,18 +288,21 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         return FeatureTable(getattr(self, "feature_names_in_", getattr(X, "columns", default)), values)
 
     def _checked(
-        self, data: Measurements, y: ArrayLike, groups: ArrayLike | None
-    ) -> tuple[NDArray[Any], IntArray, IntArray]:
-        """The classes, each sample's place among them, and its patient as a number."""
+        self, data: Measurements, y: ArrayLike | Target, groups: ArrayLike | None
+    ) -> tuple[NDArray[Any], Labels, IntArray]:
+        """The classes, what `learn` takes as `y`, and each sample's patient as a number."""
         self.method.resolve(self.params)
-        labels = as_labels(column_or_1d(y, warn=True))
-        patients = np.arange(len(data)) if groups is None else np.unique(groups, return_inverse=True)[1]
-        if labels.shape != (len(data),) or patients.shape != labels.shape:
+        classes, labels = _read_labels(y)
+        if groups is None:
+            groups = y.patients if isinstance(y, Target) else np.arange(len(data))
+        patients = np.unique(groups, return_inverse=True)[1]
+        if len(labels) != len(data) or patients.shape != (len(data),):
             raise InputError(f"Each of the {len(data)} samples needs one label and one group.")
-        check_classification_targets(labels)
-        classes, codes = np.unique(labels, return_inverse=True)
-        if len(classes) < 2:
-            raise InputError("The samples are all of one class. At least two classes are needed.", field="label")
+        if isinstance(labels, Survival):
+            labels = replace(labels, patients=patients)
+            if not self.method.survival:
+                able = listed(name for name, method in METHODS.items() if method.survival)
+                raise InputError(f"{self.name} cannot learn from a time to an event. Use {able}.", field="method")
         if self.method.needs_events and isinstance(data, FeatureTable):
             raise InputError(f"{self.name} needs each tube's events, and a feature table has none.")
         if not (data.names if isinstance(data, FeatureTable) else data.panel):
@@ -275,7 +311,7 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
             check_complete(data)
         elif twice := [name for name, count in Counter(data.names).items() if count > 1]:
             raise InputError(f"More than one column is named {listed(twice)}. Give each feature its own name.")
-        return classes, codes, patients
+        return classes, labels, patients
 
 
 class EventPredictor(Predictor):
@@ -285,3 +321,23 @@ class EventPredictor(Predictor):
         if isinstance(data, EventCohort):
             summaries(data, progress)  # refuses a tube without events
         return data
+
+
+def _read_labels(y: ArrayLike | Target) -> tuple[NDArray[Any], Labels]:
+    if isinstance(y, Survival):
+        return np.array(RISK_GROUPS), y
+    if isinstance(y, Classes):
+        if absent := [name for name, count in y.patients_by_class().items() if not count]:
+            raise InputError(f"No sample is of the class {listed(absent)}.", field="label")
+        return np.array(y.classes), y.codes
+    labels = as_labels(column_or_1d(y, warn=True))
+    check_classification_targets(labels)
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError("The samples are all of one class. At least two classes are needed.", field="label")
+    return classes, codes
+
+
+def _risk_groups(scores: FloatArray) -> IntArray:
+    """The lower and the higher half."""
+    return (np.argsort(np.argsort(scores, kind="stable")) >= len(scores) / 2).astype(int)

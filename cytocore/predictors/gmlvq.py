@@ -56,8 +56,8 @@ class GmlvqModel(Model[FeatureTable]):
     def weights(self) -> Weights:
         return Weights.relevances(self.features, (self.floor + self.gains @ self.axes**2) * (self.sd > 0))
 
-    def calls(self, scores: FloatArray) -> IntArray:
-        return super().calls(scores - self.threshold)
+    def own_threshold(self) -> float:
+        return self.threshold
 
     def _terms(self, data: FeatureTable) -> FloatArray:
         """Each feature's part of (d_rival − d) / (d_rival + d), for the prototypes w and w_rival of the nearest other

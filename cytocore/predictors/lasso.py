@@ -1,24 +1,40 @@
 """Sparse logistic regression on channel means (Manninen et al., PLoS ONE 2013), and its form that drops whole tubes."""
 
+from dataclasses import replace
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cytocore.arrays import IntArray
 from cytocore.feature_names import parse_feature
 from cytocore.measurements import FeatureTable, Measurements
 from cytocore.predictors.base import Predictor
 from cytocore.predictors.linear import LinearModel, standardisation
-from cytocore.predictors.model import Path
+from cytocore.predictors.model import Labels, Path
 from cytocore.predictors.settings import LassoSettings, PenaltySettings
 from cytocore.progress import Progress, unreported
-from cytocore.solver.selection import choose_lambda
+from cytocore.solver.risk_sets import BaselineHazard
+from cytocore.solver.selection import Selection, choose_cox_lambda, choose_lambda
 from cytocore.statistics.tables import feature_table
+from cytocore.targets import Survival
 
 
 def sparse_model(
-    table: FeatureTable, y: IntArray, patients: IntArray, settings: PenaltySettings, blocks: IntArray | None = None
+    table: FeatureTable, y: Labels, patients: IntArray, settings: PenaltySettings, blocks: IntArray | None = None
 ) -> LinearModel:
     """The step of the path that inner cross-validation chooses."""
-    selection = choose_lambda(
+    if isinstance(y, Survival):
+        cox = choose_cox_lambda(
+            table.values,
+            y,
+            groups=blocks,
+            folds=settings.inner_folds,
+            one_standard_error=settings.one_standard_error,
+            seed=settings.seed,
+        )
+        baseline = BaselineHazard.of(y, cox.path.scores(table.values, cox.step))
+        return replace(_chosen_model(table, cox, intercept=0.0), baseline=baseline)
+    logistic = choose_lambda(
         table.values,
         y,
         patients,
@@ -28,6 +44,11 @@ def sparse_model(
         one_standard_error=settings.one_standard_error,
         seed=settings.seed,
     )
+    return _chosen_model(table, logistic, logistic.intercept + logistic.path.means @ logistic.coefficients)
+
+
+def _chosen_model(table: FeatureTable, selection: Selection, intercept: ArrayLike) -> LinearModel:
+    """`intercept` is the score of the mean sample."""
     names = list(table.names)
     mean, sd = standardisation(table.values)
     per_sd = np.einsum("lf...,f->lf...", selection.path.coefficients, sd)
@@ -40,8 +61,7 @@ def sparse_model(
         selection.standard_errors,
         selection.step,
     )
-    intercept = np.asarray(selection.intercept + mean @ selection.coefficients)
-    return LinearModel(names, mean, sd, per_sd[selection.step].copy(), intercept, path)
+    return LinearModel(names, mean, sd, per_sd[selection.step].copy(), np.asarray(intercept), path)
 
 
 class MeanLasso(LassoSettings, Predictor):
@@ -53,7 +73,7 @@ class MeanLasso(LassoSettings, Predictor):
     def describe(self, data: Measurements, progress: Progress = unreported) -> FeatureTable:
         return feature_table(data, self.features, progress)
 
-    def learn(self, data: FeatureTable, y: IntArray, groups: IntArray, progress: Progress = unreported) -> LinearModel:
+    def learn(self, data: FeatureTable, y: Labels, groups: IntArray, progress: Progress = unreported) -> LinearModel:
         return sparse_model(data, y, groups, self, self.blocks(data))
 
     def blocks(self, table: FeatureTable) -> IntArray | None:

@@ -8,6 +8,7 @@ from cytocore.arrays import FloatArray
 from cytocore.measurements import FeatureTable
 from cytocore.predictors.model import Contributions, Model, Path, Weights, require
 from cytocore.selection import take_columns
+from cytocore.solver.risk_sets import BaselineHazard
 
 
 def standardisation(values: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -30,6 +31,7 @@ class LinearModel(Model[FeatureTable]):
     coefficients: FloatArray  # features, or features × classes
     intercept: FloatArray  # no axis, or classes
     regularisation: Path | None = None
+    baseline: BaselineHazard | None = None
 
     def __post_init__(self) -> None:
         size = len(self.features)
@@ -59,3 +61,6 @@ class LinearModel(Model[FeatureTable]):
 
     def path(self) -> Path | None:
         return self.regularisation
+
+    def baseline_hazard(self) -> BaselineHazard | None:
+        return self.baseline

@@ -2,20 +2,28 @@
 
 Classes are numbered from 0. Of two classes, 1 is the positive one and there is one score a sample; of more, scores,
 contributions and weights gain a last axis with one entry for each class.
+
+A model of a time to an event scores the log hazard relative to the average training sample. It has two classes, the
+`RISK_GROUPS` below and above that average.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.feature_names import parse_feature
 from cytocore.populations.population import Population
+from cytocore.solver.risk_sets import BaselineHazard
+from cytocore.targets import Survival
 
 Data = TypeVar("Data")  # what the method's `describe` gives
+Labels: TypeAlias = IntArray | Survival  # each sample's class as a number, or its time and event; both have `take`
+
+RISK_GROUPS = ("lower risk", "higher risk")
 
 
 def require(condition: object, what: str) -> None:
@@ -24,8 +32,8 @@ def require(condition: object, what: str) -> None:
         raise ValueError(what)
 
 
-def likeliest_class(scores: FloatArray) -> IntArray:
-    return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+def likeliest_class(scores: FloatArray, threshold: float = 0.0) -> IntArray:
+    return (scores > threshold).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
 
 
 @dataclass(frozen=True)
@@ -150,8 +158,13 @@ class Model(ABC, Generic[Data]):
         """The weight of each model of which this one is a blend."""
         return {}
 
-    def calls(self, scores: FloatArray) -> IntArray:
-        return likeliest_class(scores)
+    def baseline_hazard(self) -> BaselineHazard | None:
+        """Only a model of a time to an event has one."""
+        return None
+
+    def own_threshold(self) -> float:
+        """Of two classes, a score above it is called positive."""
+        return 0.0
 
     def probabilities(self, scores: FloatArray) -> FloatArray:
         """Asked only of methods registered as having them, whose scores are log-odds unless this is overridden."""

@@ -17,15 +17,25 @@ from cytocore.populations.portraits import portray
 from cytocore.predictors.base import Predictor
 from cytocore.predictors.lasso import sparse_model
 from cytocore.predictors.linear import LinearModel
-from cytocore.predictors.model import Contributions, Model, Path, Weights, require
+from cytocore.predictors.model import Contributions, Labels, Model, Path, Weights, require
 from cytocore.predictors.settings import PopulationSettings
 from cytocore.progress import Progress, unreported
 from cytocore.selection import take_columns
+from cytocore.solver.risk_sets import BaselineHazard
+from cytocore.targets import Survival
 
 MICROCLUSTERS = 1024
 SHARE_FLOOR = 0.005  # below it, a difference in shares is mostly counting noise
 MOST_SHOWN = 6
 LEAST_IMPORTANCE = 0.1  # of the first population's
+
+
+def learn_atlases(
+    cohort: CondensedCohort, y: Labels, clusters: int, seed: int, *, favour_rare: bool = False
+) -> list[Atlas]:
+    """One for each tube. Classes weigh alike, and so do the samples of a time to an event."""
+    classes = np.zeros(len(y), dtype=int) if isinstance(y, Survival) else y
+    return [Atlas.learn(tube, classes, clusters, seed, favour_rare=favour_rare) for tube in cohort.tubes.values()]
 
 
 def share_table(atlases: Sequence[Atlas], cohort: CondensedCohort) -> FeatureTable:
@@ -100,6 +110,9 @@ class PopulationModel(Model[CondensedCohort]):
     def path(self) -> Path | None:
         return self.linear.path()
 
+    def baseline_hazard(self) -> BaselineHazard | None:
+        return self.linear.baseline
+
     def populations(self) -> list[Population]:
         return self.portraits
 
@@ -132,9 +145,9 @@ class PopulationLasso(PopulationSettings, Predictor):
         return condense_cohort(data, MICROCLUSTERS, progress)
 
     def learn(
-        self, data: CondensedCohort, y: IntArray, groups: IntArray, progress: Progress = unreported
+        self, data: CondensedCohort, y: Labels, groups: IntArray, progress: Progress = unreported
     ) -> PopulationModel:
-        atlases = [Atlas.learn(tube, y, self.clusters, self.seed) for tube in data.tubes.values()]
+        atlases = learn_atlases(data, y, self.clusters, self.seed)
         linear = sparse_model(share_table(atlases, data), y, groups, self)
         return PopulationModel.named(atlases, linear)
 

@@ -28,6 +28,7 @@ class Method:
     needs_events: bool = False
     rereads_events: bool = False  # in every call, however few its folds
     probabilities: bool = True
+    survival: bool = False  # whether it also learns from a time with an event
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -54,6 +55,7 @@ METHODS = {
             "Automatic blend",
             "A calibrated blend of regularised models on channel statistics and cell populations.",
             "auto:Auto",
+            survival=True,
         ),
         Method(
             "mean_lasso",
@@ -61,6 +63,7 @@ METHODS = {
             "Sparse logistic regression on each channel's mean in each tube.",
             "lasso:MeanLasso",
             LassoSettings,
+            survival=True,
         ),
         Method(
             "edf_lasso",
@@ -100,6 +103,7 @@ METHODS = {
             "Logistic regression on channel means that keeps or drops whole tubes.",
             "lasso:GroupLasso",
             LassoSettings,
+            survival=True,
         ),
         Method(
             "populations",
@@ -108,6 +112,7 @@ METHODS = {
             "populations:PopulationLasso",
             PopulationSettings,
             needs_events=True,
+            survival=True,
         ),
     )
 }

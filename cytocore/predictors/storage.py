@@ -52,6 +52,7 @@ class _Document(_Header):
     training_range: TrainingRange
     model: msgspec.Raw  # its type depends on the method
     steps: list[_Step] = []
+    threshold: float | None = None
 
 
 class _Array(msgspec.Struct):
@@ -76,6 +77,7 @@ def write_model(stored: StoredModel) -> bytes:
         predictor.training_range_,
         msgspec.Raw(encode(predictor.model_)),
         [_Step(step.kind, msgspec.Raw(encode(step))) for step in predictor.steps_],
+        predictor.threshold_,
     )
     content = encode(document)
     if len(content) > MAX_BYTES:
@@ -95,6 +97,7 @@ def read_model(content: bytes) -> StoredModel:
         predictor.model_ = msgspec.json.decode(document.model, type=predictor.model_type, dec_hook=_decode_array)
         predictor.needs_, predictor.training_range_ = document.needs, document.training_range
         predictor.steps_ = [_read_step(step) for step in document.steps]
+        predictor.threshold_ = predictor.model_.own_threshold() if document.threshold is None else document.threshold
         predictor.classes_ = np.arange(len(document.classes))
         require(len(set(document.classes)) == len(document.classes) > 1, "it needs two or more distinct classes")
         _try_out(predictor)

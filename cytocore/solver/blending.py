@@ -43,18 +43,22 @@ def blend(
     fold_of = inner_folds(y, patients, FOLDS, seed)
     fits = [_cross_fit(view, y, fold_of) for view in counted(views, len(views), progress)]
     scores = np.concatenate([held_out for held_out, _ in fits])
-    # A patient's second sample is no second witness.
-    losses = calibrate(scores, y).losses * len(np.unique(patients)) / len(y)
-    weights = np.tile(PRIOR, len(views)) * np.exp(-LEARNING_RATE * (losses - losses.min()))
-    weights[weights < LEAST_WEIGHT * weights.max()] = 0
-    weights /= weights.sum()
-    calibration = calibrate(np.tensordot(weights, scores, 1)[None], y)
-    weights = weights.reshape(len(views), -1)
+    weights = weigh(calibrate(scores, y).losses.reshape(len(views), -1), PRIOR, patients)
+    calibration = calibrate(np.tensordot(weights.ravel(), scores, 1)[None], y)
     coefficients = [
         calibration.slopes[0] * np.tensordot(own, candidates, 1)
         for own, (_, candidates) in zip(weights, fits, strict=True)
     ]
     return Blend(calibration.intercepts[0], coefficients, weights)
+
+
+def weigh(losses: FloatArray, prior: Sequence[float], patients: ArrayLike) -> FloatArray:
+    """The candidates' weights, from their held-out losses (views × learners) and each learner's prior weight."""
+    # A patient's second sample is no second witness.
+    losses = losses * len(np.unique(patients)) / np.size(patients)
+    weights = np.array(prior) * np.exp(-LEARNING_RATE * (losses - losses.min()))
+    weights[weights < LEAST_WEIGHT * weights.max()] = 0
+    return weights / weights.sum()
 
 
 def _cross_fit(X: FloatArray, y: IntArray, fold_of: IntArray) -> tuple[FloatArray, FloatArray]:

@@ -122,7 +122,7 @@ def test_a_tolerance_that_cannot_be_met_is_reported():
         ([[1.0], [np.nan]], [0, 1], {}, "Feature 1 of sample 2"),
         ([[1.0], [2.0]], [1, 1], {}, "two classes"),
         ([[1.0], [2.0]], [0, np.nan], {}, "Sample 2 has no label"),
-        ([[1.0], [2.0]], [0, 1, 1], {}, "one row for each label"),
+        ([[1.0], [2.0]], [0, 1, 1], {}, "one row for each of 3 samples"),
         ([[1.0], [2.0]], [0, 1], {"lambdas": [0.1, 0]}, "positive"),
         ([[1.0], [2.0]], [0, 1], {"groups": [1, 2]}, "group labels"),
     ],
