@@ -20,7 +20,6 @@ from cytocore.inputs import as_labels
 from cytocore.measurements import EventCohort, FeatureTable, Measurements, SampleError
 from cytocore.populations.population import Population
 from cytocore.predictors.model import (
-    RISK_GROUPS,
     Contributions,
     Labels,
     Model,
@@ -38,7 +37,7 @@ from cytocore.predictors.steps import Prepared, Step, apply_steps, default_prepa
 from cytocore.progress import Progress, counted, portion, unreported
 from cytocore.selection import listed
 from cytocore.statistics.tables import summaries
-from cytocore.targets import Classes, Survival, Target
+from cytocore.targets import RISK_GROUPS, Classes, Survival, Target
 from cytocore.threads import one_blas_thread, thread_map
 
 Samples: TypeAlias = Measurements | Prepared | ArrayLike  # arrays and DataFrames are samples × features

@@ -4,7 +4,7 @@ Classes are numbered from 0. Of two classes, 1 is the positive one and there is 
 contributions and weights gain a last axis with one entry for each class.
 
 A model of a time to an event scores the log hazard relative to the average training sample. It has two classes, the
-`RISK_GROUPS` below and above that average.
+`targets.RISK_GROUPS` below and above that average.
 """
 
 from abc import ABC, abstractmethod
@@ -22,8 +22,6 @@ from cytocore.targets import Survival
 
 Data = TypeVar("Data")  # what the method's `describe` gives
 Labels: TypeAlias = IntArray | Survival  # each sample's class as a number, or its time and event; both have `take`
-
-RISK_GROUPS = ("lower risk", "higher risk")
 
 
 def require(condition: object, what: str) -> None:

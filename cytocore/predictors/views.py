@@ -69,7 +69,8 @@ def blend_views(views: Sequence[View], y: Labels, patients: IntArray, seed: int,
 
 
 def _by_form(views: Sequence[View], by_view: Sequence[FloatArray]) -> dict[Form, FloatArray]:
-    totals = {view.form: np.zeros((len(view.form.names), *by_view[0].shape[1:])) for view in views}
+    by_class = by_view[0].shape[1:]
+    totals: dict[Form, FloatArray] = {view.form: np.zeros((len(view.form.names), *by_class)) for view in views}
     for view, coefficients in zip(views, by_view, strict=True):
         totals[view.form][view.columns] += coefficients
     return totals

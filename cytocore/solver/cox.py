@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cytocore.arrays import FloatArray
+from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.inputs import column_names
 from cytocore.solver.path import TOLERANCE, PenalisedPath, check_features, check_lambdas, default_lambdas, solve
@@ -100,6 +100,8 @@ def fit_cox_path(
         greatest = entry_penalty(problem, sets.null_residuals()[None])
         lambdas = default_lambdas(greatest * RIDGE_START if ridge else greatest, X)
 
+    used: IntArray
+    per_sd: FloatArray
     if ridge:
         used = np.flatnonzero(varies)
         components, to_features = _principal_components(design[1:][varies])

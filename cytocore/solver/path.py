@@ -149,7 +149,7 @@ def fit_path(
     design, means, scales, varies = standardise(X)
     targets = (codes == np.arange(len(classes))[:, None]).astype(float)
     shares = np.bincount(codes) / len(X)
-    null_loss = -shares @ np.log(shares)
+    null_loss = -float(np.vdot(shares, np.log(shares)))
     null_intercepts = np.log(shares / shares[0])
     if len(classes) == 2:
         targets, shares, null_intercepts = targets[1:], shares[1:], null_intercepts[1:]

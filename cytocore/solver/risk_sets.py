@@ -24,7 +24,7 @@ class RiskSets:
         order = np.argsort(-survival.time, kind="stable")
         time, event = survival.time[order], survival.event[order].astype(float)
         last_of_time = np.searchsorted(-time, -time, side="right") - 1
-        return cls(order, time, event, np.bincount(last_of_time, event, len(time)))
+        return cls(order, time, event, np.bincount(last_of_time, event, len(time)).astype(float))
 
     @property
     def saturated_loss(self) -> float:

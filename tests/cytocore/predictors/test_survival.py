@@ -5,10 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cytocore.errors import InputError
-from cytocore.predictors.model import RISK_GROUPS
 from cytocore.predictors.registry import METHODS, make_predictor
 from cytocore.predictors.storage import StoredModel, read_model, write_model
-from cytocore.targets import define_survival
+from cytocore.targets import RISK_GROUPS, define_survival
 from tests.cytocore.predictors.cohorts import make_cohort, splits
 
 
