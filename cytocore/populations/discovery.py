@@ -1,7 +1,7 @@
 """Finding a tube's populations without labels: many fine clusters, merged where no valley parts them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.measurements import Channel, EventCohort
+from cytocore.panels.vocabulary import spelling_key
 from cytocore.populations.kmeans import Ranges, kmeans, nearest
 from cytocore.populations.merging import merge_order
 from cytocore.populations.naming import suggest_names
@@ -52,7 +53,30 @@ def draw_cells(cohort: EventCohort, tube: str, seed: int, progress: Progress = u
     return DrawnCells(np.hstack(parts), np.repeat(rows, sizes))
 
 
-def type_markers(channels: Sequence[Channel]) -> list[Channel]:
+def choose_markers(panel: Mapping[str, Sequence[Channel]], names: Sequence[str] | None) -> dict[str, list[Channel]]:
+    """What to cluster, by tube: the named markers in the tubes that have them all, or else every tube's own."""
+    if not names:
+        return {tube: _type_markers(channels) for tube, channels in panel.items() if channels}
+
+    def called(name: str, channels: Sequence[Channel]) -> list[Channel]:
+        return [each for each in channels if spelling_key(name) in map(spelling_key, (each.marker, each.label))]
+
+    tubes_with = {name: [tube for tube, channels in panel.items() if called(name, channels)] for name in names}
+    if unknown := [name for name, tubes in tubes_with.items() if not tubes]:
+        known = ", ".join(dict.fromkeys(channel.marker for channels in panel.values() for channel in channels))
+        raise InputError(f"The samples do not all have {', '.join(unknown)}. They have: {known}.", field="markers")
+    chosen = {
+        tube: [each for each in channels if any(called(name, [each]) for name in names)]
+        for tube, channels in panel.items()
+        if all(tube in tubes for tubes in tubes_with.values())
+    }
+    if not chosen:
+        places = "; ".join(f"{name} is in {', '.join(tubes)}" for name, tubes in tubes_with.items())
+        raise InputError(f"Cells are clustered within a tube, and none has all of these: {places}.", field="markers")
+    return chosen
+
+
+def _type_markers(channels: Sequence[Channel]) -> list[Channel]:
     """Those that tell what a cell is. Markers of its state would part one cell type by treatment."""
     stated = [channel for channel in channels if not getattr(channel, "is_state", False)]
     if len(stated) == len(channels):

@@ -11,6 +11,7 @@ import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.measurements import Channel
+from cytocore.panels.vocabulary import spelling_key
 
 POSITIVE = 0.5  # of the way from the dimmest population's median to the brightest one's
 NEGATIVE = 0.25
@@ -32,17 +33,17 @@ class Lineage:
         return dimmest > POSITIVE and unwanted < max(POSITIVE, dimmest - NEGATIVE)
 
 
-_T, _B = ("CD3", "CD3E"), ("CD19", "CD20", "B220")
+_T, _B = ("cd3", "cd3e"), ("cd19", "cd20", "b220")
 LINEAGES = (
-    Lineage("CD4 T cells", ["CD3|CD3E", "CD4"], ["CD8", "CD8A", "CD14", *_B]),
-    Lineage("CD8 T cells", ["CD3|CD3E", "CD8|CD8A"], ["CD4", "CD14", *_B]),
-    Lineage("T cells", ["CD3|CD3E"], ["CD14", *_B]),
-    Lineage("B cells", ["CD19|CD20|B220"], ["CD14", "CD33", "CD34", "LY6C", *_T]),
-    Lineage("B cells", ["IGM", "HLADR"], ["CD14", "CD33", *_T]),
-    Lineage("NK cells", ["CD56|NK11|CD335"], ["CD14", "CD33", "CD34", "CD117", "CD138", *_T, *_B]),
-    Lineage("Neutrophils", ["LY6G|CD66B"], ["SIGLECF", *_T, *_B]),
-    Lineage("Monocytes", ["CD14|CD115"], [*_T, *_B]),
-    Lineage("Eosinophils", ["SIGLECF|SIGLEC8"], ["LY6G", "CD117", *_T, *_B]),
+    Lineage("CD4 T cells", ["cd3|cd3e", "cd4"], ["cd8", "cd8a", "cd14", *_B]),
+    Lineage("CD8 T cells", ["cd3|cd3e", "cd8|cd8a"], ["cd4", "cd14", *_B]),
+    Lineage("T cells", ["cd3|cd3e"], ["cd14", *_B]),
+    Lineage("B cells", ["cd19|cd20|b220"], ["cd14", "cd33", "cd34", "ly6c", *_T]),
+    Lineage("B cells", ["igm", "hladr"], ["cd14", "cd33", *_T]),
+    Lineage("NK cells", ["cd56|nk11|cd335"], ["cd14", "cd33", "cd34", "cd117", "cd138", *_T, *_B]),
+    Lineage("Neutrophils", ["ly6g|cd66b"], ["siglecf", *_T, *_B]),
+    Lineage("Monocytes", ["cd14|cd115"], [*_T, *_B]),
+    Lineage("Eosinophils", ["siglecf|siglec8"], ["ly6g", "cd117", *_T, *_B]),
 )
 
 
@@ -56,12 +57,12 @@ def suggest_names(
     clearest_first = [int(each) for each in np.argsort(-separations, kind="stable")]
     telling = [each for each in clearest_first if separations[each] >= LEAST_SEPARATION]
     stains = [each for each in telling if not channels[each].is_scatter]
-    knows_t_cells = any(_key(channel.marker) in _T for channel in channels)
+    knows_t_cells = any(spelling_key(channel.marker) in _T for channel in channels)
 
     lineages, words = [], []
     for level in levels:
         positive = sorted((each for each in stains if level[each] > POSITIVE), key=lambda each: -level[each])
-        lineages.append(_lineage({_key(channels[each].marker): level[each] for each in stains}, knows_t_cells))
+        lineages.append(_lineage({spelling_key(channels[each].marker): level[each] for each in stains}, knows_t_cells))
         # What most populations have, such as CD45, says little.
         distinctive = [each for each in positive if np.mean(levels[:, each] > POSITIVE) < 0.75]
         if distinctive:
@@ -125,7 +126,3 @@ def _lineage(levels: dict[str, float], knows_t_cells: bool) -> str:
         if lineage.fits(levels) and (knows_t_cells or lineage.name != "NK cells"):  # some T cells have CD56 too
             return lineage.name
     return ""
-
-
-def _key(marker: str) -> str:
-    return "".join(filter(str.isalnum, marker)).upper()

@@ -40,16 +40,19 @@ class Clustering(msgspec.Struct, frozen=True):
     def size(self) -> int:
         return len(self.mergers) + 1
 
-    def clusters_of(self, events: FloatArray, channels: Sequence[str]) -> IntArray:
-        """Each event's cluster. `channels` are the labels of the rows of `events`."""
+    def points(self, events: FloatArray, channels: Sequence[str]) -> FloatArray:
+        """The events' markers, placed in their ranges. `channels` are the labels of the rows of `events`."""
         if lacking := [marker for marker in self.markers if marker not in channels]:
             raise InputError(f"These populations need {', '.join(lacking)}, which some samples lack.")
         rows = [channels.index(marker) for marker in self.markers]
-        ranges, centres = Ranges(np.array(self.low), np.array(self.width)), np.array(self.centres)
+        return Ranges(np.array(self.low), np.array(self.width)).place(events[rows])
+
+    def clusters_of(self, events: FloatArray, channels: Sequence[str]) -> IntArray:
+        centres = np.array(self.centres)
         clusters = np.empty(events.shape[1], dtype=np.int16)
         for start in range(0, len(clusters), EVENTS_AT_ONCE):
             block = slice(start, start + EVENTS_AT_ONCE)
-            clusters[block] = nearest(ranges.place(events[rows, block]), centres)
+            clusters[block] = nearest(self.points(events[:, block], channels), centres)
         return clusters
 
     def groups(self, count: int) -> list[list[int]]:

@@ -1,0 +1,77 @@
+"""The cells that the explorer shows: a draw from every sample, each with its values, cluster and place on the map."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.measurements import Channel
+from cytocore.populations.kmeans import MAX_CENTRES, nearest
+from cytocore.populations.sets import Clustering, TubePopulations, count_and_medians
+
+
+@dataclass(frozen=True)
+class MappedCells:
+    values: FloatArray  # channels × cells
+    places: FloatArray  # 2 × cells, from 0 to 1
+    clusters: IntArray
+    samples: IntArray  # each cell's sample, by its id
+
+    def without(self, samples: Collection[int]) -> "MappedCells":
+        kept = ~np.isin(self.samples, list(samples))
+        return MappedCells(self.values[:, kept], self.places[:, kept], self.clusters[kept], self.samples[kept])
+
+    def medians(self, populations: TubePopulations) -> FloatArray:
+        """Populations × channels."""
+        labels = populations.population_of_cluster[self.clusters]
+        return count_and_medians(self.values, labels, len(populations.populations))[:, 1:]
+
+    def place(
+        self, clustering: Clustering, points: FloatArray, clusters: IntArray, own_points: FloatArray
+    ) -> FloatArray:
+        """Where other events lie on the map: each on the nearest of these cells in its cluster. 2 × events."""
+        places = np.full((2, len(clusters)), np.nan, dtype=np.float32)
+        for own, others in zip(
+            _by_cluster(self.clusters, clustering.size), _by_cluster(clusters, clustering.size), strict=True
+        ):
+            own = own[:: len(own) // MAX_CENTRES + 1]
+            if len(own) and len(others):
+                places[:, others] = self.places[:, own[nearest(points.take(others, axis=1), own_points[:, own])]]
+        return places
+
+
+def _by_cluster(clusters: IntArray, count: int) -> list[IntArray]:
+    return np.split(np.argsort(clusters, kind="stable"), np.cumsum(np.bincount(clusters, minlength=count))[:-1])
+
+
+def heat(medians: FloatArray, limits: FloatArray) -> FloatArray:
+    """Medians from 0 to 1 between each channel's limits, as a heat map shows them."""
+    low, high = limits.T
+    return np.clip((medians - low) / (high - low), 0, 1)
+
+
+def limits_of(values: FloatArray) -> FloatArray:
+    """Channels × 2: the span of nearly all cells, a population of one in a thousand included."""
+    low, high = np.quantile(values, [0.0005, 0.9995], axis=1).astype(float)
+    return np.column_stack([low, np.where(high > low, high, low + 1)])
+
+
+def telling_pairs(
+    levels: FloatArray, shares: FloatArray, channels: Sequence[Channel], clustered: Collection[str]
+) -> list[list[tuple[int, int]]]:
+    """For each population, up to three plots that set it apart. `levels` is the `heat` of their medians."""
+    levels = np.nan_to_num(levels)
+    differences = levels - shares @ levels
+    contrasts = np.where(differences > 0, differences, -differences / 2)  # what a cell has says more than what it lacks
+    markers = [channel.marker for channel in channels]
+    backbone = [markers.index(marker) for marker in ("CD45", "SSC") if marker in markers]
+    backbone = backbone if len(backbone) == 2 else []  # where cytometrists look first
+    pairs = []
+    for contrast in contrasts:
+        others = [row for row in range(len(channels)) if row not in backbone]
+        others.sort(key=lambda row: (channels[row].label not in clustered, -contrast[row]))
+        order = (backbone + others)[:6]
+        order += order[:1] * (len(order) % 2)
+        pairs.append(list(zip(order[::2], order[1::2], strict=True)))
+    return pairs
