@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
@@ -15,6 +15,8 @@ from cytocore.populations.discovery import choose_markers, draw_cells, learn_pop
 from cytocore.populations.maps import map_cells
 from cytocore.populations.sets import TubePopulations
 from cytocore.threads import thread_map
+
+Events: TypeAlias = pd.DataFrame | FloatArray  # events × channels
 
 _TUBE = "T1"
 
@@ -39,7 +41,7 @@ class FoundPopulations:
         """The suggested names of the populations."""
         return self.populations.names
 
-    def predict(self, sample: ArrayLike) -> IntArray:
+    def predict(self, sample: Events) -> IntArray:
         """The place in `names` of each event of a new sample, which has the same channels."""
         return self.populations.labels(_events(sample, self.channels), self.channels)
 
@@ -57,7 +59,7 @@ class FoundPopulations:
 
 
 def find_populations(
-    samples: Sequence[ArrayLike] | ArrayLike,
+    samples: Events | list[Events],
     markers: Sequence[str] | None = None,
     populations: int | None = None,
     seed: int = 0,
@@ -98,13 +100,13 @@ def find_populations(
     return FoundPopulations(found, labels, members, drawn.values, drawn.samples, seed)
 
 
-def _events(table: ArrayLike, channels: Sequence[str]) -> FloatArray:
+def _events(table: Events, channels: Sequence[str]) -> FloatArray:
     """Channels × events."""
     if isinstance(table, pd.DataFrame):
-        table = table.rename(columns=str)
-        if lacking := [channel for channel in channels if channel not in table]:
+        named = table.rename(columns=str)
+        if lacking := [channel for channel in channels if channel not in named]:
             raise InputError(f"A sample lacks {', '.join(lacking)}.")
-        table = table[list(channels)]
+        table = named[list(channels)]
     try:
         events = np.asarray(table, dtype=np.float32)
     except (TypeError, ValueError) as error:
