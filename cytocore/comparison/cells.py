@@ -1,9 +1,17 @@
-"""What a comparison needs to know of each sample's cells."""
+"""Each sample's populations or gates, as features to compare: their abundances, and their markers' levels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
+from typing import cast
 
-from cytocore.arrays import FloatArray
+import numpy as np
+
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.comparison.features import Features, table_features
+
+FEWEST_EVENTS = 3  # of a population in a sample, for its medians to count
+HALF_WEIGHT_EVENTS = 20  # with this many, a value has half the weight that it has with very many
 
 
 @dataclass(frozen=True)
@@ -16,3 +24,55 @@ class CellSummary:
     counts: FloatArray  # samples × populations
     totals: FloatArray  # samples × populations: the events of which each count is a share, such as a gate's parent
     medians: FloatArray  # samples × populations × markers, on the transformed scale; NaN where there are no events
+
+
+@dataclass(frozen=True)
+class CellFeature:
+    tube: str
+    population: str
+    marker: str | None  # None for the population's abundance
+
+
+def cell_features(summaries: Sequence[CellSummary]) -> tuple[Features, list[CellFeature]]:
+    """Each population's abundance, as the log2 odds of its share, and each marker's median within it."""
+    described, values, weights = [], [], []
+    for summary in summaries:
+        tube, samples = summary.tube, len(summary.counts)
+        log_odds, expected = _abundances(summary)
+        # All of a tube's events are always 100% of it.
+        is_part = (summary.counts < summary.totals).any(axis=0)
+        described += [CellFeature(tube, name, None) for name in compress(summary.populations, is_part)]
+        values.append(log_odds[:, is_part])
+        weights.append(_precision(expected[:, is_part]))
+
+        described += [CellFeature(tube, name, marker) for name in summary.populations for marker in summary.markers]
+        medians = np.where(summary.counts[:, :, None] >= FEWEST_EVENTS, summary.medians, np.nan)
+        values.append(medians.reshape(samples, -1))
+        weights.append(np.repeat(_precision(summary.counts), len(summary.markers), axis=1))
+
+    names = [_name(each, with_tube=len(summaries) > 1) for each in described]
+    table = table_features(names, np.hstack(values))
+    is_abundance = np.array([each.marker is None for each in described])
+    families = np.where(is_abundance, np.iinfo(int).max, cast(IntArray, table.families))
+    return Features(names, table.values, np.hstack(weights), families, has_rough_weights=~is_abundance), described
+
+
+def _abundances(summary: CellSummary) -> tuple[FloatArray, FloatArray]:
+    """The log2 odds, and the events that each sample would have on the rarer side at the population's usual share."""
+    totals = np.ma.masked_invalid(np.where(summary.totals > 0, summary.totals, np.nan))
+    shares = summary.counts / totals
+    # Every sample gets the same addition, or a share of zero would depend on how many events were acquired.
+    half_an_event = 0.5 / np.ma.median(totals, axis=0)
+    log_odds = np.ma.log2((shares + half_an_event) / (1 - shares + half_an_event))
+    usual = shares.mean(axis=0)
+    return log_odds.filled(np.nan), (totals * (usual * (1 - usual) + half_an_event)).filled(np.nan)
+
+
+def _precision(events: FloatArray) -> FloatArray:
+    """A value varies between patients, and by the chance of which events were drawn. Only the second shrinks."""
+    return events / (events + HALF_WEIGHT_EVENTS)
+
+
+def _name(feature: CellFeature, *, with_tube: bool) -> str:
+    name = feature.population if feature.marker is None else f"{feature.marker} in {feature.population}"
+    return f"{feature.tube}: {name}" if with_tube else name

@@ -1,0 +1,42 @@
+"""Measurements of any kind, as the features that one model can test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cytocore.arrays import BoolArray, FloatArray, IntArray
+from cytocore.comparison import counts as reads
+from cytocore.comparison.design import Design
+
+
+@dataclass(frozen=True)
+class Features:
+    names: Sequence[str]
+    values: FloatArray  # samples × features, on the scale on which they are tested; NaN where missing
+    weights: FloatArray | None = None  # the precision of each value
+    families: IntArray | None = None  # features of one family have comparable variances. By default, all do
+    has_rough_weights: BoolArray | None = None  # of each feature
+    untested: dict[int, str] = field(default_factory=dict)  # the reason, by column
+    library_sizes: FloatArray | None = None  # of read counts, whose weights follow from the design
+
+
+def table_features(names: Sequence[str], values: FloatArray) -> Features:
+    """Columns may be in any units. Those over ten times as wide or narrow as the usual one are moderated apart."""
+    known = np.ma.masked_invalid(values)
+    log_sds = np.ma.log10(known.std(axis=0))
+    families = np.ma.round((log_sds - np.ma.median(log_sds)) / 2).filled(0).astype(int)
+    return Features(names, known.filled(np.nan), families=families)
+
+
+def count_features(
+    names: Sequence[str], counts: FloatArray, library_sizes: FloatArray, design: Design | None = None
+) -> Features:
+    """log2 counts per million. Only the design's samples decide which genes have reads enough to be tested."""
+    rows = np.arange(len(counts)) if design is None else design.units.rows
+    smaller_group = len(rows) // 10 + 1 if design is None else np.bincount(design.is_positive).min()
+    enough = reads.has_enough_reads(counts[rows], library_sizes[rows], smaller_group)
+    sizes = library_sizes.astype(float)
+    sizes[rows] = reads.effective_sizes(np.nan_to_num(counts[rows][:, enough], copy=False), library_sizes[rows])
+    untested = dict.fromkeys(np.flatnonzero(~enough).tolist(), "too few reads")
+    return Features(names, reads.log2_cpm(counts, sizes), untested=untested, library_sizes=sizes)
