@@ -14,9 +14,10 @@ from apps.expression.wording import in_words
 from apps.jobs.models import Job
 from cytocore.arrays import FloatArray
 from cytocore.expression.analysis import Analysis
+from cytocore.expression.cross_tables import contingency, cramers_v
+from cytocore.expression.design import FEWEST_IN_A_SUBGROUP
 from cytocore.expression.genes import display_name
 from cytocore.expression.scales import CENTRED, Conversion, is_centred
-from cytocore.expression.stability import FEWEST_IN_A_SUBGROUP, contingency, cramers_v
 from cytocore.expression.ward import leaves_and_heights
 from cytocore.tables.roles import is_label
 

@@ -1,6 +1,7 @@
 """Computed ABC analysis (Ultsch and Lötsch, PLoS ONE 2015): the important few, the middling, and the trivial many."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,9 @@ from scipy.interpolate import CubicSpline
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.inputs import as_numbers
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -20,11 +24,33 @@ class AbcAnalysis:
     bc_limit: float
     curve: FloatArray  # the share of the total held by the largest values, at even shares of their number from 0 to 1
 
+    def to_frame(self) -> "pd.DataFrame":
+        """The set of each value that was not missing, by its position."""
+        import pandas as pd
+
+        sets = np.repeat(["A", "B", "C"], [len(self.a), len(self.b), len(self.c)])
+        return pd.DataFrame({"set": sets}, index=np.r_[self.a, self.b, self.c]).sort_index()
+
 
 def abc_analysis(values: ArrayLike) -> AbcAnalysis:
-    """Split values into the sets of R's ABCanalysis. Negative values count as 0; missing ones are in no set.
+    """Split values into the important few (A), the middling (B) and the trivial many (C), as R's ABCanalysis does.
 
     Where R leaves A empty, because one value dominates or the top values tie, the largest values form A.
+
+    Parameters
+    ----------
+    values : list of numbers
+        Negative values count as 0, and missing ones are in no set.
+
+    Returns
+    -------
+    AbcAnalysis
+        With the positions `a`, `b` and `c`, the limits between the sets, and `to_frame()`.
+
+    Examples
+    --------
+    >>> abc_analysis([100, 1, 1]).a.tolist()
+    [0]
     """
     given = as_numbers(values, "values")
     if given.ndim != 1 or np.isinf(given).any():
@@ -48,20 +74,16 @@ def abc_analysis(values: ArrayLike) -> AbcAnalysis:
 
 def _yield_curve(sizes: FloatArray) -> FloatArray:
     held = np.cumsum(np.r_[0.0, np.sort(sizes / sizes.max())[::-1]])
-    grid = _even_shares(101 if len(sizes) <= 100 else 1001)
+    grid = np.linspace(0, 1, 101 if len(sizes) <= 100 else 1001)
     curve = CubicSpline(np.arange(len(held)) / len(sizes), held / held[-1])(grid)
     return np.where(np.maximum.accumulate(curve) >= 1, 1.0, curve)
 
 
 def _efforts(curve: FloatArray) -> tuple[float, float]:
     """The shares of the items at which A and B end."""
-    effort = _even_shares(len(curve))
+    effort = np.linspace(0, 1, len(curve))
     # R takes each point's slope slightly to its right, and its sets depend on that.
     slope = CubicSpline(effort, curve)(np.arange(1, len(curve) + 1) / len(curve), 1)
     pareto, break_even = np.argmin(np.hypot(effort, 1 - curve)), np.argmin(np.abs(slope - 1))
     a, b = sorted((int(pareto), int(break_even)))
     return effort[a], effort[np.argmin(np.hypot(effort - effort[b], 1 - curve))]
-
-
-def _even_shares(points: int) -> FloatArray:
-    return np.linspace(0, 1, points)

@@ -1,27 +1,39 @@
 """The combined Bayesian and ABC analysis of Thrun et al. (Bioengineering 2022), from a matrix to its few markers."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
+from cytocore.comparison.design import design_groups
+from cytocore.comparison.features import Features
+from cytocore.comparison.groups import moderated_tests, q_values
 from cytocore.errors import InputError
-from cytocore.expression.design import FEWEST_GENES, check_design
+from cytocore.expression.design import (
+    FEWEST_GENES,
+    FEWEST_IN_A_SUBGROUP,
+    MOST_RESAMPLED,
+    SUBSAMPLE_SHARE,
+    check_design,
+)
 from cytocore.expression.differences import Differences, Selection, differences, select
 from cytocore.expression.goodness import Goodness, goodness_of_fit
 from cytocore.expression.matrix import ExpressionMatrix
 from cytocore.expression.mixture import Mixture, fit_mixtures
 from cytocore.expression.posteriors import BayesRule, bayes_rule
-from cytocore.expression.stability import FEWEST_IN_A_SUBGROUP, Stability, contingency, stability
+from cytocore.expression.scales import is_centred
+from cytocore.expression.stability import Stability, stability
 from cytocore.expression.ward import clusters_at_largest_jump, cut, ward_tree
 from cytocore.progress import Progress, portion, unreported
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 MOST_COMPONENTS = 6
-SUBSAMPLE_SHARE = 0.8
-MOST_RESAMPLED = 1000  # patients; Ward's cost grows with the square of their number
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,11 @@ class Subgroups:
     labels: IntArray
     stability: Stability
 
+    @property
+    def names(self) -> list[str]:
+        count = self.labels.max() + 1
+        return [f"Subgroup {number + 1}" for number in range(count)] if count > 1 else ["Others"]
+
 
 @dataclass(frozen=True)
 class Analysis:
@@ -48,6 +65,7 @@ class Analysis:
     settings: Settings
     mixtures: list[Mixture]  # of 1, 2 ... components
     rule: BayesRule
+    holds: bool  # whether the mixture tells expressed from unexpressed. If not, no gene is selected
     goodness: Goodness
     posteriors: FloatArray
     subgroups: Subgroups
@@ -56,6 +74,29 @@ class Analysis:
     differences: Differences
     selection: Selection
     frequencies: FloatArray  # the share of the subsamples that select each gene
+    p_values: FloatArray  # pairs × genes, of the log values; NaN unless both groups are known
+    q_values: FloatArray
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each pair of groups and each gene."""
+        import pandas as pd
+
+        names, found = [*self.known_groups, *self.subgroups.names], self.differences
+        pairs = [
+            {
+                "gene": self.matrix.genes,
+                "first": names[first],
+                "second": names[second],
+                "p_deg": found.p_deg[pair],
+                "cohens_d": found.cohens_d[pair],
+                "p_value": self.p_values[pair],
+                "q_value": self.q_values[pair],
+                "selected": self.selection.selected[pair],
+                "frequency": self.frequencies,
+            }
+            for pair, (first, second) in enumerate(found.pairs)
+        ]
+        return pd.concat(map(pd.DataFrame, pairs), ignore_index=True)
 
 
 def analyse(
@@ -66,9 +107,25 @@ def analyse(
     patients: Sequence[Hashable] | None = None,
     progress: Progress = unreported,
 ) -> Analysis:
-    """`known` holds each sample's fixed group, or None where Ward is to find one.
+    """Find subgroups of samples, and the few genes that tell the groups apart.
 
-    When every sample has a known group, those groups are compared, and Ward's subgroups stand beside them.
+    Parameters
+    ----------
+    matrix : ExpressionMatrix
+        log10 values, samples × genes.
+    settings : Settings, optional
+    known : one name or None for each sample, optional
+        A sample's fixed group, or None where Ward is to find one. When every sample has a known group, those groups
+        are compared, and Ward's subgroups stand beside them.
+    patients : one id for each sample, optional
+        A patient's samples are resampled together, and count once in a test.
+
+    Examples
+    --------
+    >>> from cytocore.expression.simulation import simulate_expression
+    >>> frame = analyse(simulate_expression(40).matrix, Settings(resamples=10)).to_frame()
+    >>> frame[frame.selected].gene.nunique()
+    12
     """
     settings = settings or Settings()
     known = known or [None] * len(matrix.samples)
@@ -80,6 +137,7 @@ def analyse(
     mixtures = fit_mixtures(detected, range(1, MOST_COMPONENTS + 1))
     _refuse_a_spike(mixtures[1], detected)
     rule = bayes_rule(_choose(mixtures, settings.components), mixtures[1])
+    holds = not np.isnan(rule.border) and not is_centred(matrix.log10)
     posteriors = rule.posteriors(matrix.log10)
     progress(0.1)
 
@@ -98,12 +156,12 @@ def analyse(
         sizes = np.bincount(groups) * len(fixed) / len(rows)  # as they would be among all samples
         sizes[: len(known_groups)] = np.bincount(fixed[fixed >= 0])
         eligible = _between_real_groups(result.pairs, sizes)
-        p_deg = np.where(eligible[:, None], result.p_deg, np.nan)
+        p_deg = np.where(eligible[:, None] & holds, result.p_deg, np.nan)
         return groups, result, select(p_deg, settings.rounds, keep_b=settings.keep_b)
 
     random = np.random.default_rng(settings.seed)
     units = np.unique(np.arange(len(fixed)) if patients is None else np.array(patients), return_inverse=True)[1]
-    tables, chosen = [], []
+    subsamples, chosen = [], []
     with threadpool_limits(1, "blas"):  # these products are small, and threads that wait for a busy core cost far more
         for done in range(settings.resamples):
             progress(0.4 + 0.55 * done / settings.resamples)
@@ -111,23 +169,43 @@ def analyse(
             again = clustered[rows]
             found = np.full(len(rows), -1)
             found[again] = cut(ward_tree(points[rows[again]]), min(clusters, again.sum()))
-            tables.append(contingency(labels[rows[again]], found[again], clusters))
+            subsamples.append((labels[rows[again]], found[again]))
             chosen.append(compare(rows, found)[2].selected.any(axis=0))
-        steadiness = stability(points[clustered], labels[clustered], tables, random)
+        steadiness = stability(points[clustered], labels[clustered], subsamples, random)
 
-    subgroups = Subgroups(np.flatnonzero(clustered), tree, labels[clustered], steadiness)
+    groups, between, selection = compare(np.arange(len(fixed)), labels)
+    p_values = _test_known_groups(matrix, fixed, units, between.pairs)
     return Analysis(
-        matrix,
-        settings,
-        mixtures,
-        rule,
-        goodness_of_fit(rule.mixture, detected),
-        posteriors,
-        subgroups,
-        known_groups,
-        *compare(np.arange(len(fixed)), labels),
+        matrix=matrix,
+        settings=settings,
+        mixtures=mixtures,
+        rule=rule,
+        holds=holds,
+        goodness=goodness_of_fit(rule.mixture, detected),
+        posteriors=posteriors,
+        subgroups=Subgroups(np.flatnonzero(clustered), tree, labels[clustered], steadiness),
+        known_groups=known_groups,
+        groups=groups,
+        differences=between,
+        selection=selection,
         frequencies=np.mean(chosen, axis=0),
+        p_values=p_values,
+        q_values=q_values(p_values),
     )
+
+
+def _test_known_groups(
+    matrix: ExpressionMatrix, fixed: IntArray, patients: IntArray, pairs: list[tuple[int, int]]
+) -> FloatArray:
+    """Subgroups differ in the genes by which they were found, so a test of those would be circular."""
+    features = Features(matrix.genes, matrix.with_floor())
+    p_values = np.full((len(pairs), len(matrix.genes)), np.nan)
+    for pair, (first, second) in enumerate(pairs):
+        if second <= fixed.max():
+            sides = [{first: True, second: False}.get(group) for group in fixed.tolist()]
+            with suppress(InputError):  # a group of one patient
+                p_values[pair] = moderated_tests(features, design_groups(sides, patients.tolist())).p_values
+    return p_values
 
 
 def _refuse_a_spike(mixture: Mixture, values: FloatArray) -> None:

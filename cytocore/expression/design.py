@@ -8,6 +8,9 @@ FEWEST_GENES = 5
 FEWEST_SAMPLES = 4
 MOST_CLUSTERS = 12
 MOST_GROUPS = 20
+FEWEST_IN_A_SUBGROUP = 3
+SUBSAMPLE_SHARE = 0.8
+MOST_RESAMPLED = 1000  # patients; Ward's cost grows with the square of their number
 
 
 def check_design(known: Sequence[str | None], clusters: int | None) -> None:
@@ -19,11 +22,12 @@ def check_design(known: Sequence[str | None], clusters: int | None) -> None:
         raise InputError(f"Finding subgroups needs at least {FEWEST_SAMPLES} samples, and there are {count}.")
     if len(names) > MOST_GROUPS:
         raise InputError(f"{len(names)} groups are too many to compare; the most is {MOST_GROUPS}.", field="groups")
-    if len(names) + (free and (clusters or 2)) < 2:
+    subgroups = (clusters or 2) if free else 0
+    if len(names) + subgroups < 2:
         raise InputError(
             "The samples make up one group, so there is nothing to compare it with.",
             field="groups" if names else "clusters",
         )
-    if clusters and not 1 <= clusters <= min(MOST_CLUSTERS, count - 1):
-        most = min(MOST_CLUSTERS, count - 1)
+    most = min(MOST_CLUSTERS, count - 1)
+    if clusters and not 1 <= clusters <= most:
         raise InputError(f"{count} samples can be cut into at most {most} subgroups.", field="clusters")

@@ -6,7 +6,7 @@ keep their values' mean and variance, which makes their cost independent of the 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,9 @@ from scipy.special import ndtr
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.inputs import as_numbers
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MOST_COMPONENTS = 12
 _LEAST_LOG_SD = np.log(1e-4)  # of standardised values; tied values would otherwise make the likelihood unbounded
@@ -63,9 +66,33 @@ class Mixture:
     def cdf(self, x: ArrayLike) -> FloatArray:
         return ndtr((np.asarray(x)[..., None] - self.means) / self.sds) @ self.weights
 
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each component."""
+        import pandas as pd
+
+        return pd.DataFrame({"weight": self.weights, "mean": self.means, "sd": self.sds})
+
 
 def fit_mixture(values: ArrayLike, components: int = 2) -> Mixture:
-    """The most likely mixture of so many Gaussians. Missing values are left out."""
+    """Fit a mixture of Gaussians by maximum likelihood, from several starts.
+
+    Parameters
+    ----------
+    values : array of numbers, of any shape
+        They are pooled. Missing values are left out.
+    components : int, 1 to 12
+
+    Returns
+    -------
+    Mixture
+        With `weights`, `means`, `sds`, `log_likelihood`, `aic`, `bic`, the `borders` and `to_frame()`.
+
+    Examples
+    --------
+    >>> values = np.random.default_rng(0).normal([0, 4], 0.5, (500, 2))
+    >>> fit_mixture(values, 2).borders.round().tolist()
+    [2.0]
+    """
     return fit_mixtures(values, [components])[0]
 
 

@@ -7,6 +7,7 @@ import io
 import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 from typing import BinaryIO
 
 import numpy as np
@@ -75,12 +76,14 @@ def read_log10(file: BinaryIO, index: MatrixIndex, genes: Sequence[str]) -> Floa
 def read_rows(file: BinaryIO, index: MatrixIndex, rows: Sequence[int]) -> FloatArray:
     """Samples × rows, as they were read."""
     if index.by_sample:
-        return np.array([line[list(rows)] for line in _lines(file, index)], float)
-    values = np.empty((index.sample_count, len(rows)), order="F")
-    for position, row in enumerate(rows):
-        file.seek(row * index.sample_count * _TYPE.itemsize)
-        values[:, position] = np.frombuffer(file.read(index.sample_count * _TYPE.itemsize), _TYPE)
-    return values
+        wanted = np.array(rows, dtype=int)
+        return np.array([line[wanted] for line in _lines(file, index)], float)
+    values = np.empty((len(rows), index.sample_count), _TYPE)
+    run_starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()  # neighbouring rows take one read
+    for start, stop in pairwise([*run_starts, len(rows)]):
+        file.seek(rows[start] * index.sample_count * _TYPE.itemsize)
+        values[start:stop] = np.frombuffer(file.read(values[start:stop].nbytes), _TYPE).reshape(stop - start, -1)
+    return values.T.astype(float)
 
 
 def without_copies(file: BinaryIO, index: MatrixIndex) -> MatrixIndex:
@@ -116,14 +119,17 @@ def copy_without(source: BinaryIO, target: BinaryIO, samples: Collection[int]) -
     index, erased = read_index(source), sorted(samples)
     for number, line in enumerate(_lines(source, index)):
         line = line.copy()
-        line[(slice(None) if number in samples else []) if index.by_sample else erased] = np.nan
+        if not index.by_sample:
+            line[erased] = np.nan
+        elif number in samples:
+            line[:] = np.nan
         write_values(target, line)
     sizes = [1.0 if sample in samples else size for sample, size in enumerate(index.library_sizes)]
     write_index(target, replace(index, library_sizes=sizes))
 
 
 def _lines(file: BinaryIO, index: MatrixIndex) -> Iterator[FloatArray]:
-    count, length = (index.sample_count, index.row_count)[:: 1 if index.by_sample else -1]
+    count, length = (index.sample_count, index.row_count) if index.by_sample else (index.row_count, index.sample_count)
     file.seek(0)
     for _ in range(count):
         yield np.frombuffer(file.read(length * _TYPE.itemsize), _TYPE)

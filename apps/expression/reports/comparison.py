@@ -10,7 +10,7 @@ from apps.expression.wording import TWO_DECIMALS, in_words, unstable_warning
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Figure, Report, Table
 from cytocore.expression import drawings
-from cytocore.expression.comparison import LEAST_CORRELATION, Findings, compare, pair_groups
+from cytocore.expression.agreement import LEAST_CORRELATION, Findings, compare, pair_groups
 
 METHODS = (
     "Groups of the two analyses were paired by name. Subgroups without a name were paired one to one so as to "

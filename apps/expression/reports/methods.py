@@ -3,9 +3,8 @@
 from typing import Any
 
 from apps.expression.wording import in_words
-from cytocore.expression.analysis import MOST_RESAMPLED, SUBSAMPLE_SHARE
+from cytocore.expression.design import FEWEST_IN_A_SUBGROUP, MOST_RESAMPLED, SUBSAMPLE_SHARE
 from cytocore.expression.differences import SATURATED
-from cytocore.expression.stability import FEWEST_IN_A_SUBGROUP
 
 
 def methods(result: dict[str, Any], params: dict[str, Any]) -> str:

@@ -12,7 +12,6 @@ from cytocore.expression.analysis import Settings, analyse
 from cytocore.expression.differences import differences, select
 from cytocore.expression.matrix import PERCENTILES, ExpressionMatrix, percentiles
 from cytocore.expression.simulation import simulate_expression
-from cytocore.expression.stability import adjusted_rand_index, contingency
 from cytocore.progress import unreported
 
 QUICK = Settings(resamples=10)
@@ -37,9 +36,23 @@ def test_identical_samples_still_give_the_clusters_asked_for():
     assert len(set(ward.cut(tree, 4))) == 4
 
 
-def test_the_rand_index_is_that_of_scikit_learn():
-    first, second = np.random.default_rng(0).integers(3, size=(2, 50))
-    assert adjusted_rand_index(contingency(first, second, 3)) == pytest.approx(adjusted_rand_score(first, second))
+def test_a_mixture_without_a_border_selects_nothing_and_known_groups_get_tests():
+    random = np.random.default_rng(0)
+    log10 = 2 + 0.3 * random.laplace(size=150) + random.laplace(scale=0.1, size=(30, 150))
+    log10[:10, 7] += 0.6
+    matrix = ExpressionMatrix(list(map(str, range(30))), [f"G{number}" for number in range(150)], log10)
+    analysis = analyse(matrix, QUICK, known=["AML"] * 10 + ["ALL"] * 20)
+    frame = analysis.to_frame()
+    assert not analysis.holds
+    assert not frame.selected.any()
+    assert frame[frame.q_value < 0.01].gene.tolist() == ["G7"]
+
+
+def test_subgroups_found_from_the_genes_get_no_p_values():
+    cohort = simulate_expression(40)
+    known = [None if name == "immature" else name for name in cohort.subgroups]
+    frame = analyse(cohort.matrix, Settings(clusters=1, resamples=10), known=known).to_frame()
+    assert_array_equal(frame.p_value.isna(), frame.second == "Others")
 
 
 def test_differences_follow_their_formulas_and_skip_missing_values():

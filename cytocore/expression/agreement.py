@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, compress
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -13,7 +14,7 @@ from cytocore.tables.values import fold
 
 LEAST_CORRELATION = 0.3
 _FEWEST_GENES = 10  # to pair groups by their profiles
-VERDICTS = ("agree", "conflict", "first only", "second only")
+Verdict: TypeAlias = Literal["agree", "conflict", "first only", "second only"]
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,7 @@ class Findings:
         """p_deg, and whether it was selected."""
         if gene is None:
             return np.nan, False
-        low, high = sorted((one, other))
-        pair = low * (2 * len(self.groups) - low - 3) // 2 + high - 1
+        pair = list(combinations(range(len(self.groups)), 2)).index((min(one, other), max(one, other)))
         return float(2 * (self.means[one, gene] - self.means[other, gene])), bool(self.selected[pair, gene])
 
 
@@ -48,7 +48,7 @@ class Finding:
     groups: tuple[int, int]  # of the first analysis
     first: float  # p_deg; NaN where the gene was not measured
     second: float
-    verdict: str
+    verdict: Verdict
 
 
 def pair_groups(first: Findings, second: Findings) -> list[Pairing]:
@@ -83,10 +83,23 @@ def compare(first: Findings, second: Findings, pairings: Sequence[Pairing]) -> l
         for one, other in combinations(pairings, 2):
             here, in_first = first.difference(places[0].get(gene), one.first, other.first)
             there, in_second = second.difference(places[1].get(gene), one.second, other.second)
-            if in_first or in_second:
-                verdict = VERDICTS[here * there < 0 if in_first and in_second else 2 if in_first else 3]
+            if verdict := _verdict(here, there, in_first=in_first, in_second=in_second):
                 findings.append(Finding(gene, (one.first, other.first), here, there, verdict))
-    return sorted(findings, key=lambda f: (VERDICTS.index(f.verdict), -np.nansum(np.abs([f.first, f.second]))))
+
+    def rank(finding: Finding) -> tuple[int, float]:
+        return get_args(Verdict).index(finding.verdict), -np.nansum(np.abs([finding.first, finding.second]))
+
+    return sorted(findings, key=rank)
+
+
+def _verdict(here: float, there: float, *, in_first: bool, in_second: bool) -> Verdict | None:
+    if in_first and in_second:
+        return "conflict" if here * there < 0 else "agree"
+    if in_first:
+        return "first only"
+    if in_second:
+        return "second only"
+    return None
 
 
 def _profiles(means: FloatArray) -> FloatArray:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cytocore import InputError
-from cytocore.expression.comparison import Findings, compare, pair_groups
+from cytocore.expression.agreement import Findings, compare, pair_groups
 
 MEANS = np.array([[0.9, 0.9, 0.9, 0.5], [0.1, 0.1, 0.1, 0.5]])
 FIRST = Findings(["JAG1", "C5AR1", "CD9", "KIT"], ["APL", "AML"], MEANS, np.array([[True, True, True, False]]))
