@@ -18,6 +18,7 @@ _EXPORTS = {
     "Vilar": "cytocore.predictors.vilar",
     "abc_analysis": "cytocore.expression.abc",
     "cox_path": "cytocore.solver.cox",
+    "compare_groups": "cytocore.comparison.groups",
     "cross_validate": "cytocore.evaluation.validation",
     "delong_test": "cytocore.evaluation.delong",
     "fit_mixture": "cytocore.expression.mixture",

@@ -23,14 +23,18 @@ def test_the_tests_are_those_of_limma(reference_data):
     values = pd.read_csv(reference_data / "gse33223/expression.tsv", sep="\t", index_col=0).T
     groups = pd.read_csv(reference_data / "gse33223/groups.tsv", sep="\t", index_col=0).group[values.index]
     expected = pd.read_csv(reference_data / "reference/limma_gse33223.csv", index_col=0).drop(columns="t")
-    assert_allclose(compare_groups(values, groups, "d").to_frame().loc[expected.index, expected.columns], expected, 1e-6)
+    assert_allclose(
+        compare_groups(values, groups, "d").to_frame().loc[expected.index, expected.columns], expected, 1e-6
+    )
 
 
 def test_one_feature_has_students_test_and_interval_with_or_without_pairs():
     values = np.random.default_rng(0).normal(size=24)
     for paired, test in (None, stats.ttest_ind), (np.arange(24) // 2, stats.ttest_rel):
         found, expected = compare_groups(values[:, None], GROUPS, 1, paired=paired), test(values[1::2], values[::2])
-        assert_allclose([found.p_values, found.low, found.high], np.c_[[expected.pvalue, *expected.confidence_interval()]])
+        assert_allclose(
+            [found.p_values, found.low, found.high], np.c_[[expected.pvalue, *expected.confidence_interval()]]
+        )
 
 
 def test_weights_gaps_pairs_and_covariates_give_the_least_squares_of_the_full_design():
