@@ -40,7 +40,7 @@ def cell_features(summaries: Sequence[CellSummary]) -> tuple[Features, list[Cell
         tube, samples = summary.tube, len(summary.counts)
         log_odds, expected = _abundances(summary)
         # All of a tube's events are always 100% of it.
-        is_part = (summary.counts < summary.totals).any(axis=0)
+        is_part = np.any(summary.counts < summary.totals, axis=0)
         described += [CellFeature(tube, name, None) for name in compress(summary.populations, is_part)]
         values.append(log_odds[:, is_part])
         weights.append(_precision(expected[:, is_part]))

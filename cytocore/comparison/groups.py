@@ -105,7 +105,7 @@ def compare_groups(
     given = {} if covariates is None else covariates
     adjusted_for = {name: _covariate(of_each_sample(given[name], name)) for name in given}
     design = design_groups((labels == positive).tolist(), ids, pairs, adjusted_for)
-    names = list(getattr(values, "columns", range(table.shape[1])))
+    names: list[str] = list(getattr(values, "columns", np.arange(table.shape[1])))
     if not counts:
         return moderated_tests(Features(names, table), design)
     library_sizes = np.nansum(table, axis=1)
