@@ -146,6 +146,21 @@ def define_survival(time: ArrayLike, event: ArrayLike, patients: Sequence[Hashab
     return Survival(times, events == 1, _patients_of(len(times), patients))
 
 
+def define_target(
+    labels: Sequence[Hashable] | None,
+    patients: Sequence[Hashable] | None = None,
+    *,
+    positive: str | None = None,
+    time: ArrayLike | None = None,
+    event: ArrayLike | None = None,
+) -> Target:
+    if labels is not None and time is None and event is None:
+        return define_classes(labels, patients, positive)
+    if labels is None and time is not None and event is not None:
+        return define_survival(time, event, patients)
+    raise InputError("Give either labels, or both a time and an event.", field="label")
+
+
 def number_patients(patients: Sequence[Hashable]) -> IntArray:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(patient, len(numbers)) for patient in patients], dtype=int)

@@ -103,6 +103,7 @@ class Performance(Struct, kw_only=True):
     auc_pr_ci: Interval
     errors: float
     error_rate: float
+    withheld: float = 0.0  # samples that would get no call; the figures count them all the same
     balanced_accuracy: float
     sensitivity: float | None = None  # of two classes only
     specificity: float | None = None
@@ -140,6 +141,7 @@ class Call(Struct, kw_only=True):
 
     score: float  # of the positive class; among many classes, of the true one
     call: str
+    threshold: float | None = None  # of two classes: a higher score is called positive
     call_score: float | None = None  # among many classes, the score of the call
     wrong: float  # the share of repeats
 
@@ -150,7 +152,7 @@ class SampleCalls(Struct, kw_only=True):
     missed_by_all: bool
 
 
-class ClassValidation(Record, kw_only=True):
+class ClassValidation(Record, kw_only=True, tag_field="target", tag="classes"):
     """How well methods call classes. A fitted model's test on other patients has one fold and one repeat."""
 
     classes: list[str]
@@ -168,6 +170,16 @@ class ClassValidation(Record, kw_only=True):
         """A row of measures for each method."""
         measures = ["auc_roc", "auc_roc_ci", "auc_pr", "errors", "sensitivity", "specificity", "balanced_accuracy"]
         return frame(list(self.methods.values()), [*measures, "brier_score", "tells"], list(self.methods))
+
+
+class Confounding(Struct, kw_only=True):
+    """How well an annotation tells the label on its own."""
+
+    annotation: str
+    levels: int
+    auc_roc: float
+    p_value: float
+    confounded: bool
 
 
 class KaplanMeier(Struct, kw_only=True):
@@ -221,7 +233,8 @@ class Concordance(Struct, kw_only=True):
 
     c_index: float
     c_index_ci: Interval
-    by_repeat: list[float]
+    by_repeat: list[float | None]
+    withheld: float = 0.0  # samples that would get no risk; the figures count them all the same
     by_site: list[SiteConcordance] | None = None
     risk_groups: list[KaplanMeier]
     logrank_p: float | None  # None if all patients fall in one group
@@ -258,7 +271,7 @@ class SampleRisks(Struct, kw_only=True):
     methods: dict[str, Risk]
 
 
-class SurvivalValidation(Record, kw_only=True):
+class SurvivalValidation(Record, kw_only=True, tag_field="target", tag="survival"):
     """How well methods order patients by risk. A fitted model's test on other patients has one fold and one repeat."""
 
     sample_count: int
@@ -273,6 +286,57 @@ class SurvivalValidation(Record, kw_only=True):
     def to_frame(self) -> "DataFrame":
         """A row of measures for each method."""
         return frame(list(self.methods.values()), ["c_index", "c_index_ci", "logrank_p", "tells"], list(self.methods))
+
+
+class PanelPoint(Struct, kw_only=True):
+    """A panel that all samples chose, with the figures of the panels of its size that the folds chose."""
+
+    tubes: list[str] = []
+    tube_count: int = 0
+    antibodies: list[str] = []
+    antibody_count: int = 0
+    channels: list[str] = []
+    cost: float = 0.0
+    agreement: float  # the share of folds that chose this very panel
+    within_margin: bool = False
+    verdict: Verdict | None = None  # None in results of release 0.1.0
+    # Of classes:
+    auc_roc: float | None = None
+    auc_roc_ci: Interval | None = None
+    errors: float | None = None
+    error_rate: float | None = None
+    # Of a time to an event:
+    c_index: float | None = None
+    c_index_ci: Interval | None = None
+    # Of the recommended panel:
+    unused: list[str] = []  # antibodies that were chosen, but left out because the model never reads them
+    chosen: list[Frequency] = []  # how often the folds chose each of its antibodies
+
+    @property
+    def ranking(self) -> float:
+        return self.auc_roc or self.c_index or 0.0
+
+    @property
+    def interval(self) -> Interval:
+        return self.auc_roc_ci or self.c_index_ci or (0.0, 1.0)
+
+    @property
+    def tells(self) -> bool:
+        return self.verdict.tells if self.verdict else self.interval[0] > 0.5
+
+
+class PanelReduction(Record, kw_only=True):
+    margin: float
+    frontier: list[PanelPoint]  # ever more whole tubes, up to the full panel
+    antibody_frontier: list[PanelPoint]  # ever more antibodies, up to the full panel
+    recommended: PanelPoint
+    validation: ClassValidation | SurvivalValidation  # at the recommended size
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each size of panel: whole tubes first, then antibodies."""
+        measures = ["auc_roc", "errors"] if self.recommended.c_index is None else ["c_index"]
+        columns = ["tube_count", "antibody_count", "cost", *measures, "within_margin", "agreement", "antibodies"]
+        return frame([*self.frontier[:-1], *self.antibody_frontier], columns)
 
 
 class ClassSummary(Struct, kw_only=True):
