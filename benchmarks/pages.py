@@ -44,12 +44,12 @@ GROW = """
         SELECT project_id, copy, name, kind, value FROM twins JOIN cohorts_annotation ON sample_id = original;
     INSERT INTO diagnosis_prediction (sample_id, {prediction})
         SELECT copy, {prediction} FROM twins JOIN diagnosis_prediction ON sample_id = original;
-    INSERT INTO cohorts_storedfile (project_id, sha256, size)
+    INSERT INTO files_storedfile (project_id, sha256, size)
         SELECT project_id, copy || '-' || t.id, 1 FROM twins JOIN flow_tube t ON sample_id = original;
     ANALYZE;
     INSERT INTO flow_tube (sample_id, file_id, {columns})
         SELECT copy, f.id, {values} FROM twins JOIN flow_tube t ON sample_id = original
-        JOIN cohorts_storedfile f ON f.sha256 = copy || '-' || t.id ORDER BY copy, t.id;
+        JOIN files_storedfile f ON f.sha256 = copy || '-' || t.id ORDER BY copy, t.id;
 """
 PREDICTION = "project_id, job_id, model_id, call, score, unlike_training, in_training, explanation"
 TUBE_COLUMNS = """
@@ -99,9 +99,9 @@ def run(quick: bool) -> Iterator[Comparison]:
 
 def _fill(folder: Path) -> Client:
     """A simulated cohort, with a row behind every page that a flow study has. Gives its owner's browser."""
-    from apps.cohorts.analyses.services import queue_analysis
-    from apps.cohorts.imports.services import import_paths
+    from apps.analyses.services import queue_analysis
     from apps.cohorts.models import Cohort
+    from apps.imports.services import import_paths
     from apps.jobs.services import wait
     from apps.projects.models import Project
     from apps.projects.services import ensure_default_owner

@@ -6,9 +6,10 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 
-from apps.cohorts.models import Cohort, Import
+from apps.cohorts.models import Cohort
 from apps.diagnosis.models import ModelStatus, TrainedModel
 from apps.flow.models import Tube
+from apps.imports.models import Import
 from apps.jobs.models import ACTIVE, Job, Status, with_progress
 from apps.jobs.reports.blocks import Link
 from apps.projects.models import Action, Project, User

@@ -8,11 +8,11 @@ from django.urls import reverse
 # In the order of the work. Each entry is a title, a Material Symbols icon and a model.
 SECTIONS: dict[str, list[tuple[str, str, str]]] = {
     "Curate": [
-        ("Imports", "upload", "cohorts.Import"),
+        ("Imports", "upload", "imports.Import"),
         ("Cohorts", "groups", "cohorts.Cohort"),
         ("Patients", "person", "cohorts.Patient"),
         ("Samples", "water_drop", "cohorts.Sample"),
-        ("Feature tables", "table", "cohorts.FeatureSet"),
+        ("Feature tables", "table", "imports.FeatureSet"),
         ("Tubes", "labs", "flow.Tube"),
         ("Panels", "view_column", "flow.Panel"),
         ("Recipes", "tune", "flow.Recipe"),

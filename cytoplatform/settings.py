@@ -35,14 +35,18 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 REDIS_URL = env.str("REDIS_URL", "")
 
 INSTALLED_APPS = [
+    "apps.core",
     "apps.projects",
     "apps.audit",
+    "apps.files",
     "apps.jobs",
     "apps.catalog",
     "apps.cohorts",
+    "apps.imports",
+    "apps.analyses",
     "apps.flow",
-    "apps.diagnosis",
     "apps.expression",
+    "apps.diagnosis",
     "cytoplatform.operations",
     "unfold.apps.BasicAppConfig",
     "unfold.contrib.filters",
@@ -129,17 +133,17 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["apps.projects.authentication.IsAuthenticatedWithinScope"],
     "DEFAULT_THROTTLE_CLASSES": ["apps.projects.throttling.UserThrottle"],
     "DEFAULT_FILTER_BACKENDS": [
-        "apps.projects.filters.FilterBackend",
-        "apps.projects.filters.Search",
-        "apps.projects.filters.Ordering",
+        "apps.core.filters.FilterBackend",
+        "apps.core.filters.Search",
+        "apps.core.filters.Ordering",
     ],
-    "DEFAULT_PAGINATION_CLASS": "apps.projects.filters.Pagination",
+    "DEFAULT_PAGINATION_CLASS": "apps.core.filters.Pagination",
     # Without the form parser, JSON that is sent with curl's default content type is refused rather than read as empty.
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser", "rest_framework.parsers.MultiPartParser"],
-    "DEFAULT_RENDERER_CLASSES": ["apps.projects.renderers.JSONRenderer"],
-    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "apps.projects.renderers.Negotiation",
-    "DEFAULT_SCHEMA_CLASS": "apps.projects.schema.Schema",
-    "EXCEPTION_HANDLER": "apps.projects.errors.handle_api_error",
+    "DEFAULT_RENDERER_CLASSES": ["apps.core.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "apps.core.renderers.Negotiation",
+    "DEFAULT_SCHEMA_CLASS": "apps.core.schema.Schema",
+    "EXCEPTION_HANDLER": "apps.core.errors.handle_api_error",
     "TEST_REQUEST_DEFAULT_FORMAT": "json",
 }
 SPECTACULAR_SETTINGS = {
@@ -180,6 +184,7 @@ CELERY_DB_REUSE_MAX = 1000  # or every part pays for a new database connection
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULE = {
     "recover": {"task": "jobs.recover", "schedule": JOB_LEASE / 4, "options": {"expires": JOB_LEASE.total_seconds()}},
+    "sweep files": {"task": "files.sweep", "schedule": timedelta(seconds=30), "options": {"expires": 30}},
     "discard stale imports": {"task": "imports.discard_stale", "schedule": timedelta(hours=1)},
     "forget ended logins": {"task": "logins.forget_ended", "schedule": timedelta(days=1)},
 }
@@ -224,8 +229,8 @@ UNFOLD = {
     "SITE_SYMBOL": "scatter_plot",
     "SITE_URL": None,
     "SHOW_HISTORY": False,  # it reads Django's own log, which the audit trail replaces
-    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": STATIC_URL + "projects/icon.svg"}],
-    "STYLES": [STATIC_URL + "projects/workbench.css", STATIC_URL + "cohorts/cohorts.css"],
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": STATIC_URL + "core/icon.svg"}],
+    "STYLES": [STATIC_URL + "core/workbench.css", STATIC_URL + "cohorts/cohorts.css"],
     "DASHBOARD_CALLBACK": "cytoplatform.home_page.context",
     "LOGIN": {"form": "cytoplatform.site.LoginForm"},
     "SIDEBAR": {"navigation": "cytoplatform.navigation.sidebar"},

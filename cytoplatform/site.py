@@ -12,7 +12,7 @@ from rest_framework.exceptions import APIException
 from unfold.forms import AuthenticationForm
 from unfold.sites import UnfoldAdminSite
 
-from apps.projects.errors import describe
+from apps.core.errors import describe
 from apps.projects.throttling import over_allowance
 from cytocore.errors import InputError
 from cytoplatform.guards import too_many

@@ -1,38 +1,50 @@
+from collections.abc import Sequence
+from typing import Any
+
 from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
+from apps.analyses import api as analyses
 from apps.audit import api as audit
 from apps.catalog import api as catalog
 from apps.cohorts import api as cohorts
-from apps.cohorts.analyses import api as analyses
 from apps.diagnosis import api as diagnosis
 from apps.expression import api as expression
 from apps.flow import api as flow
+from apps.imports import api as imports
 from apps.projects import api as projects
 from apps.projects import sso
 
-router = SimpleRouter()
-for prefix, viewset in [
-    *projects.routes,
-    *audit.routes,
-    *catalog.routes,
-    *cohorts.routes,
-    *analyses.routes,
-    *flow.routes,
-    *diagnosis.routes,
-    *expression.routes,
-]:
-    router.register(prefix, viewset, basename=prefix)
+
+def endpoints(routes: Sequence[tuple[str, Any]]) -> list[Any]:
+    """Each app has a router of its own, so a later one can add actions under an earlier one's prefix."""
+    router = SimpleRouter()
+    for prefix, viewset in routes:
+        router.register(prefix, viewset, basename=prefix)
+    return router.urls
+
+
+APIS = [
+    projects,
+    audit,
+    catalog,
+    cohorts,
+    imports,
+    analyses,
+    flow,
+    expression,
+    diagnosis,
+]
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("sso/", sso.start, name="sso-start"),
     path("sso/finish/", sso.finish, name="sso-finish"),
     path("admin/", admin.site.urls),
-    path("api/v1/", include((router.urls, "api"))),
+    path("api/v1/", include(([url for api in APIS for url in endpoints(api.routes)], "api"))),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="schema"),
     path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
 ]

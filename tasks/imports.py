@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from apps.cohorts.imports import services
+from apps.imports import services
 
 
 @shared_task(name="imports.discard_stale")

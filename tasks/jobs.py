@@ -3,7 +3,7 @@ from typing import Any
 
 from celery import shared_task, signals
 
-from apps.cohorts.withdrawal import caches
+from apps.files import cache
 from apps.jobs import recovery, runner
 
 
@@ -31,4 +31,4 @@ def spare_loaded_code(**_: Any) -> None:
 
 @signals.worker_ready.connect
 def sweep_caches(**_: Any) -> None:
-    caches.keep_sweeping()
+    cache.keep_sweeping()

@@ -73,13 +73,12 @@ def django_db_setup(services, django_db_blocker):
 @pytest.fixture
 def worker(transactional_db, services):
     """Real Celery workers on both queues. They start once, and serve the rest of the run."""
-    from apps.cohorts.models import ImportFile
-    from benchmarks.harness.installation import until
+    from apps.files.services import no_deletions
 
     services.require("workers")
     yield
-    # An import tidies up after its job has ended, and would deadlock with the emptying of the tables.
-    until(lambda: not ImportFile.objects.filter(draft__committed__isnull=False).exists(), 30)
+    with no_deletions():  # waits for a sweep that follows a job's end, which would deadlock with emptying the tables
+        pass
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from apps.audit.export import COLUMNS, export
 from apps.audit.models import Entry
 from apps.audit.pagination import LongListPagination
-from apps.projects.filters import FilterSet, IdFilter
+from apps.core.filters import FilterSet, IdFilter
 from apps.projects.viewsets import ReadViewSet
 
 

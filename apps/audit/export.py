@@ -2,7 +2,7 @@ from typing import Any
 
 from django.http import HttpResponse
 
-from apps.projects.renderers import attachment
+from apps.core.renderers import attachment
 from cytocore.errors import InputError
 
 MAX_ROWS = 1_000_000

@@ -26,7 +26,7 @@ class Via(models.TextChoices):
 
 
 CHANGES_TO_DATA = models.Q(action__in=[Deed.INSERT, Deed.UPDATE, Deed.DELETE]) & ~models.Q(
-    model__in=["jobs.job", "cohorts.snapshot"]
+    model__in=["jobs.job", "analyses.snapshot"]
 )
 DELETED_PATIENTS = models.Q(action=Deed.DELETE, model="cohorts.patient")
 

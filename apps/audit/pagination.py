@@ -8,7 +8,7 @@ from django.core.cache import cache
 from django.core.paginator import EmptyPage, Page, Paginator
 
 from apps.audit.services import latest_change
-from apps.projects.filters import Pagination
+from apps.core.filters import Pagination
 from apps.projects.models import Action, User
 
 

@@ -5,8 +5,9 @@ from rest_framework import filters, mixins, parsers, serializers, viewsets
 from apps.catalog import services
 from apps.catalog.models import Citation, Gene, GeneSet, GeneTable, Marker
 from apps.catalog.search import search_genes
-from apps.projects.filters import FilterBackend, Ordering
-from apps.projects.viewsets import RestrictedSerializer, StrictModelSerializer, WriteViewSet, context_user
+from apps.core.filters import FilterBackend, Ordering
+from apps.core.serializers import StrictModelSerializer
+from apps.projects.viewsets import RestrictedSerializer, WriteViewSet, context_user
 from cytocore.errors import InputError
 
 

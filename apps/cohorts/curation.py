@@ -9,8 +9,8 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
-from apps.cohorts import bulk
 from apps.cohorts.models import Annotation, AnnotationKind, Cohort, Patient, Sample
+from apps.core import bulk
 from apps.projects.models import Action, Project, User, require
 from cytocore.errors import InputError
 from cytocore.tables.roles import holds_classes

@@ -8,10 +8,9 @@ from typing import Any
 
 from django.http import Http404, HttpResponse
 
-from apps.cohorts.features.source import read_values
-from apps.cohorts.models import Annotation, AnnotationKind, FeatureSet, Snapshot
+from apps.cohorts.models import Annotation, AnnotationKind
+from apps.core.renderers import attachment
 from apps.jobs.reports.blocks import Table
-from apps.projects.renderers import attachment
 from cytocore.tables.values import fold
 
 
@@ -54,23 +53,6 @@ def patient_table(patients: Any) -> Table:
     rows = patients.select_related("study").prefetch_related(None)
     cells = [[row.code, row.study.name, *(own[row.pk].get(key) for key in names)] for row in rows]
     return Table("patients", "Patients", ["patient", "study", *names.values()], cells)
-
-
-def feature_table(table: FeatureSet, samples: Any) -> Table:
-    """The table's rows for these samples, with their ids and annotations."""
-    chosen = samples.filter(feature_rows__table=table, feature_rows__current=True)
-    people = sample_table(chosen.order_by("pk"))
-    rows = table.rows.filter(sample__in=chosen.values("pk"), current=True).order_by("sample_id")
-    values = read_values(table.project_id, list(rows.values_list("pk", flat=True)), table.width).tolist()
-    cells = [[*person, *own] for person, own in zip(people.all_rows(), values, strict=True)]
-    return Table("features", table.name, [*people.columns, *table.features], cells)
-
-
-def snapshot_table(snapshot: Snapshot) -> Table:
-    frozen = snapshot.frozen
-    names = list(frozen.annotations)
-    rows = [[each.sample, each.patient, *map(each.annotations.get, names)] for each in frozen.members]
-    return Table(f"snapshot-{snapshot.digest[:12]}", "Samples", ["sample", "patient", *names], rows, wide=True)
 
 
 def _annotations(samples: Any) -> tuple[Iterable[str], Any]:

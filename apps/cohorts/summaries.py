@@ -10,7 +10,6 @@ from django.db import connection
 from django.db.models import Count, Q
 
 from apps.audit.services import latest_change
-from apps.cohorts.analyses.sources import PARTS, SourceKind
 from apps.cohorts.models import AnnotationKind, Cohort, Patient, Sample
 from cytocore.tables.roles import is_label
 from cytocore.tables.values import fold
@@ -43,7 +42,6 @@ class CohortSummary:
     patients: int
     assumed_patients: int
     annotations: list[AnnotationSummary]
-    datasets: dict[str, SourceKind]
 
 
 def remembered(project_id: int, key: str, compute: Callable[[], Value]) -> Value:
@@ -59,8 +57,7 @@ def cohort_summary(cohort: Cohort) -> CohortSummary:
             patients=Count("patient", distinct=True),
             assumed_patients=Count("patient", distinct=True, filter=Q(patient__assumed=True)),
         )
-        datasets = {name: kind for part in PARTS.values() for name, kind in part.datasets(cohort).items()}
-        return CohortSummary(**counts, annotations=_annotations(cohort.samples.all()), datasets=datasets)
+        return CohortSummary(**counts, annotations=_annotations(cohort.samples.all()))
 
     return remembered(cohort.project_id, f"cohort-summary:{cohort.pk}", summarise)
 

@@ -11,12 +11,11 @@ from rest_framework import serializers
 from rest_framework.exceptions import APIException
 
 from apps.cohorts.models import Cohort, Sample
-from apps.cohorts.sections import sample_section
 from apps.diagnosis import services
 from apps.diagnosis.api import ModelImportSerializer, exported
 from apps.diagnosis.models import ModelStatus, Prediction, TrainedModel, with_context
 from apps.jobs.forms import ParamsForm
-from apps.jobs.reports.blocks import Button
+from apps.jobs.reports.blocks import Button, Report
 from apps.jobs.reports.views import ReportPages
 from apps.projects.models import Action, Project
 from apps.projects.pages import ReadOnlyAdmin, require_post
@@ -43,6 +42,11 @@ class TrainedModelAdmin(ReportPages):
     search_fields = ["name", "notes"]
     actions = None
     empty_hint = "Open a labelled cohort and train one, or add a model that another installation exported."
+
+    def present(self, row: TrainedModel) -> Report:
+        from apps.diagnosis.reports.model import model_card
+
+        return model_card(row)
 
     def get_queryset(self, request: Any) -> Any:
         return super().get_queryset(request).defer(*TrainedModel.BULKY)
@@ -144,7 +148,7 @@ def _how_to_add_patients(request: Any, model: TrainedModel) -> str:
     if not request.user.may(Action.CURATE, model.project_id):
         return "To score new patients, ask a manager to import their data."
     query = {"project": str(model.project_id), "kind": "import_flow" if model.definition else "import_features"}
-    url = reverse("admin:cohorts_import_add", query=query)
+    url = reverse("admin:imports_import_add", query=query)
     return format_html('To score new patients, <a href="{}">import their data</a> first.', url)
 
 
@@ -171,6 +175,11 @@ class PredictionAdmin(ReportPages, ReadOnlyAdmin):
     search_fields = ["sample__code", "sample__patient__code"]
     empty_hint = "Open a model and choose “Score samples”."
 
+    def present(self, row: Prediction) -> Report:
+        from apps.diagnosis.reports.prediction import patient_report
+
+        return patient_report(row)
+
     def get_queryset(self, request: Any) -> Any:
         return with_context(super().get_queryset(request))
 
@@ -190,7 +199,6 @@ class PredictionAdmin(ReportPages, ReadOnlyAdmin):
         return self.render_page(request, "diagnosis/page.html", str(prediction), original=prediction, **context)
 
 
-@sample_section
 def sample_predictions(sample: Sample, request: Any) -> str:
     rows = [(each, _badges(each)) for each in with_context(sample.predictions.all())[:MOST_PREDICTIONS]]
     return render_to_string("diagnosis/sample_predictions.html", {"rows": rows}) if rows else ""

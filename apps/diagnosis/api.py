@@ -11,20 +11,15 @@ from rest_framework.response import Response
 
 from apps.cohorts.api.choosing import download_action
 from apps.cohorts.exports import download, list_table
+from apps.core.filters import FilterSet, IdFilter
+from apps.core.renderers import attachment
+from apps.core.serializers import StrictSerializer
 from apps.diagnosis import services
 from apps.diagnosis.models import ModelStatus, Prediction, TrainedModel, with_context
+from apps.jobs.reports.blocks import Report
 from apps.jobs.reports.views import ReportEndpoints
-from apps.projects.filters import FilterSet, IdFilter
 from apps.projects.models import Project
-from apps.projects.renderers import attachment
-from apps.projects.viewsets import (
-    DestroyMixin,
-    ReadViewSet,
-    RestrictedRelatedField,
-    RestrictedSerializer,
-    StrictSerializer,
-    UpdateMixin,
-)
+from apps.projects.viewsets import DestroyMixin, ReadViewSet, RestrictedRelatedField, RestrictedSerializer, UpdateMixin
 
 
 class TrainedModelSerializer(RestrictedSerializer):
@@ -58,6 +53,11 @@ class TrainedModelViewSet(ReportEndpoints, UpdateMixin, DestroyMixin, ReadViewSe
     filterset_fields = ["project", "status", "method", "job"]
     ordering_fields = ["id", "name", "created"]
     search_fields = ["name", "notes"]
+
+    def present(self, row: TrainedModel) -> Report:
+        from apps.diagnosis.reports.model import model_card
+
+        return model_card(row)
 
     def get_serializer_class(self) -> Any:
         return TrainedModelSerializer if self.action == "list" else TrainedModelDetailSerializer
@@ -121,6 +121,11 @@ class PredictionViewSet(ReportEndpoints, ReadViewSet):
     filterset_class = PredictionFilters
     ordering_fields = ["id", "score"]
     search_fields = ["sample__code", "sample__patient__code"]
+
+    def present(self, row: Prediction) -> Report:
+        from apps.diagnosis.reports.prediction import patient_report
+
+        return patient_report(row)
 
     @download_action(detail=False)
     def export(self, request: Request, extension: str) -> HttpResponse:

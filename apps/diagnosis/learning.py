@@ -5,7 +5,7 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
-from apps.cohorts.analyses.snapshots import Frozen
+from apps.analyses.content import SnapshotContent
 from apps.cohorts.models import AnnotationKind
 from apps.diagnosis.params import check_options, method_options
 from apps.diagnosis.roster import Roster, source_of
@@ -25,7 +25,7 @@ READERS: dict[str, Any] = {
 class Task:
     """A snapshot as a job's parameters see it. Until `load` is called it touches no measurement."""
 
-    def __init__(self, frozen: Frozen, params: Mapping[str, Any]) -> None:
+    def __init__(self, frozen: SnapshotContent, params: Mapping[str, Any]) -> None:
         self.frozen, self.params = frozen, params
         self.label: str = params["label"]
         self.roster = roster = Roster(source_of(frozen, params), frozen.members)
@@ -97,7 +97,7 @@ class Task:
         )
 
 
-def confounding(frozen: Frozen, roster: Roster, outcome: Outcome, label: str) -> list[dict[str, Any]]:
+def confounding(frozen: SnapshotContent, roster: Roster, outcome: Outcome, label: str) -> list[dict[str, Any]]:
     from cytocore.evaluation.confounding import check_confounding
 
     annotations: dict[str, list[Any]] = {}

@@ -11,7 +11,6 @@ from apps.projects.documents import DocumentField
 from apps.projects.models import Action, ProjectOwned, User
 
 if TYPE_CHECKING:
-    from apps.jobs.reports.blocks import Report
     from cytocore.predictors.base import Predictor
 
 
@@ -54,11 +53,6 @@ class TrainedModel(ProjectOwned):
         from cytocore.predictors.storage import read_model
 
         return read_model(bytes(self.content)).predictor
-
-    def report(self) -> "Report":
-        from apps.diagnosis.reports.model import model_card
-
-        return model_card(self)
 
 
 class TrainingSample(ProjectOwned):
@@ -106,11 +100,6 @@ class Prediction(ProjectOwned):
 
     def __str__(self) -> str:
         return f"Prediction for sample {self.sample}"
-
-    def report(self) -> "Report":
-        from apps.diagnosis.reports.prediction import patient_report
-
-        return patient_report(self)
 
 
 def with_context(predictions: models.QuerySet[Prediction]) -> models.QuerySet[Prediction]:

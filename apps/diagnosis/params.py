@@ -6,7 +6,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from apps.cohorts.analyses.analysis import AnalysisParams, AnnotationField
+from apps.analyses.analysis import AnalysisParams, AnnotationField
 from apps.diagnosis.models import TrainedModel
 from apps.projects.viewsets import RestrictedRelatedField
 from cytocore.errors import InputError

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from apps.cohorts.analyses.snapshots import Frozen
-from apps.cohorts.analyses.sources import Member, Source
+from apps.analyses.content import SnapshotContent
+from apps.analyses.datasets import DataSet, Member
 from cytocore.errors import InputError
 from cytocore.measurements import FeatureTable, Measurements, SampleError
 from cytocore.selection import listed
@@ -17,7 +17,7 @@ DISTINCT_VALUES = 5
 
 
 class Roster:
-    def __init__(self, source: Source, members: Collection[Member]) -> None:
+    def __init__(self, source: DataSet, members: Collection[Member]) -> None:
         self.source = source
         self.members = list(members)
         self.left_out: list[dict[str, Any]] = []
@@ -114,5 +114,5 @@ def _without_values(names: Collection[str]) -> str:
     return f"has no value for {listed(names, limit=5)}"
 
 
-def source_of(frozen: Frozen, params: Mapping[str, Any]) -> Source:
-    return frozen.source(params["dataset"], ("events", "features"))
+def source_of(frozen: SnapshotContent, params: Mapping[str, Any]) -> DataSet:
+    return frozen.dataset(params["dataset"], ("events", "features"))

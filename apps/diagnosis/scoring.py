@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from apps.cohorts.analyses.snapshots import SOURCE_NAMES, Frozen
-from apps.cohorts.analyses.sources import Member, Source, SourceKind
+from apps.analyses.content import SnapshotContent
+from apps.analyses.datasets import DATA_NAMES, DataKind, DataSet, Member
 from apps.diagnosis.cards import fingerprints
 from apps.diagnosis.learning import confounding, preprocessing
 from apps.diagnosis.models import Prediction, TrainedModel
@@ -26,7 +26,7 @@ OWN_COLUMNS = ("call", "score", "unlike_training", "in_training")
 class Application:
     """A model, and the samples of a snapshot that it can score, read through the model's own panel and recipe."""
 
-    def __init__(self, frozen: Frozen, params: Mapping[str, Any]) -> None:
+    def __init__(self, frozen: SnapshotContent, params: Mapping[str, Any]) -> None:
         self.frozen, self.params = frozen, params
         models = TrainedModel.objects.defer("interpretation", "content").filter(project=frozen.project_id)
         self.model = models.get(pk=params["model"])
@@ -168,9 +168,9 @@ def _match_classes(labels: Sequence[str], classes: Sequence[str], positive: str 
     return codes
 
 
-def _source(frozen: Frozen, dataset: str | None, model: TrainedModel) -> Source:
+def _source(frozen: SnapshotContent, dataset: str | None, model: TrainedModel) -> DataSet:
     """A model with a recipe starts from files, even if it learned from statistics of their gates."""
-    kind: SourceKind = "events" if model.definition else "features"
-    if not any(source.kind == kind and not source.derived for source in frozen.sources):
-        raise InputError(f"The cohort has no {SOURCE_NAMES[kind]}, which this model needs.", field="model")
-    return frozen.source(dataset, [kind])
+    kind: DataKind = "events" if model.definition else "features"
+    if not any(source.kind == kind and not source.derived for source in frozen.datasets):
+        raise InputError(f"The cohort has no {DATA_NAMES[kind]}, which this model needs.", field="model")
+    return frozen.dataset(dataset, [kind])

@@ -8,9 +8,9 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
+from apps.core.errors import Conflict
 from apps.diagnosis.cards import Context
 from apps.diagnosis.models import ModelStatus, TrainedModel, TrainingSample
-from apps.projects.errors import Conflict
 from apps.projects.models import Action, Project, User, require
 from cytocore.errors import InputError
 
@@ -38,7 +38,9 @@ def describe_model(
         "source": "events" if predictor.needs_.events else "features",
         "tubes": predictor.needs_.tubes,
         "needs": predictor.needs_.names,
-        "parameters": predictor.get_params(),
+        "parameters": {
+            name: value for name, value in predictor.get_params(deep=False).items() if name != "preparation"
+        },
         "origin": origin,
     }
     return {

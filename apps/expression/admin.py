@@ -12,14 +12,13 @@ from rest_framework import serializers
 from rest_framework.exceptions import APIException
 
 from apps.cohorts.models import Cohort, Sample
-from apps.cohorts.sections import cohort_section, sample_section
 from apps.expression import services
 from apps.expression.models import ExpressionAnalysis, Matrix, Profile
 from apps.expression.wording import in_words, strongest
 from apps.jobs.forms import ParamsForm
 from apps.jobs.kinds import Params
 from apps.jobs.models import Status
-from apps.jobs.reports.blocks import Button, Link, Table
+from apps.jobs.reports.blocks import Button, Link, Report, Table
 from apps.jobs.reports.views import ReportPages
 from apps.projects.models import Action
 from apps.projects.pages import ReadOnlyAdmin
@@ -35,6 +34,11 @@ class MatrixAdmin(ReportPages):
     search_fields = ["name"]
     actions = None
     empty_hint = "Start an import, and choose an expression matrix."
+
+    def present(self, row: Matrix) -> Report:
+        from apps.expression.reports.matrix import matrix_report
+
+        return matrix_report(row)
 
     def has_add_permission(self, request: Any, obj: Any = None) -> bool:
         return False
@@ -152,13 +156,11 @@ def _naming_params(analysis: ExpressionAnalysis, *, may_save: bool) -> Params:
     return type("NamingParams", (Params,), fields)()
 
 
-@cohort_section
 def matrices_of_a_cohort(cohort: Cohort, request: Any) -> str:
     own = Profile.objects.filter(sample__cohorts=cohort)
     return _card(Matrix.objects.filter(Exists(own.filter(matrix=OuterRef("pk"))), project=cohort.project_id))
 
 
-@sample_section
 def matrices_of_a_sample(sample: Sample, request: Any) -> str:
     return _card(Matrix.objects.filter(profiles__sample=sample))
 

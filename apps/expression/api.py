@@ -6,12 +6,14 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.core.serializers import StrictModelSerializer
 from apps.expression import services
 from apps.expression.models import ExpressionAnalysis, Matrix
 from apps.jobs.kinds import Params
 from apps.jobs.models import Status
+from apps.jobs.reports.blocks import Report
 from apps.jobs.reports.views import ReportEndpoints
-from apps.projects.viewsets import DestroyMixin, ReadViewSet, RestrictedSerializer, StrictModelSerializer, UpdateMixin
+from apps.projects.viewsets import DestroyMixin, ReadViewSet, RestrictedSerializer, UpdateMixin
 
 
 class MatrixSerializer(RestrictedSerializer):
@@ -29,6 +31,11 @@ class MatrixViewSet(UpdateMixin, DestroyMixin, ReportEndpoints, ReadViewSet):
     filterset_fields = ["project", "name", "scale", "current"]
     search_fields = ["name"]
     ordering_fields = ["id", "name", "samples"]
+
+    def present(self, row: Matrix) -> Report:
+        from apps.expression.reports.matrix import matrix_report
+
+        return matrix_report(row)
 
     def perform_destroy(self, row: Matrix) -> None:
         services.delete_matrix(user=self.user, matrix=row)

@@ -5,14 +5,13 @@ from typing import Any
 
 from django.db.models import F
 
-from apps.cohorts import storage
-from apps.cohorts.withdrawal.services import Withdrawal, on_withdrawal
+from apps.analyses.withdrawal.services import Withdrawal
 from apps.expression.models import Matrix, Profile
 from apps.expression.source import StoredMatrix, scratch_file
+from apps.files import services as files
 from apps.jobs.models import Job, Status
 
 
-@on_withdrawal
 def erase(withdrawal: Withdrawal) -> None:
     from cytocore.expression.storage import copy_without
 
@@ -23,13 +22,10 @@ def erase(withdrawal: Withdrawal) -> None:
         with StoredMatrix(matrix).path.open("rb") as source, scratch_file(matrix.project_id) as copy:
             copy_without(source, copy, positions)
             copy.flush()
-            open_copy = storage.opener(Path(copy.name))
-            (stored,) = storage.record(matrix.project_id, [storage.measure(open_copy)], staged=False)
-            storage.write(stored, open_copy)
+            stored = files.store(matrix.project_id, Path(copy.name))
         before = matrix.file
         Matrix.objects.filter(pk=matrix.pk).update(file=stored, samples=F("samples") - len(positions))
-        if not Matrix.objects.filter(file=before).exists():
-            withdrawal.discard([before])
+        withdrawal.discard([before])
     for job in Job.objects.filter(expression_analysis__matrix__in=matrices, status=Status.SUCCEEDED).iterator(1):
         if _blank_emptied_groups(job.result):
             job.save(update_fields=["result"])

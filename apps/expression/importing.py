@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from apps.catalog import services as catalog
-from apps.cohorts import bulk, storage
-from apps.cohorts.imports.reading import read_tables
-from apps.cohorts.imports.target import Target, plural
-from apps.cohorts.models import Import, ImportFile
+from apps.core import bulk
 from apps.expression.models import Matrix, Profile
 from apps.expression.source import scratch_file
+from apps.files import storage
+from apps.imports.destination import Destination, plural
+from apps.imports.models import Import, ImportFile
+from apps.imports.reading import read_tables
 from cytocore.errors import InputError
 from cytocore.expression.reading import people
 from cytocore.expression.reading.geo import is_platform
@@ -88,34 +89,34 @@ def plan(draft: Import, progress: Progress) -> Plan:
     return Plan(options["dataset"] or stem[:190] or "matrix", reading, values, sheet, rows)
 
 
-def apply(target: Target, plan: Plan) -> str:
+def apply(destination: Destination, plan: Plan) -> str:
     reading = plan.reading
     with plan.values, ThreadPoolExecutor(1) as background:
         measure = background.submit(storage.measure, storage.opener(Path(plan.values.name)))
-        samples = target.register(plan.sheet, plan.rows)
+        samples = destination.register(plan.sheet, plan.rows)
         positions = {samples[row.sample_id]: position for position, row in enumerate(plan.rows)}
-        _store(target, plan, positions, measure.result())
-    _report(target, reading)
+        _store(destination, plan, positions, measure.result())
+    _report(destination, reading)
     return f"{plural(len(reading.index.genes), 'gene')} ({reading.cd_genes} with CD names)"
 
 
-def _store(target: Target, plan: Plan, positions: dict[int, int], measure: tuple[str, int]) -> None:
+def _store(destination: Destination, plan: Plan, positions: dict[int, int], measure: tuple[str, int]) -> None:
     index = plan.reading.index
-    current = Matrix.objects.filter(project=target.project, current=True)
+    current = Matrix.objects.filter(project=destination.project, current=True)
     of_these_samples = current.filter(pk__in=Profile.objects.filter(sample__in=positions).values("matrix"))
     earlier = of_these_samples.filter(name__iexact=plan.name).first()
     for twin in of_these_samples.filter(sha256=measure[0]):
         if dict(twin.profiles.values_list("sample", "position")) == positions:
-            return target.warn(f'This matrix was imported before, as "{twin}".')
+            return destination.warn(f'This matrix was imported before, as "{twin}".')
     if earlier:
-        target.settle([f'These samples have a matrix "{earlier}" already, with other values, genes or samples.'])
-        if target.options["conflicts"] == "keep":
+        destination.settle([f'These samples have a matrix "{earlier}" already, with other values, genes or samples.'])
+        if destination.options["conflicts"] == "keep":
             return None
         current.filter(pk=earlier.pk).update(current=False)
     names = (plan.name if number == 1 else f"{plan.name} ({number})" for number in count(1))
-    stored = target.store(Path(plan.values.name), measure)
+    stored = destination.store(Path(plan.values.name), measure)
     matrix = Matrix.objects.create(
-        project=target.project,
+        project=destination.project,
         name=next(name for name in names if not current.filter(name__iexact=name).exists()),
         file=stored,
         sha256=stored.sha256,
@@ -137,7 +138,7 @@ def _preparation(reading: Reading) -> str:
     return " ".join([reading.index.conversion.describe(), *rule])
 
 
-def _report(target: Target, reading: Reading) -> None:
+def _report(destination: Destination, reading: Reading) -> None:
     index, kinds = reading.index, Counter(problem.kind for problem in reading.problems)
     facts = [
         ["Format", reading.format],
@@ -146,28 +147,30 @@ def _report(target: Target, reading: Reading) -> None:
         ["Left out", f"{kinds['unmatched']:,} unmatched, {kinds['ambiguous']:,} ambiguous, {kinds['date']:,} dates"],
         ["Values", _preparation(reading)],
     ]
-    target.table("matrix", "The matrix", ["Property", "Found"], facts, in_summary=True)
-    target.tables.insert(0, target.tables.pop())
+    destination.table("matrix", "The matrix", ["Property", "Found"], facts, in_summary=True)
+    destination.tables.insert(0, destination.tables.pop())
     for note in reading.notes:
-        target.warn(note)
+        destination.warn(note)
     if dates := [f"{each.identifier} ({each.place})" for each in reading.problems if each.kind == "date"]:
-        target.warn(f"A spreadsheet turned gene symbols into dates, which were left out: {few(dates)}.")
+        destination.warn(f"A spreadsheet turned gene symbols into dates, which were left out: {few(dates)}.")
     if not reading.cd_genes:
-        target.warn("The matrix holds no CD gene, so an analysis will need a gene set.")
+        destination.warn("The matrix holds no CD gene, so an analysis will need a gene set.")
     if kinds["unmatched"] and not catalog.gene_index().knows_ids:
-        target.warn(
+        destination.warn(
             f"{kinds['unmatched']:,} identifiers were left out, since the catalog knows only the CD genes by their "
             "current symbols. To keep the others, load HGNC's table and import again."
         )
     problems = sorted(reading.problems, key=lambda problem: list(_PROBLEMS).index(problem.kind))
     rows = [[p.place, p.identifier, _PROBLEMS[p.kind], p.detail] for p in problems[:MOST_UNMATCHED_LISTED]]
     if rows:
-        target.table("identifiers", "Identifiers to check", ["Place", "Identifier", "Outcome", "Why"], rows)
+        destination.table("identifiers", "Identifiers to check", ["Place", "Identifier", "Outcome", "Why"], rows)
     if reading.skipped:
-        target.warn(f"{plural(len(reading.skipped), 'file')} held no sample's genes: {few(list(reading.skipped))}.")
+        destination.warn(
+            f"{plural(len(reading.skipped), 'file')} held no sample's genes: {few(list(reading.skipped))}."
+        )
     if reading.files:
         outcomes = [[file, "Imported"] for file in reading.files.values()] + list(map(list, reading.skipped.items()))
-        target.table("files", "Files", ["File", "Outcome"], outcomes)
+        destination.table("files", "Files", ["File", "Outcome"], outcomes)
 
 
 def _source(file: ImportFile) -> Source:

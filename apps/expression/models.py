@@ -6,9 +6,9 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Lower
 
-from apps.cohorts.models import Sample, StoredFile
+from apps.cohorts.models import Sample
+from apps.files.models import StoredFile
 from apps.jobs.models import Job
-from apps.jobs.reports.blocks import Report
 from apps.projects.models import Action, ProjectOwned
 
 
@@ -44,11 +44,6 @@ class Matrix(ProjectOwned):
 
     def __str__(self) -> str:
         return self.name
-
-    def report(self) -> Report:
-        from apps.expression.reports.matrix import present
-
-        return present(self)
 
 
 class Profile(ProjectOwned):

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from apps.analyses.content import MAX_CLASSES
+from apps.analyses.datasets import Member
 from apps.catalog.models import Gene
-from apps.cohorts.analyses.snapshots import MAX_CLASSES
-from apps.cohorts.analyses.sources import Member
-from apps.cohorts.imports.target import plural
-from apps.expression.source import MatrixSource
+from apps.expression.source import CohortMatrix
 from apps.expression.wording import in_words
+from apps.imports.destination import plural
 from apps.jobs.models import Job
 from cytocore.arrays import FloatArray
 from cytocore.expression.analysis import Analysis
@@ -26,7 +26,7 @@ _FEW_GENES = 50
 _FEW_SAMPLES = 5
 
 
-def describe(job: Job, source: MatrixSource, members: Sequence[Member], analysis: Analysis) -> dict[str, Any]:
+def describe(job: Job, source: CohortMatrix, members: Sequence[Member], analysis: Analysis) -> dict[str, Any]:
     subgroups, stability = analysis.subgroups, analysis.subgroups.stability
     sizes = np.bincount(subgroups.labels)
     names = [f"Subgroup {number + 1}" for number in range(len(sizes))] if len(sizes) > 1 else ["Others"]

@@ -3,10 +3,11 @@ from collections.abc import Sequence
 
 from django.db import transaction
 
-from apps.cohorts import storage
-from apps.cohorts.models import Sample, Snapshot, StoredFile
+from apps.analyses.models import Snapshot
+from apps.cohorts.models import Sample
+from apps.core.errors import Conflict
 from apps.expression.models import ExpressionAnalysis, Matrix
-from apps.projects.errors import Conflict
+from apps.files import services as files
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.tables.values import fold, tidy
@@ -30,7 +31,7 @@ def save_as_annotation(
     *, user: User, analysis: ExpressionAnalysis, annotation: str, replace: bool = False, other_samples: bool = False
 ) -> int:
     """Give each sample its subgroup's name or, where it was held fixed, its group's. Gives the number of samples."""
-    from apps.cohorts.imports.people import Changes, store_annotations
+    from apps.imports.people import Changes, store_annotations
     from cytocore.tables.sheets import SheetRow
 
     require(user, Action.CURATE, analysis.project_id)
@@ -71,5 +72,4 @@ def delete_matrix(*, user: User, matrix: Matrix) -> None:
     if is_in_use(matrix):
         raise Conflict("Results depend on this matrix, so it cannot be deleted.")
     matrix.delete()
-    StoredFile.objects.filter(pk=matrix.file_id).update(staged=True)
-    transaction.on_commit(lambda: storage.release([matrix.file_id]))
+    files.release([matrix.file_id])

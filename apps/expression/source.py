@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 
+from apps.analyses.content import SnapshotContent, SnapshotPart
+from apps.analyses.datasets import DataKind, DataSet, MatrixDataSet, Member
 from apps.catalog.models import Gene
-from apps.cohorts import storage
-from apps.cohorts.analyses.snapshots import Frozen
-from apps.cohorts.analyses.sources import Member, SnapshotPart, Source, SourceKind, register_part
 from apps.cohorts.models import Cohort
 from apps.expression.models import Matrix, Profile
+from apps.files import storage
 from cytocore.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,8 +46,8 @@ class StoredMatrix:
             return ExpressionMatrix(samples, genes, read_log10(file, self.index, genes)[list(positions)])
 
 
-class MatrixSource(Source):
-    def __init__(self, frozen: Frozen, matrix: dict[str, Any], kind: SourceKind) -> None:
+class CohortMatrix(MatrixDataSet):
+    def __init__(self, frozen: SnapshotContent, matrix: dict[str, Any], kind: DataKind) -> None:
         self.kind, self.name, self.sha256 = kind, matrix["name"], matrix["sha256"]
         self.project_id, self.matrix_id = frozen.project_id, matrix["id"]
         self.members = [each for each in frozen.members if str(self.matrix_id) in each.data.get("expression", {})]
@@ -80,7 +80,6 @@ class MatrixSource(Source):
         return member.data["expression"][str(self.matrix_id)]
 
 
-@register_part
 class MatrixPart(SnapshotPart):
     name = "expression"
 
@@ -92,12 +91,12 @@ class MatrixPart(SnapshotPart):
         matrices = Matrix.objects.filter(pk__in={matrix for own in of_samples.values() for matrix in own})
         return list(matrices.order_by("pk").values("id", "name", "sha256")), dict(of_samples)
 
-    def sources(self, frozen: Frozen) -> Sequence[Source]:
+    def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
         # Where a cohort has nothing else, the diagnostic methods take its CD genes as their features.
-        kinds: list[SourceKind] = ["expression", "features"] if len(frozen.parts) == 1 else ["expression"]
-        return [MatrixSource(frozen, matrix, kind) for kind in kinds for matrix in frozen.parts[self.name]]
+        kinds: list[DataKind] = ["expression", "features"] if len(frozen.parts) == 1 else ["expression"]
+        return [CohortMatrix(frozen, matrix, kind) for kind in kinds for matrix in frozen.parts[self.name]]
 
-    def datasets(self, cohort: Cohort) -> dict[str, SourceKind]:
+    def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
         profiles = Profile.objects.filter(sample__cohorts=cohort, matrix__current=True).order_by()
         return dict.fromkeys(profiles.values_list("matrix__name", flat=True).distinct(), "expression")
 

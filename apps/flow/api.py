@@ -13,17 +13,17 @@ from apps.audit.pagination import LongListPagination
 from apps.cohorts.api.choosing import download_action
 from apps.cohorts.exports import download, list_table
 from apps.cohorts.selection import members_of
+from apps.core.filters import BooleanFilter, FilterSet, IdFilter
+from apps.core.serializers import StrictSerializer
 from apps.flow import downloads, panels, services
 from apps.flow.gating.api import CohortRecipeViewSet, PlotEndpoint
 from apps.flow.models import Channel, MarkerAlias, Panel, PanelTube, Recipe, Setup, Tube
-from apps.projects.filters import BooleanFilter, FilterSet, IdFilter
 from apps.projects.models import Action
 from apps.projects.viewsets import (
     DestroyMixin,
     ReadViewSet,
     RestrictedRelatedField,
     RestrictedSerializer,
-    StrictSerializer,
     UpdateMixin,
     WriteViewSet,
     context_user,

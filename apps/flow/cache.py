@@ -13,8 +13,8 @@ from typing import Literal
 import numpy as np
 from django.conf import settings
 
-from apps.cohorts.models import storage_key
-from apps.cohorts.storage import local_path
+from apps.files.models import storage_key
+from apps.files.storage import local_path
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Acquisition

@@ -10,10 +10,10 @@ from django.core.files.storage import default_storage
 from django.db.models import QuerySet
 from django.http import FileResponse, HttpResponse, StreamingHttpResponse
 
+from apps.core.renderers import attachment
 from apps.flow.models import Tube
 from apps.flow.services import read_tube
 from apps.projects.models import Action, User, require
-from apps.projects.renderers import attachment
 from cytocore.errors import InputError
 from cytocore.panels.names import Kind
 from cytocore.panels.panel import as_resolved

@@ -9,7 +9,8 @@ from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models.functions import Lower
 
-from apps.cohorts.models import Cohort, Sample, StoredFile
+from apps.cohorts.models import Cohort, Sample
+from apps.files.models import StoredFile
 from apps.projects.documents import DocumentField
 from apps.projects.models import ProjectOwned
 from cytocore.panels import panel as panels

@@ -11,8 +11,8 @@ from django.db import transaction
 from django.db.models import Count
 
 from apps.cohorts.models import Cohort
+from apps.core.encoding import encode
 from apps.flow.models import Channel, Layout, MarkerAlias, Panel, PanelTube, Recipe, Setup, Tube
-from apps.projects.documents import encode
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.panels import panel as core

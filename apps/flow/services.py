@@ -1,19 +1,19 @@
 """What a manager does to tubes, and what anyone downloads of them."""
 
 from collections.abc import Collection
-from functools import partial
 from typing import TYPE_CHECKING
 
-from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import QuerySet
 
-from apps.cohorts.models import Snapshot, StoredFile
-from apps.cohorts.withdrawal.services import Withdrawal, on_withdrawal
+from apps.analyses.models import Snapshot
+from apps.analyses.withdrawal.services import Withdrawal
+from apps.core.errors import Conflict
+from apps.files.models import StoredFile
+from apps.files.services import release
 from apps.flow.models import PanelTube, Tube
 from apps.flow.panels import extend_panel, marker_aliases, store_layout
 from apps.flow.snapshots import PART
-from apps.projects.errors import Conflict
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.panels.names import parse_channels
@@ -80,13 +80,9 @@ def delete_tubes(*, user: User, tube_ids: Collection[int]) -> None:
     samples = set(Tube.objects.filter(file__in=files).values_list("sample", flat=True))
     tubes.delete()
     compare_again(samples)
-    unused = StoredFile.objects.filter(pk__in=[file.pk for file in files], tubes=None)
-    for file in unused:
-        transaction.on_commit(partial(default_storage.delete, file.key))
-    unused.delete()
+    release([file.pk for file in files])
 
 
-@on_withdrawal
 def erase_tubes(withdrawal: Withdrawal) -> None:
     """A file is the patient's under whichever other ids it was imported, so those tubes and results go too."""
     files = list(StoredFile.objects.filter(tubes__sample__in=withdrawal.sample_ids).distinct())

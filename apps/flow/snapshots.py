@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from apps.cohorts.analyses.snapshots import Frozen
-from apps.cohorts.analyses.sources import Member, SnapshotPart, Source, SourceKind, register_part
+from apps.analyses.content import SnapshotContent, SnapshotPart
+from apps.analyses.datasets import DataKind, DataSet, EventDataSet, Member
 from apps.cohorts.models import Cohort
 from apps.flow import comparability, models
-from apps.flow.gating.sources import GateSource, gate_sources
+from apps.flow.gating.sources import GateTable, gate_sources
 from apps.flow.panels import definitions_of, setup_of
 from cytocore.errors import InputError
 from cytocore.panels.names import Kind
@@ -61,7 +61,6 @@ def is_usual(samples: int, most: int) -> bool:
     return 2 * samples > most
 
 
-@register_part
 class FlowPart(SnapshotPart):
     """A sample's entry lists its files, each as [place in `Shared.stains`, SHA-256, data set]."""
 
@@ -100,18 +99,18 @@ class FlowPart(SnapshotPart):
         )
         return msgspec.json.decode(msgspec.json.encode(Shared(definition, listed, stains))), files
 
-    def sources(self, frozen: Frozen) -> Sequence[Source]:
+    def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
         shared = msgspec.convert(frozen.parts[PART], Shared)
         members = [member for member in frozen.members if PART in member.data]
-        flow = FlowSource(frozen.project_id, members, shared, shared.definition)
+        flow = FlowEvents(frozen.project_id, members, shared, shared.definition)
         return [flow, *gate_sources(flow)]
 
-    def datasets(self, cohort: Cohort) -> dict[str, SourceKind]:
+    def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
         return {PART: "events"} if models.Tube.objects.filter(sample__cohorts=cohort, exclusion="").exists() else {}
 
 
 @dataclass
-class FlowSource(Source):
+class FlowEvents(EventDataSet):
     """Wherever `tubes` are asked for, a name may also be a single channel's, such as `T4:CD16-PC5`."""
 
     project_id: int
@@ -119,7 +118,6 @@ class FlowSource(Source):
     shared: Shared
     reading: Definition
     name: str = "flow"
-    kind: SourceKind = "events"
     derived: bool = False
 
     @cached_property
@@ -150,14 +148,14 @@ class FlowSource(Source):
             raise InputError("This cohort's tubes were imported with different recipes. Choose one on its page.")
         return msgspec.json.decode(msgspec.json.encode(self.reading))
 
-    def read_as(self, definition: dict[str, Any]) -> Source:
+    def read_as(self, definition: dict[str, Any]) -> DataSet:
         try:
             flow = replace(self, reading=msgspec.convert(definition, Definition))
         except msgspec.ValidationError as error:
             raise InputError(f"The model's panel cannot be read: {error}.") from None
-        return GateSource(flow) if definition.get("gate_statistics") else flow
+        return GateTable(flow) if definition.get("gate_statistics") else flow
 
-    def with_set_aside(self) -> "FlowSource":
+    def with_set_aside(self) -> "FlowEvents":
         panels = [tuple(replace(tube, set_aside=False) for tube in panel) for panel in self.shared.panels]
         return replace(self, shared=replace(self.shared, panels=panels), reading=replace(self.reading, tubes=panels[0]))
 

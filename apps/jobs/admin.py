@@ -7,9 +7,9 @@ from django.urls import path, reverse
 from django.utils.html import format_html
 
 from apps.jobs import services
-from apps.jobs.kinds import KINDS
+from apps.jobs.kinds import KINDS, kind_of, report_of
 from apps.jobs.models import Job, with_progress
-from apps.jobs.reports.blocks import Button
+from apps.jobs.reports.blocks import Button, Report
 from apps.jobs.reports.views import ReportPages
 from apps.projects.models import Action
 from apps.projects.pages import ReadOnlyAdmin, require_post
@@ -36,6 +36,9 @@ class JobAdmin(ReportPages, ReadOnlyAdmin):
     def get_queryset(self, request: Any) -> Any:
         return with_progress(super().get_queryset(request).defer("result"))
 
+    def present(self, row: Job) -> Report:
+        return report_of(row)
+
     def get_urls(self) -> list[Any]:
         view = self.admin_site.admin_view
         return [
@@ -61,7 +64,7 @@ class JobAdmin(ReportPages, ReadOnlyAdmin):
         context = self.report_context(request, job)
         if job.is_active and request.user.may(job.cancel_action(request.user), job.project_id):
             context["buttons"].append(Button("Cancel", reverse("admin:jobs_job_cancel", args=[job.pk]), post=True))
-        if not job.is_active and job.definition.can_run_again and request.user.may(Action.ANALYSE, job.project_id):
+        if not job.is_active and kind_of(job).can_run_again and request.user.may(Action.ANALYSE, job.project_id):
             context["buttons"].append(Button("Run again", reverse("admin:jobs_job_again", args=[job.pk]), post=True))
         return self.render_page(request, "jobs/page.html", str(job), job=job, original=job, **context)
 

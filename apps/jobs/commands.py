@@ -13,11 +13,11 @@ from rest_framework.exceptions import APIException
 
 from apps.audit.actors import acting
 from apps.audit.models import Via
+from apps.core.errors import Conflict, describe
 from apps.jobs import services
 from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Report
 from apps.jobs.reports.terminal import print_report
-from apps.projects.errors import Conflict, describe
 from apps.projects.models import Project, User
 from apps.projects.services import DEFAULT_PROJECT, ensure_default_owner, find_project
 from cytocore.errors import InputError
@@ -65,7 +65,7 @@ def follow(job: Job) -> Job:
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(job.definition.title, total=1)
+        task = bar.add_task(job.title, total=1)
         activity = ""
         while job.is_active:
             job = _wait_through_outage(job)

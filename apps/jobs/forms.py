@@ -8,7 +8,7 @@ from rest_framework import serializers
 from rest_framework.exceptions import APIException
 from unfold import widgets
 
-from apps.projects.errors import problems
+from apps.core.errors import problems
 from cytocore.errors import InputError
 
 Choices = Sequence[tuple[Any, str]]

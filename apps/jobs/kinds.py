@@ -1,18 +1,22 @@
-"""What a later app declares to add a kind of job. Each app's `kinds` module is loaded at start."""
+"""What a later app declares to add a kind of job. It registers each in its `AppConfig.ready()`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
+import msgspec
+
+from apps.core.serializers import StrictSerializer
 from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Report
+from apps.jobs.results import Result
 from apps.projects.models import Action, User
-from apps.projects.viewsets import StrictSerializer
 from cytocore.errors import InputError
 from cytocore.progress import Progress
 
-Kind = TypeVar("Kind", bound="JobKind")
+ResultType = TypeVar("ResultType", bound=Result)
+Output = TypeVar("Output")
 KINDS: dict[str, "JobKind"] = {}
 
 
@@ -33,6 +37,9 @@ class Work:
         """The outputs of the stage before, in the order of its inputs."""
         return outputs(self.job, self.job.stage - 1)
 
+    def earlier_as(self, output_type: type[Output]) -> list[Output]:
+        return [msgspec.convert(output, output_type) for output in self.earlier]
+
 
 def outputs(job: Job, stage: int) -> list[Any]:
     return list(job.parts.filter(stage=stage, status=Status.SUCCEEDED).values_list("output", flat=True))
@@ -50,13 +57,28 @@ class Stage:
     queue: Literal["short", "long"] = "long"
 
 
-class JobKind:
+class JobKind(Generic[ResultType]):
     name: str
     title: str
     description = ""
     params: type[Params] = Params
     stages: Sequence[Stage]
+    result_type: type[ResultType]
     visible_to = Action.VIEW
+
+    def result(self, job: Job) -> ResultType:
+        """The result of a job that has succeeded, in today's shape whichever release stored it."""
+        stored = job.result
+        if not hasattr(self, "result_type"):
+            return stored
+        current = next(field.default for field in msgspec.structs.fields(self.result_type) if field.name == "version")
+        if stored.get("version", 1) < current:
+            stored = self.upgrade(job, stored) | {"version": current}
+        return msgspec.convert(stored, self.result_type)
+
+    def upgrade(self, job: Job, stored: dict[str, Any]) -> dict[str, Any]:
+        """The JSON of an earlier version of the result, made to fit `result_type`. One with no `version` is 1."""
+        return stored
 
     def present(self, job: Job) -> Report:
         """The result, for people. Keep it quick: figures and long tables are callables."""
@@ -98,9 +120,20 @@ class JobKind:
         """Import and compile what the stages need, so that a new worker's first user does not wait."""
 
 
-def register(kind: type[Kind]) -> type[Kind]:
-    KINDS[kind.name] = kind()
-    return kind
+def register(*kinds: type[JobKind]) -> None:
+    KINDS.update({kind.name: kind() for kind in kinds})
+
+
+def kind_of(job: Job) -> JobKind:
+    return KINDS[job.kind]
+
+
+def report_of(job: Job) -> Report:
+    return kind_of(job).report(job)
+
+
+def result_of(job: Job) -> Result | None:
+    return kind_of(job).result(job) if job.status == Status.SUCCEEDED else None
 
 
 def _in_words(value: Any) -> str:

@@ -1,15 +1,13 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from apps.files.models import StoredFile
 from apps.projects.documents import DocumentField
 from apps.projects.models import Action, ProjectOwned, User
-
-if TYPE_CHECKING:
-    from apps.jobs.kinds import JobKind
-    from apps.jobs.reports.blocks import Report
 
 
 class Status(models.TextChoices):
@@ -25,12 +23,16 @@ ACTIVE = [Status.QUEUED, Status.RUNNING]
 
 class Job(ProjectOwned):
     kind = models.CharField(max_length=40)
+    title = models.CharField(max_length=100, default="", help_text="That of its kind.")
     params = DocumentField(default=dict)
     subject = models.CharField(max_length=200, help_text="What the job works on, such as a cohort's name.")
     user = models.ForeignKey(User, models.PROTECT, related_name="+")
     visible_to = models.PositiveSmallIntegerField(default=Action.VIEW.value)
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     stage = models.PositiveSmallIntegerField(default=0)
+    stage_title = models.CharField(max_length=100, default="")
+    stage_start = models.FloatField(default=0, help_text="The share of the work that lies before this stage.")
+    stage_share = models.FloatField(default=1, help_text="The share of the work that is this stage's.")
     headline = models.TextField(blank=True, help_text="The result in a sentence.")
     result: Any = DocumentField(null=True)
     error = models.TextField(blank=True)
@@ -56,7 +58,7 @@ class Job(ProjectOwned):
         ]
 
     def __str__(self) -> str:
-        return f"{self.definition.title}: {self.subject}"
+        return f"{self.title}: {self.subject}"
 
     @classmethod
     def allowed(cls, user: User, action: Action) -> models.Q:
@@ -68,15 +70,6 @@ class Job(ProjectOwned):
     def cancel_action(self, user: User) -> Action:
         return Action.ANALYSE if user.pk == self.user_id else Action.CURATE
 
-    def report(self) -> "Report":
-        return self.definition.report(self)
-
-    @property
-    def definition(self) -> "JobKind":
-        from apps.jobs.kinds import KINDS
-
-        return KINDS[self.kind]
-
     @property
     def holds_patient_data(self) -> bool:
         return vars(self).get("result") is not None
@@ -87,15 +80,13 @@ class Job(ProjectOwned):
 
     @property
     def activity(self) -> str:
-        return self.definition.stages[self.stage].title if self.status == Status.RUNNING else self.get_status_display()
+        return self.stage_title if self.status == Status.RUNNING else self.get_status_display()
 
     @property
     def progress(self) -> float:
         if not self.is_active:
             return float(self.status == Status.SUCCEEDED)
-        weights = [stage.weight for stage in self.definition.stages]
-        within = getattr(self, "stage_progress", None) or 0
-        return (sum(weights[: self.stage]) + weights[self.stage] * within) / sum(weights)
+        return self.stage_start + self.stage_share * (getattr(self, "stage_progress", None) or 0)
 
     @property
     def seconds_left(self) -> float | None:
@@ -122,6 +113,26 @@ class Part(models.Model):
 
     def __str__(self) -> str:
         return f"part {self.pk} of job {self.job_id}"
+
+
+class Artifact(ProjectOwned):
+    """A large part of a job's result, such as an array, kept in storage."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="artifacts")
+    name = models.CharField(max_length=200)
+    file = models.ForeignKey(StoredFile, models.PROTECT, related_name="+")
+    sample_ids = ArrayField(
+        models.BigIntegerField(), default=list, help_text="It is deleted when one of these samples is withdrawn."
+    )
+
+    audited = False  # the job that made it is in the trail
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["job", "name"], name="one_artifact_of_a_name")]
+
+    def __str__(self) -> str:
+        return f"{self.name} of job {self.job_id}"
 
 
 def with_progress(jobs: Any) -> Any:

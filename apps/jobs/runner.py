@@ -15,7 +15,7 @@ from psycopg.errors import DiskFull
 from apps.audit.actors import acting
 from apps.audit.models import Via
 from apps.jobs import services
-from apps.jobs.kinds import KINDS, Work
+from apps.jobs.kinds import KINDS, Work, kind_of
 from apps.jobs.models import Job, Part, Status
 from cytocore.errors import InputError
 
@@ -82,7 +82,7 @@ def _run(part: Part, heartbeat: Heartbeat) -> None:
     if job.status == Status.QUEUED:
         Job.objects.filter(pk=job.pk, status=Status.QUEUED).update(status=Status.RUNNING, started=Now())
     try:
-        _complete(part, job.definition.stages[part.stage].run(Work(job, part.input, heartbeat.report)))
+        _complete(part, kind_of(job).stages[part.stage].run(Work(job, part.input, heartbeat.report)))
     except Exception as error:
         if isinstance(error, OperationalError | InterfaceError) and not isinstance(error.__cause__, DiskFull):
             raise
@@ -93,7 +93,7 @@ def _run(part: Part, heartbeat: Heartbeat) -> None:
 @transaction.atomic
 def _complete(part: Part, output: Any) -> None:
     job = _lock(part)
-    stages = job.definition.stages
+    stages = kind_of(job).stages
     output = stages[part.stage].commit(job, output)
     if part.stage == len(stages) - 1:
         services.end(job, Status.SUCCEEDED, result=output)

@@ -4,15 +4,18 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from django.conf import settings
 from django.db import connection, transaction
 from django.utils import timezone
 from rest_framework.exceptions import Throttled
 
+from apps.core.encoding import encode
+from apps.core.errors import Conflict
+from apps.jobs.artifacts import delete_artifacts
 from apps.jobs.broker import publish_on_commit
-from apps.jobs.kinds import JobKind
+from apps.jobs.kinds import JobKind, kind_of
 from apps.jobs.models import ACTIVE, Job, Part, Status, with_progress
-from apps.projects.errors import Conflict
 from apps.projects.models import Action, Project, User, require
 from cytocore import __version__
 
@@ -38,6 +41,7 @@ def enqueue(
     job = Job.objects.create(
         project=project,
         kind=kind.name,
+        title=kind.title,
         params=params,
         subject=subject[:200],
         user=user,
@@ -63,20 +67,29 @@ def lock(job_id: int, *, skip_locked: bool = False) -> Job | None:
 
 def open_stage(job: Job, position: int) -> None:
     """Queue the first stage from `position` on that has any work."""
-    for job.stage in range(position, len(job.definition.stages)):  # noqa: B020
-        stage = job.definition.stages[job.stage]
-        if parts := [Part(job=job, stage=job.stage, queue=stage.queue, input=each) for each in stage.split(job)]:
+    stages = kind_of(job).stages
+    for place in range(position, len(stages)):
+        stage = stages[place]
+        job.stage = place
+        if inputs := stage.split(job):
             break
+    job.stage_start += job.stage_share if position else 0
+    job.stage_share = (1 - job.stage_start) * stage.weight / sum(each.weight for each in stages[place:])
+    job.stage_title = stage.title
+    job.save(update_fields=["stage", "stage_title", "stage_start", "stage_share"])
+    parts = [Part(job=job, stage=place, queue=stage.queue, input=each) for each in inputs]
     publish_on_commit(Part.objects.bulk_create(parts))
-    if job.stage:
-        job.save(update_fields=["stage"])
 
 
 def end(job: Job, status: Status, *, result: Any = None, error: str = "") -> None:
     if status != Status.SUCCEEDED:
-        job.definition.abandon(job)
-    job.status, job.result, job.error, job.finished = status, result, error, timezone.now()
-    job.headline = (result or {}).get("headline", "")
+        kind_of(job).abandon(job)
+        delete_artifacts(job.artifacts.all())
+    job.status, job.error, job.finished = status, error, timezone.now()
+    if status == Status.SUCCEEDED:
+        job.result = msgspec.json.decode(encode(result))
+        job.headline = job.result.get("headline", "")
+        kind_of(job).result(job)  # what is stored must open again
     job.save(update_fields=["status", "result", "error", "finished", "headline"])
     job.parts.all().delete()
     with connection.cursor() as cursor:
@@ -95,7 +108,7 @@ def cancel(*, user: User, job: Job) -> Job:
 
 def run_again(*, user: User, job: Job) -> Job:
     require(user, Action.ANALYSE, job.project_id)
-    return job.definition.run_again(job, user)
+    return kind_of(job).run_again(job, user)
 
 
 def wait(job: Job, seconds: float) -> Job:

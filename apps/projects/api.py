@@ -4,6 +4,7 @@ from django.contrib.auth.password_validation import validate_password
 from rest_framework import mixins, parsers, serializers, viewsets
 from rest_framework.settings import api_settings
 
+from apps.core.serializers import StrictModelSerializer
 from apps.projects import services
 from apps.projects.authentication import PasswordAuthentication
 from apps.projects.models import Membership, Project, Token, User
@@ -11,7 +12,6 @@ from apps.projects.viewsets import (
     ReadViewSet,
     RestrictedRelatedField,
     RestrictedSerializer,
-    StrictModelSerializer,
     UpdateMixin,
     WriteViewSet,
     context_user,

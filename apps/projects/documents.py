@@ -5,9 +5,7 @@ from typing import Any
 import msgspec
 from django.db import models
 
-# `tolist` covers NumPy's arrays and scalars without importing it.
-_encoder = msgspec.json.Encoder(enc_hook=lambda value: str(value) if isinstance(value, str) else value.tolist())
-encode = _encoder.encode
+from apps.core.encoding import encode
 
 
 class DocumentField(models.Field):

@@ -9,9 +9,11 @@ from django.db import transaction
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
+from django.urls import path
 from unfold import admin as unfold
 
-from apps.projects.errors import STALE_EDIT
+from apps.core.errors import STALE_EDIT
+from apps.projects.extensions import SUBPAGES, Subpage, sections
 from apps.projects.models import Action, Project, ProjectOwned, Restricted, RestrictedQuerySet, require
 from cytocore.errors import InputError
 
@@ -84,9 +86,9 @@ class RestrictedInline(Restriction, unfold.TabularInline):
 
 
 class RestrictedAdmin(Restriction, unfold.ModelAdmin):
-    change_form_template = "projects/change_form.html"
-    change_list_template = "projects/change_list.html"
-    delete_confirmation_template = "projects/delete_confirmation.html"
+    change_form_template = "core/change_form.html"
+    change_list_template = "core/change_list.html"
+    delete_confirmation_template = "core/delete_confirmation.html"
     show_full_result_count = False
     list_per_page = 50
     empty_hint = ""  # what to do next, shown on an empty list
@@ -106,9 +108,21 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
         return row
 
     def render_page(self, request: Any, template: str, title: str, **context: Any) -> TemplateResponse:
-        request.current_app = self.admin_site.name
-        site = self.admin_site.each_context(request)
-        return TemplateResponse(request, template, {**site, "opts": self.opts, "title": title, **context})
+        return render_page(request, template, title, **{"opts": self.opts, **context})
+
+    def get_urls(self) -> list[Any]:
+        prefix = f"{self.opts.app_label}_{self.opts.model_name}"
+        added = [
+            path(f"<int:object_id>/{page.route}", self._subpage_view(page), name=f"{prefix}_{page.name}")
+            for page in SUBPAGES[self.model]
+        ]
+        return [*added, *super().get_urls()]
+
+    def _subpage_view(self, page: Subpage) -> Any:
+        def view(request: Any, object_id: int, **arguments: Any) -> HttpResponse:
+            return page.view(request, self.get_row(request, object_id, page.action), **arguments)
+
+        return self.admin_site.admin_view(view)
 
     def _get_obj_does_not_exist_redirect(self, request: Any, opts: Any, object_id: str) -> HttpResponse:
         raise Http404
@@ -147,6 +161,7 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
     def render_change_form(self, request: Any, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if row := context["original"]:
             context["fingerprint"] = request.POST.get("_fingerprint") or self.fingerprint(row)
+            context["sections"] = sections(row, request)
         return super().render_change_form(request, context, *args, **kwargs)
 
     def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
@@ -175,6 +190,14 @@ class ReadOnlyAdmin(RestrictedAdmin):
 
     def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
         return False
+
+
+def render_page(request: Any, template: str, title: str, **context: Any) -> TemplateResponse:
+    """A page within the site. With `original`, a row, its breadcrumbs lead to that row."""
+    request.current_app = admin.site.name
+    if row := context.get("original"):
+        context.setdefault("opts", row._meta)
+    return TemplateResponse(request, template, {**admin.site.each_context(request), "title": title, **context})
 
 
 def require_post(request: Any) -> None:

@@ -2,20 +2,18 @@
 
 import copy
 import hashlib
-from collections.abc import Mapping
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from django.db import models, transaction
 from rest_framework import mixins, serializers, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.projects.documents import DocumentField, encode
-from apps.projects.errors import StaleEdit
+from apps.core.encoding import encode
+from apps.core.errors import StaleEdit
+from apps.core.serializers import StrictModelSerializer, check_constraints
+from apps.projects.documents import DocumentField
 from apps.projects.models import ProjectOwned, RestrictedQuerySet, User, require
-
-CSRF_FIELD = "csrfmiddlewaretoken"  # the admin posts forms to the API
 
 
 def context_user(context: Any) -> User:
@@ -34,34 +32,6 @@ class RestrictedRelatedField(serializers.PrimaryKeyRelatedField):
             if issubclass(rows.model, ProjectOwned) and "project" in self.context:
                 rows = rows.filter(project=self.context["project"])
         return rows
-
-
-class StrictSerializer(serializers.Serializer):
-    """Refuses a key that it does not know: ignoring a misspelt `read_only` would do the opposite of what was meant."""
-
-    def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, Mapping) and (unknown := [name for name in data if name not in (*self.fields, CSRF_FIELD)]):
-            known = ", ".join(name for name, field in self.fields.items() if not field.read_only) or "none"
-            message = [f"No such parameter. There are: {known}."]
-            raise serializers.ValidationError(dict.fromkeys(unknown, message), "unknown")
-        return super().to_internal_value(data)
-
-
-class StrictModelSerializer(StrictSerializer, serializers.ModelSerializer):
-    def get_unique_together_validators(self) -> list[Any]:
-        return []  # `check_constraints` names the field
-
-
-def check_constraints(row: models.Model) -> None:
-    """A broken constraint is reported on the last field that it covers: the name, and not its project or study."""
-    for constraint in row._meta.constraints:
-        try:
-            constraint.validate(type(row), row)
-        except ValidationError as error:
-            fields, expressions = getattr(constraint, "fields", ()), getattr(constraint, "expressions", ())
-            covered = [*fields, *(each.source_expressions[0].name for each in expressions[-1:])]  # Lower("name")
-            field = covered[-1] if covered else "non_field_errors"
-            raise serializers.ValidationError({field: error.messages}, "unique" if covered else "invalid") from None
 
 
 def version_of(shown: Any) -> str:

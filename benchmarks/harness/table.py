@@ -11,7 +11,10 @@ from benchmarks.harness.timing import Comparison
 
 
 def markdown_table(comparisons: Iterable[Comparison]) -> str:
-    rows = [["Work", "Beside", "Ours", "Theirs", "Ratio", "Target", "Answers"], ["---"] * 2 + ["---:"] * 4 + ["---"]]
+    rows = [
+        ["Work", "Beside", "Ours", "Theirs", "Ratio", "Destination", "Answers"],
+        ["---"] * 2 + ["---:"] * 4 + ["---"],
+    ]
     for row in comparisons:
         target = "" if row.target is None else f"{row.target:.3g} {'met' if row.ratio >= row.target else '**missed**'}"
         check = row.check if row.agrees else f"**Disagree:** {row.check}"

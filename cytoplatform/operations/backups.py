@@ -20,7 +20,9 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 from psycopg.conninfo import make_conninfo
 
-from apps.cohorts.models import Cohort, Patient, StoredFile
+from apps.cohorts.models import Cohort, Patient
+from apps.files.models import StoredFile
+from apps.files.services import no_deletions
 from apps.jobs.models import Job
 from apps.projects.models import User
 from cytocore import __version__
@@ -40,7 +42,7 @@ def write_backup(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} exists. Name a new file.")
     if not path.parent.is_dir():
         raise InputError(f"There is no folder {path.parent}.")
-    with TemporaryDirectory(dir=path.parent, prefix=f"{path.name}.unfinished-") as folder:
+    with TemporaryDirectory(dir=path.parent, prefix=f"{path.name}.unfinished-") as folder, no_deletions():
         draft, dump = Path(folder, "backup"), Path(folder, "dump")
         draft.touch(0o600)
         manifest, files = _dump_database(dump)
@@ -110,7 +112,7 @@ def _add_files(archive: tarfile.TarFile, files: list[StoredFile]) -> tuple[int, 
                 _add(archive, f"files/{file.key}", content, file.size)
             added += 1
         except Damaged as damage:
-            if not file.staged:  # an upload's row comes before its file
+            if not file.unwanted:  # an upload's row comes before its file
                 damaged.append(str(damage))
     return added, damaged
 

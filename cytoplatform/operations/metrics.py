@@ -14,7 +14,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from apps.cohorts.models import StoredFile
+from apps.files.models import StoredFile
 from apps.jobs.models import Job, Part, Status
 from cytoplatform.operations.health import CHECKS
 

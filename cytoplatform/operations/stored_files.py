@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from django.core.files.storage import default_storage
 
-from apps.cohorts.models import StoredFile
+from apps.files.models import StoredFile
 
 READERS = 8  # hashing and the network both release the GIL
 

@@ -15,7 +15,7 @@ from django.core.wsgi import get_wsgi_application
 from django.db import connections
 from gunicorn.app.base import BaseApplication
 
-from apps.cohorts.withdrawal.caches import keep_sweeping
+from apps.files.cache import keep_sweeping
 from cytoplatform.operations.production import LOOPBACK
 
 THREADS = 32  # a request that waits for a job holds one, with its database connection

@@ -219,7 +219,7 @@ def ways_to_run_out_of_room():
 @pytest.mark.parametrize(("cramped", "cause"), list(ways_to_run_out_of_room()))
 def test_a_full_disk_stops_an_import_with_its_cause_and_nothing_is_left(lab, tmp_path, cramped, cause):
     (large := lab.folder / "large.csv").write_text(simulated_table(800, 6))
-    tables = ["cohorts_patient", "cohorts_storedfile", "cohorts_import"]
+    tables = ["cohorts_patient", "files_storedfile", "imports_import"]
     before = list(map(lab.count, tables))
 
     # In a home of its own the command needs no supervisor, so it can be another user in its namespace.

@@ -1,1 +1,3 @@
-from apps.cohorts.admin import cohorts, imports, people, samples  # noqa: F401
+from apps.cohorts.admin import cohorts, people, samples
+
+__all__ = ["cohorts", "people", "samples"]

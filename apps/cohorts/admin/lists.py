@@ -6,7 +6,8 @@ from typing import Any
 
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.http import Http404, HttpResponse
-from django.urls import path
+from django.urls import path, reverse
+from django.utils.html import format_html_join
 
 from apps.cohorts import exports
 from apps.projects.pages import RestrictedAdmin
@@ -36,3 +37,8 @@ class ExportsList(RestrictedAdmin):
         except IncorrectLookupParameters as error:
             raise Http404 from error
         return exports.download(self.table(rows), extension)
+
+
+def download_links(route: str, row: Any) -> str:
+    files = ((reverse(route, args=[row.pk, extension]), extension.upper()) for extension in ("csv", "xlsx"))
+    return format_html_join(" ", '<a class="cp-link" href="{}">{}</a>', files)

@@ -14,7 +14,6 @@ from apps.cohorts import curation, exports
 from apps.cohorts.admin.lists import ExportsList, per_project
 from apps.cohorts.models import Annotation, AnnotationKind, Patient, Sample, Study
 from apps.cohorts.summaries import study_sizes
-from apps.cohorts.withdrawal.views import WithdrawalPage
 from apps.projects.pages import RestrictedAdmin, RestrictedForm, RestrictedInline
 from cytocore.errors import InputError
 
@@ -82,7 +81,7 @@ class StudyAdmin(RestrictedAdmin):
 
 
 @admin.register(Patient)
-class PatientAdmin(WithdrawalPage, ExportsList, AnnotatedAdmin):
+class PatientAdmin(ExportsList, AnnotatedAdmin):
     list_display = ["code", "study_name", "its_samples", "facts"]
     list_filter = ["study", "project", "assumed"]
     list_select_related = ["study"]
@@ -103,11 +102,6 @@ class PatientAdmin(WithdrawalPage, ExportsList, AnnotatedAdmin):
 
     def get_readonly_fields(self, request: Any, obj: Any = None) -> list[str]:
         return ["study_name", "described_samples"] if obj else []
-
-    def render_change_form(self, request: Any, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        if (patient := context["original"]) and self.has_change_permission(request, patient):
-            context["withdraw_url"] = reverse("admin:cohorts_patient_withdraw", args=[patient.pk])
-        return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.display(description="Study", ordering="study__name")
     def study_name(self, patient: Patient) -> str:

@@ -14,7 +14,6 @@ from apps.cohorts import curation, deletion, exports, selection
 from apps.cohorts.admin.lists import ExportsList
 from apps.cohorts.admin.people import AnnotatedAdmin, links
 from apps.cohorts.models import Cohort, Sample, Study
-from apps.cohorts.sections import SAMPLE_SECTIONS
 from apps.cohorts.summaries import AnnotationSummary, cohort_summary, project_annotations
 from apps.jobs.forms import ParamsForm
 from apps.projects.models import Action, Project
@@ -161,11 +160,6 @@ class SampleAdmin(ExportsList, AnnotatedAdmin):
             actions.pop("remove_from_cohort", None)
         return actions
 
-    def render_change_form(self, request: Any, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        if sample := context["original"]:
-            context["sections"] = [section(sample, request) for section in SAMPLE_SECTIONS]
-        return super().render_change_form(request, context, *args, **kwargs)
-
     @admin.display(description="Patient", ordering="patient__code")
     def its_patient(self, sample: Sample) -> str:
         return links([sample.patient])
@@ -228,7 +222,7 @@ class SampleAdmin(ExportsList, AnnotatedAdmin):
     def get_deleted_objects(self, samples: Any, request: Any) -> Any:
         samples = list(samples)
         listed = [f"Sample {sample}, with its annotations, measurements and files" for sample in samples]
-        return listed, {"samples": len(samples)}, set(), [links([job]) for job in deletion.jobs_using_samples(samples)]
+        return listed, {"samples": len(samples)}, set(), [links([job]) for job in deletion.jobs_using(samples)]
 
     def delete_model(self, request: Any, sample: Sample) -> None:
         deletion.delete_samples(user=request.user, samples=[sample])

@@ -43,12 +43,6 @@ def selected(user: User, project_id: int, asked: dict[str, Any]) -> Any:
     return selection.select(user=user, project_id=project_id, conditions=asked.get("where", ()), **named)
 
 
-def validated(serializer: Any, request: Any, **kwargs: Any) -> Any:
-    asked = serializer(data=request.data, context={"request": request}, **kwargs)
-    asked.is_valid(raise_exception=True)
-    return asked.validated_data
-
-
 def download_action(*, detail: bool, extensions: tuple[str, ...] = ("csv", "xlsx"), parameters: Any = ()) -> Any:
     """Routes a method to `<its name>/<extension>/`."""
 

@@ -22,19 +22,12 @@ from apps.cohorts.api.choosing import (
     download_action,
     id_field,
     selected,
-    validated,
 )
 from apps.cohorts.models import Annotation, AnnotationKind, Patient, Sample, Study
-from apps.cohorts.withdrawal.views import WithdrawalEndpoint
-from apps.projects.filters import FilterSet, IdFilter
+from apps.core.filters import FilterSet, IdFilter
+from apps.core.serializers import StrictSerializer, validated
 from apps.projects.models import Project
-from apps.projects.viewsets import (
-    RestrictedRelatedField,
-    RestrictedSerializer,
-    StrictSerializer,
-    WriteViewSet,
-    context_user,
-)
+from apps.projects.viewsets import RestrictedRelatedField, RestrictedSerializer, WriteViewSet, context_user
 
 MAX_NEW_ROWS = 1000
 
@@ -140,7 +133,7 @@ class PatientFilters(FilterSet):
         return patients.filter(pk__in=Sample.objects.filter(cohorts=cohort).values("patient"))
 
 
-class PatientViewSet(WithdrawalEndpoint, WriteViewSet):
+class PatientViewSet(WriteViewSet):
     """Patients, by pseudonym. One who has samples cannot be deleted, only withdrawn."""
 
     queryset = Patient.objects.prefetch_related("annotations")

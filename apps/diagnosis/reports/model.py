@@ -6,7 +6,7 @@ from typing import Any
 
 from django.urls import reverse
 
-from apps.cohorts.models import Snapshot
+from apps.analyses.models import Snapshot
 from apps.diagnosis.models import ModelStatus, TrainedModel
 from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.methods import learning_paragraph, settings_in_words

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from apps.cohorts.analyses.analysis import summary_of
+from apps.analyses.analysis import summary_of
 from apps.diagnosis.models import TrainedModel
 from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.methods import application_paragraph, learning_paragraph

@@ -11,6 +11,7 @@ from apps.diagnosis.reports.methods import application_paragraph
 from apps.diagnosis.reports.performance import NUMBER_FORMATS, Block, left_out_blocks
 from apps.diagnosis.reports.populations import patient_blocks, share_blocks
 from apps.diagnosis.reports.sentences import Result
+from apps.jobs.kinds import kind_of
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table
 from cytocore.evaluation.model_figures import draw_contributions, largest_contributions
@@ -94,10 +95,10 @@ def patient_report(prediction: Prediction) -> Report:
     if prediction.in_training:
         warnings.append("The model was trained on this patient or these measurements, so its call is no test of it.")
     batch = job.predictions.aggregate(samples=Count("pk"), unlike=Count("pk", filter=Q(unlike_training=True)))
-    warnings += [*sentences.shifted_batch(**batch), *job.definition.cautions(job)]
+    warnings += [*sentences.shifted_batch(**batch), *kind_of(job).cautions(job)]
     methods = application_paragraph(job, model.card, model.method)
     buttons = [Button("All predictions of this job", job.get_absolute_url())]
-    provenance = {name: value for name, value in job.definition.provenance(job).items() if name != "Parameters"}
+    provenance = {name: value for name, value in kind_of(job).provenance(job).items() if name != "Parameters"}
     return Report(_headline(row), blocks, warnings, buttons, methods, provenance)
 
 

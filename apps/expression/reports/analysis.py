@@ -5,7 +5,7 @@ from typing import Any
 
 from django.urls import reverse
 
-from apps.cohorts.analyses.analysis import summary_of
+from apps.analyses.analysis import summary_of
 from apps.expression.reports.figures import Figures
 from apps.expression.reports.genes import GeneNotes
 from apps.expression.reports.methods import methods

@@ -6,8 +6,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from apps.cohorts.analyses.sources import Member
-from apps.expression.source import MatrixSource
+from apps.analyses.datasets import Member
+from apps.expression.source import CohortMatrix
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Figure, Table
 from cytocore.arrays import FloatArray
@@ -130,7 +130,7 @@ class Figures:
         )
 
     def values(self, genes: list[dict[str, Any]]) -> ExpressionMatrix:
-        source = cast(MatrixSource, self.job.snapshot.frozen.source(self.job.params["dataset"], ["expression"]))
+        source = cast(CohortMatrix, self.job.snapshot.frozen.dataset(self.job.params["dataset"], ["expression"]))
         return source.read(self.members, [gene["symbol"] for gene in genes])
 
     @cached_property

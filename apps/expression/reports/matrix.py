@@ -16,7 +16,7 @@ from cytocore.arrays import FloatArray
 from cytocore.expression.matrix import PERCENTILES, ExpressionMatrix, percentiles
 
 
-def present(matrix: Matrix) -> Report:
+def matrix_report(matrix: Matrix) -> Report:
     values = _Values(matrix)
     has_its_samples = Exists(matrix.profiles.filter(sample__cohorts=OuterRef("pk")))
     cohort = Cohort.objects.filter(has_its_samples, project=matrix.project_id).order_by("pk").first()

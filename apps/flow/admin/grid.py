@@ -8,7 +8,6 @@ from django.db.models import Count, Q
 from django.template.loader import render_to_string
 
 from apps.cohorts.models import Cohort, Sample
-from apps.cohorts.sections import cohort_section, sample_section
 from apps.cohorts.summaries import remembered
 from apps.flow.models import PanelTube, Setup, Tube
 from apps.flow.panels import setup_of
@@ -20,7 +19,6 @@ SAMPLES_IN_A_BLOCK = 25
 MOST_COLUMNS = 40
 
 
-@cohort_section
 def tube_grid(cohort: Cohort, request: Any) -> str:
     totals = remembered(cohort.project_id, f"tubes:{cohort.pk}", lambda: _totals(cohort))
     if not totals["tubes"]:
@@ -56,7 +54,6 @@ def tube_grid(cohort: Cohort, request: Any) -> str:
     return render_to_string("flow/grid.html", context)
 
 
-@sample_section
 def sample_tubes(sample: Sample, request: Any) -> str:
     tubes = list(sample.tubes.select_related("panel_tube").defer("sketch").order_by("panel_tube", "pk"))
     context = {"tubes": tubes, "may_curate": request.user.may(Action.CURATE, sample.project_id)}

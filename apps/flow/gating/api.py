@@ -11,10 +11,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.cohorts.models import Cohort
+from apps.core.renderers import attachment
+from apps.core.serializers import StrictSerializer
 from apps.flow.models import Recipe
 from apps.jobs.kinds import Params
-from apps.projects.renderers import attachment
-from apps.projects.viewsets import RestrictedRelatedField, RestrictedViewSet, StrictSerializer, expected_version
+from apps.projects.viewsets import RestrictedRelatedField, RestrictedViewSet, expected_version
 from cytocore.errors import InputError
 
 MAX_UPLOAD_BYTES = 8 * 2**20

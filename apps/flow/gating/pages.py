@@ -10,15 +10,14 @@ from django.urls import path, reverse
 from rest_framework.exceptions import APIException
 
 from apps.cohorts.models import Cohort
-from apps.cohorts.sections import cohort_section
+from apps.core.errors import describe
+from apps.core.renderers import attachment
 from apps.flow.gating import steps
 from apps.flow.gating.api import PRESETS, GatesUploadSerializer, MatrixUploadSerializer, valid
 from apps.flow.models import Setup, Tube
 from apps.jobs.forms import ParamsForm
-from apps.projects.errors import describe
 from apps.projects.models import Action, require
 from apps.projects.pages import RestrictedAdmin
-from apps.projects.renderers import attachment
 from cytocore.errors import InputError
 
 MAX_SIBLINGS = 40
@@ -102,7 +101,6 @@ class GatingPages(RestrictedAdmin):
         )
 
 
-@cohort_section
 def gates_section(cohort: Cohort, request: Any) -> str:
     tube = Tube.objects.filter(sample__cohorts=cohort).values_list("pk", flat=True).first()
     if tube is None:

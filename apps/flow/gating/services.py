@@ -6,9 +6,9 @@ from typing import Any
 from django.db import transaction
 
 from apps.cohorts.models import Cohort
+from apps.core.errors import StaleEdit
 from apps.flow import models, panels
 from apps.flow.services import read_tube
-from apps.projects.errors import StaleEdit
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.flow import plots

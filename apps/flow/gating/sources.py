@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from apps.cohorts.analyses.sources import Member, Source, SourceKind
+from apps.analyses.datasets import DataSet, Member, TableDataSet
 from cytocore.errors import InputError
 
 if TYPE_CHECKING:
     from apps.flow.cache import CachedTube
-    from apps.flow.snapshots import FlowSource
+    from apps.flow.snapshots import FlowEvents
     from cytocore.flow.gate_statistics import GateStatistics
     from cytocore.flow.gates import Gate
     from cytocore.measurements import FeatureTable
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 GATE_STATISTICS = "gate statistics"
 
 
-def gate_sources(flow: "FlowSource") -> list[Source]:
+def gate_sources(flow: "FlowEvents") -> list[DataSet]:
     recipe = flow.reading.recipe or {}
     within = [
         replace(
@@ -32,16 +32,15 @@ def gate_sources(flow: "FlowSource") -> list[Source]:
         )
         for gate in recipe.get("gates", ())
     ]
-    return [*within, GateSource(flow)] if within else []
+    return [*within, GateTable(flow)] if within else []
 
 
 @dataclass
-class GateSource(Source):
+class GateTable(TableDataSet):
     """Each gate's share and medians, in every tube that has its channels."""
 
-    flow: "FlowSource"
+    flow: "FlowEvents"
     name: str = GATE_STATISTICS
-    kind: SourceKind = "features"
     derived: bool = True
 
     def __post_init__(self) -> None:

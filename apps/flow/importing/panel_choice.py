@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from apps.cohorts.imports.target import Target
 from apps.flow.models import Panel
 from apps.flow.panels import definitions_of, free_name, setup_of
+from apps.imports.destination import Destination
 from cytocore.errors import InputError
 from cytocore.panels.assignment import Acquired, assign_tubes, tube_name
 from cytocore.panels.dream6 import DETECTORS, DREAM6, is_dream6
@@ -22,20 +22,20 @@ class Choice:
     names: list[str | None]  # of each file's tube
 
 
-def choose_panel(target: Target, files: Sequence[Acquired], recipe_name: str) -> Choice:
+def choose_panel(destination: Destination, files: Sequence[Acquired], recipe_name: str) -> Choice:
     """The one asked for, the cohort's, the built-in one, one that the manager has resolved before, or a new one."""
-    panels = Panel.objects.filter(project=target.project)
-    panel = setup_of(target.cohort)[0]
-    if target.options["panel"] and not (panel := panels.filter(pk=target.options["panel"]).first()):
+    panels = Panel.objects.filter(project=destination.project)
+    panel = setup_of(destination.cohort)[0]
+    if destination.options["panel"] and not (panel := panels.filter(pk=destination.options["panel"]).first()):
         raise InputError("The chosen panel has been deleted. Choose another.")
     if not panel and _is_built_in(files, recipe_name):
         panel = panels.filter(name__iexact=BUILT_IN).first()
         if not panel:
-            return _assign(panels.create(project=target.project, name=BUILT_IN), DREAM6, files)
+            return _assign(panels.create(project=destination.project, name=BUILT_IN), DREAM6, files)
     if panel:
         return _assign(panel, list(definitions_of([panel.pk])[panel.pk].values()), files)
-    return next(_fitting(target, files), None) or _assign(
-        panels.create(project=target.project, name=free_name(panels, target.cohort.name)), [], files
+    return next(_fitting(destination, files), None) or _assign(
+        panels.create(project=destination.project, name=free_name(panels, destination.cohort.name)), [], files
     )
 
 
@@ -55,12 +55,12 @@ def _is_built_in(files: Sequence[Acquired], recipe_name: str) -> bool:
     return 2 * sum(fits[id(file.layout), bool(file.stated)] for file in files) > len(files)
 
 
-def _fitting(target: Target, files: Sequence[Acquired]) -> Iterator[Choice]:
+def _fitting(destination: Destination, files: Sequence[Acquired]) -> Iterator[Choice]:
     """Detectors without markers may measure anything, so only named files share a panel with another cohort."""
     kinds = {(file.stated, id(file.layout)): file for file in files}.values()
     if not all(markers_of(file.layout) for file in kinds):
         return
-    panels = Panel.objects.filter(project=target.project).order_by("-pk")[:PANELS_TRIED]
+    panels = Panel.objects.filter(project=destination.project).order_by("-pk")[:PANELS_TRIED]
     definitions = definitions_of(panel.pk for panel in panels)
     for panel in panels:
         known = list(definitions[panel.pk].values())

@@ -7,11 +7,11 @@ from functools import cache
 
 import msgspec
 
-from apps.cohorts.imports.reading import read_sheet
-from apps.cohorts.models import Import, ImportFile
 from apps.flow.importing.reading import Part, Reading, read_part
 from apps.flow.importing.sheets import SPREADSHEET, Sheets, may_be_sheet, sort_sheets
 from apps.flow.panels import marker_aliases
+from apps.imports.models import Import, ImportFile
+from apps.imports.reading import read_sheet
 from apps.jobs.kinds import Work
 from cytocore.errors import InputError
 from cytocore.panels.file_names import names_a_control, natural_order

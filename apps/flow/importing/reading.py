@@ -7,12 +7,13 @@ from typing import Any
 
 import msgspec
 
-from apps.cohorts.models import Import, storage_key
-from apps.cohorts.storage import local_path
+from apps.files.models import storage_key
+from apps.files.storage import local_path
 from apps.flow import models
 from apps.flow.importing.sheets import find_matrix, may_be_sheet
 from apps.flow.panels import setup_of
 from apps.flow.quality import Flags, examine, written_channels
+from apps.imports.models import Import
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Metadata
 from cytocore.flow.fcs_text import is_fcs

@@ -6,9 +6,9 @@ from typing import Any
 
 from django.db.models import F
 
-from apps.cohorts.imports.target import Target
 from apps.flow.importing.planning import Entry
 from apps.flow.models import Tube
+from apps.imports.destination import Destination
 from cytocore.panels.assignment import tube_name
 from cytocore.panels.file_names import pseudonym
 from cytocore.panels.grouping import group_files
@@ -16,14 +16,14 @@ from cytocore.panels.panel import markers_of
 from cytocore.tables.sheets import SheetRow, file_stem, loose_id
 
 
-def find_samples(target: Target, entries: list[Entry]) -> dict[Entry, Any]:
+def find_samples(destination: Destination, entries: list[Entry]) -> dict[Entry, Any]:
     """Give each entry a sample or an outcome. Gives the stored tube of each that the study has already."""
     for entry in entries:
-        entry.sample = (entry.row.sample_id if entry.row else "") or target.options["one_sample"]
+        entry.sample = (entry.row.sample_id if entry.row else "") or destination.options["one_sample"]
         entry.sample_stated = bool(entry.sample)
     _drop_copies(entries)
-    stored = _recognise(target, [entry for entry in entries if not entry.outcome])
-    _name_samples(target, [entry for entry in entries if not (entry.outcome or entry.sample_stated)])
+    stored = _recognise(destination, [entry for entry in entries if not entry.outcome])
+    _name_samples(destination, [entry for entry in entries if not (entry.outcome or entry.sample_stated)])
     return stored
 
 
@@ -44,8 +44,8 @@ def _drop_copies(entries: list[Entry]) -> None:
             entry.settle("duplicate", f"The same content as {original.file.name}.")
 
 
-def _recognise(target: Target, entries: list[Entry]) -> dict[Entry, Any]:
-    tubes = Tube.objects.filter(sample__study=target.study, file__in=[entry.file.stored_id for entry in entries])
+def _recognise(destination: Destination, entries: list[Entry]) -> dict[Entry, Any]:
+    tubes = Tube.objects.filter(sample__study=destination.study, file__in=[entry.file.stored_id for entry in entries])
     twins: dict[int, list[Any]] = defaultdict(list)
     for tube in tubes.annotate(code=F("sample__code")).defer("sketch"):
         twins[tube.file_id].append(tube)
@@ -63,12 +63,12 @@ def _recognise(target: Target, entries: list[Entry]) -> dict[Entry, Any]:
                 conflicts.append(
                     f'{entry.file.name} is of sample "{entry.sample}" here, and stored under "{tube.code}".'
                 )
-            if not tube.sample_stated or target.options["conflicts"] == "replace":
+            if not tube.sample_stated or destination.options["conflicts"] == "replace":
                 entry.settle("moved", f"It was under sample {tube.code}.")
                 continue
             entry.row = None  # what the row says is about another sample
         entry.sample = entry.sample if _same_sample(entry, tube) else tube.code
-    target.settle(conflicts)
+    destination.settle(conflicts)
     return stored
 
 
@@ -84,7 +84,7 @@ def _has_no_other_claim(entry: Entry, tube: Any) -> bool:
     return not entry.row and not entry.sample_stated
 
 
-def _name_samples(target: Target, entries: list[Entry]) -> None:
+def _name_samples(destination: Destination, entries: list[Entry]) -> None:
     """Where no sheet names the sample, its files' names do. Such an id never joins two files by chance."""
     if not entries:
         return
@@ -94,7 +94,7 @@ def _name_samples(target: Target, entries: list[Entry]) -> None:
     groups: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
     for entry, path in zip(entries, group_files([entry.file.name for entry in entries], stains), strict=True):
         groups[path, repr(entry.row.values if entry.row else None)].append(entry)
-    taken = set(map(loose_id, target.study.samples.filter(tubes__isnull=False).values_list("code", flat=True)))
+    taken = set(map(loose_id, destination.study.samples.filter(tubes__isnull=False).values_list("code", flat=True)))
     uses = Counter(loose_id(path[-1]) for path, _ in groups)
     for (path, _), members in groups.items():
         sha256 = members[0].file.stored.sha256

@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from apps.cohorts.imports.reading import read_tables
-from apps.cohorts.models import Import, ImportFile
-from apps.cohorts.storage import read_bytes
+from apps.files.storage import read_bytes
+from apps.imports.models import Import, ImportFile
+from apps.imports.reading import read_tables
 from cytocore.errors import InputError
 from cytocore.flow import matrix_files
 from cytocore.flow.detectors import Detector, name_key

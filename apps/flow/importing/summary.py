@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from apps.cohorts.imports.target import Target, plural
 from apps.flow.comparability import several_instruments
 from apps.flow.importing.planning import Entry, Plan
 from apps.flow.models import Layout, PanelTube, Recipe, Tube
+from apps.imports.destination import Destination, plural
 from cytocore.flow.recipes import Compensate
 from cytocore.panels.assignment import tube_name
 from cytocore.panels.names import Kind, repeated_pulses
@@ -21,13 +21,13 @@ LEFT_OUT = {
 MOST_IN_SUMMARY = 30
 
 
-def describe(target: Target, plan: Plan, recipe: Recipe, previous_recipe: Recipe | None) -> None:
+def describe(destination: Destination, plan: Plan, recipe: Recipe, previous_recipe: Recipe | None) -> None:
     entries = [entry for entry in plan.entries if entry.stored_as]
     fields = ("pk", "sample_id", "panel_tube_id", "layout_id", "flags")
     rows = Tube.objects.filter(pk__in=[entry.stored_as for entry in entries]).values_list(*fields, named=True)
     tubes = {row.pk: row for row in rows}
-    notes = _describe_panel(target, list(tubes.values()))
-    _describe_recipe(target, plan, entries, recipe, previous_recipe)
+    notes = _describe_panel(destination, list(tubes.values()))
+    _describe_recipe(destination, plan, entries, recipe, previous_recipe)
 
     replicates = Counter((tube.sample_id, tube.panel_tube_id) for tube in tubes.values())
     doubtful, mislabelled = [], 0
@@ -46,42 +46,46 @@ def describe(target: Target, plan: Plan, recipe: Recipe, previous_recipe: Recipe
         entry.note = " ".join(filter(None, [entry.note, f"One of {pooled} replicates." * (pooled > 1), *doubts]))
         doubtful += [entry] if doubts else []
     if pooled := sum(count for count in replicates.values() if count > 1):
-        target.counts["Replicates, pooled"] = pooled
-        _warn_of_pooling(target, entries)
+        destination.counts["Replicates, pooled"] = pooled
+        _warn_of_pooling(destination, entries)
     if flagged := sum(bool(tube.flags) for tube in tubes.values()):
-        target.counts["Flagged"] = flagged
-        target.warn(f"Quality control flagged {plural(flagged, 'file')}. A flagged file is used until you exclude it.")
+        destination.counts["Flagged"] = flagged
+        destination.warn(
+            f"Quality control flagged {plural(flagged, 'file')}. A flagged file is used until you exclude it."
+        )
     if mislabelled:
-        target.warn(f"The markers of {plural(mislabelled, 'file')} are not those of the tube that the sheet names.")
+        destination.warn(
+            f"The markers of {plural(mislabelled, 'file')} are not those of the tube that the sheet names."
+        )
     if not any(entry.row or entry.sample_stated or markers_of(entry.layout) for entry in entries) and len(entries) > 1:
-        target.warn(
+        destination.warn(
             "No sheet lists these files and they name no markers, so each counts as the same tube of another sample. "
             "If they are a sample's different tubes, add a sample sheet or a channel sheet."
         )
     named = {entry.sample for entry in entries if markers_of(entry.layout)}
     if named and (apart := [entry for entry in entries if not (entry.sample in named or entry.stated_tube)]):
-        target.warn(
+        destination.warn(
             f"No marker is named in {plural(len(apart), 'file')}, such as {apart[0].file.name}, so these count as "
             "another tube than the rest. If they are not, add a channel sheet, or a tube column to the sample sheet."
         )
     if len(entries) == 1 and entries[0].reading.format == "table" and not entries[0].row:
-        target.warn("This table's rows are read as events. If they are samples, import it as a feature table.")
-    _describe_files(target, plan, doubtful)
+        destination.warn("This table's rows are read as events. If they are samples, import it as a feature table.")
+    _describe_files(destination, plan, doubtful)
 
 
-def _warn_of_pooling(target: Target, entries: list[Entry]) -> None:
+def _warn_of_pooling(destination: Destination, entries: list[Entry]) -> None:
     """Files that only their names give to one sample may be of two visits."""
     first: dict[tuple[str, str], Entry] = {}
     for entry in (entry for entry in entries if not (entry.row and entry.row.file)):
         if (other := first.setdefault((entry.sample, entry.tube), entry)) is not entry:
-            target.warn(
+            destination.warn(
                 f"Files of one sample with the same channels are pooled, such as {other.file.name} and "
                 f"{entry.file.name}. If they are no replicates, list each file's sample and tube in the sheet."
             )
             return
 
 
-def _describe_panel(target: Target, tubes: list[Any]) -> dict[tuple[int, int], tuple[str, list[str]]]:
+def _describe_panel(destination: Destination, tubes: list[Any]) -> dict[tuple[int, int], tuple[str, list[str]]]:
     """Gives the name of the tube, and how a file departs from it, for each panel tube and layout."""
     uses = Counter((tube.panel_tube_id, tube.layout_id) for tube in tubes)
     layouts = Layout.objects.in_bulk({layout for _, layout in uses})
@@ -106,66 +110,72 @@ def _describe_panel(target: Target, tubes: list[Any]) -> dict[tuple[int, int], t
         name = tube.name + " (set aside)" * tube.set_aside
         table.append([name, total, ", ".join(labels[True]), ", ".join(labels[False])])
         if partial and not tube.set_aside:
-            target.warn(
+            destination.warn(
                 f"Only some files of tube {tube.name} have {' or '.join(partial)}, so analyses leave these out. "
                 "If two are the same, merge them on the panel's page."
             )
     if lacking:
-        target.warn(
+        destination.warn(
             f"The channels of {plural(lacking, 'file')} differ from their tube's. "
             "A job that needs a missing one leaves the sample out."
         )
     panels = " and ".join(dict.fromkeys(row.panel.name for row in rows))
-    target.table("panel", f"Panel: {panels}", ["Tube", "Files", "Features", "Left out"], table, in_summary=True)
+    destination.table("panel", f"Panel: {panels}", ["Tube", "Files", "Features", "Left out"], table, in_summary=True)
     return notes
 
 
-def _describe_recipe(target: Target, plan: Plan, entries: list[Entry], recipe: Recipe, previous: Recipe | None) -> None:
+def _describe_recipe(
+    destination: Destination, plan: Plan, entries: list[Entry], recipe: Recipe, previous: Recipe | None
+) -> None:
     compensation = Counter(entry.reading.compensation for entry in entries)
     lines = [*recipe.definition.describe(), *(f"{plural(n, 'file')}: {words}" for words, n in compensation.items())]
     if several := [entry for entry in entries if entry.reading.data_sets > 1]:
         lines.append(
             f"{plural(len(several), 'file')} with several data sets: number {several[0].reading.data_set} is read"
         )
-    target.table("recipe", f"Recipe: {recipe}", ["Preprocessing"], [[line] for line in lines], in_summary=True)
+    destination.table("recipe", f"Recipe: {recipe}", ["Preprocessing"], [[line] for line in lines], in_summary=True)
     if len({words.startswith("not") for words in compensation}) > 1 and recipe.definition.step(Compensate):
-        target.warn("Some files are compensated and others have no spillover matrix. Check that they need none.")
-    in_cohort = Tube.objects.filter(sample__cohorts=target.cohort, exclusion="").order_by()
+        destination.warn("Some files are compensated and others have no spillover matrix. Check that they need none.")
+    in_cohort = Tube.objects.filter(sample__cohorts=destination.cohort, exclusion="").order_by()
     for warning in several_instruments(in_cohort.values_list("instrument", flat=True).distinct()):
-        target.warn(warning)
+        destination.warn(warning)
     if previous and previous != recipe:
-        target.warn(f'All of this cohort is analysed with recipe "{recipe}" from now on, in place of "{previous}".')
+        destination.warn(
+            f'All of this cohort is analysed with recipe "{recipe}" from now on, in place of "{previous}".'
+        )
     elif previous and in_cohort.values("format").distinct().count() > 1:
-        target.warn(f'The cohort has both FCS files and tables of events. Check that recipe "{recipe}" suits both.')
+        destination.warn(
+            f'The cohort has both FCS files and tables of events. Check that recipe "{recipe}" suits both.'
+        )
 
 
-def _describe_files(target: Target, plan: Plan, doubtful: list[Entry]) -> None:
+def _describe_files(destination: Destination, plan: Plan, doubtful: list[Entry]) -> None:
     outcomes = Counter(entry.outcome for entry in plan.entries)
     for outcome in ("imported", "unchanged", "moved", "markers added", *LEFT_OUT, "not used"):
         if outcomes[outcome]:
-            target.counts[f"Files {outcome}"] = outcomes[outcome]
+            destination.counts[f"Files {outcome}"] = outcomes[outcome]
     for outcome, words in LEFT_OUT.items():
         if outcomes[outcome]:
-            target.warn(f"Left out: {plural(outcomes[outcome], 'file')} {words}.")
+            destination.warn(f"Left out: {plural(outcomes[outcome], 'file')} {words}.")
     if undescribed := [entry for entry in plan.entries if entry.undescribed and entry.stored_as]:
-        target.warn(
+        destination.warn(
             f"The channel sheet omits {plural(len(undescribed), 'file')}, such as {undescribed[0].file.name}. "
             "It must name each file, or the tube that the sample sheet gives it."
         )
     if outcomes["unused matrix"]:
-        target.warn("A spillover matrix lies among the files and was not used. To use it, give it as a sheet.")
+        destination.warn("A spillover matrix lies among the files and was not used. To use it, give it as a sheet.")
     noticed = [entry for entry in plan.entries if entry.outcome in (*LEFT_OUT, "not used")] + doubtful
     columns = ["File", "Outcome", "Sample", "Tube", "Events", "Notes"]
     if noticed:
-        target.table(
+        destination.table(
             "notable", "Files to look at", columns, map(_line, noticed), in_summary=len(noticed) <= MOST_IN_SUMMARY
         )
-    target.table("files", "Every file", columns, map(_line, plan.entries))
+    destination.table("files", "Every file", columns, map(_line, plan.entries))
     if plan.absent:
         what = plural(len(plan.absent), "file" if plan.absent[0].file else "sample")
-        target.warn(f"The sheet names {what} not among those given. The rest is imported.")
+        destination.warn(f"The sheet names {what} not among those given. The rest is imported.")
         absent = [[row.file or row.sample_id, row.place] for row in plan.absent]
-        target.table(
+        destination.table(
             "absent",
             "In the sheet, but absent",
             ["File or id", "Place"],

@@ -3,8 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from apps.cohorts import bulk
-from apps.cohorts.imports.target import Target, plural
+from apps.core import bulk
 from apps.flow.importing import summary
 from apps.flow.importing.panel_choice import choose_panel
 from apps.flow.importing.planning import Entry, Plan
@@ -12,44 +11,45 @@ from apps.flow.importing.samples import as_rows, find_samples
 from apps.flow.models import Layout, PanelTube, Recipe, Setup, Tube
 from apps.flow.panels import extend_panel, setup_of, store_layout, store_recipe
 from apps.flow.quality import compare_again
+from apps.imports.destination import Destination, plural
 from cytocore.errors import InputError
 from cytocore.panels.assignment import Acquired
 from cytocore.panels.panel import markers_of
 
 
-def write(target: Target, plan: Plan) -> str:
+def write(destination: Destination, plan: Plan) -> str:
     entries = [entry for entry in plan.entries if not entry.outcome]
-    stored = find_samples(target, entries)
+    stored = find_samples(destination, entries)
     entries = [entry for entry in entries if entry.sample and entry.outcome != "duplicate"]
     _keep_stored_channels(stored)
     # A file that is there already stays where it is, or where a manager has put it since.
     placed = [entry for entry in entries if entry not in stored or entry.outcome == "markers added"]
     files = [Acquired(entry.layout, entry.sample, entry.stated_tube) for entry in placed]
-    panel, previous_recipe = setup_of(target.cohort)
+    panel, previous_recipe = setup_of(destination.cohort)
     tubes: dict[str, PanelTube] = {}
     if placed:
-        choice = choose_panel(target, files, plan.part.recipe_name)
+        choice = choose_panel(destination, files, plan.part.recipe_name)
         panel, tubes = choice.panel, extend_panel(choice.panel, choice.tubes)
         for entry, name in zip(placed, choice.names, strict=True):
             entry.tube = name or ""
         _refuse_ambiguous([entry for entry in placed if not entry.tube])
 
-    samples = target.register(plan.sheet, as_rows(entries))
-    recipe = store_recipe(target.project.pk, plan.part.recipe_name, plan.part.recipe.to_json())
-    if panel := panel or setup_of(target.cohort)[0]:
-        setup = {"project": target.project, "panel": panel, "recipe": recipe}
-        Setup.objects.update_or_create(cohort=target.cohort, defaults=setup)
+    samples = destination.register(plan.sheet, as_rows(entries))
+    recipe = store_recipe(destination.project.pk, plan.part.recipe_name, plan.part.recipe.to_json())
+    if panel := panel or setup_of(destination.cohort)[0]:
+        setup = {"project": destination.project, "panel": panel, "recipe": recipe}
+        Setup.objects.update_or_create(cohort=destination.cohort, defaults=setup)
     distinct = {id(entry.layout): entry.layout for entry in placed}
-    layouts = {key: store_layout(target.project.pk, layout) for key, layout in distinct.items()}
+    layouts = {key: store_layout(destination.project.pk, layout) for key, layout in distinct.items()}
     new = [entry for entry in placed if entry not in stored]
     _insert(new, samples, tubes, layouts, recipe)
     left = _update(stored, samples, tubes, layouts)
     if left:  # a sample that was only a file's name is nobody once the file has gone
-        emptied = target.cohort.samples.filter(pk__in=left, tubes=None, patient__assumed=True)
-        target.cohort.samples.remove(*emptied)
+        emptied = destination.cohort.samples.filter(pk__in=left, tubes=None, patient__assumed=True)
+        destination.cohort.samples.remove(*emptied)
     compare_again(left | {samples[entry.sample] for entry in entries if entry.outcome != "unchanged"})
 
-    summary.describe(target, plan, recipe, previous_recipe)
+    summary.describe(destination, plan, recipe, previous_recipe)
     unchanged = Counter(entry.outcome for entry in entries)["unchanged"]
     return plural(len(entries) - unchanged, "file") + (f" ({unchanged:,} were there already)" if unchanged else "")
 

@@ -14,15 +14,15 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.core.renderers import attachment
 from apps.jobs.reports.blocks import Report
 from apps.projects.pages import RestrictedAdmin
-from apps.projects.renderers import attachment
 from apps.projects.viewsets import RestrictedViewSet
 
 
 def printable(title: str, report: Report) -> HttpResponse:
     """One HTML file that needs nothing else."""
-    style = Path(str(finders.find("projects/workbench.css"))).read_text()
+    style = Path(str(finders.find("core/workbench.css"))).read_text()
     context = {"title": title, "report": report, "style": style, "printing": True}
     return HttpResponse(render_to_string("jobs/printable.html", context))
 
@@ -35,7 +35,10 @@ def report_file(report: Report, name: str) -> HttpResponse:
 
 
 class ReportPages(RestrictedAdmin):
-    """For a model with a `report()` method. Templates show it with `jobs/report.html` and `report_context`."""
+    """Templates show the report with `jobs/report.html` and `report_context`."""
+
+    def present(self, row: Any) -> Report:
+        raise NotImplementedError
 
     def get_urls(self) -> list[Any]:
         view, name = self.admin_site.admin_view, f"{self.opts.app_label}_{self.opts.model_name}"
@@ -47,13 +50,13 @@ class ReportPages(RestrictedAdmin):
 
     def printable_view(self, request: Any, object_id: int) -> HttpResponse:
         row = self.get_row(request, object_id)
-        return printable(str(row), row.report())
+        return printable(str(row), self.present(row))
 
     def file_view(self, request: Any, object_id: int, name: str) -> HttpResponse:
-        return report_file(self.get_row(request, object_id).report(), name)
+        return report_file(self.present(self.get_row(request, object_id)), name)
 
     def report_context(self, request: Any, row: Any) -> dict[str, Any]:
-        report = row.report()
+        report = self.present(row)
         report_url = reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_report", args=[row.pk])
         return {
             "report": report,
@@ -70,20 +73,21 @@ class ReportFileSerializer(serializers.Serializer):
 
 
 class ReportEndpoints(RestrictedViewSet):
-    """For a model with a `report()` method."""
+    def present(self, row: Any) -> Report:
+        raise NotImplementedError
 
     @extend_schema(responses={(200, "text/html"): OpenApiTypes.STR})
     @action(detail=True)
     def report(self, request: Request, pk: str) -> HttpResponse:
         """A self-contained, printable report."""
         row = self.get_object()
-        return printable(str(row), row.report())
+        return printable(str(row), self.present(row))
 
     @extend_schema(responses=ReportFileSerializer(many=True), filters=False)
     @action(detail=True, pagination_class=None)
     def files(self, request: Request, pk: str) -> Response:
         """The report's figures and tables, in each format."""
-        files = self.get_object().report().files
+        files = self.present(self.get_object()).files
         return Response(
             [
                 {"name": name, "title": block.title, "url": request.build_absolute_uri(f"{name}/")}
@@ -98,4 +102,4 @@ class ReportEndpoints(RestrictedViewSet):
     @action(detail=True, url_path=r"files/(?P<name>[^/]+)")
     def file(self, request: Request, pk: str, name: str) -> HttpResponse:
         """One figure or table."""
-        return report_file(self.get_object().report(), name)
+        return report_file(self.present(self.get_object()), name)

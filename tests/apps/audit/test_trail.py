@@ -1,10 +1,10 @@
 import pytest
 from django.db import DatabaseError, connection, transaction
 
+from apps.analyses.withdrawal.services import withdraw
 from apps.audit.actors import acting
 from apps.audit.models import Entry
 from apps.cohorts.models import Annotation, Cohort, Patient, Sample, Study
-from apps.cohorts.withdrawal.services import withdraw
 from apps.projects.models import User
 
 

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
-from apps.cohorts.analyses.snapshots import freeze
-from apps.cohorts.features.storing import store_features
-from apps.cohorts.imports.services import create_import
-from apps.cohorts.imports.target import Target
-from apps.cohorts.models import Annotation, Cohort, FeatureSet, Patient, Sample, Snapshot
+from apps.analyses.models import Snapshot
+from apps.analyses.snapshots import freeze
+from apps.cohorts.models import Annotation, Cohort, Patient, Sample
+from apps.imports.destination import Destination
+from apps.imports.features import store_features
+from apps.imports.models import FeatureSet
+from apps.imports.services import create_import
 from apps.jobs.models import Job
 from apps.projects.models import Project
 from cytocore.overview import project as principal_components
@@ -35,7 +37,7 @@ def api(manager, api_as):
 def store(project, manager):
     def store(content, name):
         draft = create_import(user=manager, project=project, kind="import_features", cohort_name=name)
-        target = Target(draft, manager, is_preview=False)
+        target = Destination(draft, manager, is_preview=False)
         store_features(target, read_features(read_table(content)), "table")
         return target.cohort
 
@@ -155,12 +157,12 @@ def test_an_exported_feature_table_imports_to_the_same_data(api, store, cohort, 
     assert [(each.sample, each.patient, each.annotations) for each in first.members] == [
         (each.sample, each.patient, each.annotations) for each in second.members
     ]
-    tables = [frozen.sources[0].load(frozen.members) for frozen in (first, second)]
+    tables = [frozen.datasets[0].load(frozen.members) for frozen in (first, second)]
     np.testing.assert_array_equal(tables[0].values, tables[1].values)
 
 
 def test_a_gap_counts_only_for_the_tubes_in_use(cohort):
-    (source,) = freeze(cohort).sources
+    (source,) = freeze(cohort).datasets
     assert (source.missing(source.members[3]), source.missing(source.members[3], ["T1"])) == (["T2:CD4"], [])
     assert source.load(source.members[3:], ["T1"]).values.tolist() == [[0.75]]
 

@@ -11,10 +11,12 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from django.utils import timezone
 
-from apps.cohorts.analyses.snapshots import freeze
-from apps.cohorts.imports import services, staging
-from apps.cohorts.models import Cohort, FeatureSet, Import, Patient, Sample, StoredFile
-from apps.cohorts.withdrawal.services import withdraw
+from apps.analyses.snapshots import freeze
+from apps.analyses.withdrawal.services import withdraw
+from apps.cohorts.models import Cohort, Patient, Sample
+from apps.files.models import StoredFile
+from apps.imports import services, staging
+from apps.imports.models import FeatureSet, Import
 from cytocore.errors import InputError
 
 TABLE = "patient,Surname,label,sex,T1:CD3,T2:CD4\nP01,Lovelace,AML,F,0.5,1.5\nP02,Babbage,normal,M,2.5,3.5\n"
@@ -37,7 +39,7 @@ def facts(cohort="aml"):
 
 
 def values(frozen):
-    source = frozen.source(None, ["features"])
+    source = frozen.dataset(None, ["features"])
     return source.load(source.members).values.tolist()
 
 
@@ -174,7 +176,7 @@ def test_a_bad_zip_is_refused_by_name(draft, monkeypatch, content, message):
         pass
 
 
-def test_a_file_goes_when_the_last_import_that_holds_it_does(draft, project, manager):
+def test_a_file_goes_when_the_last_import_that_holds_it_does(transactional_db, draft, project, manager):
     other = services.create_import(user=manager, project=project, kind="import_sheet", cohort_name="aml")
     for each in (draft, other):
         staging.stage(each, [staging.Incoming(staging.clean_name("../../t.csv"), 2, lambda: io.BytesIO(b"id"))])

@@ -3,10 +3,12 @@ import json
 import shutil
 
 import pytest
+from django.contrib import admin
 
+from apps.analyses.withdrawal.services import withdraw
 from apps.cohorts.models import Patient
-from apps.cohorts.withdrawal.services import withdraw
 from apps.diagnosis.models import Prediction, TrainedModel
+from apps.jobs.kinds import report_of
 from apps.jobs.models import Job
 from apps.projects.models import Project
 
@@ -72,7 +74,7 @@ def test_managers_approve_and_retire_and_a_retired_model_scores_nobody(lab, mode
     assert "retired" in lab.refusal("predict", "aml", model=model)
     assert move("draft") == 200
     assert lab.api.delete(f"/api/v1/models/{model}/").status_code == 204
-    assert Job.objects.get(kind="train").report().buttons == []
+    assert report_of(Job.objects.get(kind="train")).buttons == []
 
 
 def test_an_exported_model_scores_the_same_elsewhere_and_names_no_patient(lab, model, make_lab):
@@ -106,7 +108,7 @@ def test_every_page_and_file_survives_a_withdrawal_and_forgets_the_patient(lab, 
         page = client.get(row.get_absolute_url()).text
         assert "withdr" in page
         assert "P0-21" not in page
-        for name, block in row.report().files.items():
+        for name, block in admin.site.get_model_admin(type(row)).present(row).files.items():
             if name.endswith(".csv"):
                 assert b"P0-21" not in block.content("csv")
             elif name.endswith(".svg") and name not in drawn:

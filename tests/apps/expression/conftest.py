@@ -10,7 +10,7 @@ class Lab:
         self.project, self.user, self.folder = project, user, folder
 
     def load(self, cohort, path, *sheets, commit=True, **options):
-        from apps.cohorts.imports.services import import_paths
+        from apps.imports.services import import_paths
         from apps.jobs.services import wait
 
         where = {"user": self.user, "project": self.project, "kind": "import_expression", "cohort": cohort}
@@ -23,7 +23,7 @@ class Lab:
         return simulated
 
     def run(self, kind, cohort, **params):
-        from apps.cohorts.analyses.services import queue_analysis
+        from apps.analyses.services import queue_analysis
         from apps.cohorts.models import Cohort
         from apps.jobs.services import wait
 

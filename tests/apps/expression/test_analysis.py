@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from django.core.files.storage import default_storage
 
+from apps.analyses.services import queue_analysis
+from apps.analyses.withdrawal.services import withdraw
 from apps.catalog.models import Citation, Gene, GeneSet
-from apps.cohorts.analyses.services import queue_analysis
 from apps.cohorts.models import Annotation, Cohort, Patient, Sample
-from apps.cohorts.withdrawal.services import withdraw
 from apps.expression.models import Matrix
 from apps.expression.source import StoredMatrix
+from apps.jobs.kinds import report_of
 from apps.jobs.services import run_again, wait
 from cytocore import InputError
 
@@ -53,7 +54,7 @@ def test_from_a_matrix_to_named_subgroups_that_a_classifier_can_learn(lab, api_a
     assert next(row for row in table(api, job, "genes") if row["Gene"] == "CD339 (JAG1)")["Higher in"] == "APL"
     posteriors = table(api, job, "posteriors")
     assert np.mean([float(row["JAG1"]) for row in posteriors if row["Group"] == "APL"]) > 0.9
-    assert all(block.content("xlsx") for name, block in job.report().files.items() if name.endswith(".xlsx"))
+    assert all(block.content("xlsx") for name, block in report_of(job).files.items() if name.endswith(".xlsx"))
     assert "data:image/svg+xml" in api.get(f"/api/v1/matrices/{Matrix.objects.get().pk}/report/").text
     assert api.delete(f"/api/v1/matrices/{Matrix.objects.get().pk}/").status_code == 409
 
@@ -77,7 +78,7 @@ def test_known_groups_comparison_and_the_bridge_to_a_panel(lab, api_as):
     assert (len(comparison.result["agree"]), comparison.result["conflict"]) == (11, [])
     cd9 = next(row for row in table(api_as(lab.user), comparison, "differences") if row["Gene"] == "CD9")
     assert (cd9["Verdict"], cd9[f"p_deg in two, analysis {second.pk}"]) == ("first only", "")
-    assert b"CD" in comparison.report().files["agreement.svg"].content("svg")
+    assert b"CD" in report_of(comparison).files["agreement.svg"].content("svg")
 
     bridge = lab.run("bridge_panel", "one", analysis=first.pk, panel="dream6")
     tubes = {gene["symbol"]: gene["tubes"] for gene in bridge.result["measured"]}
@@ -111,5 +112,5 @@ def test_withdrawal_erases_a_patient_from_the_matrix_and_the_results(lab):
     job = type(job).objects.get(pk=job.pk)
     assert "SIM-07" not in str(job.result)
     assert {gene["means"][3] for gene in job.result["other_genes"]} == {None}
-    assert job.report().files["heat-map.svg"].content("svg")
+    assert report_of(job).files["heat-map.svg"].content("svg")
     assert len(lab.run("bayes_abc", "sim").result["samples"]) == 39

@@ -2,17 +2,18 @@ import numpy as np
 from django.core.files.storage import default_storage
 from numpy.testing import assert_allclose
 
+from apps.analyses.snapshots import freeze
 from apps.catalog.services import load_genes
-from apps.cohorts.analyses.snapshots import freeze
-from apps.cohorts.models import Annotation, Cohort, Patient, Sample, StoredFile
+from apps.cohorts.models import Annotation, Cohort, Patient, Sample
 from apps.expression.models import Matrix
+from apps.files.models import StoredFile
 from apps.projects.services import ensure_default_owner
 
 MATRIX = "gene,TCGA.AB.2803.03A,TCGA.AB.2804.03B\nCD339,1.5,200.5\nCD34,30.5,0\n2-Sep,1.5,2.5\n"
 
 
 def values_of(cohort, genes):
-    source = freeze(Cohort.objects.get(name=cohort)).source(None, ["expression"])
+    source = freeze(Cohort.objects.get(name=cohort)).dataset(None, ["expression"])
     return dict(zip((m.sample for m in source.members), 10 ** source.read(source.members, genes).log10, strict=True))
 
 
@@ -67,7 +68,7 @@ def test_gdc_files_take_their_samples_from_the_sheet_and_probes_their_genes_from
     assert Annotation.objects.get(sample__code="A").value == "M3"
 
 
-def test_the_real_cohorts_import_as_they_are_and_run(lab, reference_data):
+def test_the_real_imports_import_as_they_are_and_run(lab, reference_data):
     counts, tcga = reference_data / "aml-100/counts.tsv.gz", reference_data / "tcga-laml"
     with (reference_data / "hgnc/hgnc_group_471_cd_molecules.tsv").open("rb") as table:
         load_genes(user=ensure_default_owner(), file=table)

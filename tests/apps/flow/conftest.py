@@ -37,7 +37,7 @@ class Bench:
         return path
 
     def attempt(self, path="", *sheets, cohort="c", commit=True, **options):
-        from apps.cohorts.imports.services import import_paths
+        from apps.imports.services import import_paths
         from apps.jobs.services import wait
 
         where = {"user": self.user, "project": self.project, "kind": "import_flow", "cohort": cohort}
@@ -53,7 +53,7 @@ class Bench:
         return {name: line for name, *line in files["rows"]}
 
     def run(self, kind, cohort="c", **params):
-        from apps.cohorts.analyses.services import queue_analysis
+        from apps.analyses.services import queue_analysis
         from apps.jobs.services import wait
 
         job = wait(queue_analysis(user=self.user, cohort=self.cohort(cohort), kind=kind, params=params), 120)
@@ -71,9 +71,9 @@ class Bench:
         return Cohort.objects.get(name=name)
 
     def source(self, cohort="c"):
-        from apps.cohorts.analyses.snapshots import freeze
+        from apps.analyses.snapshots import freeze
 
-        return freeze(self.cohort(cohort)).source(None, ["events"])
+        return freeze(self.cohort(cohort)).dataset(None, ["events"])
 
 
 @pytest.fixture

@@ -4,9 +4,11 @@ from pathlib import Path
 import pytest
 from django.core.files.storage import default_storage
 
-from apps.cohorts.imports.services import discard
-from apps.cohorts.models import Cohort, Import, Sample, StoredFile
+from apps.cohorts.models import Cohort, Sample
+from apps.files.models import StoredFile
 from apps.flow.models import MarkerAlias, Panel, Recipe, Tube
+from apps.imports.models import Import
+from apps.imports.services import discard
 from cytocore.flow.fcs import read_fcs
 
 B_CELLS = ("CD45", "CD19", "Kappa", "Lambda")

@@ -7,8 +7,9 @@ import pytest
 from django.core.files.storage import default_storage
 from django.db import connection
 
-from apps.cohorts.models import Cohort, Patient, Sample, StoredFile
-from apps.cohorts.withdrawal.services import withdraw
+from apps.analyses.withdrawal.services import withdraw
+from apps.cohorts.models import Cohort, Patient, Sample
+from apps.files.models import StoredFile
 from apps.flow.models import Channel, PanelTube, Tube
 from cytocore.errors import InputError
 from cytocore.flow.fcs import read_fcs

@@ -10,12 +10,12 @@ from django.db import connection, transaction
 from django.utils import timezone
 from rest_framework import serializers
 
-from apps.cohorts.analyses.analysis import Analysis, AnnotationField
-from apps.cohorts.analyses.services import queue_analysis
+from apps.analyses.analysis import Analysis, AnnotationField
+from apps.analyses.services import queue_analysis
+from apps.analyses.withdrawal.services import withdraw
 from apps.cohorts.models import Annotation, Cohort, Patient, Sample, Study
-from apps.cohorts.withdrawal.services import withdraw
 from apps.jobs import broker, recovery, runner
-from apps.jobs.kinds import KINDS, Params, Stage
+from apps.jobs.kinds import KINDS, Params, Stage, report_of
 from apps.jobs.models import Job, Part
 from apps.jobs.reports.blocks import Figure, Report, Table
 from apps.jobs.reports.terminal import print_report
@@ -255,7 +255,7 @@ def test_users_text_stays_text_in_every_form_of_a_report(job, analyst, admin_as)
         assert "&lt;b&gt;" in client.get(address + page).text
     assert "'=1+1" in client.get(address + "files/line.csv").text
     assert client.get(address + "files/line.png").content.startswith(b"\x89PNG")
-    print_report(job.report(), terminal := io.StringIO())
+    print_report(report_of(job), terminal := io.StringIO())
     assert "0.3333" in terminal.getvalue()
     assert "\x1b" not in terminal.getvalue()
 

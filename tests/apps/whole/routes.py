@@ -6,7 +6,7 @@ from functools import cached_property
 from django.contrib import admin
 from django.urls import get_resolver, reverse
 
-from apps.cohorts.models import ImportFile
+from apps.imports.models import ImportFile
 from apps.projects.models import Restricted, Token, User
 
 IDS = {"pk", "object_id", "id"}
@@ -45,7 +45,9 @@ class Route:
         if "file" in self.arguments:
             values["file"] = ImportFile.objects.last().pk
         if "name" in self.arguments:
-            values["name"] = next(name for name in self.row.report().files if name.endswith(".csv"))
+            values["name"] = next(
+                name for name in admin.site.get_model_admin(self.model).present(self.row).files if name.endswith(".csv")
+            )
         return reverse(self.name, kwargs={name: values[name] for name in self.arguments})
 
 

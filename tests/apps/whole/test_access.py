@@ -7,8 +7,8 @@ import pytest
 from django.contrib import admin
 from django.db import transaction
 
+from apps.analyses.analysis import analyses
 from apps.audit.models import Entry
-from apps.cohorts.analyses.analysis import analyses
 from apps.cohorts.models import Cohort, Sample
 from apps.flow.models import Tube
 from apps.projects.models import Action, Project, Restricted, Token, User
@@ -21,7 +21,7 @@ PUBLIC = {"admin:login", "sso-start", "sso-finish", "schema", "api-docs"}
 NO_SUCH_ID = 987654
 FOR_MANAGERS = {"api:tubes-original", "admin:flow_tube_original"}
 ORDINARY_PAGES = ("-list", "-detail", "report", "_changelist", "_change", "_add", "_delete", "_history")
-ANALYSTS_CHANGE = ("jobs.", "cohorts.snapshot", "diagnosis.", "expression.expressionanalysis")
+ANALYSTS_CHANGE = ("jobs.", "analyses.snapshot", "diagnosis.", "expression.expressionanalysis")
 
 
 @pytest.fixture(scope="module")

@@ -27,7 +27,7 @@ CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance,
 @pytest.fixture
 def application(monkeypatch):
     """The site, inside the test's transaction, where no worker could end a job that it waits for."""
-    monkeypatch.setattr("apps.cohorts.analyses.api.WaitSerializer.validate", lambda *_: {"wait": 0})
+    monkeypatch.setattr("apps.analyses.api.jobs.WaitSerializer.validate", lambda *_: {"wait": 0})
     for signal in (request_started, request_finished):
         signal.disconnect(close_old_connections)
     yield get_wsgi_application()

@@ -2,11 +2,11 @@ import pytest
 from django.conf import settings
 from django.db import connection
 
-from apps.cohorts.imports import services as imports
-from apps.cohorts.imports import staging
+from apps.analyses.withdrawal.services import withdraw
 from apps.cohorts.models import Patient, Sample
-from apps.cohorts.withdrawal.services import withdraw
 from apps.flow.models import Tube
+from apps.imports import services as imports
+from apps.imports import staging
 from apps.jobs.models import Job
 
 pytestmark = pytest.mark.django_db

@@ -9,9 +9,9 @@ from pathlib import Path
 from django.core.management import call_command
 
 from apps.catalog.models import Citation, Gene, GeneSet
-from apps.cohorts.imports import services as imports
-from apps.cohorts.imports import staging
 from apps.flow.models import MarkerAlias
+from apps.imports import services as imports
+from apps.imports import staging
 from apps.jobs.models import Job
 from apps.projects.models import Membership, Project, Role, User
 from apps.projects.services import create_project, issue_token

@@ -3,9 +3,9 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from apps.cohorts.imports.commands import ImportCommand
-from apps.cohorts.imports.staging import clean_name
-from apps.expression.kinds.importing import DUPLICATES, ORIENTATIONS, SCALES
+from apps.expression.jobs.importing import DUPLICATES, ORIENTATIONS, SCALES
+from apps.imports.commands import ImportCommand
+from apps.imports.staging import clean_name
 
 
 class Command(ImportCommand):

@@ -3,9 +3,9 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from apps.cohorts.imports.commands import ImportCommand
-from apps.flow.importing.kind import PRESETS
+from apps.flow.jobs.importing import PRESETS
 from apps.flow.models import Panel, Recipe
+from apps.imports.commands import ImportCommand
 from cytocore.errors import InputError
 
 

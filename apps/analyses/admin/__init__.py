@@ -1,0 +1,3 @@
+from apps.analyses.admin import snapshots
+
+__all__ = ["snapshots"]

@@ -1,0 +1,37 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpResponse
+from django.urls import path
+
+from apps.analyses.models import Snapshot
+from apps.analyses.snapshots import snapshot_table
+from apps.cohorts import exports
+from apps.cohorts.admin.lists import download_links
+from apps.projects.pages import ReadOnlyAdmin
+
+
+@admin.register(Snapshot)
+class SnapshotAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", "cohort", "job", "size", "withdrawn"]
+    list_filter = ["cohort"]
+    list_select_related = ["cohort", "job"]
+    fields = ["cohort", "job", "digest", "size", "withdrawn", "download"]
+    empty_hint = "Starting a job freezes its cohort in a snapshot."
+
+    def get_queryset(self, request: Any) -> Any:
+        return super().get_queryset(request).select_related("job").defer("content", "job__result")
+
+    def get_urls(self) -> list[Any]:
+        view = self.admin_site.admin_view(self.export_view)
+        return [
+            path("<int:object_id>/samples.<slug:extension>", view, name="analyses_snapshot_export"),
+            *super().get_urls(),
+        ]
+
+    def export_view(self, request: Any, object_id: int, extension: str) -> HttpResponse:
+        return exports.download(snapshot_table(self.get_row(request, object_id)), extension)
+
+    @admin.display(description="Its samples and labels")
+    def download(self, snapshot: Snapshot) -> str:
+        return download_links("admin:analyses_snapshot_export", snapshot)

@@ -1,0 +1,104 @@
+"""Jobs that run on a snapshot of a cohort."""
+
+from typing import Any
+
+from django.template.defaultfilters import pluralize
+from rest_framework import serializers
+
+from apps.analyses.content import SnapshotContent
+from apps.analyses.datasets import DataKind
+from apps.analyses.models import Snapshot
+from apps.analyses.snapshots import cohort_changed
+from apps.jobs import services as jobs
+from apps.jobs.forms import Choices
+from apps.jobs.kinds import KINDS, JobKind, Params, ResultType
+from apps.jobs.models import Job
+from apps.jobs.reports.blocks import Link
+from apps.projects.models import User
+from cytocore.errors import InputError
+
+
+class AnnotationField(serializers.CharField):
+    """Names a categorical annotation. The form lists them, and queueing checks the name."""
+
+
+class AnalysisParams(Params):
+    dataset = serializers.CharField(
+        default=None,
+        allow_null=True,
+        help_text="Which data to use, such as a feature table or the events within a gate.",
+    )
+
+
+class Analysis(JobKind[ResultType]):
+    """Stages read `job.snapshot.frozen` and `job.params`, never the living cohort."""
+
+    params: type[Params] = AnalysisParams
+    reads: tuple[DataKind, ...] = ("events", "features")
+    place = 1  # on the cohort's page, lower ones come first
+
+    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+        """Refuse what cannot work, before it is queued, and settle what was left open. Loads no measurements."""
+        return params
+
+    def attach(self, job: Job) -> None:
+        """Store rows that tie the new job to others, such as a foreign key that protects the model it uses."""
+
+    def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
+        """What the form offers for each parameter."""
+        datasets = [(source.name, source.name) for source in frozen.datasets if source.kind in self.reads]
+        annotations = [(name, name) for name in frozen.categorical]
+        return {"dataset": datasets, **dict.fromkeys(self.annotation_params(), annotations)}
+
+    def initial(self, frozen: SnapshotContent) -> dict[str, Any]:
+        """What the form proposes, where the parameters' own defaults do not suit this cohort."""
+        return {}
+
+    def annotation_params(self) -> list[str]:
+        fields = self.params().fields.items()
+        return [name for name, field in fields if isinstance(getattr(field, "child", field), AnnotationField)]
+
+    def dataset(self, job: Job) -> Any:
+        return job.snapshot.frozen.dataset(job.params.get("dataset"), self.reads)
+
+    def start(self, *, user: User, snapshot: Snapshot, params: dict[str, Any], **fields: Any) -> Job:
+        def attach(job: Job) -> None:
+            snapshot.job = job
+            snapshot.save()
+            self.attach(job)
+
+        project, subject = snapshot.cohort.project, snapshot.cohort.name
+        return jobs.enqueue(self, user=user, project=project, subject=subject, params=params, attach=attach, **fields)
+
+    def run_again(self, job: Job, user: User) -> Job:
+        """On the same snapshot, to the same numbers."""
+        copy = Snapshot.objects.get(job=job)
+        if copy.withdrawn:
+            raise InputError("A patient of this snapshot has withdrawn. Start a new job from the cohort.")
+        copy.pk, copy._state.adding = None, True
+        return self.start(user=user, snapshot=copy, params=self.check(copy.frozen, job.params))
+
+    def provenance(self, job: Job) -> dict[str, Any]:
+        snapshot = summary_of(job)
+        return {
+            "Cohort": Link(snapshot.cohort, snapshot.cohort.get_absolute_url()),
+            "Snapshot": f"{snapshot.digest[:12]}, of {snapshot.size:,} sample{pluralize(snapshot.size)}",
+            **super().provenance(job),
+        }
+
+    def cautions(self, job: Job) -> list[str]:
+        snapshot = summary_of(job)
+        if snapshot.withdrawn:
+            return [f"Since this job ran, {snapshot.withdrawn} of its samples were withdrawn. Start a new one."]
+        if not job.is_active and cohort_changed(snapshot):
+            return ["The cohort has changed since this job ran. The result describes it as it was."]
+        return []
+
+
+def analyses() -> dict[str, Analysis]:
+    return {name: kind for name, kind in KINDS.items() if isinstance(kind, Analysis)}
+
+
+def summary_of(job: Job) -> Snapshot:
+    """The job's snapshot without its content, which is as large as the cohort."""
+    return Snapshot.objects.defer("content").select_related("cohort").get(job=job)

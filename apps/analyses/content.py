@@ -1,0 +1,97 @@
+"""What a snapshot holds, and how later apps put their measurements into it."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from apps.analyses.datasets import DATA_NAMES, DataKind, DataSet, Member
+from apps.cohorts.models import AnnotationKind, Cohort
+from apps.core.encoding import encode
+from cytocore.errors import InputError
+
+MAX_CLASSES = 20
+
+
+@dataclass
+class SnapshotContent:
+    project_id: int
+    content: dict[str, Any]
+
+    @cached_property
+    def members(self) -> list[Member]:
+        return [Member(**sample) for sample in self.content["samples"]]
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        return self.content["parts"]
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        """The kind of each, by name."""
+        return self.content["annotations"]
+
+    @cached_property
+    def categorical(self) -> list[str]:
+        """The annotations that can group samples: categories, and numbers that code a few classes."""
+        return [
+            name
+            for name, kind in self.annotations.items()
+            if kind == AnnotationKind.CATEGORY
+            or len({member.annotations.get(name) for member in self.members} - {None}) <= MAX_CLASSES
+        ]
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(encode(self.content)).hexdigest()
+
+    @cached_property
+    def datasets(self) -> list[DataSet]:
+        return [dataset for name in self.parts for dataset in PARTS[name].open(self)]
+
+    def annotation(self, name: str, *, field: str | None = None) -> str:
+        """The annotation's name as the cohort spells it."""
+        return _pick(name, list(self.annotations), "annotation", field)
+
+    def dataset(self, name: str | None, kinds: Collection[DataKind]) -> DataSet:
+        suitable = {each.name: each for each in self.datasets if each.kind in kinds}
+        if not suitable:
+            wanted = " or ".join(DATA_NAMES[kind] for kind in kinds)
+            raise InputError(f"This cohort has no {wanted}. Import its data first.")
+        if name:
+            return suitable[_pick(name, list(suitable), "data set", "dataset")]
+        if len([each for each in suitable.values() if not each.derived]) > 1:
+            raise InputError(f"This cohort has several data sets. Name one: {', '.join(suitable)}.", field="dataset")
+        return min(suitable.values(), key=lambda each: each.derived)
+
+
+class SnapshotPart(ABC):
+    name: str
+
+    @abstractmethod
+    def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
+        """JSON that the cohort shares, which names no person, and JSON for each sample's id. In a fixed order."""
+
+    @abstractmethod
+    def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
+        """Called only if `freeze` gave something. It is in `frozen.parts[name]` and each `member.data[name]`."""
+
+    def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
+        """The kind of each of its data sets by name, for the cohort's page, found without freezing anything."""
+        return {}
+
+
+PARTS: dict[str, SnapshotPart] = {}
+
+
+def register_part(part: type[SnapshotPart]) -> None:
+    PARTS[part.name] = part()
+
+
+def _pick(name: str, names: list[str], thing: str, field: str | None) -> str:
+    alike = [name] if name in names else [each for each in names if each.casefold() == name.strip().casefold()]
+    if len(alike) != 1:
+        raise InputError(f'This cohort has no {thing} "{name}". It has: {", ".join(names) or "none"}.', field=field)
+    return alike[0]

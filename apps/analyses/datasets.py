@@ -1,0 +1,89 @@
+"""The data sets of a snapshot: events, a table or a matrix."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from apps.jobs.results import SampleIds
+
+if TYPE_CHECKING:
+    from cytocore.measurements import EventCohort, FeatureTable
+
+DataKind: TypeAlias = Literal["events", "features", "expression"]
+DATA_NAMES: dict[DataKind, str] = {
+    "events": "flow-cytometry files",
+    "features": "feature table",
+    "expression": "expression matrix",
+}
+
+
+@dataclass(frozen=True)
+class Member:
+    """A sample in a snapshot."""
+
+    sample_id: int
+    sample: str
+    patient_id: int
+    patient: str
+    assumed_patient: bool
+    annotations: dict[str, str]
+    data: dict[str, Any]  # what each part froze for this sample, by the part's name
+
+    @property
+    def ids(self) -> SampleIds:
+        """Begins each `SampleRow` of a result: `Row(**member.ids, score=…)`."""
+        return {"sample_id": self.sample_id, "sample": self.sample, "patient": self.patient}
+
+
+class DataSet(ABC):
+    """One data set of a snapshot: a panel's tubes, a feature table or an expression matrix."""
+
+    name: str  # the value of a job's `dataset`
+    kind: DataKind
+    members: Sequence[Member]  # those that have any of its data
+    derived = False  # made from another data set, and used only when asked for by name
+
+    @abstractmethod
+    def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> Any:
+        """The members' `Measurements`, in their order. Only the named tubes need be there."""
+
+    @abstractmethod
+    def hashes(self, member: Member) -> list[str]:
+        """Identify the member's measurements, so that the same ones are recognised under another id."""
+
+    def missing(self, member: Member, tubes: Collection[str] | None = None) -> list[str]:
+        """The tubes, of those named or else of all in use, that the member lacks."""
+        return []
+
+    def doubts(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> list[str]:
+        """What a reader of a result must know of how these tubes were measured. It names no person."""
+        return []
+
+    def definition(self) -> dict[str, Any]:
+        """The panel and recipe, as JSON, for a trained model to carry."""
+        return {}
+
+    def read_as(self, definition: dict[str, Any]) -> "DataSet":
+        """The same files under a model's own panel and recipe."""
+        return self
+
+
+class EventDataSet(DataSet):
+    kind: DataKind = "events"
+
+    @abstractmethod
+    def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "EventCohort": ...
+
+
+class TableDataSet(DataSet):
+    kind: DataKind = "features"
+
+    @abstractmethod
+    def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "FeatureTable": ...
+
+
+class MatrixDataSet(TableDataSet):
+    """A table whose features are genes."""
+
+    kind: DataKind = "expression"

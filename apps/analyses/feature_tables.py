@@ -1,0 +1,64 @@
+"""Feature tables in snapshots."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+from apps.analyses.content import SnapshotContent, SnapshotPart
+from apps.analyses.datasets import DataKind, DataSet, Member, TableDataSet
+from apps.cohorts.models import Cohort
+from apps.imports.feature_tables import read_values, tables_of
+from apps.imports.models import FeatureRow, FeatureSet
+from cytocore.feature_names import parse_feature
+
+if TYPE_CHECKING:
+    from cytocore.measurements import FeatureTable
+
+
+class ImportedTable(TableDataSet):
+    def __init__(self, frozen: SnapshotContent, table: dict[str, Any]) -> None:
+        self.project_id, self.key, self.name = frozen.project_id, str(table["id"]), table["name"]
+        self.features: list[str] = table["features"]
+        self.members = [member for member in frozen.members if self.key in member.data.get("features", {})]
+
+    def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "FeatureTable":
+        from cytocore.measurements import FeatureTable
+
+        values = read_values(self.project_id, [self._row(member)["row"] for member in members], len(self.features))
+        if tubes is None:
+            return FeatureTable(self.features, values)
+        columns = [position for position, name in enumerate(self.features) if _is_in(name, tubes)]
+        return FeatureTable([self.features[position] for position in columns], values[:, columns])
+
+    def hashes(self, member: Member) -> list[str]:
+        return [self._row(member)["sha256"]]
+
+    def missing(self, member: Member, tubes: Collection[str] | None = None) -> list[str]:
+        gaps = [self.features[position] for position in self._row(member)["gaps"]]
+        return [name for name in gaps if tubes is None or _is_in(name, tubes)]
+
+    def _row(self, member: Member) -> dict[str, Any]:
+        return member.data["features"][self.key]
+
+
+class FeaturePart(SnapshotPart):
+    name = "features"
+
+    def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
+        rows = FeatureRow.objects.filter(sample__cohorts=cohort, current=True).order_by("table", "sample")
+        of_samples: dict[int, dict[str, Any]] = defaultdict(dict)
+        for pk, table, sample, sha256, gaps in rows.values_list("pk", "table", "sample", "sha256", "gaps"):
+            of_samples[sample][str(table)] = {"row": pk, "sha256": sha256, "gaps": gaps}
+        tables = FeatureSet.objects.filter(pk__in={table for own in of_samples.values() for table in own})
+        return list(tables.order_by("pk").values("id", "name", "features")), dict(of_samples)
+
+    def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
+        return [ImportedTable(frozen, table) for table in frozen.parts[self.name]]
+
+    def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
+        return dict.fromkeys(tables_of(cohort).values_list("name", flat=True), "features")
+
+
+def _is_in(feature: str, tubes: Collection[str]) -> bool:
+    tube = parse_feature(feature).tube
+    return not tube or tube in tubes

@@ -1,0 +1,34 @@
+from functools import cached_property
+
+from django.db import models
+
+from apps.analyses.content import SnapshotContent
+from apps.cohorts.models import Cohort
+from apps.jobs.models import Job
+from apps.projects.documents import DocumentField
+from apps.projects.models import ProjectOwned
+
+
+class Snapshot(ProjectOwned):
+    """A cohort as it was when a job was queued."""
+
+    job = models.OneToOneField(Job, models.CASCADE, related_name="snapshot")
+    cohort = models.ForeignKey(Cohort, models.PROTECT, related_name="snapshots")
+    content = DocumentField()
+    digest = models.CharField(max_length=64)
+    size = models.PositiveIntegerField(help_text="The number of samples.")
+    withdrawn = models.PositiveIntegerField(default=0, help_text="How many of its samples were withdrawn since.")
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return f"snapshot {self.digest[:12]}"
+
+    @property
+    def holds_patient_data(self) -> bool:
+        return "content" in vars(self)
+
+    @cached_property
+    def frozen(self) -> SnapshotContent:
+        return SnapshotContent(self.project_id, self.content)

@@ -1,0 +1,71 @@
+import hashlib
+import json
+from typing import Any
+
+from django.db import transaction
+from rest_framework.exceptions import ValidationError
+
+from apps.analyses.analysis import Analysis, analyses
+from apps.analyses.content import SnapshotContent
+from apps.analyses.models import Snapshot
+from apps.analyses.snapshots import freeze_and_note
+from apps.cohorts.models import Cohort
+from apps.core.errors import Conflict
+from apps.jobs.models import Job
+from apps.jobs.services import take_turn
+from apps.projects.models import Action, Project, User, require
+from cytocore.errors import InputError
+
+
+@transaction.atomic
+def queue_analysis(*, user: User, cohort: Cohort, kind: str, params: Any, idempotency_key: str = "") -> Job:
+    require(user, Action.ANALYSE, cohort.project_id)
+    analysis = analyses().get(kind)
+    if analysis is None:
+        raise InputError(f'There is no job "{kind}". There are: {", ".join(analyses())}.', field="kind")
+    request_digest = hashlib.sha256(json.dumps([kind, cohort.pk, params], sort_keys=True).encode()).hexdigest()
+    if idempotency_key and (earlier := _queued_before(user, idempotency_key, request_digest)):
+        return earlier
+
+    checked = analysis.params(data=params, context={"user": user, "project": cohort.project})
+    if not checked.is_valid():
+        raise ValidationError({"params": checked.errors})
+    frozen = freeze_and_note(cohort)
+    try:
+        params = analysis.check(frozen, _spelled_as_in(frozen, analysis, dict(checked.data)))
+    except InputError as error:
+        raise InputError(str(error), field=f"params.{error.field}" if error.field else "cohort") from None
+
+    snapshot = Snapshot(
+        project=cohort.project, cohort=cohort, content=frozen.content, digest=frozen.digest, size=len(frozen.members)
+    )
+    return analysis.start(
+        user=user, snapshot=snapshot, params=params, idempotency_key=idempotency_key, request_digest=request_digest
+    )
+
+
+def find_cohort(user: User, project: Project, name: str) -> Cohort:
+    cohorts = Cohort.objects.restrict(user).filter(project=project)
+    if cohort := cohorts.filter(name__iexact=name.strip()).first():
+        return cohort
+    known = ", ".join(cohorts.values_list("name", flat=True)[:30]) or "none"
+    raise InputError(f'Project {project} has no cohort "{name}". Its cohorts: {known}.', field="cohort")
+
+
+def _queued_before(user: User, idempotency_key: str, request_digest: str) -> Job | None:
+    take_turn(user)
+    earlier = Job.objects.filter(user=user, idempotency_key=idempotency_key).first()
+    if earlier and earlier.request_digest != request_digest:
+        raise Conflict("This Idempotency-Key was already used for a different request.")
+    return earlier
+
+
+def _spelled_as_in(frozen: SnapshotContent, analysis: Analysis, params: dict[str, Any]) -> dict[str, Any]:
+    if analysis.reads and "dataset" in params:
+        params["dataset"] = frozen.dataset(params["dataset"], analysis.reads).name
+    for name in analysis.annotation_params():
+        if isinstance(params.get(name), list):
+            params[name] = [frozen.annotation(each, field=name) for each in params[name]]
+        elif params.get(name):
+            params[name] = frozen.annotation(params[name], field=name)
+    return params

@@ -1,0 +1,88 @@
+"""Freezing a cohort, and reading what was frozen."""
+
+import functools
+from collections import defaultdict
+
+from django.core.cache import cache
+
+from apps.analyses.content import PARTS, SnapshotContent
+from apps.analyses.datasets import DataKind
+from apps.analyses.models import Snapshot
+from apps.audit.services import latest_change
+from apps.cohorts.models import Annotation, AnnotationKind, Cohort
+from apps.cohorts.summaries import remembered
+from apps.jobs.reports.blocks import Table
+from cytocore.tables.values import fold
+
+FORMAT = 1
+
+
+def freeze(cohort: Cohort) -> SnapshotContent:
+    kinds, of_patients, of_samples = _annotations(cohort)
+    parts = {name: PARTS[name].freeze(cohort) for name in sorted(PARTS)}
+    rows = cohort.samples.order_by("pk").values_list("pk", "code", "patient", "patient__code", "patient__assumed")
+    samples = [
+        {
+            "sample_id": sample,
+            "sample": sample_code,
+            "patient_id": patient,
+            "patient": patient_code,
+            "assumed_patient": assumed,
+            "annotations": of_patients[patient] | of_samples[sample],
+            "data": {name: own[sample] for name, (_, own) in parts.items() if sample in own},
+        }
+        for sample, sample_code, patient, patient_code, assumed in rows
+    ]
+    shared = {name: common for name, (common, own) in parts.items() if own}
+    return SnapshotContent(
+        cohort.project_id, {"format": FORMAT, "annotations": kinds, "parts": shared, "samples": samples}
+    )
+
+
+def dataset_kinds(cohort: Cohort) -> dict[str, DataKind]:
+    """The cohort's data sets by name, found without freezing it."""
+
+    def find() -> dict[str, DataKind]:
+        return {name: kind for part in PARTS.values() for name, kind in part.kinds(cohort).items()}
+
+    return remembered(cohort.project_id, f"datasets:{cohort.pk}", find)
+
+
+def snapshot_table(snapshot: Snapshot) -> Table:
+    frozen = snapshot.frozen
+    names = list(frozen.annotations)
+    rows = [[each.sample, each.patient, *map(each.annotations.get, names)] for each in frozen.members]
+    return Table(f"snapshot-{snapshot.digest[:12]}", "Samples", ["sample", "patient", *names], rows, wide=True)
+
+
+def cohort_changed(snapshot: Snapshot) -> bool:
+    if snapshot.cohort.samples.count() != snapshot.size:  # a cohort that new patients join can far outgrow its jobs
+        return True
+    return snapshot.digest != (cache.get(_digest_key(snapshot.cohort)) or freeze_and_note(snapshot.cohort).digest)
+
+
+def freeze_and_note(cohort: Cohort) -> SnapshotContent:
+    """Remembers the digest, so that `cohort_changed` need not freeze the cohort again until the project changes."""
+    key, frozen = _digest_key(cohort), freeze(cohort)
+    # A slow transaction can commit an earlier entry of the trail unnoticed, so the digest also expires.
+    cache.set(key, frozen.digest, timeout=60)
+    return frozen
+
+
+def _digest_key(cohort: Cohort) -> str:
+    return f"cohort-digest:{cohort.pk}:{latest_change(cohort.project_id)}"
+
+
+def _annotations(cohort: Cohort) -> tuple[dict[str, str], dict[int, dict[str, str]], dict[int, dict[str, str]]]:
+    kinds: dict[str, str] = {}
+    owners: dict[str, dict[int, dict[str, str]]] = {"patient": defaultdict(dict), "sample": defaultdict(dict)}
+    spellings: dict[tuple[str, str], str] = {}  # a cohort may join studies that spell one class differently
+    spelled = functools.cache(lambda scope, text: spellings.setdefault((scope, fold(text)), text))
+    for owner, ids in (("patient", cohort.samples.values("patient")), ("sample", cohort.samples.values("pk"))):
+        rows = Annotation.objects.filter(**{f"{owner}__in": ids}).order_by("name", "pk")
+        for owner_id, name, kind, value in rows.values_list(owner, "name", "kind", "value"):
+            name = spelled("", name)
+            value = spelled(name, value) if kind == AnnotationKind.CATEGORY else value
+            owners[owner][owner_id][name] = value
+            kinds[name] = kind if kinds.get(name, kind) == kind else AnnotationKind.CATEGORY.value
+    return kinds, owners["patient"], owners["sample"]

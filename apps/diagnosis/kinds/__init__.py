@@ -1,3 +1,0 @@
-from apps.diagnosis.kinds import applying, learning
-
-__all__ = ["applying", "learning"]

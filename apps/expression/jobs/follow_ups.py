@@ -1,0 +1,138 @@
+"""Jobs that start from a finished analysis: its comparison with another, and its bridge to a flow panel."""
+
+from typing import Any
+
+from rest_framework import serializers
+
+from apps.analyses.analysis import Analysis
+from apps.analyses.content import SnapshotContent
+from apps.expression.models import ExpressionAnalysis
+from apps.flow.models import Channel, Panel
+from apps.jobs.forms import Choices
+from apps.jobs.kinds import JobKind, Params, Stage, Work, kind_of
+from apps.jobs.models import Job, Status
+from apps.jobs.reports.blocks import Link, Report
+from apps.projects.viewsets import RestrictedRelatedField
+from cytocore.errors import InputError
+from cytocore.panels.dream6 import DREAM6
+from cytocore.panels.names import Kind
+
+BUILT_IN_PANEL = "DREAM6"
+FINISHED = ExpressionAnalysis.objects.filter(job__status=Status.SUCCEEDED).select_related("job").defer("job__result")
+
+
+def _analysis_field(label: str) -> RestrictedRelatedField:
+    return RestrictedRelatedField(queryset=FINISHED, label=label, help_text='A finished "Subgroups and markers" job.')
+
+
+class FollowUp(Analysis):
+    reads = ("expression",)
+
+    def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
+        analyses = [(each.pk, str(each)) for each in FINISHED.filter(project=frozen.project_id)[:200]]
+        return super().choices(frozen) | {"analysis": analyses, "other": analyses}
+
+    def initial(self, frozen: SnapshotContent) -> dict[str, Any]:
+        matrices = [matrix["id"] for matrix in frozen.parts.get("expression", [])]
+        analyses = FINISHED.filter(project=frozen.project_id).values_list("pk", flat=True)
+        own = analyses.filter(matrix__in=matrices).first()
+        return {"analysis": own, "other": analyses.exclude(matrix__in=matrices).first()}
+
+    def cautions(self, job: Job) -> list[str]:
+        """It rests on its analyses' snapshots, not on its own."""
+        sources = Job.objects.filter(pk__in=[job.params["analysis"], job.params.get("other")]).defer("result")
+        return [f"Analysis {each.pk}: {caution}" for each in sources for caution in kind_of(each).cautions(each)]
+
+    def provenance(self, job: Job) -> dict[str, Any]:
+        sources = FINISHED.filter(pk__in=[job.params["analysis"], job.params.get("other")]).order_by("pk")
+        links = {f"Analysis {each.pk}": Link(each.job, each.job.get_absolute_url()) for each in sources}
+        return links | JobKind.provenance(self, job)
+
+
+class CompareParams(Params):
+    analysis = _analysis_field("Analysis")
+    other = _analysis_field("Compare with")
+
+
+def _compare(work: Work) -> dict[str, Any]:
+    from apps.expression.reports.comparison import describe
+
+    return describe(*(FINISHED.get(pk=work.job.params[name]) for name in ("analysis", "other")))
+
+
+class CompareAnalyses(FollowUp):
+    name = "compare_analyses"
+    title = "Compare two analyses"
+    description = "Find the genes on which two expression analyses, as of two platforms, agree or conflict."
+    params = CompareParams
+    stages = [Stage("Comparing", _compare, queue="short")]
+
+    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+        if params["analysis"] == params["other"]:
+            raise InputError("Choose two different analyses.", field="other")
+        return params
+
+    def present(self, job: Job) -> Report:
+        from apps.expression.reports.comparison import present
+
+        return present(job)
+
+
+class BridgeParams(Params):
+    analysis = _analysis_field("Analysis")
+    panel = serializers.CharField(
+        max_length=220, help_text=f"The name of one of the project's flow panels, or the built-in {BUILT_IN_PANEL}."
+    )
+    channels = serializers.ListField(
+        child=serializers.CharField(max_length=350),
+        default=None,
+        allow_null=True,
+        max_length=2000,
+        help_text="Markers (`CD16` or `T4:CD16`) of a panel that is not stored. By default, the stored panel's.",
+        style={"advanced": True},
+    )
+
+
+def _bridge(work: Work) -> dict[str, Any]:
+    from apps.expression.reports.bridge import describe
+
+    params = work.job.params
+    return describe(FINISHED.get(pk=params["analysis"]), params["panel"], params["channels"])
+
+
+class BridgePanel(FollowUp):
+    name = "bridge_panel"
+    title = "Check a flow panel"
+    description = "See which of an analysis's selected genes a flow panel measures, and which antibodies it lacks."
+    params = BridgeParams
+    stages = [Stage("Matching markers", _bridge, queue="short")]
+
+    def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
+        return super().choices(frozen) | {"panel": [(name, name) for name in _panel_names(frozen)]}
+
+    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+        """The panel's markers go into the parameters, so that editing it later changes no result."""
+        if params["channels"]:
+            return params
+        if panel := Panel.objects.filter(project=frozen.project_id, name__iexact=params["panel"]).first():
+            stained = Channel.objects.filter(panel_tube__panel=panel, panel_tube__set_aside=False, kind=Kind.MARKER)
+            name, markers = panel.name, list(stained.values_list("panel_tube__name", "marker"))
+        elif params["panel"].upper() == BUILT_IN_PANEL:
+            channels = [(tube.name, channel) for tube in DREAM6 if not tube.set_aside for channel in tube.channels]
+            name, markers = BUILT_IN_PANEL, [(tube, each.marker) for tube, each in channels if each.kind is Kind.MARKER]
+        else:
+            known = ", ".join(_panel_names(frozen))
+            raise InputError(f'There is no panel "{params["panel"]}". There are: {known}.', field="panel")
+        if not markers:
+            raise InputError(f'The panel "{name}" names no markers. Name them on its page first.', field="panel")
+        return params | {"panel": name, "channels": list(dict.fromkeys(f"{tube}:{each}" for tube, each in markers))}
+
+    def present(self, job: Job) -> Report:
+        from apps.expression.reports.bridge import present
+
+        return present(job)
+
+
+def _panel_names(frozen: SnapshotContent) -> list[str]:
+    stored = Panel.objects.filter(project=frozen.project_id).values_list("name", flat=True)
+    return list(dict.fromkeys([*stored, BUILT_IN_PANEL]))

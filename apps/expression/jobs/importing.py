@@ -1,0 +1,93 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from rest_framework import serializers
+
+from apps.imports.importer import Importer, ImportOptions
+from apps.imports.models import Import, ImportFile
+from apps.jobs.forms import Choices
+from apps.jobs.kinds import Stage, Work
+
+if TYPE_CHECKING:
+    from apps.imports.destination import Destination
+
+SCALES = [
+    ("counts", "Read counts"),
+    ("linear", "Linear: TPM, FPKM, RSEM, intensities"),
+    ("log2", "log2"),
+    ("log10", "log10"),
+]
+DUPLICATES = [("highest", "Keep the row with the highest mean"), ("mean", "Average them"), ("sum", "Add them up")]
+ORIENTATIONS = [("rows", "Rows"), ("columns", "Columns")]
+
+
+class MatrixOptions(ImportOptions):
+    scale = serializers.ChoiceField(
+        SCALES, default=None, allow_null=True, help_text="Recognised where the values leave no doubt."
+    )
+    duplicates = serializers.ChoiceField(
+        DUPLICATES,
+        default=None,
+        allow_null=True,
+        label="Several rows of one gene",
+        help_text="By default counts are added up, and on other scales the highest row is kept.",
+    )
+    genes_in = serializers.ChoiceField(ORIENTATIONS, default=None, allow_null=True, style={"advanced": True})
+    platform = serializers.CharField(
+        default=None,
+        allow_null=True,
+        label="Platform table",
+        help_text="The file that gives each probe's gene, unless its header gives it away.",
+        style={"advanced": True},
+    )
+    dataset = serializers.CharField(
+        default=None,
+        allow_null=True,
+        max_length=190,
+        label="Name of the matrix",
+        help_text="By default, that of its file.",
+        style={"advanced": True},
+    )
+
+
+class ImportExpression(Importer):
+    name = "import_expression"
+    title = "Expression matrix"
+    description = "Genes × samples from RNA-Seq or a microarray. For probes, add the platform table as a sheet."
+    data_hint = "A matrix (CSV, TSV, xlsx, GEO, GCT, cBioPortal, Firehose), or a folder or zip of GDC or RSEM files"
+    options = MatrixOptions
+
+    @cached_property
+    def stages(self) -> Sequence[Stage]:  # type: ignore[override]
+        *first, last = super().stages
+        return [*first, replace(last, title="Reading the matrix", weight=5, queue="long")]
+
+    def plan(self, draft: Import, work: Work) -> Any:
+        from apps.expression.importing import plan
+
+        return plan(draft, work.progress)
+
+    def apply(self, destination: "Destination", plan: Any) -> str:
+        from apps.expression.importing import apply
+
+        return apply(destination, plan)
+
+    def choices(self, draft: Import) -> dict[str, Choices]:
+        return {
+            "platform": [(name, name) for name in draft.files.order_by("-is_sheet").values_list("name", flat=True)[:20]]
+        }
+
+    def sheet_files(self, draft: Import) -> list[ImportFile]:
+        from apps.expression.importing import platform_file
+
+        platform = platform_file(draft)
+        return [file for file in draft.sheet_files() if file != platform]
+
+    def warm_up(self) -> None:
+        import apps.expression.importing  # noqa: F401
+        from cytocore.expression.reading.scanner import warm_up
+
+        super().warm_up()
+        warm_up()

@@ -1,0 +1,138 @@
+"""Reading and writing the files themselves, in a folder or a bucket. `services` decides when."""
+
+import hashlib
+import io
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from django.conf import settings
+from django.core.files import File
+from django.core.files.storage import FileSystemStorage, default_storage
+
+from apps.files.models import StoredFile
+
+Opener = Callable[[], IO[bytes]]
+_BLOCK = 1024**2
+_WRITERS = 4
+_ABANDONED_SECONDS = 3600
+
+
+def opener(content: bytes | Path) -> Opener:
+    return lambda: io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+
+
+def measure(open_file: Opener) -> tuple[str, int]:
+    """The file's SHA-256 and size."""
+    with open_file() as file:
+        digest, size = hashlib.sha256(), 0
+        while block := file.read(_BLOCK):
+            digest.update(block)
+            size += len(block)
+    return digest.hexdigest(), size
+
+
+def write_all(stored: Sequence[StoredFile], openers: Sequence[Opener]) -> None:
+    """Put each file in storage unless it is there. No reader sees one half written."""
+    pool = ThreadPoolExecutor(_WRITERS)
+    try:
+        list(pool.map(_put, stored, openers))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    _flush_folders(stored)  # once for all, which spares the disk half of its waits
+
+
+def link(stored: StoredFile, scratch: Path) -> None:
+    """On storage's own disk, a scratch file that will not change again needs no copy."""
+    if isinstance(default_storage, FileSystemStorage):
+        path = Path(default_storage.path(stored.key))
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _flush(scratch)
+        with suppress(OSError):
+            path.hardlink_to(scratch)
+
+
+def delete(stored: StoredFile) -> None:
+    default_storage.delete(stored.key)
+    _fetched(stored.key).unlink(missing_ok=True)
+
+
+def _flush_folders(stored: Sequence[StoredFile]) -> None:
+    if isinstance(default_storage, FileSystemStorage):
+        for folder in {Path(default_storage.path(file.key)).parent for file in stored}:
+            _flush(folder)
+
+
+def _put(stored: StoredFile, open_file: Opener) -> None:
+    key = stored.key
+    if default_storage.exists(key):
+        if default_storage.size(key) == stored.size:
+            return
+        default_storage.delete(key)  # importing a file again repairs a damaged copy
+    with open_file() as source:
+        if isinstance(default_storage, FileSystemStorage):
+            _copy(source, Path(default_storage.path(key)), _partial_folder())
+        else:
+            default_storage.save(key, File(source))
+
+
+def local_path(key: str) -> Path:
+    """The file on this host's disk: in storage itself, or fetched into its project's cache."""
+    if isinstance(default_storage, FileSystemStorage):
+        return Path(default_storage.path(key))
+    path = _fetched(key)
+    if not path.exists():
+        with default_storage.open(key) as source:
+            _copy(source, path, path.parent)
+    return path
+
+
+def read_bytes(key: str) -> bytes:
+    with default_storage.open(key) as file:
+        return file.read()
+
+
+def _fetched(key: str) -> Path:
+    project, _, name = key.partition("/")
+    return settings.CACHE_ROOT / project / "originals" / name
+
+
+def sweep_partial_files() -> None:
+    """Delete what killed processes left half written."""
+    for path in _partial_folder().glob("*"):
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                path.unlink()
+
+
+def _partial_folder() -> Path:
+    return Path(settings.MEDIA_ROOT) / ".partial"
+
+
+def _copy(source: IO[bytes], path: Path, scratch: Path) -> None:
+    for folder in (scratch, path.parent):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, partial = tempfile.mkstemp(dir=scratch)
+    try:
+        with os.fdopen(descriptor, "wb") as target:
+            shutil.copyfileobj(source, target, _BLOCK)
+        _flush(Path(partial))
+        Path(partial).replace(path)
+    except BaseException:
+        Path(partial).unlink(missing_ok=True)
+        raise
+
+
+def _flush(path: Path) -> None:
+    """People delete their copies once an import has ended, so ours must outlast a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

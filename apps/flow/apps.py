@@ -1,0 +1,26 @@
+from django.apps import AppConfig
+
+
+class FlowConfig(AppConfig):
+    name = "apps.flow"
+
+    def ready(self) -> None:
+        from apps.analyses.content import register_part
+        from apps.analyses.withdrawal.services import on_withdrawal
+        from apps.cohorts.models import Cohort, Sample
+        from apps.flow.admin.grid import sample_tubes, tube_grid
+        from apps.flow.gating.pages import gates_section
+        from apps.flow.jobs.features import ExtractFeatures
+        from apps.flow.jobs.gate_statistics import TabulateGates
+        from apps.flow.jobs.importing import FlowImport
+        from apps.flow.services import erase_tubes
+        from apps.flow.snapshots import FlowPart
+        from apps.jobs.kinds import register
+        from apps.projects.extensions import add_section
+
+        register(FlowImport, ExtractFeatures, TabulateGates)
+        register_part(FlowPart)
+        on_withdrawal(erase_tubes)
+        add_section(Cohort, tube_grid)
+        add_section(Cohort, gates_section)
+        add_section(Sample, sample_tubes)

@@ -1,0 +1,110 @@
+"""The import of flow-cytometry files as a job. Its stages load the numerical stack only when they run."""
+
+from typing import TYPE_CHECKING, Any
+
+from rest_framework import serializers
+
+from apps.flow.models import Panel, Recipe, Tube
+from apps.imports.importer import Importer, ImportOptions, draft_of
+from apps.imports.models import Import, ImportFile
+from apps.jobs.forms import Choices
+from apps.jobs.kinds import Stage, Work
+from apps.jobs.models import Job
+from apps.projects.viewsets import RestrictedRelatedField
+
+if TYPE_CHECKING:
+    from apps.flow.importing.planning import Plan
+    from apps.imports.destination import Destination
+    from cytocore.tables.columns import Column
+    from cytocore.tables.reading import Table
+
+PRESETS = {
+    "dream6": "dream6: as in the DREAM6/FlowCAP-II study",
+    "fluorescence": "fluorescence: compensate, then logicle",
+    "mass": "mass: arcsinh",
+    "none": "none: the values as they are stored",
+}
+FILES_IN_A_PART = 360
+# So little is read at once on the short queue: a new patient does not wait behind long jobs.
+FEW_FILES, FEW_BYTES = 40, 500 * 2**20
+ADVANCED: Any = {"advanced": True}
+
+
+class FlowOptions(ImportOptions):
+    preset = serializers.ChoiceField(
+        list(PRESETS.items()),
+        default=None,
+        allow_null=True,
+        help_text="By default the cohort's, or what the files call for.",
+    )
+    skip_damaged = serializers.BooleanField(default=False, label="Import the rest if some files cannot be read")
+    include_unlisted = serializers.BooleanField(default=False, label="Also import files that the sheet does not list")
+    one_sample = serializers.CharField(
+        default="", allow_blank=True, max_length=200, help_text="The id of the one sample that all files are of."
+    )
+    recipe = RestrictedRelatedField(
+        queryset=Recipe.objects.all(), default=None, allow_null=True, help_text="In place of a preset.", style=ADVANCED
+    )
+    panel = RestrictedRelatedField(
+        queryset=Panel.objects.all(),
+        default=None,
+        allow_null=True,
+        help_text="By default the cohort's, or one that fits the files.",
+        style=ADVANCED,
+    )
+    data_set = serializers.IntegerField(
+        default=1, min_value=1, max_value=1000, help_text="Of files that hold several.", style=ADVANCED
+    )
+
+
+def _split(job: Job) -> list[list[int]]:
+    files = list(draft_of(job).files.filter(is_sheet=False).values_list("pk", "stored__size"))
+    if len(files) <= FEW_FILES and sum(size for _, size in files) <= FEW_BYTES:
+        return []
+    parts = 2 * -(-len(files) // (2 * FILES_IN_A_PART))
+    return [[pk for pk, _ in files[start::parts]] for start in range(min(parts, len(files)))]
+
+
+def _read(work: Work) -> Any:
+    from apps.flow.importing.reading import read_part
+
+    return read_part(draft_of(work.job), work.input, work.progress)
+
+
+class FlowImport(Importer):
+    name = "import_flow"
+    title = "Flow-cytometry files"
+    description = "FCS or LMD files, or tables of events, with the sheets that describe them."
+    data_hint = "FCS, LMD, CSV, TSV or Parquet files, a folder of them, or a zip"
+    options = FlowOptions
+    options_that_name_people = Importer.options_that_name_people | {"one_sample": ""}
+    reading = (Stage("Reading the files", _read, _split, weight=4),)
+
+    def plan(self, draft: Import, work: Work) -> "Plan":
+        from apps.flow.importing.planning import make_plan
+
+        return make_plan(draft, work)
+
+    def apply(self, destination: "Destination", plan: "Plan") -> str:
+        from apps.flow.importing.writing import write
+
+        return write(destination, plan)
+
+    def choices(self, draft: Import) -> dict[str, Choices]:
+        rows: dict[str, Any] = {"recipe": Recipe.objects.defer("content"), "panel": Panel.objects.all()}
+        return {
+            name: [(row.pk, row.name) for row in each.filter(project=draft.project_id)] for name, each in rows.items()
+        }
+
+    def columns(self, file: ImportFile, table: "Table", roles: dict[str, str]) -> list["Column"]:
+        from apps.flow.importing.sheets import describes_channels
+
+        return [] if describes_channels(file, table) else super().columns(file, table, roles)
+
+    def samples_by_file(self, samples: Any) -> dict[str, int]:
+        return dict(Tube.objects.filter(sample__in=samples).values_list("file_name", "sample"))
+
+    def warm_up(self) -> None:
+        from apps.flow.importing import planning, writing  # noqa: F401
+
+        super().warm_up()

@@ -1,0 +1,28 @@
+"""Stored files have an app of their own. Their table is the same."""
+
+import django.db.models.deletion
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("files", "0001_initial"),
+        ("flow", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.SeparateDatabaseAndState(
+            state_operations=[
+                migrations.AlterField(
+                    model_name="tube",
+                    name="file",
+                    field=models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="tubes",
+                        to="files.storedfile",
+                    ),
+                ),
+            ]
+        )
+    ]

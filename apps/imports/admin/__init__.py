@@ -1,0 +1,3 @@
+from apps.imports.admin import imports, tables
+
+__all__ = ["imports", "tables"]

@@ -1,0 +1,132 @@
+"""An import's sheets on its page, where a manager sets what a column is and corrects a cell."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from apps.imports.importer import importer_of
+from apps.imports.models import Import, ImportFile
+from apps.imports.reading import read_tables
+from cytocore.errors import InputError
+from cytocore.tables.columns import assign_roles
+from cytocore.tables.reading import Table
+from cytocore.tables.roles import ROLES
+from cytocore.tables.values import fold
+
+MOST_SHEETS = 8
+MOST_ROWS = 50
+MOST_COLUMNS = 60
+MOST_FEATURES = 20
+
+
+@dataclass
+class Heading:
+    position: int
+    name: str
+    found: str  # the role that it has
+    by_hand: str
+
+
+@dataclass
+class Grid:
+    name: str
+    file: int
+    headings: list[Heading]
+    # A row's number, whether a problem names it, and each cell's field, column and text.
+    rows: list[tuple[int, bool, list[tuple[str, str, str]]]]
+    note: str
+    roles: list[str]
+
+
+class SheetEditor:
+    def __init__(self, draft: Import, find: str) -> None:
+        self.draft, self.find = draft, find
+        self.roles: dict[str, str] = draft.options["columns"]
+        self.problem = draft.job.error if draft.job else ""
+
+    @cached_property
+    def tables(self) -> list[tuple[ImportFile, Table]]:
+        tables = []
+        for file in importer_of(self.draft).sheet_files(self.draft)[:MOST_SHEETS]:
+            with suppress(InputError):  # the preview says why it cannot be read
+                tables.append((file, read_tables(self.draft, [file])[0]))
+        return tables
+
+    @cached_property
+    def grids(self) -> list[Grid]:
+        return [
+            self._grid(file, table, found) for file, table in self.tables if (found := self._found_roles(file, table))
+        ]
+
+    def changes(self, posted: Any) -> dict[str, Any]:
+        """The import's options after the form's changes. The browser sends only the fields that were touched."""
+        known = {fold(name) for _, table in self.tables for name in table.columns}
+        roles = {fold(name): (name, role) for name, role in self.roles.items() if fold(name) in known}
+        corrections = {(each["file"], each["row"], each["column"]): each for each in self.draft.options["corrections"]}
+        tables = {str(file.pk): table for file, table in self.tables}
+        for field, value in posted.items():
+            parts = re.fullmatch(r"(role|cell)-(\d+)-(\d{1,6})(?:-(\d{1,9}))?", field)
+            if not parts or parts[2] not in tables or int(parts[3]) >= len(tables[parts[2]].columns):
+                continue
+            table = tables[parts[2]]
+            column = table.columns[int(parts[3])]
+            if parts[1] == "role":
+                roles[fold(column)] = column, value
+            elif parts[4]:
+                place = {"file": table.name, "row": int(parts[4]), "column": column}
+                corrections[table.name, int(parts[4]), column] = place | {"value": value}
+        return {
+            "columns": {name: role for name, role in roles.values() if role},
+            "corrections": list(corrections.values()),
+        }
+
+    def _grid(self, file: ImportFile, table: Table, roles_found: list[str]) -> Grid:
+        by_hand = {fold(name): role for name, role in self.roles.items()}
+        headings = [
+            Heading(position, name, found, by_hand.get(fold(name), ""))
+            for position, (name, found) in enumerate(zip(table.columns, roles_found, strict=True))
+        ]
+        plain = [each for each in headings if each.found == "feature" and not each.by_hand]
+        hidden = {each.position for each in plain[MOST_FEATURES:]}
+        named = {each.position for each in headings if f'"{each.name}"' in self.problem or self._is_sought(each.name)}
+        wanted = [each for each in headings if each.position not in hidden or each.position in named]
+        shown = [each for rank, each in enumerate(wanted) if rank < MOST_COLUMNS or each.position in named][
+            : 2 * MOST_COLUMNS
+        ]
+
+        troubled = self._troubled_rows(table)
+        positions = [row for row, number in enumerate(table.row_numbers) if number in troubled]
+        if self.find and not any(self._is_sought(name) for name in table.columns):
+            positions = [row for row, cells in enumerate(table.rows) if self._is_sought("\n".join(cells))]
+        rows = [
+            (
+                number := table.row_numbers[row],
+                number in troubled,
+                [
+                    (f"cell-{file.pk}-{each.position}-{number}", each.name, table.rows[row][each.position])
+                    for each in shown
+                ],
+            )
+            for row in islice(positions or (() if self.find and not named else range(len(table.rows))), MOST_ROWS)
+        ]
+        note = f"{len(rows):,} of {len(table.rows):,} rows, {len(shown):,} of {len(headings):,} columns"
+        roles = [role for role in ROLES if role != "feature" or self.draft.kind == "import_features"]
+        return Grid(table.name, file.pk, shown, rows, note, roles)
+
+    def _found_roles(self, file: ImportFile, table: Table) -> list[str]:
+        """As far as they can be told: the table may be on this page because it cannot be imported yet."""
+        with suppress(InputError):
+            return [column.role for column in importer_of(self.draft).columns(file, table, self.roles)]
+        with suppress(InputError):
+            return [column.role for column in assign_roles(table, self.roles)]
+        return [""] * len(table.columns)
+
+    def _troubled_rows(self, table: Table) -> set[int]:
+        lines = [line for line in self.problem.splitlines() if table.name in line]
+        return {int(number) for line in lines for number in re.findall(r"\brow (\d+)", line)}
+
+    def _is_sought(self, text: str) -> bool:
+        return bool(self.find) and self.find.casefold() in text.casefold()

@@ -1,0 +1,3 @@
+from apps.imports.api import imports, tables
+
+routes = [("imports", imports.ImportViewSet), ("feature-tables", tables.FeatureSetViewSet)]

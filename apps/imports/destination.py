@@ -1,0 +1,113 @@
+"""Where an import writes, and what it tells of what it wrote."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from apps.cohorts.curation import add_samples
+from apps.cohorts.models import Cohort, Study
+from apps.files import services as files
+from apps.files.models import StoredFile
+from apps.imports import people
+from apps.imports.models import Import
+from apps.projects.models import User
+from cytocore.errors import InputError
+from cytocore.tables.sheets import Sheet, SheetRow
+
+_MOST_CONFLICTS_SHOWN = 10
+
+
+class Destination:
+    def __init__(self, draft: Import, user: User, *, is_preview: bool) -> None:
+        self.project, self.options, self.user, self.is_preview = draft.project, draft.options, user, is_preview
+        self.cohort = draft.existing_cohort() or Cohort.objects.create(project=self.project, name=draft.cohort_name)
+        self.study_name = draft.study_name
+        self.counts: Counter[str] = Counter()
+        self.warnings: list[str] = []
+        self.tables: list[dict[str, Any]] = []
+
+    def register(self, sheet: Sheet, rows: Iterable[SheetRow]) -> dict[str, int]:
+        """Store the rows' patients, samples and annotations, and add them to the cohort. Gives each sample's id."""
+        by_sample = {row.sample_id: row for row in rows}
+        changes = people.Changes(replace=self.options["conflicts"] == "replace")
+        samples = people.store_samples(self.study, list(by_sample.values()), changes)
+        self.annotate(sheet, {samples[code]: row for code, row in by_sample.items()}, changes)
+        self.counts["Samples added to the cohort"] += add_samples(self.cohort, samples.values())
+        if not any(row.patient for row in by_sample.values()):
+            self.warn("No column names the patient, so each sample counts as a patient of its own.")
+        return samples
+
+    def annotate(self, sheet: Sheet, rows: dict[int, SheetRow], changes: people.Changes) -> None:
+        """Store what the rows say of these samples, and report on the sheet."""
+        classes = people.store_annotations(self.project.pk, sheet.kinds, rows, changes)
+        self.settle(changes.conflicts)
+        self.counts.update(changes.counts)
+        self.warnings += [*sheet.notes, *changes.notes]
+        if classes:
+            self.table("classes", "Classes", ["Annotation", "Samples in each class"], classes, in_summary=True)
+        if columns := [[c.sheet, c.name, c.role, c.kind, c.reason] for c in sheet.columns if c.role != "feature"]:
+            self.table("columns", "Columns", ["Table", "Column", "Used as", "Type", "Why"], columns, in_summary=True)
+
+    def settle(self, conflicts: Sequence[str]) -> None:
+        """Stop at values that differ from the stored ones, unless the manager has said what to do with them."""
+        if not conflicts:
+            return
+        if self.options["conflicts"] == "stop":
+            more = len(conflicts) - _MOST_CONFLICTS_SHOWN
+            lines = [*conflicts[:_MOST_CONFLICTS_SHOWN], *([f"There are {more} more."] if more > 0 else [])]
+            advice = 'Nothing was imported. Correct the values, or set conflicts to "keep" or "replace".'
+            raise InputError("\n".join([*lines, advice]))
+        done = "kept" if self.options["conflicts"] == "keep" else "replaced"
+        self.counts[f"Stored values {done}"] += len(conflicts)
+        self.table(
+            f"conflicts-{len(self.tables)}",
+            f"Stored values {done}",
+            ["Difference"],
+            [[line] for line in conflicts],
+            in_summary=True,
+        )
+
+    def store(self, scratch: Path, measure: tuple[str, int]) -> StoredFile:
+        """Keep a file that the import made, and will not change. `measure` is its SHA-256 and size."""
+        if self.is_preview:
+            return files.record(self.project.pk, [measure], keep=True)[0]
+        return files.store(self.project.pk, scratch, measure)
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)
+
+    def table(
+        self, key: str, title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], *, in_summary: bool = False
+    ) -> None:
+        self.tables.append(
+            {"key": key, "title": title, "columns": columns, "rows": list(rows), "in_summary": in_summary}
+        )
+
+    def result(self, what: str) -> dict[str, Any]:
+        people_seen = f"{plural(self.counts['Samples'], 'sample')} of {plural(self.counts['Patients'], 'patient')}"
+        verb = "Ready to import" if self.is_preview else "Imported"
+        return {
+            "headline": f'{verb} {what} for {people_seen} into cohort "{self.cohort}".',
+            "committed": not self.is_preview,
+            "cohort": None if self.is_preview else self.cohort.pk,
+            "counts": self.counts,
+            "warnings": list(dict.fromkeys(self.warnings)),
+            "tables": self.tables,
+        }
+
+    @cached_property
+    def study(self) -> Study:
+        """With no name, the study that the cohort's samples come from, or else one named after the cohort."""
+        studies = Study.objects.filter(project=self.project)
+        if not self.study_name:
+            own = list(studies.filter(pk__in=self.cohort.samples.values("study")))
+            if len(own) == 1:
+                return own[0]
+        name = self.study_name or self.cohort.name
+        return studies.filter(name__iexact=name).first() or studies.create(project=self.project, name=name)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,84 @@
+"""Stores an imported feature table, as one immutable row of values for each sample."""
+
+import hashlib
+from itertools import count
+
+import numpy as np
+
+from apps.core import bulk
+from apps.imports.destination import Destination, plural
+from apps.imports.models import FeatureRow, FeatureSet
+from cytocore.arrays import FloatArray
+from cytocore.errors import InputError
+from cytocore.tables.features import Features
+
+
+def store_features(destination: Destination, features: Features, file_stem: str) -> str:
+    samples = destination.register(features.sheet, features.sheet.rows)
+    sample_ids = [samples[row.sample_id] for row in features.sheet.rows]
+    # In the order of the names, so that the same values have the same hash however the columns are ordered.
+    by_name = np.ascontiguousarray(features.values[:, np.argsort(features.names)] + 0.0, "<f8")
+    hashes = [_identity(values, sample) for values, sample in zip(by_name, sample_ids, strict=True)]
+    table = _find_table(destination, features.names, dict(zip(sample_ids, hashes, strict=True)), file_stem)
+
+    stored = dict(table.rows.filter(current=True, sample__in=sample_ids).values_list("sample", "sha256"))
+    changed = [row for row, sample in enumerate(sample_ids) if stored.get(sample, hashes[row]) != hashes[row]]
+    sheet_rows = features.sheet.rows
+    destination.settle(
+        [
+            f'{sheet_rows[row].place}: the features of {sheet_rows[row].sample_id} differ from those in "{table}".'
+            for row in changed
+        ]
+    )
+    writing = [row for row, sample in enumerate(sample_ids) if sample not in stored]
+    destination.counts["New rows of features"] = len(writing)
+    if destination.options["conflicts"] == "replace":
+        table.rows.filter(sample__in=[sample_ids[row] for row in changed]).update(current=False)
+        writing += changed
+    positions = {name: position for position, name in enumerate(features.names)}
+    values = np.ascontiguousarray(features.values[writing][:, [positions[name] for name in table.features]], "<f8")
+    bulk.insert(
+        FeatureRow,
+        project_id=table.project_id,
+        table_id=table.pk,
+        sample_id=[sample_ids[row] for row in writing],
+        values=[row.tobytes() for row in values],
+        sha256=[hashes[row] for row in writing],
+        gaps=[np.flatnonzero(np.isnan(row)).tolist() for row in values],
+    )
+    ranges = zip(features.names, np.isnan(features.values).sum(axis=0), *_ranges(features.values), strict=True)
+    destination.table("features", f'Features of "{table}"', ["Feature", "Missing", "Lowest", "Highest"], ranges)
+    return plural(len(features.names), "feature")
+
+
+def _identity(values: FloatArray, sample_id: int) -> str:
+    """Equal rows are one measurement under two ids, unless they hold so little that two people could share them."""
+    is_telling = np.count_nonzero(values % 1 > 0) >= 4
+    return hashlib.sha256(values.tobytes() + (b"" if is_telling else str(sample_id).encode())).hexdigest()
+
+
+def _ranges(values: FloatArray) -> tuple[FloatArray, FloatArray]:
+    return np.fmin.reduce(values), np.fmax.reduce(values)
+
+
+def _find_table(destination: Destination, names: list[str], hashes: dict[int, str], file_stem: str) -> FeatureSet:
+    """The table that was named; else the cohort's own, if this is more of it; else one named after the file."""
+    tables = FeatureSet.objects.filter(project=destination.project)
+    asked = destination.options["dataset"]
+    if not asked:
+        own = FeatureRow.objects.filter(sample__cohorts=destination.cohort, current=True)
+        for table in tables.filter(width=len(names), pk__in=own.values("table")):
+            stored = own.filter(table=table, sample__in=hashes).values_list("sample", "sha256")
+            agree = [hashes[sample] == sha256 for sample, sha256 in stored]
+            # All different means another way to measure the same samples, and some different means corrections.
+            if set(table.features) == set(names) and (any(agree) or not agree):
+                return table
+    name, numbers = asked or file_stem[:190], count(2)
+    while found := tables.filter(name__iexact=name).first():
+        if set(found.features) == set(names):
+            return found
+        if asked:
+            odd = sorted(set(found.features) ^ set(names))
+            raise InputError(f'The table "{found}" has other features: only one has "{odd[0]}". Choose another name.')
+        name = f"{file_stem[:190]} ({next(numbers)})"
+    return tables.create(project=destination.project, name=name, features=names, width=len(names))

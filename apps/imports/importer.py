@@ -1,0 +1,166 @@
+"""What every kind of import shares: unpack, read, and then apply in one transaction, which a preview rolls back."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from django.db import connection, transaction
+from django.urls import reverse
+from django.utils import timezone
+from rest_framework import serializers
+
+from apps.core.serializers import StrictSerializer
+from apps.imports import staging
+from apps.imports.models import Import, ImportFile
+from apps.jobs.forms import Choices
+from apps.jobs.kinds import KINDS, JobKind, Params, Stage, Work
+from apps.jobs.models import Job
+from apps.jobs.reports.blocks import Button, Facts, Report, Table
+from apps.projects.models import Action
+from cytocore.errors import InputError
+from cytocore.progress import portion
+from cytocore.tables.roles import ROLES
+
+if TYPE_CHECKING:
+    from apps.imports.destination import Destination
+    from cytocore.tables.columns import Column
+    from cytocore.tables.reading import Table as SheetTable
+
+CONFLICT_CHOICES = [
+    ("stop", "Stop, and list them"),
+    ("keep", "Keep what is stored"),
+    ("replace", "Replace what is stored"),
+]
+
+
+class CorrectionSerializer(StrictSerializer):
+    file = serializers.CharField()
+    row = serializers.IntegerField(min_value=1, help_text="As a spreadsheet numbers it.")
+    column = serializers.CharField()
+    value = serializers.CharField(allow_blank=True, max_length=10_000)
+
+
+class ImportOptions(Params):
+    columns = serializers.DictField(
+        child=serializers.ChoiceField(ROLES), default=dict, help_text="The role of a column, where it is set by hand."
+    )
+    corrections = CorrectionSerializer(many=True, default=list, help_text="Cells of the sheets to read differently.")
+    conflicts = serializers.ChoiceField(
+        CONFLICT_CHOICES, default="stop", label="Values that differ from those already stored"
+    )
+
+
+class Importer(JobKind):
+    visible_to = Action.CURATE
+    options: type[ImportOptions] = ImportOptions
+    data_hint = ""  # what to drop; an importer without one takes only sheets
+    reading: Sequence[Stage] = ()
+    options_that_name_people: dict[str, Any] = {"corrections": []}  # with what a committed import keeps of them
+
+    def plan(self, draft: Import, work: Work) -> Any:
+        """All that `apply` needs and that takes time to find. It writes nothing."""
+        raise NotImplementedError
+
+    def apply(self, destination: "Destination", plan: Any) -> str:
+        """Write everything, and say what in a few words: "29 tubes"."""
+        raise NotImplementedError
+
+    def choices(self, draft: Import) -> dict[str, Choices]:
+        """What the form offers for each option."""
+        return {}
+
+    def sheet_files(self, draft: Import) -> list[ImportFile]:
+        """The tables whose columns and cells a manager can set on the import's page."""
+        return draft.sheet_files()
+
+    def columns(self, file: ImportFile, table: "SheetTable", roles: dict[str, str]) -> list["Column"]:
+        """The roles that the import would give the columns of one of `sheet_files`."""
+        from cytocore.tables.columns import assign_roles
+        from cytocore.tables.sheets import read_sheet
+
+        return read_sheet(table, assign_roles(table, roles)).columns
+
+    def samples_by_file(self, samples: Any) -> dict[str, int]:
+        """Among these samples, the one that each imported file belongs to, by its original name."""
+        return {}
+
+    @cached_property
+    def stages(self) -> Sequence[Stage]:  # type: ignore[override]
+        return [
+            Stage("Unpacking", _unpack, split=_has_zips, weight=0.3),
+            *self.reading,
+            Stage("Matching samples", self._plan, commit=self._finish, queue="short"),
+        ]
+
+    def present(self, job: Job) -> Report:
+        result = job.result
+        blocks: list[Any] = [Facts("Summary" if result["cohort"] else "Summary, once imported", result["counts"])]
+        blocks += [Table(**table, wide=table["key"] != "classes") for table in result["tables"]]
+        blocks.sort(key=lambda block: block.wide)
+        if result["cohort"]:
+            button = Button(
+                "Open the cohort", reverse("admin:cohorts_cohort_change", args=[result["cohort"]]), primary=True
+            )
+        else:
+            button = Button("Open the import", reverse("admin:imports_import_change", args=[job.params["import"]]))
+        return Report(job.headline, blocks, result["warnings"], [button])
+
+    def provenance(self, job: Job) -> dict[str, Any]:
+        return {name: value for name, value in super().provenance(job).items() if name != "Parameters"}
+
+    def warm_up(self) -> None:
+        import clevercsv  # noqa: F401
+
+        import apps.imports.destination  # noqa: F401
+
+    def _plan(self, work: Work) -> Any:
+        return self.plan(draft_of(work.job), work)
+
+    def _finish(self, job: Job, plan: Any) -> dict[str, Any]:
+        from apps.imports.destination import Destination
+
+        with connection.cursor() as cursor:  # two imports may bring the same patient
+            cursor.execute("SELECT pg_advisory_xact_lock(hashtext('import'), %s::int)", [job.project_id])
+        draft = draft_of(job)
+        with transaction.atomic():
+            destination = Destination(draft, job.user, is_preview=not job.params["commit"])
+            result = destination.result(self.apply(destination, plan))
+            transaction.set_rollback(destination.is_preview)
+        if not destination.is_preview:
+            draft.committed, draft.cohort = timezone.now(), destination.cohort
+            draft.options |= self.options_that_name_people
+            draft.save()
+            staging.remove(draft.files.all())
+        return result
+
+
+def importers() -> dict[str, Importer]:
+    return {name: kind for name, kind in KINDS.items() if isinstance(kind, Importer)}
+
+
+def importer_of(draft: Import) -> Importer:
+    return importers()[draft.kind]
+
+
+def draft_of(job: Job) -> Import:
+    draft = Import.objects.filter(pk=job.params["import"]).first()
+    if draft is None:
+        raise InputError("The import was discarded.")
+    return draft
+
+
+def _zips(job: Job) -> list[ImportFile]:
+    return list(draft_of(job).files.filter(name__iendswith=".zip").select_related("stored"))
+
+
+def _has_zips(job: Job) -> list[None]:
+    return [None] if _zips(job) else []
+
+
+def _unpack(work: Work) -> None:
+    """This stage writes as it goes, which is safe to repeat: a zip goes only once its files are in."""
+    draft, zips = draft_of(work.job), _zips(work.job)
+    for position, file in enumerate(zips):
+        with staging.in_zip(file) as members:
+            staging.stage(draft, members, portion(work.progress, position / len(zips), (position + 1) / len(zips)))
+        staging.remove(draft.files.filter(pk=file.pk))

@@ -1,0 +1,63 @@
+"""Labels that come later: which stored samples the rows of a sheet speak of."""
+
+from contextlib import suppress
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any
+
+from apps.imports import people
+from apps.imports.destination import Destination, plural
+from apps.imports.importer import importers
+from cytocore.errors import InputError
+from cytocore.tables.matching import NoMatch, match_files, match_ids
+from cytocore.tables.sheets import Sheet, SheetRow, group_by
+
+
+def apply_sheet(destination: Destination, sheet: Sheet) -> str:
+    samples = destination.cohort.samples.all()
+    if destination.study_name:
+        samples = samples.filter(study__name__iexact=destination.study_name)
+    if not samples.exists():
+        raise InputError(f'Cohort "{destination.cohort}" has no samples to annotate. Import its data first.')
+    rows = _match(sheet, samples)
+    if not rows:
+        first = sheet.rows[0]
+        raise InputError(
+            f'No row names a sample of this cohort. {first.place} names "{first.sample_id or first.file}", and the '
+            f'first sample is "{samples.first()}". Check the cohort, and the columns of ids.'
+        )
+    changes = people.Changes(replace=destination.options["conflicts"] == "replace")
+    people.move_to_patients(rows, changes)
+    destination.annotate(sheet, rows, changes)
+    matched = {row.sample_id or row.file for row in rows.values()}
+    if absent := {name: row.place for row in sheet.rows if (name := row.sample_id or row.file) not in matched}:
+        destination.warn(f"Ids in the sheet that the cohort lacks: {len(absent)}. Their rows were left out.")
+        destination.table("absent", "Rows without a sample", ["Id", "Place"], absent.items())
+    return plural(len(sheet.kinds), "annotation")
+
+
+def _match(sheet: Sheet, samples: Any) -> dict[int, SheetRow]:
+    """By file where the sheet and the samples have files, then by the sample's id, then by the patient's."""
+    rows: dict[int, SheetRow] = {}
+    files = {name: pk for kind in importers().values() for name, pk in kind.samples_by_file(samples).items()}
+    if sheet.has("file") and files:
+        with suppress(NoMatch):
+            for name, row in match_files(sheet, list(files)).rows.items():
+                first = rows.setdefault(files[name], row)
+                if first.values != row.values or first.sample_id != row.sample_id:
+                    raise InputError(
+                        f"{row.place} and {first.place} disagree, but their files belong to one stored sample. "
+                        "Nothing was imported. Correct one of the rows."
+                    )
+    stored = list(samples.values_list("pk", "code", "patient__code", "study"))
+    for position in (1, 2) if sheet.has("sample") or not sheet.has("patient") else (2, 1):
+        taken = {row.sample_id or row.file for row in rows.values()}
+        free = [row for row in sheet.rows if (row.sample_id or row.file) not in taken]
+        groups = group_by((sample for sample in stored if sample[0] not in rows), itemgetter(position))
+        with suppress(NoMatch):
+            for code, row in match_ids(replace(sheet, rows=free), list(groups)).rows.items():
+                if len({sample[3] for sample in groups[code]}) > 1:
+                    raise InputError(f'{row.place}: several studies of this cohort have a "{code}". Name the study.')
+                if position == 1 or not row.sample or (len(groups[code]) == 1 and not row.patient):
+                    rows |= {sample[0]: row for sample in groups[code]}
+    return rows

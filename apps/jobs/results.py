@@ -1,0 +1,65 @@
+"""What a job gives: a typed, versioned structure, which the API publishes with its schema."""
+
+import copy
+from collections.abc import Collection, Iterator
+from typing import Self, TypedDict, TypeVar
+
+import msgspec
+
+Part = TypeVar("Part")
+
+
+class SampleIds(TypedDict):
+    sample_id: int
+    sample: str
+    patient: str
+
+
+class SampleRow(msgspec.Struct, kw_only=True):
+    """Whatever a result says of one person is such a row, in a list. That is how withdrawal finds it."""
+
+    sample_id: int
+    sample: str
+    patient: str
+
+
+class Result(msgspec.Struct, kw_only=True):
+    """JSON has no NaN or infinity, so a number that can be undefined is declared `float | None`.
+
+    When a kind's result changes so that stored ones no longer fit, it raises the default of `version`, and its
+    `upgrade` converts them.
+    """
+
+    version: int = 1
+    headline: str
+
+    def without(self, sample_ids: Collection[int]) -> Self:
+        """The result once these samples are withdrawn.
+
+        Override it to blank as well what describes them alone, such as a count of one or the mean of their group.
+        """
+        return _without(self, sample_ids)
+
+
+def sample_rows(part: object) -> Iterator[SampleRow]:
+    if isinstance(part, SampleRow):
+        yield part
+    elif isinstance(part, msgspec.Struct):
+        for name in part.__struct_fields__:
+            yield from sample_rows(getattr(part, name))
+    elif isinstance(part, list | dict):
+        for entry in part.values() if isinstance(part, dict) else part:
+            yield from sample_rows(entry)
+
+
+def _without(part: Part, sample_ids: Collection[int]) -> Part:
+    part = copy.copy(part)
+    if isinstance(part, msgspec.Struct):
+        for name in part.__struct_fields__:
+            msgspec.structs.force_setattr(part, name, _without(getattr(part, name), sample_ids))
+    elif isinstance(part, dict):
+        part.update({key: _without(entry, sample_ids) for key, entry in part.items()})
+    elif isinstance(part, list):
+        kept = [entry for entry in part if not (isinstance(entry, SampleRow) and entry.sample_id in sample_ids)]
+        part[:] = [_without(entry, sample_ids) for entry in kept]
+    return part
