@@ -3,17 +3,19 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+from sklearn.cluster import KMeans, kmeans_plusplus
+from sklearn.metrics import pairwise_distances_argmin, roc_auc_score
 
 from benchmarks.harness.peers import run_python
 from benchmarks.harness.timing import Comparison, one_core, timed
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.evaluation.delong import delong_test
 from cytocore.flow.simulation import simulate_cohort
-from cytocore.measurements import EventCohort, FeatureTable
-from cytocore.populations import kmeans
+from cytocore.measurements import EventCohort, FeatureTable, MemoryTube
+from cytocore.populations import atlas, kmeans, microclusters
 from cytocore.predictors.lasso import sparse_model
 from cytocore.predictors.populations import log_shares
 from cytocore.predictors.registry import make_predictor
@@ -52,6 +54,7 @@ def run(quick: bool) -> Iterator[Comparison]:
     assert isinstance(one_tube, EventCohort)
     with one_core():
         yield compare(f"{patients} × {events:,} events with a planted 1%, simulated", one_tube, y, folds)
+        yield with_scikit_learn(one_tube, y, folds)
         if (folder := os.environ.get("CYTOPLATFORM_REFERENCE_DATA")) and not quick:
             for read in real_cohorts.crohn, real_cohorts.hiv, real_cohorts.aml_tube4:
                 cohort, y = read(Path(folder))
@@ -85,3 +88,33 @@ def compare(name: str, cohort: EventCohort, y: IntArray, folds: int) -> Comparis
         check, agrees = f"{check}: **lower**, at DeLong's p = {p_value:.2f}", p_value > 0.05
     work = f"populations, {folds} folds, {name}"
     return Comparison(work, "flowsom, then our lasso", seconds, float(flowsom["seconds"]) + more, 2, agrees, check)
+
+
+def with_scikit_learn(cohort: EventCohort, y: IntArray, folds: int) -> Comparison:
+    """Our k-means is kept only while it doubles the speed of this."""
+    fold_of = assign_folds(y, None, folds)
+    splits = [(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(folds)]
+
+    def cross_validate() -> float:
+        uncached = [{name: MemoryTube(tube.events()) for name, tube in sample.items()} for sample in cohort.samples]
+        results = make_predictor("populations").score_folds(EventCohort(cohort.panel, uncached), y, None, splits)
+        scores = np.concatenate([result.predictions.scores for result in results])
+        return roc_auc_score(np.concatenate([y[test] for _, test in splits]), scores)
+
+    def their_kmeans(points: FloatArray, count: int, rounds: int, seed: int) -> FloatArray:
+        rows = np.ascontiguousarray(points.T)
+        seeds = kmeans_plusplus(rows, count, random_state=seed, n_local_trials=1)[0]
+        return KMeans(count, init=seeds, max_iter=rounds).fit(rows).cluster_centers_.T if rounds else seeds.T
+
+    def their_nearest(points: FloatArray, centres: FloatArray) -> IntArray:
+        return pairwise_distances_argmin(points.T, centres.T)
+
+    ours, our_auc = timed(cross_validate, 2)
+    swapped = {"kmeans": their_kmeans, "nearest": their_nearest}
+    with patch.multiple(atlas, **swapped), patch.multiple(microclusters, **swapped):
+        theirs, their_auc = timed(cross_validate, 2)
+    check = f"AUC {our_auc:.3f}; with scikit-learn's {their_auc:.3f}"
+    peer = "the same on scikit-learn's k-means"
+    return Comparison(
+        f"populations, {folds} folds, simulated", peer, ours, theirs, 2, our_auc > their_auc - 0.05, check
+    )
