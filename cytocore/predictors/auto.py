@@ -86,6 +86,9 @@ class AutoModel(Model[Description]):
         assert self.of_shares
         return self.of_shares.shares(data.condensed)
 
+    def population_table(self, data: Description) -> FeatureTable | None:
+        return self.of_shares.population_table(data.condensed) if self.of_shares else None
+
     def blend(self) -> dict[str, float]:
         return self.parts
 

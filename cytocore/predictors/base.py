@@ -249,6 +249,9 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
             return np.empty((len(data), 0))
         return self.model_.shares(self.describe(data))
 
+    def population_table(self, X: Samples) -> FeatureTable | None:
+        return self.model_.population_table(self.describe(self.prepare(X).data))
+
     def blend(self) -> dict[str, float]:
         return self.model_.blend()
 
@@ -269,7 +272,7 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
     ) -> Predictions:
         are_log_odds = self.method.probabilities and not model.baseline_hazard()
         probabilities = model.probabilities(scores) if are_log_odds else None
-        return Predictions(scores, likeliest_class(scores, threshold), probabilities, withheld)
+        return Predictions(scores, likeliest_class(scores, threshold), probabilities, withheld, threshold)
 
     def _not_withheld(self, X: Samples) -> Predictions:
         predictions = self.predictions(X)

@@ -16,6 +16,7 @@ import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.feature_names import parse_feature
+from cytocore.measurements import FeatureTable
 from cytocore.populations.population import Population
 from cytocore.solver.risk_sets import BaselineHazard
 from cytocore.targets import Survival
@@ -40,6 +41,7 @@ class Predictions:
     calls: IntArray
     probabilities: FloatArray | None  # samples × classes, for two classes too
     withheld: list[str | None]  # why a sample must get no call, or None; its numbers above are not to be shown
+    threshold: float = 0.0  # of two classes, a score above it is called positive
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,10 @@ class Model(ABC, Generic[Data]):
     def shares(self, data: Data) -> FloatArray:
         """Samples × `populations()`. Asked only of models that have some."""
         raise NotImplementedError
+
+    def population_table(self, data: Data) -> FeatureTable | None:
+        """The log share of every population, used or not, in the tubes whose populations it uses."""
+        return None
 
     def blend(self) -> dict[str, float]:
         """The weight of each model of which this one is a blend."""

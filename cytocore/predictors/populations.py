@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.stats import kruskal
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.measurements import EventCohort, FeatureTable
@@ -28,6 +29,8 @@ MICROCLUSTERS = 1024
 SHARE_FLOOR = 0.005  # below it, a difference in shares is mostly counting noise
 MOST_SHOWN = 6
 LEAST_IMPORTANCE = 0.1  # of the first population's
+LEAST_DIFFERENCE = 1e-4  # between the classes' quartiles of a share; reports show no less
+SIGNIFICANCE = 0.05
 
 
 def learn_atlases(
@@ -46,6 +49,13 @@ def share_table(atlases: Sequence[Atlas], cohort: CondensedCohort) -> FeatureTab
 def log_shares(shares: FeatureTable) -> FeatureTable:
     """On a log scale, a rare population can weigh as much as a common one."""
     return FeatureTable(shares.names, np.log(shares.values + SHARE_FLOOR))
+
+
+def differs(shares: FloatArray, y: IntArray) -> bool:
+    """A model can lean on a population that only a few samples have. That is no trait of a class."""
+    by_class = [shares[y == label] for label in np.unique(y)]
+    quartiles = np.array([np.quantile(own, [0.25, 0.5, 0.75]) for own in by_class])
+    return bool(np.ptp(quartiles, axis=0).max() >= LEAST_DIFFERENCE and kruskal(*by_class).pvalue < SIGNIFICANCE)
 
 
 @dataclass(frozen=True)
@@ -89,10 +99,11 @@ class PopulationModel(Model[CondensedCohort]):
             if len(portraits) == MOST_SHOWN or importance[rank] < LEAST_IMPORTANCE * importance.max():
                 break
             (atlas, index), name = places[used[rank]], self.linear.features[used[rank]]
-            if not shown[atlas.tube] @ atlas.members[index]:
+            shares = take_columns(table, [name]).values[:, 0]
+            if not shown[atlas.tube] @ atlas.members[index] and differs(shares, y):
                 shown[atlas.tube] += atlas.members[index]
                 phenotype = name.removeprefix(f"{atlas.tube}:").removesuffix(":share")
-                portraits.append(portray(atlas, index, phenotype, take_columns(table, [name]).values[:, 0], cohort, y))
+                portraits.append(portray(atlas, index, phenotype, shares, cohort, y))
         return replace(self, portraits=portraits)
 
     def inputs(self) -> list[str]:
@@ -118,6 +129,9 @@ class PopulationModel(Model[CondensedCohort]):
 
     def shares(self, data: CondensedCohort) -> FloatArray:
         return take_columns(self._shares(data), [f"{population.name}:share" for population in self.portraits]).values
+
+    def population_table(self, data: CondensedCohort) -> FeatureTable:
+        return log_shares(self._shares(data))
 
     def _used_atlases(self) -> list[tuple[Atlas, list[str]]]:
         """The atlases on which scores depend, each with its features."""
