@@ -45,6 +45,7 @@ INSTALLED_APPS = [
     "apps.imports",
     "apps.analyses",
     "apps.flow",
+    "apps.populations",
     "apps.expression",
     "apps.diagnosis",
     "cytoplatform.operations",
