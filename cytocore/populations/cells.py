@@ -7,8 +7,9 @@ import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.measurements import Channel
+from cytocore.populations.assignment import count_and_medians, grouped
 from cytocore.populations.kmeans import MAX_CENTRES, nearest
-from cytocore.populations.sets import Clustering, TubePopulations, count_and_medians
+from cytocore.populations.sets import Clustering, TubePopulations
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class MappedCells:
 
     def medians(self, populations: TubePopulations) -> FloatArray:
         """Populations × channels."""
-        labels = populations.population_of_cluster[self.clusters]
+        labels = grouped(populations, self.clusters)
         return count_and_medians(self.values, labels, len(populations.populations))[:, 1:]
 
     def place(

@@ -10,6 +10,7 @@ from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.measurements import Channel, EventCohort
 from cytocore.panels.vocabulary import spelling_key
+from cytocore.populations.assignment import populations_of
 from cytocore.populations.kmeans import Ranges, kmeans, nearest
 from cytocore.populations.merging import merge_order
 from cytocore.populations.naming import suggest_names
@@ -108,7 +109,7 @@ def learn_populations(
     unnamed = TubePopulations(
         markers[0].tube, clustering, [NamedPopulation(str(place), group) for place, group in enumerate(groups)]
     )
-    names = suggest_names(events, unnamed.labels(events, labels), len(groups), markers)
+    names = suggest_names(events, populations_of(unnamed, events, labels), len(groups), markers)
     return TubePopulations(unnamed.tube, clustering, list(map(NamedPopulation, names, groups)))
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
 from cytocore.populations.naming import numbered
 from cytocore.populations.sets import NamedPopulation, TubePopulations
@@ -60,10 +61,21 @@ def _halves(tube: TubePopulations, population: NamedPopulation, marker: str | No
         raise InputError(f"“{population.name}” is a single cluster. To divide it, find populations within it.")
     if marker and marker not in clustering.markers:
         raise InputError(f"Split by a marker that was clustered: {', '.join(clustering.markers)}.")
-    halves = clustering.halves_by(marker, population.clusters) if marker else clustering.halves(population.clusters)
-    first, second = (np.array(clustering.centres)[:, half].mean(axis=1) for half in halves)
+    centres = np.array(clustering.centres)
+    if marker:
+        halves = _low_and_high(centres[clustering.markers.index(marker)], population.clusters)
+    else:
+        halves = clustering.halves(population.clusters)
+    first, second = (centres[:, half].mean(axis=1) for half in halves)
     row = clustering.markers.index(marker) if marker else int(np.abs(second - first).argmax())
     low, high = halves if first[row] <= second[row] else reversed(halves)
     endings = [f" {clustering.markers[row]} {level}" for level in ("low", "high")]
     names = numbered([population.name[: LONGEST_NAME - len(end)] + end for end in endings], tube.names)
     return [NamedPopulation(names[0], low), NamedPopulation(names[1], high)]
+
+
+def _low_and_high(levels: FloatArray, clusters: Sequence[int]) -> tuple[list[int], list[int]]:
+    """The clusters, parted where their levels differ most (Otsu's threshold)."""
+    ordered = sorted(clusters, key=levels.__getitem__)
+    cuts = [(ordered[:cut], ordered[cut:]) for cut in range(1, len(ordered))]
+    return min(cuts, key=lambda parts: sum(len(part) * levels[part].var() for part in parts))

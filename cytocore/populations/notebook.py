@@ -11,6 +11,7 @@ from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.measurements import Channel, EventCohort, MemoryTube
 from cytocore.panels.names import Kind, parse_channels
+from cytocore.populations.assignment import points_of, populations_of
 from cytocore.populations.discovery import choose_markers, draw_cells, learn_populations
 from cytocore.populations.maps import map_cells
 from cytocore.populations.sets import TubePopulations
@@ -43,7 +44,7 @@ class FoundPopulations:
 
     def predict(self, sample: Events) -> IntArray:
         """The place in `names` of each event of a new sample, which has the same channels."""
-        return self.populations.labels(_events(sample, self.channels), self.channels)
+        return populations_of(self.populations, _events(sample, self.channels), self.channels)
 
     def to_frame(self) -> pd.DataFrame:
         """Samples × populations: the share of each sample's events, from 0 to 1."""
@@ -52,8 +53,8 @@ class FoundPopulations:
 
     def map(self) -> pd.DataFrame:
         """A t-SNE map of up to 100,000 events: a row for each, with its `x`, `y`, `sample` and `population`."""
-        labels = self.populations.labels(self.drawn, self.channels)
-        x, y = map_cells(self.populations.clustering.points(self.drawn, self.channels), labels, self.seed)
+        labels = populations_of(self.populations, self.drawn, self.channels)
+        x, y = map_cells(points_of(self.populations.clustering, self.drawn, self.channels), labels, self.seed)
         names = pd.Categorical.from_codes(labels, self.names)
         return pd.DataFrame({"x": x, "y": y, "sample": self.drawn_samples, "population": names})
 
@@ -96,7 +97,7 @@ def find_populations(
     cohort = EventCohort({_TUBE: channels}, [{_TUBE: MemoryTube(each)} for each in events])
     drawn = draw_cells(cohort, _TUBE, seed)
     found = learn_populations(drawn.values, channels, choose_markers(cohort.panel, markers)[_TUBE], populations, seed)
-    members = list(thread_map(lambda each: found.labels(each, labels), events))
+    members = list(thread_map(lambda each: populations_of(found, each, labels), events))
     return FoundPopulations(found, labels, members, drawn.values, drawn.samples, seed)
 
 

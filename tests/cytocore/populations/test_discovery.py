@@ -12,6 +12,7 @@ from cytocore.errors import InputError
 from cytocore.flow.simulation import simulate_cohort
 from cytocore.measurements import Channel
 from cytocore.populations.anndata_files import AnnDataWriter, column_names
+from cytocore.populations.assignment import populations_of, summarise
 from cytocore.populations.discovery import choose_markers, draw_cells, learn_populations
 from cytocore.populations.edits import Edit, edited
 from cytocore.populations.notebook import find_populations
@@ -53,7 +54,7 @@ def test_they_apply_to_a_new_sample_with_its_columns_in_any_order(found):
 
 def test_stored_populations_sort_events_alike(found):
     stored = msgspec.json.decode(msgspec.json.encode(found.populations), type=TubePopulations)
-    assert_array_equal(stored.labels(blood(0)[0].to_numpy(np.float32).T, MARKERS), found.labels[0])
+    assert_array_equal(populations_of(stored, blood(0)[0].to_numpy(np.float32).T, MARKERS), found.labels[0])
 
 
 def test_the_map_gives_each_population_an_island():
@@ -74,7 +75,9 @@ def test_few_or_identical_events_are_no_error(events):
 def test_the_planted_one_per_cent_is_a_population_of_its_own(seed):
     cohort, y = simulate_cohort(10, 3000, seed, planted=True)
     channels = cohort.panel["T6"]
-    summary = learn_populations(draw_cells(cohort, "T6", seed).values, channels, channels, None, seed).summary(cohort)
+    summary = summarise(
+        learn_populations(draw_cells(cohort, "T6", seed).values, channels, channels, None, seed), cohort
+    )
     shares = summary.counts / summary.totals
     planted = np.abs(shares - 0.01 * y[:, None]).max(axis=0).argmin()
     assert_allclose(shares[:, planted], 0.01 * y, atol=0.005)
