@@ -25,7 +25,7 @@ def population_source(frozen: SnapshotContent, name: str | None) -> DataSet:
     tables = [dataset for dataset in frozen.datasets if isinstance(dataset, PopulationTable)]
     if tables and not name:
         return tables[-1]
-    return frozen.dataset(name, ("events", "features") if name else ("events",))
+    return frozen.dataset(name, ["events", "features"] if name else ["events"])
 
 
 def summarise_populations(

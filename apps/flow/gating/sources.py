@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from apps.analyses.datasets import DataSet, Member, TableDataSet
+from apps.analyses.datasets import DataSet, Member
+from apps.analyses.populations import PopulationTable
 from cytocore.errors import InputError
+from cytocore.progress import Progress, counted, unreported
 
 if TYPE_CHECKING:
     from apps.flow.cache import CachedTube
     from apps.flow.snapshots import FlowEvents
+    from cytocore.comparison.cells import CellSummary
     from cytocore.flow.gate_statistics import GateStatistics
     from cytocore.flow.gates import Gate
     from cytocore.measurements import FeatureTable
@@ -36,7 +39,7 @@ def gate_sources(flow: "FlowEvents") -> list[DataSet]:
 
 
 @dataclass
-class GateTable(TableDataSet):
+class GateTable(PopulationTable):
     """Each gate's share and medians, in every tube that has its channels."""
 
     flow: "FlowEvents"
@@ -80,6 +83,22 @@ class GateTable(TableDataSet):
             names += own
             blocks.append(block)
         return FeatureTable(names, np.hstack(blocks))
+
+    def summaries(self, members: Sequence[Member], progress: Progress = unreported) -> list["CellSummary"]:
+        import numpy as np
+
+        from cytocore.comparison.cells import CellSummary
+
+        summaries, tubes = [], self._wanted(None)
+        for tube in counted(tubes, len(tubes), progress):
+            labels, found = self.statistics(members, tube)
+            names = [gate.name for gate in self.gates[tube]]
+            rows = np.full((len(members), 1 + len(names), 1 + len(labels)), np.nan)  # all events, then each gate
+            for row, statistics in zip(rows, found, strict=True):
+                row[:] = statistics.summary if statistics else np.nan
+            parents = [1 + names.index(gate.parent) if gate.parent else 0 for gate in self.gates[tube]]
+            summaries.append(CellSummary(tube, names, labels, rows[:, 1:, 0], rows[:, parents, 0], rows[:, 1:, 1:]))
+        return summaries
 
     def statistics(self, members: Sequence[Member], tube: str) -> tuple[list[str], Iterator["GateStatistics | None"]]:
         """The labels of the tube's channels, and each member's statistics unless it lacks the tube."""
