@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from apps.jobs.results import SampleIds
 
 if TYPE_CHECKING:
+    from cytocore.comparison.design import Design
+    from cytocore.comparison.features import Features
     from cytocore.measurements import EventCohort, FeatureTable
 
 DataKind: TypeAlias = Literal["events", "features", "expression"]
@@ -87,3 +89,17 @@ class MatrixDataSet(TableDataSet):
     """A table whose features are genes."""
 
     kind: DataKind = "expression"
+    scope: str  # which genes `load` gives, in words that follow "It uses"
+
+    @property
+    @abstractmethod
+    def all_genes(self) -> Collection[str]:
+        """The symbols of its genes, and the identifiers of its rows that name none, such as probes."""
+
+    @abstractmethod
+    def of_genes(self, genes: Sequence[str] | None, title: str, *, to_learn: bool) -> Self:
+        """With only those of these genes that it has, or all. Use `apps.analyses.genes.with_genes`."""
+
+    @abstractmethod
+    def comparable(self, members: Sequence[Member], design: "Design | None") -> "Features":
+        """The members' values in log2, for tests of single genes."""

@@ -94,7 +94,13 @@ def _gene_index(table: object) -> GeneIndex:
 
 
 def find_genes(names: Iterable[str]) -> list[Gene]:
+    return list(Gene.objects.filter(symbol__in=symbols_of(list(names))))
+
+
+def symbols_of(names: Sequence[str]) -> list[str]:
     """The genes that any symbols, CD names, aliases or ids mean. A doubtful name is refused."""
+    if not names:
+        return []
     index, doubts = gene_index(), []
     symbols: list[str] = []
     for name in names:
@@ -106,7 +112,7 @@ def find_genes(names: Iterable[str]) -> list[Gene]:
     if doubts:
         advice = "" if index.knows_ids else " The catalog holds only the CD genes until HGNC's table is loaded."
         raise InputError(" ".join(doubts[:20]) + advice, field="genes")
-    return list(Gene.objects.filter(symbol__in=symbols))
+    return symbols
 
 
 def genes_of_markers(names: Sequence[str]) -> dict[str, list[str]]:

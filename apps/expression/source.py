@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from copy import copy
 from functools import cached_property
+from itertools import compress
 from tempfile import NamedTemporaryFile
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from django.conf import settings
 
@@ -17,9 +19,15 @@ from apps.files import storage
 from cytocore.errors import InputError
 
 if TYPE_CHECKING:
+    from cytocore.comparison.design import Design
+    from cytocore.comparison.features import Features
     from cytocore.expression.matrix import ExpressionMatrix
     from cytocore.expression.storage import MatrixIndex
+    from cytocore.expression.table import ExpressionTable
     from cytocore.measurements import FeatureTable
+
+MAX_VALUES = 150_000_000  # that a job reads at once, such as 60,000 genes of 2,500 samples
+MOSTLY_MEASURED = 0.8  # the share of the genes. The gaps of a sample with fewer cost that sample, and not the genes
 
 
 class StoredMatrix:
@@ -34,16 +42,27 @@ class StoredMatrix:
             return read_index(file)
 
     def cd_genes(self) -> list[str]:
-        return [
-            s for s in sorted(Gene.objects.filter(is_cd=True).values_list("symbol", flat=True)) if s in self.index.genes
-        ]
+        symbols = Gene.objects.filter(is_cd=True).values_list("symbol", flat=True)
+        return sorted(symbol for symbol in symbols if symbol in self.index.genes)
+
+    def typical_genes(self) -> list[str]:
+        """Few enough to draw at once: the CD genes or, where it has hardly any, genes from all over the matrix."""
+        from cytocore.expression.table import spaced
+
+        genes, cd_genes = list(self.index.genes), self.cd_genes()
+        return cd_genes if len(cd_genes) >= min(50, len(genes)) else spaced(genes)
 
     def read(self, samples: Sequence[str], positions: Sequence[int], genes: Sequence[str]) -> "ExpressionMatrix":
         from cytocore.expression.matrix import ExpressionMatrix
         from cytocore.expression.storage import read_log10
 
+        if len(positions) * len(genes) > MAX_VALUES:
+            raise InputError(
+                f"{len(genes):,} genes of {len(positions):,} samples are more than the {MAX_VALUES:,} values that a "
+                "job takes. Use a cohort of fewer samples, or import fewer genes."
+            )
         with self.path.open("rb") as file:
-            return ExpressionMatrix(samples, genes, read_log10(file, self.index, genes)[list(positions)])
+            return ExpressionMatrix(samples, genes, read_log10(file, self.index, genes, positions))
 
 
 class CohortMatrix(MatrixDataSet):
@@ -51,6 +70,8 @@ class CohortMatrix(MatrixDataSet):
         self.kind, self.name, self.sha256 = kind, matrix["name"], matrix["sha256"]
         self.project_id, self.matrix_id = frozen.project_id, matrix["id"]
         self.members = [each for each in frozen.members if str(self.matrix_id) in each.data.get("expression", {})]
+        self._asked: Sequence[str] | None = None
+        self._title, self._to_learn = "genes or probes", False
 
     @cached_property
     def matrix(self) -> Matrix:
@@ -63,18 +84,91 @@ class CohortMatrix(MatrixDataSet):
     def stored(self) -> StoredMatrix:
         return StoredMatrix(self.matrix)
 
+    @property
+    def all_genes(self) -> Collection[str]:
+        return self.stored.index.genes
+
+    @property
+    def genes(self) -> list[str]:
+        """Those that were asked for, and that it has."""
+        known = self.all_genes
+        return list(known) if self._asked is None else [gene for gene in self._asked if gene in known]
+
+    @property
+    def scope(self) -> str:  # type: ignore[override]
+        present = len(self.genes)
+        if self._asked is None:
+            scope = f"all {present:,} {self._title} of the matrix"
+        elif present == len(self._asked):
+            scope = f"the {present:,} {self._title}"
+        else:
+            scope = f"the {present:,} of the {len(self._asked):,} {self._title} that the matrix has"
+        if self._to_learn and (unusable := present - len(self._usable_genes)):
+            return f"{scope}, less {unusable:,} that have gaps or were never detected"
+        return scope
+
+    def of_genes(self, genes: Sequence[str] | None, title: str, *, to_learn: bool) -> Self:
+        chosen = copy(self)
+        chosen._asked, chosen._title, chosen._to_learn = genes, title, to_learn
+        return chosen
+
     def read(self, members: Sequence[Member], genes: Sequence[str]) -> "ExpressionMatrix":
         return self.stored.read([member.sample for member in members], list(map(self._position, members)), genes)
 
-    def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "FeatureTable":
+    def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "ExpressionTable":
+        """A model's normalisation reads the table's `matrix`. Its values are as the models of 0.1.0 expect them."""
+        import numpy as np
+
+        from cytocore.expression.table import ExpressionTable, spaced
         from cytocore.measurements import FeatureTable
 
-        genes = self.stored.cd_genes()
-        everyone = self.stored.read([], range(self.stored.index.sample_count), genes)  # so that the floor is one
-        return FeatureTable(genes, everyone.with_floor()[list(map(self._position, members))])
+        genes = self._usable_genes if self._to_learn else self.genes
+        # A model chooses what to normalise by among a sample of all genes. Which it chose is not known here.
+        others = spaced(list(self.all_genes)) if self._to_learn else self.all_genes
+        needed = list(dict.fromkeys([*genes, *others]))
+        whole = FeatureTable(needed, self.read(members, needed).log10)
+        log10 = ExpressionTable.of(whole).of_matrix(genes)
+        log10[np.isneginf(log10)] = self._lowest
+        return ExpressionTable(genes, log10, whole, np.arange(len(members)))
+
+    def overview(self, members: Sequence[Member]) -> "FeatureTable":
+        from cytocore.measurements import FeatureTable
+
+        genes = self.stored.typical_genes()
+        return FeatureTable(genes, self.read(members, genes).with_floor())
+
+    def comparable(self, members: Sequence[Member], design: "Design | None") -> "Features":
+        import numpy as np
+
+        from cytocore.expression.features import gene_features
+
+        index = self.stored.index
+        library_sizes = np.array([index.library_sizes[self._position(member)] for member in members])
+        # Normalising counts takes all genes, whichever are then tested.
+        genes = list(self.all_genes) if index.conversion.scale == "counts" else self.genes
+        return gene_features(self.read(members, genes), index.conversion, library_sizes, design).only(self.genes)
 
     def hashes(self, member: Member) -> list[str]:
         return [f"{self.sha256}:{self._position(member)}"]
+
+    @cached_property
+    def _usable_genes(self) -> list[str]:
+        """No label decides this, so it may be settled before the folds."""
+        import numpy as np
+
+        log10 = self.read(self.members, self.genes).log10
+        measured = ~np.isnan(log10)
+        counts = measured.sum(axis=1)
+        usable = measured[counts >= MOSTLY_MEASURED * counts.max()].all(axis=0) & np.isfinite(log10).any(axis=0)
+        if not usable.any():
+            raise InputError("Each of these genes has gaps, or was never detected. Choose others.", field="genes")
+        return list(compress(self.genes, usable))
+
+    @cached_property
+    def _lowest(self) -> float:
+        """The least value detected among the CD genes of all the matrix's samples."""
+        genes = self.stored.cd_genes() or self.stored.typical_genes()
+        return self.stored.read([], range(self.stored.index.sample_count), genes).floor
 
     def _position(self, member: Member) -> int:
         return member.data["expression"][str(self.matrix_id)]

@@ -20,6 +20,21 @@ class Features:
     untested: dict[int, str] = field(default_factory=dict)  # the reason, by column
     library_sizes: FloatArray | None = None  # of read counts, whose weights follow from the design
 
+    def only(self, names: Sequence[str]) -> "Features":
+        if list(names) == list(self.names):
+            return self
+        places = {name: place for place, name in enumerate(self.names)}
+        columns = [places[name] for name in names]
+        return Features(
+            names,
+            self.values[:, columns],
+            None if self.weights is None else self.weights[:, columns],
+            None if self.families is None else self.families[columns],
+            None if self.has_rough_weights is None else self.has_rough_weights[columns],
+            {place: self.untested[column] for place, column in enumerate(columns) if column in self.untested},
+            self.library_sizes,
+        )
+
 
 def table_features(names: Sequence[str], values: FloatArray) -> Features:
     """Columns may be in any units. Those over ten times as wide or narrow as the usual one are moderated apart."""

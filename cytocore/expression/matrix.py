@@ -11,15 +11,21 @@ PERCENTILES = (5, 25, 50, 75, 95)
 @dataclass(frozen=True)
 class ExpressionMatrix:
     samples: Sequence[str]
-    genes: Sequence[str]  # approved symbols
+    genes: Sequence[str]  # approved symbols, or the identifiers of rows that name no gene
     log10: FloatArray  # samples × genes; −∞ where a gene was not detected, NaN where it was not measured
 
     def of_samples(self, rows: Sequence[int]) -> "ExpressionMatrix":
         return ExpressionMatrix([self.samples[row] for row in rows], self.genes, self.log10[list(rows)])
 
+    @property
+    def floor(self) -> float:
+        """The lowest level detected."""
+        detected = np.isfinite(self.log10)
+        return float(self.log10.min(where=detected, initial=np.inf)) if detected.any() else 0.0
+
     def with_floor(self) -> FloatArray:
-        """The values with each undetected one at the lowest level detected, for methods that need finite numbers."""
-        return np.maximum(self.log10, self.log10.min(where=np.isfinite(self.log10), initial=np.inf))
+        """The values with each undetected one at the floor, for methods that need finite numbers."""
+        return np.maximum(self.log10, self.floor)
 
 
 def percentiles(values: FloatArray) -> FloatArray:

@@ -1,6 +1,5 @@
 """The fitted step that brings one sample's expression, alone, onto the level of a model's training samples."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
-from cytocore.expression.table import ExpressionTable
+from cytocore.expression.table import SOME_GENES, ExpressionTable, spaced
 from cytocore.measurements import FeatureTable, Measurements
 from cytocore.predictors.model import require
 from cytocore.predictors.needs import Needs
@@ -16,7 +15,6 @@ from cytocore.predictors.steps import Prepared, Step
 from cytocore.selection import listed
 
 FEWEST_ANCHORS = 50  # with fewer genes, a change of level cannot be told from the disease
-MOST_CANDIDATES = 2000
 MOST_GAPS = 0.05  # of a model's genes
 USUALLY_DETECTED = 0.75  # the share of the training samples that express an anchor
 FLOOR_QUANTILE = 0.05  # of the detected values; the very lowest are noise
@@ -66,7 +64,7 @@ class Anchors:
 
     @classmethod
     def learn(cls, data: ExpressionTable) -> "Anchors | None":
-        candidates = list(dict.fromkeys([*_spaced(data.matrix.names), *_spaced(data.names)]))
+        candidates = list(dict.fromkeys([*spaced(data.matrix.names), *spaced(data.names)]))
         values = data.of_matrix(candidates)
         usual = np.isfinite(values).mean(axis=0) >= USUALLY_DETECTED
         values = values[:, usual]
@@ -144,8 +142,8 @@ class Normalisation(Step):
     def learn(cls, data: Measurements, classes: IntArray, patients: IntArray, seed: int) -> "Normalisation":
         table = ExpressionTable.of(data)
         anchors = Anchors.learn(table)
-        values = table.values - _levels(anchors, table)[0][:, None]
-        some = values[:, :: len(table.names) // MOST_CANDIDATES + 1]
+        values = table.of_matrix(table.names) - _levels(anchors, table)[0][:, None]
+        some = values[:, :: len(table.names) // SOME_GENES + 1]
         detected = some[np.isfinite(some)] if np.isfinite(some).any() else np.zeros(1)
         # Where everything was detected, the floor is only for new samples and must change nothing here.
         floor = np.quantile(detected, FLOOR_QUANTILE) if np.isneginf(values).any() else np.nanmin(values)
@@ -178,7 +176,3 @@ def _range_of(values: FloatArray) -> tuple[float, float]:
     logs, count = np.log(np.maximum(values, 1e-3)), len(values)
     reach = max(-stdtrit(count - 1, FALSE_ALARMS) * logs.std(ddof=1) * np.sqrt(1 + 1 / count), 0.1)
     return float(np.exp(logs.mean() - reach)), float(np.exp(logs.mean() + reach))
-
-
-def _spaced(genes: Sequence[str]) -> Iterable[str]:
-    return genes[:: len(genes) // MOST_CANDIDATES + 1]

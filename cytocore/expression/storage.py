@@ -59,14 +59,24 @@ def read_index(file: BinaryIO) -> MatrixIndex:
     return MatrixIndex(**fields | {"conversion": Conversion(**fields["conversion"])})
 
 
-def read_log10(file: BinaryIO, index: MatrixIndex, genes: Sequence[str]) -> FloatArray:
+def read_log10(
+    file: BinaryIO, index: MatrixIndex, genes: Sequence[str], samples: Sequence[int] | None = None
+) -> FloatArray:
     """Samples × genes, with the rows of one gene collapsed by the recorded rule."""
+    chosen = list(range(index.sample_count) if samples is None else samples)
+    log10, step = np.empty((len(chosen), len(genes))), max(_VALUES_AT_ONCE // index.sample_count, 1)
+    for start in range(0, len(genes), step):
+        log10[:, start : start + step] = _read_block(file, index, genes[start : start + step])[chosen]
+    return log10
+
+
+def _read_block(file: BinaryIO, index: MatrixIndex, genes: Sequence[str]) -> FloatArray:
     values = read_rows(file, index, [row for gene in genes for row in index.genes[gene]])
     library_sizes = np.array(index.library_sizes)
     log10 = index.conversion.to_log10(values, library_sizes)
     counts = [len(index.genes[gene]) for gene in genes]
     starts = np.cumsum([0, *counts])[:-1]
-    collapsed = np.ascontiguousarray(log10[:, starts])
+    collapsed = log10[:, starts]
     for position, (start, count) in enumerate(zip(starts, counts, strict=True)):
         if count > 1:
             collapsed[:, position] = _collapse(log10[:, start : start + count], index.duplicates)

@@ -10,15 +10,17 @@ from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.measurements import FeatureTable, Measurements
 
+SOME_GENES = 2000  # as many as describe a sample as a whole
+
 
 @dataclass(frozen=True)
 class ExpressionTable(FeatureTable):
-    """The genes that a model may use, in log10: −∞ where undetected and NaN where not measured.
+    """The genes that a model may use, in log10, with NaN where not measured.
 
-    The matrix's other genes come along, because a few chosen genes cannot tell a sample's overall level.
+    Normalisation reads the whole matrix, because a few chosen genes cannot tell a sample's overall level.
     """
 
-    matrix: FeatureTable  # all genes
+    matrix: FeatureTable  # all genes, with −∞ where undetected
     rows: IntArray  # each sample's row in it
 
     @classmethod
@@ -34,8 +36,11 @@ class ExpressionTable(FeatureTable):
 
     def of_matrix(self, genes: Sequence[str]) -> FloatArray:
         """Samples × these genes, with NaN for those that the matrix lacks."""
-        if genes == self.names:
-            return self.values
         places = {gene: place for place, gene in enumerate(self.matrix.names)}
         columns = np.array([places.get(gene, -1) for gene in genes], dtype=int)
         return np.where(columns < 0, np.nan, self.matrix.values[np.ix_(self.rows, columns)])
+
+
+def spaced(genes: Sequence[str]) -> list[str]:
+    """Some genes, from all over a matrix."""
+    return list(genes[:: len(genes) // SOME_GENES + 1])

@@ -92,3 +92,5 @@ def test_a_genes_page_shows_the_citations_of_ones_own_projects(project, member, 
     assert b"Thrun" not in admin_as(ensure_default_owner()).get(url).content
     (found,) = api_as(member()).get("/api/v1/genes/?search=cd339").json()["results"]
     assert (found["symbol"], found["markers"]) == ("JAG1", ["CD339"])
+    family = api_as(member()).get("/api/v1/genes/?search=CD1").json()["results"]
+    assert [gene["symbol"] for gene in family] == ["CD1A", "CD1B", "CD1C", "CD1D", "CD1E"]
