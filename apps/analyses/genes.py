@@ -13,20 +13,21 @@ from apps.projects.viewsets import RestrictedRelatedField
 from cytocore.errors import InputError
 
 MAX_NAMED_GENES = 50_000
+ADVANCED: dict[str, Any] = {"advanced": True}
 
 
 class GeneParams(Params):
     """Without any of these, a job uses all genes and probes."""
 
     cd_genes = serializers.BooleanField(
-        default=False, label="Only the CD genes", help_text="Of an expression matrix.", style={"advanced": True}
+        default=False, label="Only the CD genes", help_text="Of an expression matrix.", style=ADVANCED
     )
     gene_set = RestrictedRelatedField(
         queryset=GeneSet.objects.all(),
         default=None,
         allow_null=True,
         help_text="Use only these genes of an expression matrix.",
-        style={"advanced": True, "placeholder": "All genes and probes"},
+        style=ADVANCED | {"placeholder": "All genes and probes"},
     )
     genes = serializers.ListField(
         child=serializers.CharField(max_length=200),
@@ -34,7 +35,7 @@ class GeneParams(Params):
         allow_null=True,
         max_length=MAX_NAMED_GENES,
         help_text="Genes or probes to use, in place of a gene set.",
-        style={"advanced": True},
+        style=ADVANCED,
     )
 
 

@@ -11,10 +11,11 @@ def search_genes(genes: QuerySet[Gene], term: str) -> QuerySet[Gene]:
     term = term.strip().replace("\0", "")
     if not term:
         return genes
+    # CD1D is of the family CD1, and CD11b of CD11, but CD14 is another molecule.
+    member = f"{re.escape(term)}[a-z]"
+    family = Q(symbol__iregex=f"^{member}") | Q(cd_names__iregex=rf"\m{member}")
     match = gene_index().find([term])
     if not match:
-        return genes.filter(Q(symbol__istartswith=term) | Q(name__icontains=term))
+        return genes.filter(family | Q(symbol__istartswith=term) | Q(name__icontains=term))
     is_named = Q(symbol__in=match.symbols)
-    # CD1 begins CD1D, but CD14 is another molecule.
-    found = genes.filter(is_named | Q(symbol__iregex=rf"^{re.escape(term)}[a-z]"))
-    return found.order_by(Case(When(is_named, then=0), default=1), "symbol")
+    return genes.filter(is_named | family).order_by(Case(When(is_named, then=0), default=1), "symbol")

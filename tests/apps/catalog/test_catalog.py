@@ -92,5 +92,12 @@ def test_a_genes_page_shows_the_citations_of_ones_own_projects(project, member, 
     assert b"Thrun" not in admin_as(ensure_default_owner()).get(url).content
     (found,) = api_as(member()).get("/api/v1/genes/?search=cd339").json()["results"]
     assert (found["symbol"], found["markers"]) == ("JAG1", ["CD339"])
-    family = api_as(member()).get("/api/v1/genes/?search=CD1").json()["results"]
-    assert [gene["symbol"] for gene in family] == ["CD1A", "CD1B", "CD1C", "CD1D", "CD1E"]
+
+
+@pytest.mark.parametrize(("term", "symbols"), [("CD1", {"CD1A", "CD1D"}), ("cd11", {"ITGAL", "ITGAM", "ITGAX"})])
+def test_a_search_finds_a_whole_family_though_its_name_is_an_alias_of_one(member, api_as, term, symbols):
+    table = b"hgnc_id\tsymbol\talias_symbol\nHGNC:1634\tCD1A\tCD1\n"
+    services.load_genes(user=ensure_default_owner(), file=io.BytesIO(table))
+    assert symbols <= {
+        gene["symbol"] for gene in api_as(member()).get(f"/api/v1/genes/?search={term}").json()["results"]
+    }
