@@ -1,4 +1,5 @@
 import csv
+import hashlib
 
 import numpy as np
 import pytest
@@ -60,3 +61,29 @@ def test_means_show_leukaemia_but_not_the_planted_population():
     shares = np.array([np.mean((cd34 > 0.6) & (cd38 < 0.35) & (dr < 0.35)) for _, _, dr, _, _, cd34, cd38 in events])
     assert mannwhitneyu(shares[cases == 1], shares[cases == 0]).statistic / 400 > 0.98
     assert shares[cases == 1].mean() == pytest.approx(0.01, abs=0.003)
+
+
+def test_a_seed_gives_the_files_that_it_gave_in_the_first_release(tmp_path):
+    write_study(tmp_path, 4, 100, seed=7)
+    events = b"".join(read_events(path).values.tobytes() for path in sorted(tmp_path.glob("*.fcs")))
+    assert hashlib.sha256(events).hexdigest()[:16] == "0561181f1852c977"
+
+
+def test_follow_ups_are_added_to_the_same_diagnostic_files(tmp_path):
+    write_study(tmp_path, 4, 50)
+    diagnostic = {path.name: path.read_bytes() for path in tmp_path.glob("*.fcs")}
+    write_study(tmp_path, 4, 50, follow_ups=2)
+    assert all((tmp_path / name).read_bytes() == content for name, content in diagnostic.items())
+    with (tmp_path / "sheet.csv").open() as sheet:
+        later = [row for row in csv.DictReader(sheet) if row["visit"] != "day 0"]
+    assert len(later) == 2 * 2 * 8
+    assert {(row["label"], row["visit"]) for row in later} == {("aml", "day 28"), ("aml", "day 56")}
+    write_study(tmp_path, 4, 50)
+    assert len(list(tmp_path.iterdir())) == 33
+
+
+def test_the_second_instrument_differs_by_its_gains():
+    patient = simulate_patients(2)[0]
+    first, second = (np.median(patient.acquire("T4", 2000, number).values, axis=0) for number in (1, 2))
+    assert second[0] / first[0] == pytest.approx(0.85, abs=0.01)
+    assert 10 ** ((second[2] - first[2]) / 256) == pytest.approx(2.5, rel=0.02)

@@ -17,6 +17,8 @@ class Command(BaseCommand):
         parser.add_argument("--seed", type=int, default=0)
         parser.add_argument("--planted", action="store_true", help="cases differ only by a population of 1%%")
         parser.add_argument("--format", dest="file_format", choices=["fcs", "csv"], default="fcs")
+        parser.add_argument("--follow-ups", type=int, default=0, help="later visits of each leukaemia patient")
+        parser.add_argument("--instrument", type=int, choices=[1, 2], default=1, help="the second has other gains")
 
     def handle(self, *, folder: Path, patients: int, events: int, seed: int, **options: Any) -> None:
         from rich.console import Console
@@ -34,6 +36,8 @@ class Command(BaseCommand):
                     seed,
                     planted=options["planted"],
                     file_format=options["file_format"],
+                    follow_ups=options["follow_ups"],
+                    instrument=options["instrument"],
                     progress=lambda done: bar.update(task, completed=done),
                 )
         except InputError as error:
@@ -41,4 +45,5 @@ class Command(BaseCommand):
         except OSError as error:
             raise CommandError(f"Cannot write to {folder}: {error.strerror}.") from None
         cases = sum(patient.label != "normal" for patient in people)
-        self.stdout.write(f"Wrote {patients:,} simulated patients ({cases:,} cases) and sheet.csv to {folder}.")
+        visits = f", with {options['follow_ups']} follow-ups each" if options["follow_ups"] else ""
+        self.stdout.write(f"Wrote {patients:,} simulated patients ({cases:,} cases{visits}) and sheet.csv to {folder}.")
