@@ -58,7 +58,7 @@ def add_built_ins(**_: Any) -> None:
 
 @transaction.atomic
 def load_genes(*, user: User, file: BinaryIO) -> GeneTable:
-    from cytocore.expression.reading.lines import open_lines
+    from cytocore.tables.lines import open_lines
 
     if not user.manages_installation:
         raise PermissionDenied("All projects share the genes, so only an administrator can load them.")

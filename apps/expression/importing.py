@@ -19,18 +19,20 @@ from apps.imports.reading import read_tables
 from cytocore.errors import InputError
 from cytocore.expression.reading import people
 from cytocore.expression.reading.geo import is_platform
-from cytocore.expression.reading.lines import open_lines
 from cytocore.expression.reading.matrices import Options, Reading, Source, read_matrix
 from cytocore.expression.storage import DUPLICATE_RULES, write_index
 from cytocore.progress import Progress, portion
-from cytocore.tables.sheets import Sheet, SheetRow, few, read_sheets
+from cytocore.tables.lines import open_lines
+from cytocore.tables.sheets import Sheet, SheetRow, read_sheets
+from cytocore.tables.values import few
 
 MOST_UNMATCHED_LISTED = 100_000
 _PROBLEMS = {
-    "date": "A spreadsheet made a date of this symbol; left out",
-    "ambiguous": "Ambiguous; left out",
+    "date": "A spreadsheet made a date of this symbol",
+    "ambiguous": "Ambiguous",
+    "conflict": "Its symbol and its id name different genes",
     "alias": "Matched by an alias only",
-    "unmatched": "Names no gene of the catalog; left out",
+    "unmatched": "Names no gene of the catalog",
 }
 
 
@@ -97,7 +99,9 @@ def apply(destination: Destination, plan: Plan) -> str:
         positions = {samples[row.sample_id]: position for position, row in enumerate(plan.rows)}
         _store(destination, plan, positions, measure.result())
     _report(destination, reading)
-    return f"{plural(len(reading.index.genes), 'gene')} ({reading.cd_genes} with CD names)"
+    genes = f"{plural(len(reading.genes), 'gene')} ({reading.cd_genes} with CD names)"
+    others = len(reading.index.genes) - len(reading.genes)
+    return f"{genes} and {plural(others, 'other feature')}" if others else genes
 
 
 def _store(destination: Destination, plan: Plan, positions: dict[int, int], measure: tuple[str, int]) -> None:
@@ -140,11 +144,13 @@ def _preparation(reading: Reading) -> str:
 
 def _report(destination: Destination, reading: Reading) -> None:
     index, kinds = reading.index, Counter(problem.kind for problem in reading.problems)
+    matched = sum(len(index.genes[gene]) for gene in reading.genes)
+    others = f"{kinds['unmatched']:,} unmatched, {kinds['ambiguous']:,} ambiguous, {kinds['date']:,} dates"
     facts = [
         ["Format", reading.format],
-        ["Identifiers", f"{reading.rows:,}, of which {sum(map(len, index.genes.values())):,} name a gene"],
+        ["Identifiers", f"{reading.rows:,}, of which {matched:,} name a gene"],
         ["Genes with several rows", f"{sum(len(rows) > 1 for rows in index.genes.values()):,}"],
-        ["Left out", f"{kinds['unmatched']:,} unmatched, {kinds['ambiguous']:,} ambiguous, {kinds['date']:,} dates"],
+        ["Kept under their own names", others],
         ["Values", _preparation(reading)],
     ]
     destination.table("matrix", "The matrix", ["Property", "Found"], facts, in_summary=True)
@@ -152,14 +158,19 @@ def _report(destination: Destination, reading: Reading) -> None:
     for note in reading.notes:
         destination.warn(note)
     if dates := [f"{each.identifier} ({each.place})" for each in reading.problems if each.kind == "date"]:
-        destination.warn(f"A spreadsheet turned gene symbols into dates, which were left out: {few(dates)}.")
-    if not reading.cd_genes:
-        destination.warn("The matrix holds no CD gene, so an analysis will need a gene set.")
+        destination.warn(f"A spreadsheet turned gene symbols into dates, which count as no gene: {few(dates)}.")
     if kinds["unmatched"] and not catalog.gene_index().knows_ids:
         destination.warn(
-            f"{kinds['unmatched']:,} identifiers were left out, since the catalog knows only the CD genes by their "
-            "current symbols. To keep the others, load HGNC's table and import again."
+            f"{kinds['unmatched']:,} identifiers are features under their own names, since the catalog knows only the "
+            "CD genes by their current symbols. To match symbols and ids, load HGNC's table and import again."
         )
+    if not reading.genes:
+        destination.warn(
+            "No identifier names a gene, so the rows are features under their own names. "
+            "If they are probes and you need their genes, import again with the platform's table."
+        )
+    elif not reading.cd_genes:
+        destination.warn("The matrix holds no CD gene, so an analysis will need a gene set or all genes.")
     problems = sorted(reading.problems, key=lambda problem: list(_PROBLEMS).index(problem.kind))
     rows = [[p.place, p.identifier, _PROBLEMS[p.kind], p.detail] for p in problems[:MOST_UNMATCHED_LISTED]]
     if rows:

@@ -109,9 +109,7 @@ class Importer(JobKind):
         return {name: value for name, value in super().provenance(job).items() if name != "Parameters"}
 
     def warm_up(self) -> None:
-        import clevercsv  # noqa: F401
-
-        import apps.imports.destination  # noqa: F401
+        import cytocore.tables.numbers  # noqa: F401
 
     def _plan(self, work: Work) -> Any:
         return self.plan(draft_of(work.job), work)

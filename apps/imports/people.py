@@ -12,8 +12,9 @@ from apps.cohorts.curation import Spellings
 from apps.cohorts.models import Annotation, Patient, Sample, Study
 from apps.core import bulk
 from cytocore.errors import InputError
+from cytocore.names import id_key
 from cytocore.tables.columns import MAX_ID_LENGTH
-from cytocore.tables.sheets import SheetRow, group_by, loose_id, shown
+from cytocore.tables.sheets import SheetRow, group_by, shown
 from cytocore.tables.values import class_key
 
 PATIENT_TRAITS = {"sex", "gender", "race", "ethnicity"}  # all else may differ from one draw to the next
@@ -32,8 +33,8 @@ def stored_spellings(codes: Collection[str], stored: Collection[str]) -> dict[st
     """The stored id that each id means: itself, or the only one that differs in case, zeros or separators alone."""
     found = {code: code for code in codes if code in stored}
     if stored and len(found) < len(codes):
-        free = group_by((code for code in stored if code not in found), loose_id)
-        for key, spellings in group_by((code for code in codes if code not in found), loose_id).items():
+        free = group_by((code for code in stored if code not in found), id_key)
+        for key, spellings in group_by((code for code in codes if code not in found), id_key).items():
             if len(spellings) == len(free.get(key, [])) == 1:
                 found[spellings[0]] = free[key][0]
     return found
@@ -67,7 +68,7 @@ def move_to_patients(rows: dict[int, SheetRow], changes: Changes) -> None:
     moving = []
     for sample in named.select_related("patient", "study"):
         row, patient = rows[sample.pk], sample.patient
-        differs = loose_id(row.patient) != loose_id(patient.code)
+        differs = id_key(row.patient) != id_key(patient.code)
         if differs and not patient.assumed:
             if not row.sample:  # the row's one id was the sample's
                 continue

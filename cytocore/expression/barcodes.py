@@ -1,26 +1,64 @@
-"""TCGA barcodes, which come with dashes, dots or underscores, and cut off after any part."""
+"""TCGA and TARGET barcodes, which come with dashes, dots or underscores, and cut off after any part."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 
-_BARCODE = re.compile(r"(?i)TCGA[-._ ]?([A-Z0-9]{2})[-._ ]?([A-Z0-9]{4})((?:[-._ ][A-Z0-9]+)*)")
+_BARCODES = [
+    re.compile(rf"(?i)({program})[-._ ]?([A-Z0-9]{{2}})[-._ ]?([A-Z0-9]{{{size}}})((?:[-._ ][A-Z0-9]+)*)")
+    for program, size in (("TCGA", 4), ("TARGET", "6,8"))
+]
+# The sample type codes of the NCI's Genomic Data Commons.
+_SAMPLE_TYPES = {
+    "01": "primary tumour",
+    "02": "recurrent tumour",
+    "03": "primary blood cancer, peripheral blood",
+    "04": "recurrent blood cancer, bone marrow",
+    "05": "new primary tumour",
+    "06": "metastasis",
+    "09": "primary blood cancer, bone marrow",
+    "10": "normal blood",
+    "11": "normal solid tissue",
+    "12": "normal buccal cells",
+    "13": "normal EBV-immortalised cells",
+    "14": "normal bone marrow",
+    "40": "recurrent blood cancer, peripheral blood",
+}
+
+
+def _parts(text: str) -> list[str]:
+    """Program, site, participant, then any of sample and vial, portion, plate and centre. None of another id."""
+    found = next(filter(None, (barcode.fullmatch(text) for barcode in _BARCODES)), None)
+    return re.findall("[A-Z0-9]+", " ".join(found.groups()).upper()) if found else []
 
 
 def standard_barcode(text: str) -> str:
     """`tcga.ab.2856.03a` as `TCGA-AB-2856-03A`. Any other id is left as it is."""
-    parts = _BARCODE.fullmatch(text)
-    return re.sub("[._ ]", "-", f"TCGA-{parts[1]}-{parts[2]}{parts[3]}").upper() if parts else text
+    return "-".join(_parts(text)) or text
 
 
 def patient_barcode(text: str) -> str:
     """`TCGA-AB-2856`, or nothing for another id."""
-    return standard_barcode(text)[:12] if _BARCODE.fullmatch(text) else ""
+    return "-".join(_parts(text)[:3])
 
 
 def sample_barcode(text: str) -> str:
     """`TCGA-AB-2856-03`: the patient and the kind of tissue, without vial, portion or plate."""
-    return standard_barcode(text)[:15] if _BARCODE.fullmatch(text) else text
+    return "-".join(filter(None, [patient_barcode(text), _type_code(text)])) or text
+
+
+def sample_type(text: str) -> str:
+    """In words; nothing for another id, or for a patient's barcode."""
+    code = _type_code(text)
+    return _SAMPLE_TYPES.get(code, f"type {code}") if code.isdecimal() else ""
+
+
+def is_normal_tissue(text: str) -> bool:
+    return "10" <= _type_code(text) <= "19"
+
+
+def _type_code(text: str) -> str:
+    return "".join(_parts(text)[3:4])[:2]
 
 
 def sample_ids(names: Sequence[str]) -> list[str]:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
+from cytocore.errors import InputError
 from cytocore.expression.genes import Gene, built_in_markers
+from cytocore.tables.values import is_no_number
 
 _ENSEMBL = re.compile(r"(ENSG\d{11})(?:[._].*)?")
 _ENTREZ = re.compile(r"(?:HSA|ENTREZ|ENTREZID|GENEID|NCBI)[:_]\s*(\d+)")
@@ -22,6 +24,7 @@ _DATE = re.compile(
 _DAY_NUMBERS = range(36526, 51136)  # how spreadsheets store the days of 2000 to 2039
 # Small RNAs and unnamed loci lie inside other genes, and platform tables list them beside the gene a probe measures.
 _NESTED = re.compile(r"MIR\d|LOC\d|SNOR[AD]\d")
+_TRANSCRIPT = re.compile(r"ENST\d{11}|[NX][MR]_\d{6}")
 _PROBE = re.compile(r".*_(?:AT|ST)|ILMN_\d+|A_\d+_P\d+")
 
 
@@ -38,12 +41,13 @@ class Evidence(IntEnum):
 class Match(NamedTuple):
     symbols: Sequence[str]  # more than one is ambiguous
     evidence: Evidence
+    rival: str = ""  # another gene, whose symbol stands beside this one's id
 
 
 class Problem(NamedTuple):
     place: str  # "row 41"
     identifier: str
-    kind: str  # unmatched, ambiguous, date, or alias
+    kind: str  # unmatched, ambiguous, conflict, date, or alias
     detail: str = ""
 
 
@@ -71,17 +75,21 @@ class GeneIndex:
 
     def find(self, identifiers: Iterable[str], *, numbers_are_entrez: bool = True) -> Match | None:
         """The surest match among one row's identifiers. `JAG1|182` is two of them."""
-        best = None
+        matches = []
         for identifier in identifiers:
             if identifier.startswith("ENSG") and (symbol := self._ids.get(identifier.partition(".")[0])):
-                return Match((symbol,), Evidence.ID)  # the commonest kind needs no more
+                matches.append(Match((symbol,), Evidence.ID))  # the commonest kind needs no more
+                continue
             parts = _PARTS.split(identifier.upper())
-            for part in parts:
-                match = self._find(part, numbers_are_entrez or len(parts) > 1)
-                if match and (
-                    best is None or (match.evidence, len(match.symbols)) < (best.evidence, len(best.symbols))
-                ):
-                    best = match
+            # A number among more parts is something else, such as the length in GENCODE's names of transcripts.
+            entrez = len(parts) - parts.count("") <= 2 and (numbers_are_entrez or len(parts) > 1)
+            matches += filter(None, (self._find(part, entrez) for part in parts))
+        if len(matches) < 2:
+            return matches[0] if matches else None
+        best = min(matches, key=lambda match: (match.evidence, len(match.symbols)))
+        for other in matches if best.evidence == Evidence.ID else ():
+            if other.evidence == Evidence.SYMBOL and len(other.symbols) == 1 and other.symbols != best.symbols:
+                return best._replace(rival=other.symbols[0])
         return best
 
     def _find(self, name: str, numbers_are_entrez: bool) -> Match | None:
@@ -126,63 +134,106 @@ def is_probe(identifier: str) -> bool:
     return bool(_PROBE.fullmatch(identifier.upper()))
 
 
+class _Row(NamedTuple):
+    position: int
+    place: str
+    name: str  # its first identifier
+    match: Match | None
+
+
 @dataclass
 class Assignment:
-    """The gene of each row, gathered while the rows are read."""
+    """The gene of each row, gathered while the rows are read. A row without one keeps its own identifier."""
 
     index: GeneIndex
     platform: Mapping[str, Sequence[str]]  # what each probe measures
     count: int = 0
+    matched: int = 0
+    transcripts: int = 0
     problems: list[Problem] = field(default_factory=list)
-    _kept: int = 0
-    _symbols: dict[str, str] = field(default_factory=dict)  # by identifier
-    _candidates: dict[str, Sequence[str]] = field(default_factory=dict)  # of the ambiguous ones
-    _rows: dict[str, list[tuple[Evidence, int, str, str]]] = field(default_factory=lambda: defaultdict(list))
+    _matches: dict[str, Match] = field(default_factory=dict)  # by identifier
+    _rows: dict[str, list[_Row]] = field(default_factory=lambda: defaultdict(list))  # by symbol
+    _contested: list[tuple[_Row, str, str]] = field(default_factory=list)  # with the genes of their id and symbol
+    _others: list[_Row] = field(default_factory=list)
 
     def add(self, place: str, identifiers: Sequence[str], *, numbers_are_entrez: bool) -> bool:
-        """Whether the row names one gene, and so is to be kept."""
-        self.count += 1
-        shown = next(filter(None, identifiers), "")
-        if shown in self.platform:
-            match = self.index.find(self.platform[shown])
+        """Whether the row names one gene."""
+        name = next(filter(None, identifiers), "")
+        if name in self.platform:
+            match = self.index.find(self.platform[name])
         else:
             match = self.index.find(identifiers, numbers_are_entrez=numbers_are_entrez)
-        if match is None:
-            stem, _, number = shown.rpartition(".")
-            if stem in self._symbols and number.isdecimal():  # R and pandas number a name that recurs: CD44, CD44.1
-                symbol = self._symbols[stem]
-                match = Match([symbol], next(evidence for evidence, _, _, name in self._rows[symbol] if name == stem))
-        if match is None:
-            dates = [text for text in identifiers if _is_date(text, numbers_are_entrez)]
-            self.problems.append(Problem(place, dates[0], "date") if dates else Problem(place, shown, "unmatched"))
-        elif len(match.symbols) > 1:
-            self._candidates[shown] = match.symbols
-            self.problems.append(Problem(place, shown, "ambiguous", f"could be {' or '.join(match.symbols[:6])}"))
-        else:
-            self._rows[match.symbols[0]].append((match.evidence, self._kept, place, shown))
-            self._symbols[shown] = match.symbols[0]
-            self._kept += 1
+        stem, _, number = name.rpartition(".")
+        if match is None and number.isdecimal():  # R and pandas number a name that recurs: CD44, CD44.1
+            match = self._matches.get(stem)
+        row = _Row(self.count, place, name, match)
+        self.count += 1
+        self.transcripts += bool(_TRANSCRIPT.match(name))
+        if match and len(match.symbols) == 1:
+            self._matches[name] = match
+            self.matched += 1
+            if match.rival:
+                self._contested.append((row, match.symbols[0], match.rival))
+            else:
+                self._rows[match.symbols[0]].append(row)
             return True
+        if match:
+            self._leave(row, "ambiguous", f"could be {' or '.join(match.symbols[:6])}")
+        elif dates := [text for text in identifiers if _is_date(text, numbers_are_entrez)]:
+            self._leave(row._replace(name=dates[0]), "date")
+        else:
+            self._leave(row, "unmatched")
         return False
+
+    def drop_last_unmatched(self) -> str:
+        self.problems.pop()
+        return self._others.pop().name
 
     def lost_cd_genes(self) -> list[str]:
         """The ambiguous identifiers that may mean a CD gene which no other row names."""
         lacking = self.index.cd_symbols - set(self._rows)
-        return [shown for shown, symbols in self._candidates.items() if not lacking.isdisjoint(symbols)]
+        return [row.name for row in self._others if row.match and not lacking.isdisjoint(row.match.symbols)]
 
-    def finish(self) -> dict[str, list[int]]:
-        """Each gene's positions among the kept rows. Beside a gene's proper name, its alias is some other gene's."""
-        genes = {}
+    def finish(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        """The positions of each gene's rows, and of each other identifier's."""
+        self._settle_conflicts()
+        genes: dict[str, list[int]] = defaultdict(list)
         for symbol, rows in self._rows.items():
-            surest = max(min(rows)[0], Evidence.CD_NAME)
-            genes[symbol] = [position for evidence, position, _, _ in rows if evidence <= surest]
-            for evidence, _, place, shown in rows:
-                if evidence > surest:
-                    detail = f"is another name of {symbol}, which has a row of its own"
-                    self.problems.append(Problem(place, shown, "ambiguous", detail))
-                elif evidence == Evidence.ALIAS and symbol in self.index.cd_symbols:
-                    self.problems.append(Problem(place, shown, "alias", f"is read as {symbol}"))
-        return genes
+            evidences = [row.match.evidence for row in rows if row.match]
+            surest = max(min(evidences), Evidence.CD_NAME)
+            for row, evidence in zip(rows, evidences, strict=True):
+                if evidence > surest:  # beside a gene's proper name, its alias is some other gene's
+                    self._leave(row, "ambiguous", f"is another name of {symbol}, which has a row of its own")
+                    continue
+                genes[symbol].append(row.position)
+                if evidence == Evidence.ALIAS and symbol in self.index.cd_symbols:
+                    self.problems.append(Problem(row.place, row.name, "alias", f"is read as {symbol}"))
+        others: dict[str, list[int]] = defaultdict(list)
+        for row in self._others:
+            is_shared = row.name in genes or is_no_number(row.name) or _DATE.fullmatch(row.name.upper())
+            others[f"{row.name} ({row.place})".strip() if is_shared else row.name].append(row.position)
+        return dict(genes), dict(others)
+
+    def _settle_conflicts(self) -> None:
+        """An id outranks a symbol, unless its gene has a row that nothing contradicts."""
+        if len(self._contested) > max(self.matched / 4, 2):
+            row, by_id, by_symbol = self._contested[0]
+            raise InputError(
+                f"In {len(self._contested):,} rows the symbol and the id name different genes: {row.place} has the "
+                f"symbol {by_symbol} and the id of {by_id}. Were the columns sorted apart? Remove the wrong one."
+            )
+        taken = set(self._rows)
+        for row, by_id, by_symbol in self._contested:
+            conflict = f"has the symbol {by_symbol} and the id of {by_id}"
+            if gene := next((symbol for symbol in (by_id, by_symbol) if symbol not in taken), None):
+                self._rows[gene].append(row)
+                self.problems.append(Problem(row.place, row.name, "conflict", f"{conflict}; is read as {gene}"))
+            else:
+                self._leave(row, "conflict", f"{conflict}, and both have rows of their own")
+
+    def _leave(self, row: _Row, kind: str, detail: str = "") -> None:
+        self._others.append(row)
+        self.problems.append(Problem(row.place, row.name, kind, detail))
 
 
 def _is_date(identifier: str, numbers_are_entrez: bool) -> bool:

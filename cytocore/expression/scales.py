@@ -12,6 +12,8 @@ from cytocore.errors import InputError
 WHOLE_GENOME = 5000  # rows, at least
 _LARGEST_LOG10 = 8
 _LARGEST_LOG2 = 32
+_LARGEST_LN = 16
+_BASES = {"log2": 2.0, "log10": 10.0, "ln": math.e}
 _TIED_AT_A_FLOOR = 0.02  # the share of the values
 CENTRED = (
     "All genes have about the same mean, as ratios and z-scores do. Such values do not say whether a gene is "
@@ -21,7 +23,7 @@ CENTRED = (
 
 @dataclass(frozen=True)
 class Conversion:
-    scale: str  # counts, linear, log2 or log10
+    scale: str  # counts, linear, log2, ln or log10
     floor: float | None = None  # values up to this mean "not detected"
 
     def to_log10(self, values: FloatArray, library_sizes: FloatArray) -> FloatArray:
@@ -62,7 +64,7 @@ class Conversion:
 
     @property
     def _base(self) -> float:
-        return 2.0 if self.scale == "log2" else 10.0
+        return _BASES.get(self.scale, 10.0)
 
 
 def is_centred(values: FloatArray) -> bool:
@@ -71,6 +73,12 @@ def is_centred(values: FloatArray) -> bool:
     return len(values) >= 10 and bool(
         known.mean(axis=0).var() < known.var() / 5 and abs(known.mean()) < known.std() / 2
     )
+
+
+def _are_whole(linear: FloatArray) -> bool:
+    """Judged by small values, which survive the rounding of their logarithms."""
+    small = linear[(linear > 0.5) & (linear < 50)]
+    return len(small) > 100 and bool(np.mean(np.abs(small - np.rint(small)) < 0.05) > 0.9)
 
 
 class Profile:
@@ -114,18 +122,29 @@ class Profile:
         elif self.most <= _LARGEST_LOG10:
             doubt = f"{span}, which fits log10{' and log2' if self.least < 0 else ', log2 and linear values'} alike"
         elif np.quantile(detected, 0.9) > self.most / 4 and np.median(detected) > self.most / 10:
-            return "log2"
+            if scale := self._base_of_logarithms(values, rows):
+                return scale
+            doubt = f"{span}, which fits log2(x + 1) and the natural logarithm ln(x + 1) alike"
         else:
             doubt = f"{span} and most are small, which fits log2 ratios and linear values alike"
-        raise InputError(f"{doubt}. State the scale: counts, linear, log2 or log10.", field="scale")
+        raise InputError(f"{doubt}. State the scale: counts, linear, log2, ln or log10.", field="scale")
+
+    def _base_of_logarithms(self, values: FloatArray, rows: int) -> str | None:
+        """The base that gives whole counts, or a million in each sample; else log2, where ln is out of the question."""
+        for scale in ("log2", "ln"):
+            linear = _BASES[scale] ** values.astype(float) - 1
+            if _are_whole(linear) or (
+                rows >= WHOLE_GENOME and self.least == 0 and 0.8e6 < linear.mean() * rows < 1.25e6
+            ):
+                return scale
+        return None if 0 <= self.least < 1 and self.most <= _LARGEST_LN else "log2"
 
     def doubts(self, conversion: Conversion, rows: int) -> list[str]:
         """Where the values speak against the way in which they are read."""
         values = np.concatenate(self._samples)
-        if conversion.scale.startswith("log"):
+        if conversion.scale in _BASES:
             linear = 10 ** conversion.to_log10(values.astype(float), np.ones(1))
-            small = linear[(linear > 0.5) & (linear < 50)]
-            if conversion.floor == 0 and len(small) > 100 and np.mean(np.abs(small - np.rint(small)) < 0.05) > 0.9:
+            if conversion.floor == 0 and _are_whole(linear):
                 return [
                     "The values are logarithms of whole numbers. If these are raw counts, deeply sequenced samples "
                     "will seem to express more: import the counts themselves, which are then scaled."
@@ -145,12 +164,12 @@ class Profile:
             raise InputError("The matrix holds no numbers.")
         if scale == "counts" and self.least < 0:
             raise InputError(f"Counts cannot be negative, and the least value is {self.least:g}.", field="scale")
-        if scale.startswith("log") and max(self.most, -self.least) > 3 * _LARGEST_LOG2:
+        if scale in _BASES and max(self.most, -self.least) > 3 * _LARGEST_LOG2:
             raise InputError(
                 f"Values from {self.least:.4g} to {self.most:.4g} are no logarithms. Choose linear or counts.",
                 field="scale",
             )
-        if scale.startswith("log"):
+        if scale in _BASES:
             return Conversion(scale, 0 if self.least == 0 and self._ties()[0] > 1 else self._floor())
         return Conversion(scale, max(self._floor() or 0, 0) if scale == "linear" else 0)
 

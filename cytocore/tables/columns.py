@@ -76,7 +76,7 @@ def _find_usual_ids(table: Table, columns: list[Column]) -> None:
             continue
         if role != "tube" and _are_classes(cells, column.name):
             continue
-        if role == "sample" and _are_file_names(cells):  # as gating programs export them
+        if role == "sample" and are_file_names(cells):  # as gating programs export them
             role = "file"
         if any(other.role == role for other in columns):
             continue
@@ -90,7 +90,7 @@ def _find_usual_ids(table: Table, columns: list[Column]) -> None:
 
 def _find_files(table: Table, columns: list[Column]) -> None:
     """Beside a patient or a sample there may be a column of files for each tube."""
-    found = [column for at, column in enumerate(columns) if not column.role and _are_file_names(table.cells(at))]
+    found = [column for at, column in enumerate(columns) if not column.role and are_file_names(table.cells(at))]
     has_owner = any(column.role in ("patient", "sample") for column in columns)
     for column in found if has_owner else found[:1]:
         column.role, column.reason = "file", BY_CONTENT
@@ -102,7 +102,7 @@ def _is_like_its_cells(table: Table, position: int) -> bool:
     return bool(_FILE_NAME.fullmatch(name)) or (len(shapes) == 1 and "0" in shapes.pop())
 
 
-def _are_file_names(cells: Sequence[str]) -> bool:
+def are_file_names(cells: Sequence[str]) -> bool:
     present = (cell for cell in cells if not is_missing(cell) and cell != "-")
     return bool(_FILE_NAME.fullmatch(next(present, ""))) and all(map(_FILE_NAME.fullmatch, present))
 
@@ -155,7 +155,7 @@ def _reason_to_skip(table: Table, position: int) -> str:
     name = table.columns[position]
     if names.is_personal(name) or (names.is_about_patient(name) and _are_peoples_names(table.cells(position))):
         return "may identify a person"
-    if names.names_files(name) or names.names_folders(name) or _are_file_names(table.cells(position)):
+    if names.names_files(name) or names.names_folders(name) or are_file_names(table.cells(position)):
         return "file names may identify a person"
     if all(map(is_missing, table.cells(position))):
         return "empty"

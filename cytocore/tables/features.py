@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -10,27 +10,24 @@ import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
+from cytocore.names import fold, id_key
 from cytocore.tables import roles as names
-from cytocore.tables.columns import Column, assign_roles, check_roles
+from cytocore.tables.columns import Column, are_file_names, assign_roles, check_roles
 from cytocore.tables.matching import match_files
-from cytocore.tables.reading import Table
-from cytocore.tables.sheets import Sheet, SheetRow, few, file_stem, group_by, join_sheets, read_sheet, share_ids
+from cytocore.tables.reading import Table, distinct_names
+from cytocore.tables.sheets import Sheet, SheetRow, file_stem, group_by, join_sheets, read_sheet, share_ids
+from cytocore.tables.values import few
 
 MOST_MISSING = 0.2  # of a feature's values; with more, keeping it would cost too many samples
-_MARKER_COLUMNS: tuple[str, ...] = (
-    "marker",
-    "antibody",
-    "feature",
-    "population",
-    "gate",
-    "channel",
-    "parameter",
-    "statistic",
-)
-_MARKER_COLUMNS += ("input gate", "x parameter", "y parameter")  # Kaluza's
+# Headings of columns that say what was measured. The last three are Kaluza's.
+_MARKER_COLUMNS = (
+    "marker", "antibody", "feature", "population", "gate", "cell type", "subset", "cluster", "metacluster", "parent",
+    "channel", "parameter", "statistic", "input gate", "x parameter", "y parameter",
+)  # fmt: skip
+# CD12 alone may be a person.
 _MEASUREMENT = re.compile(
-    r"(?i)\bcd ?[1-9]\d*[a-z]*[-+ :/](?!\d)|\b(fsc|ssc|mfi|median|freq)\b"
-)  # CD12 may be a person
+    r"(?i)\bcd ?[1-9]\d*[a-z]*[-+ :/](?!\d)|\b(fsc|ssc|mfi|median|freq|cells?|\w*cytes?|(meta)?cluster[ _]?\d*)\b"
+)
 
 
 @dataclass
@@ -38,14 +35,16 @@ class Features:
     sheet: Sheet  # with one row for each row of `values`
     names: list[str]
     values: FloatArray  # samples × features, NaN where missing
+    percentages: list[str]  # the features whose cells have a percent sign
 
 
 def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: Sequence[Table] = ()) -> Features:
     """A table with one row for each sample, or for each of its tubes or markers; `sheets` may add to what it says."""
     roles = roles or {}
     check_roles([table, *sheets], roles)
+    if labels := _feature_labels(table, roles, sheets):
+        table = _turned(table, labels, roles)
     columns = _first_roles(table, roles)
-    _refuse_features_in_rows(table, columns)
     markers = _marker_columns(table, columns)
     numbers = _fix_features(table, columns, markers)
     ids = {column.role: column.by_hand for column in columns if column.role in ("patient", "sample", "tube")}
@@ -69,11 +68,17 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
     sheet.rows = [group[0] for group in samples.values()]
     if gaps := [sample for sample, row in zip(samples, values, strict=True) if np.isnan(row).any()]:
         sheet.notes.append(f"Analyses that use a feature leave out the samples that lack it: {few(gaps)}.")
-    return Features(sheet, feature_names, values)
+    signed = [name for name in numbers if table.has_percent_signs(table.columns.index(name))]
+    percentages = [name for name in feature_names if name in signed or name.rpartition(":")[2] in signed]
+    return Features(sheet, feature_names, values, percentages)
 
 
 def feature_columns(table: Table, roles: Mapping[str, str]) -> list[Column]:
     """The role that `read_features` gives each column."""
+    if labels := _feature_labels(table, roles, ()):
+        return [
+            Column(table.name, name, "skip" if at in labels else "feature") for at, name in enumerate(table.columns)
+        ]
     columns = _first_roles(table, roles)
     _fix_features(table, columns, _marker_columns(table, columns))
     return columns
@@ -103,36 +108,70 @@ def _first_roles(table: Table, roles: Mapping[str, str]) -> list[Column]:
     return columns
 
 
-def _refuse_features_in_rows(table: Table, columns: list[Column]) -> None:
-    if columns[0].role != "sample" or columns[0].by_hand or names.usual_role(columns[0].name):
-        return
-    in_rows, in_columns = (
-        2 * sum(_MEASUREMENT.search(name) is not None for name in each) > len(each)
-        for each in (table.cells(0), table.columns)
-    )
-    if (in_rows and not in_columns) or names.words(columns[0].name) in _MARKER_COLUMNS:
-        raise InputError(
-            f"{table.name} seems to have a row for each feature, and needs one for each sample. "
-            f'Transpose it or, if "{columns[0].name}" does name samples, set it as the sample column.'
-        )
+def _feature_labels(table: Table, roles: Mapping[str, str], sheets: Sequence[Table]) -> list[int]:
+    """Of a table that lies on its side, with a column for each sample: the columns that name its rows' features."""
+    by_hand = {fold(name) for name, role in roles.items() if role in names.ID_ROLES}
+    if any(fold(name) in by_hand for name in table.columns) or any(map(names.usual_role, table.columns)):
+        return []
+    labels = [at for at, name in enumerate(table.columns) if _marker_heading(name) or not table.is_numeric(at)]
+    samples = [name for at, name in enumerate(table.columns) if at not in labels]
+    ids = {id_key(cell) for sheet in sheets for row in sheet.rows for cell in row}
+
+    def mostly(test: Callable[[str], object], texts: Sequence[str]) -> bool:
+        return 2 * sum(bool(test(text)) for text in texts) > len(texts)
+
+    def is_listed(name: str) -> bool:
+        return id_key(file_stem(name)) in ids
+
+    if not (labels and samples) or mostly(_MEASUREMENT.search, samples):
+        return []
+    if any(mostly(is_listed, table.cells(at)) or are_file_names(table.cells(at)) for at in labels[:1]):
+        return []
+    is_turned = _marker_heading(table.columns[0]) or mostly(_MEASUREMENT.search, table.cells(labels[0]))
+    return labels if is_turned or mostly(is_listed, samples) or are_file_names(samples) else []
+
+
+def _turned(table: Table, labels: list[int], roles: Mapping[str, str]) -> Table:
+    """Features take their names from the last column that tells them apart: a cluster's name follows its number."""
+    telling = [at for at in labels if all(table.cells(at)) and len(set(table.cells(at))) == len(table.rows)]
+    features = [" ".join(row[at] for at in telling[-1:] or labels).strip() for row in table.rows]
+    left_out = {fold(name) for name, role in roles.items() if role == "skip"}
+    samples = [at for at, name in enumerate(table.columns) if at not in labels and fold(name) not in left_out]
+    rows = [[table.columns[at], *table.cells(at)] for at in samples]
+    notes = [
+        f"{table.name} has a row for each feature, so each column was read as a sample. "
+        f'If "{table.columns[labels[0]]}" does name samples, set it as the sample column.'
+    ]
+    if unused := [table.columns[at] for at in labels if telling and at != telling[-1]]:
+        notes.append(f"{table.name}: these columns describe features, and were left out: {few(unused)}.")
+    columns = distinct_names(["Sample", *features])
+    return Table(table.name, columns, rows, [at + 1 for at in samples], table.delimiter, table.notes + notes, "column")
+
+
+def _marker_heading(name: str) -> str:
+    heading = re.sub(r" (id|name|label|number)$", "", names.words(name))
+    return heading if heading in _MARKER_COLUMNS else ""
 
 
 def _marker_columns(table: Table, columns: list[Column]) -> list[int]:
     """In a long table, the columns that say what each row measured: as many as it takes to tell the rows apart."""
-    found = {
-        names.words(column.name): position
+    headings = [_marker_heading(column.name) for column in columns]
+    found = [
+        position
+        for heading in _MARKER_COLUMNS
         for position, column in enumerate(columns)
-        if column.role == "annotation" and not column.by_hand and names.words(column.name) in _MARKER_COLUMNS
-    }
+        if column.role == "annotation" and not column.by_hand and headings[position] == heading
+    ]
     ids = [position for position, column in enumerate(columns) if column.role in names.ID_ROLES]
 
     def distinct(positions: list[int]) -> int:
         return len(set(zip(*map(table.cells, ids + positions), strict=True)))
 
     telling: list[int] = []
-    for position in (found[name] for name in _MARKER_COLUMNS if name in found):
-        telling += [position] * (distinct([*telling, position]) > distinct(telling))
-    for position in found.values() if telling else ():
+    for position in found:
+        if distinct([*telling, position]) > distinct(telling):
+            telling.append(position)
+    for position in found if telling else ():
         columns[position].role, columns[position].reason = "skip", "says what each row measured"
     return telling
 
@@ -185,6 +224,11 @@ def _role_of_numbers(name: str, values: FloatArray, rows: int) -> tuple[str, str
     return "feature", ""
 
 
+def _measured(table: Table, row: int, markers: list[int]) -> str:
+    cells = [(table.rows[row][at], _marker_heading(table.columns[at])) for at in markers]
+    return " ".join(f"of {cell}" if heading == "parent" else cell for cell, heading in cells if cell)
+
+
 def _one_row_each(
     table: Table, samples: dict[str, list[SheetRow]], markers: list[int], statistics: list[str], values: FloatArray
 ) -> tuple[list[str], FloatArray]:
@@ -194,7 +238,7 @@ def _one_row_each(
     for number, (sample, rows) in enumerate(samples.items()):
         for row in rows:
             tube = f"T{row.tube}" if row.tube.isdecimal() else row.tube
-            parts = [tube, " ".join(table.rows[row.position][at] for at in markers).strip()] if is_long else []
+            parts = [tube, _measured(table, row.position, markers)] if is_long else []
             first = blocks.setdefault("".join(f"{part}:" for part in parts if part), {}).setdefault(number, row)
             if first is not row:
                 raise InputError(

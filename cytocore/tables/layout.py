@@ -1,95 +1,15 @@
-"""How a text table is written, and where in it the header lies."""
+"""Where in a table its header lies."""
 
-import csv
-import io
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Sequence
 from statistics import median_high
 from typing import TypeAlias
 
-from cytocore.errors import InputError
 from cytocore.tables.roles import names_an_id
-from cytocore.tables.values import decimal_mark, is_number, parse_number, shape, tidy
+from cytocore.tables.values import is_number, parse_number, shape
 
 NumberedRow: TypeAlias = tuple[int, list[str]]
 
 HEAD_ROWS = 200  # the header is looked for among these
-_DIALECT_LINES = 40
-_DIALECT_CHARACTERS = 8192
-_DELIMITERS = [",", ";", "\t", "|"]
-# What office software writes. Among all that the detector knows, one "é" is too little to choose by.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
-
-
-@dataclass(frozen=True)
-class Layout:
-    encoding: str
-    delimiter: str
-    decimal: str
-    skip_lines: int  # lines above the header
-    columns: list[str]
-
-
-def sniff(head: bytes) -> Layout:
-    """The layout of a file too large to read whole, from its first bytes."""
-    encoding = detect_encoding(head)
-    text = head.decode(encoding, "replace")
-    delimiter = detect_delimiter(text)
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    rows, line = [], 0
-    try:
-        for cells in islice(reader, HEAD_ROWS):
-            if cells := tidy_row(cells):
-                rows.append((line, cells))
-            line = reader.line_num
-    except csv.Error as error:
-        raise InputError(f"This is not a table: {error}.") from error
-    if not rows:
-        raise InputError("The file is empty.")
-    position = find_header(rows)
-    decimal = decimal_mark(cell for _, cells in rows[position + 1 :] for cell in cells[:HEAD_ROWS])
-    return Layout(encoding, delimiter, decimal or ".", *rows[position])
-
-
-def detect_encoding(content: bytes) -> str:
-    import chardet
-
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False)
-    if not found["encoding"]:
-        raise InputError("This is not a table. Save it as CSV, TSV, xlsx or xls.")
-    return found["encoding"]
-
-
-def detect_delimiter(text: str) -> str:
-    from clevercsv import Sniffer
-
-    lines = re.split(r"[\r\n]+", text[:_DIALECT_CHARACTERS].replace("\0", ""))[:_DIALECT_LINES]
-    dialect = Sniffer().sniff("\n".join(lines[:-1] if len(lines) > 5 else lines).strip() or ",", _DELIMITERS)
-    return (dialect and dialect.delimiter) or ","
-
-
-def split_rows(text: str, delimiter: str) -> Iterator[NumberedRow]:
-    """The rows that are not empty, numbered as a spreadsheet shows them."""
-    # Strict, because a quote that is never closed would otherwise swallow the rest of the file without a word.
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True)
-    number = 0
-    try:
-        for number, cells in enumerate(reader, 1):
-            if cells := tidy_row(cells):
-                yield number, cells
-    except csv.Error as error:
-        raise InputError(f"Row {number + 1} cannot be read ({error}). Look for a stray quotation mark.") from error
-
-
-def tidy_row(cells: list[str]) -> list[str]:
-    whole = "".join(cells)
-    if " " in whole or not (whole.isascii() and whole.isprintable()):  # rows of plain numbers need nothing
-        cells = [tidy(cell) for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
 
 
 def find_header(rows: Sequence[NumberedRow]) -> int:

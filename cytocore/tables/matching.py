@@ -2,17 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
 from cytocore.errors import InputError
+from cytocore.names import fold, id_key
 from cytocore.tables.columns import BY_CONTENT
-from cytocore.tables.sheets import Sheet, SheetRow, file_stem, group_by, loose_id
-from cytocore.tables.values import fold
+from cytocore.tables.sheets import Sheet, SheetRow, file_stem, group_by
+from cytocore.tables.values import few
 
-_UNMISTAKABLE = re.compile(r"[^\W\d_].*\d|\d{5}")  # a short number could be a date or a tube
+_UNMISTAKABLE = re.compile(r"[^\W\d_].*\d|\d{5}|\d\.\d")  # a short number could be a date or a tube
+_WORD = re.compile(r"(?<![^\W_])\d+(?:\.\d+)+|\d+|[^\W\d_]+|[+]")  # `1.1` is one
 _MOST_WORDS = 12  # of an id
 
 
@@ -28,18 +30,18 @@ class Matches:
 
 
 def match_files(sheet: Sheet, paths: Sequence[str]) -> Matches:
-    """By the file column or, without one, by the id with which a file's name starts or that names its folder."""
+    """By the file column or, without one, by the id with which a file's name starts or that names its folder.
+
+    A name that does neither may hold an id elsewhere. The sheet gains a note on such loose matches.
+    """
     # A column that only looks like the files' may hold the names that they once had.
     is_stated = any(column.role == "file" and column.reason != BY_CONTENT for column in sheet.columns)
     with suppress(NoMatch):
         if sheet.has("file") and not is_stated:
             return _match_by_name(sheet, paths)
-    try:
-        return _match_by_name(sheet, paths) if is_stated else _match_by_start(sheet, paths)
-    except NoMatch:
-        if matches := _match_within(sheet, paths, "file" if is_stated else "sample"):
-            return matches
-        raise
+    if is_stated:
+        return _completed(sheet, paths, "file", lambda: _match_by_name(sheet, paths))
+    return _completed(sheet, paths, "sample", lambda: _match_by_start(sheet, paths))
 
 
 def _match_by_start(sheet: Sheet, paths: Sequence[str]) -> Matches:
@@ -58,22 +60,42 @@ def _is_better(by_name: Matches, by_folder: Matches) -> bool:
     return len(by_name.absent) < len(by_folder.absent) and len(set(stems)) == len(stems)
 
 
-def _match_within(sheet: Sheet, paths: Sequence[str], by: str) -> Matches | None:
-    """Where no name starts with an id, as in `export_P12_Live.fcs`: by the one unmistakable id within the path."""
+def _completed(sheet: Sheet, names: Sequence[str], by: str, match_strictly: Callable[[], Matches]) -> Matches:
+    """The strict matches and, for other names such as `export_P12_Live.fcs`, the one unmistakable id within each."""
+    found: dict[str, SheetRow] = {}
+    with suppress(NoMatch):
+        matches = match_strictly()
+        if not matches.unlisted or by == "file":  # a sheet that lists files leaves others out on purpose
+            return matches
+        found = matches.rows
     rows = group_by(sheet.rows, lambda row: file_stem(row.file) if by == "file" else row.sample_id)
-    keys = group_by(filter(_UNMISTAKABLE.search, rows), loose_id)
-    found = {}
-    for path in paths:
-        words = loose_id(path).split()
-        runs = {" ".join(words[at : at + size]) for at in range(len(words)) for size in range(1, _MOST_WORDS + 1)}
-        if len(ids := [each for run in runs for each in keys.get(run, ())]) == 1:
-            own = rows[ids[0]]
-            if by == "sample" or len(own) == 1:
-                found[path] = _row_of(path, own, "")
-    # One id in every name is more likely a gate's, such as P1.
-    if len({row.sample_id or row.file for row in found.values()}) < 2:
-        return None
-    return _outcome([own[0] for name, own in rows.items() if name], paths, found, by)
+    keys = group_by(filter(_UNMISTAKABLE.search, rows), lambda each: " ".join(_words(each)))
+    within = {name: [each for key in _longest_within(name, keys) for each in keys[key]] for name in names}
+    # An id that is also in the names of others, or in every name, is more likely a gate's, such as P1.
+    doubtful = {each for name, row in found.items() for each in within[name] if each != row.sample_id}
+    loose = {}
+    for name in names:
+        ids = [each for each in within[name] if each not in doubtful]
+        if name not in found and len(ids) == 1 and (by == "sample" or len(rows[ids[0]]) == 1):
+            loose[name] = _row_of(name, rows[ids[0]], "")
+    if not found and len({row.sample_id or row.file for row in loose.values()}) < 2:
+        loose = {}
+    if pairs := [f'"{name}" to {row.sample_id or row.file}' for name, row in loose.items()]:
+        sheet.notes.append(f"These names start with no id, and were matched loosely by one within: {few(pairs)}.")
+    listed = [own[0] for name, own in rows.items() if name]
+    return _outcome(listed or sheet.rows, names, found | loose, by)
+
+
+def _words(name: str) -> list[str]:
+    return [word.lstrip("0") or "0" for word in _WORD.findall(fold(name))]
+
+
+def _longest_within(name: str, keys: Container[str]) -> list[str]:
+    """The keys that are runs of the name's words, and no part of a longer one: `K1-2` does not also name `K1`."""
+    words = _words(name)
+    runs = {" ".join(words[at : at + size]) for at in range(len(words)) for size in range(1, _MOST_WORDS + 1)}
+    found = [run for run in runs if run in keys]
+    return [run for run in found if not any(run != other and f" {run} " in f" {other} " for other in found)]
 
 
 def _match_by_name(sheet: Sheet, paths: Sequence[str]) -> Matches:
@@ -94,12 +116,7 @@ def _match_by_name(sheet: Sheet, paths: Sequence[str]) -> Matches:
 
 def match_ids(sheet: Sheet, ids: Sequence[str], key: Callable[[str], str] | None = None) -> Matches:
     """By the same id, by a sheet's id with which one starts, or else by one within it. `key` respells both sides."""
-    try:
-        return _match_by_id(sheet, ids, _prefixes, key or str)
-    except NoMatch:
-        if matches := _match_within(sheet, ids, "sample"):
-            return matches
-        raise
+    return _completed(sheet, ids, "sample", lambda: _match_by_id(sheet, ids, _prefixes, key or str))
 
 
 def _match_by_id(
@@ -116,14 +133,12 @@ def _match_by_id(
     pairs = [(key(spelling), sample) for sample, own in spellings.items() for spelling in own]
     # A sample's own id outranks another's patient or file.
     exact = {fold(spelling): sample for spelling, sample in pairs} | {fold(key(sample)): sample for sample in samples}
-    loose = group_by(pairs, lambda pair: loose_id(pair[0]))
+    loose = group_by(pairs, lambda pair: id_key(pair[0]))
     found = {}
     for name in names:
         for prefix in prefixes(key(name)):
             candidates = (
-                {exact[fold(prefix)]}
-                if fold(prefix) in exact
-                else {pair[1] for pair in loose.get(loose_id(prefix), [])}
+                {exact[fold(prefix)]} if fold(prefix) in exact else {pair[1] for pair in loose.get(id_key(prefix), [])}
             )
             if len(candidates) == 1:
                 found[name] = _row_of(name, samples[candidates.pop()], prefix)
@@ -135,8 +150,8 @@ def _row_of(name: str, rows: list[SheetRow], prefix: str) -> SheetRow:
     """Of a sample's rows for several tubes, the one whose tube follows in the name; else one that names no tube."""
     if len({row.tube for row in rows}) == 1:
         return rows[0]
-    rest = f" {loose_id(file_stem(name)).removeprefix(loose_id(prefix))} "
-    named = [row for row in rows if row.tube and f" {loose_id(row.tube)} " in rest]
+    rest = f" {id_key(file_stem(name)).removeprefix(id_key(prefix))} "
+    named = [row for row in rows if row.tube and f" {id_key(row.tube)} " in rest]
     first = rows[0]
     return named[0] if len(named) == 1 else SheetRow("", first.patient, first.sample, "", first.values, first.place)
 
@@ -161,7 +176,7 @@ def _stem_key(path: str) -> list[str]:
 
 
 def _loose_stem_key(path: str) -> list[str]:
-    return [loose_id(part) for part in _stem_key(path)]
+    return [id_key(part) for part in _stem_key(path)]
 
 
 def _bare_key(path: str) -> list[str]:
@@ -206,7 +221,7 @@ def _refuse_running_numbers(matches: Matches) -> None:
         return
     for path, row in matches.rows.items():
         stem = file_stem(path)
-        if stem.isdecimal() and stem != row.sample_id and loose_id(stem) == loose_id(row.sample_id):
+        if stem.isdecimal() and stem != row.sample_id and id_key(stem) == id_key(row.sample_id):
             raise InputError(
                 f'{row.place}: the sheet has no file column, and "{path}" may be a running number rather than a '
                 f"file of {row.sample_id}. Add the sheet that lists the files or, if these ids do name them, set their "

@@ -1,33 +1,30 @@
 """CSV, TSV and workbooks as people save them, read into a table of text."""
 
-import gzip
+import csv
 import io
-import math
-import re
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
-from cytocore.tables.layout import NumberedRow, detect_delimiter, detect_encoding, find_header, split_rows
+from cytocore.names import fold
+from cytocore.tables.layout import NumberedRow, find_header
+from cytocore.tables.lines import Lines, is_workbook, open_lines
 from cytocore.tables.margins import split_header, trim
-from cytocore.tables.values import decimal_mark, fold, is_no_number, is_number, parse_number
+from cytocore.tables.values import LARGEST, Notation, decimal_mark, is_ditto, is_no_number, mostly_numbers, tidy_row
 from cytocore.tables.writing import unescape
 
 MAX_BYTES = 256 * 1024**2
 MAX_CELLS = 10_000_000
 MAX_COLUMNS = 100_000
-
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_GROUPED_BY_POINT = re.compile(r"(?:^|\n)[+-]?[1-9]\d{0,2}\.\d{3}(?:\n|$)")
 
 
 @dataclass
@@ -38,36 +35,45 @@ class Table:
     row_numbers: list[int]  # as a spreadsheet shows them
     delimiter: str = ""  # none in a workbook
     notes: list[str] = field(default_factory=list)
+    row_word: str = "row"  # "column" once a table on its side has been turned
 
     def cells(self, column: int) -> Sequence[str]:
         return self._by_column[column] if self.rows else ()
 
     def place(self, row: int) -> str:
-        return f"{self.name}, row {self.row_numbers[row]}"
+        return f"{self.name}, {self.row_word} {self.row_numbers[row]}"
 
     def is_unnamed(self, column: int) -> bool:
         return self.columns[column] == f"Column {column + 1}"
 
     def is_numeric(self, column: int) -> bool:
         """Whether most of the column's values are numbers, so that any other is a slip."""
-        cells = self.cells(column)
-        present = list(islice((cell for cell in cells if not is_no_number(cell)), 25))
-        return sum(map(is_number, present)) > len(present) / 2
+        present = list(islice((cell for cell in self.cells(column) if not is_no_number(cell)), 25))
+        return bool(present) and mostly_numbers(present)
+
+    def has_percent_signs(self, column: int) -> bool:
+        return any(cell.endswith("%") for cell in self.cells(column))
 
     def numbers(self, column: int) -> FloatArray:
         """The column as numbers, NaN where one is missing."""
         cells = self.cells(column)
-        whole = "\n".join(cells)
-        # Python's own reading is right unless a point may separate thousands, and it accepts "1_2".
-        if "_" not in whole and (self._decimal == "." or not _GROUPED_BY_POINT.search(whole)):
+        whole, notation = "".join(cells), Notation.of(cells, self.delimiter, self._decimal)
+        if "_" not in whole and (notation.points_are_decimal or "." not in whole):  # Python would accept "1_2"
             with suppress(ValueError):
                 numbers = np.fromiter(map(float, cells), float, len(cells))
-                return np.where(np.isfinite(numbers), numbers, np.nan)
-        decimal = decimal_mark(cells) or self._decimal
-        numbers = np.array([self._number(row, column, decimal) for row in range(len(cells))], float)
+                if (np.abs(numbers) <= LARGEST).all():
+                    return numbers
+        readings = {}
+        for cell in dict.fromkeys(cells):
+            try:
+                readings[cell] = notation.read(cell)
+            except InputError as error:
+                place = f'{self.place(cells.index(cell))}: "{cell[:40]}" in column "{self.columns[column]}"'
+                raise InputError(f"{place} {error}") from error
+        numbers = np.array([readings[cell] for cell in cells], float)
         if "%" in whole:
             self._refuse_fractions(column, numbers)
-        return numbers
+        return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def _refuse_fractions(self, column: int, numbers: FloatArray) -> None:
         """A spreadsheet stores 45% as 0.45, but not in the cells that it took for text."""
@@ -80,22 +86,6 @@ class Table:
                 f"{100 * number:g}%, as other cells have a percent sign. Write all of them alike."
             )
 
-    def _number(self, row: int, column: int, decimal: str | None) -> float:
-        cell = self.rows[row][column]
-        readings = {mark: number for mark in ".," if (number := parse_number(cell, mark)) is not None}
-        if "." in readings and "," not in cell and (not self.delimiter or (not decimal and self.delimiter != ";")):
-            decimal = "."
-        if decimal in readings or len(set(readings.values())) == 1:
-            number = readings.get(decimal or "", next(iter(readings.values())))
-            return number if math.isfinite(number) else math.nan
-        if is_no_number(cell):
-            return math.nan
-        place = f'{self.place(row)}: "{cell[:40]}" in column "{self.columns[column]}"'
-        if readings:
-            low, high = sorted(readings.values())
-            raise InputError(f"{place} could be {low:g} or {high:g}. Save it without thousands separators, or as xlsx.")
-        raise InputError(f"{place} is not a number. Correct the cell, or empty it.")
-
     @cached_property
     def _by_column(self) -> list[tuple[str, ...]]:
         return list(zip(*self.rows, strict=True))
@@ -105,63 +95,99 @@ class Table:
         return decimal_mark(islice(chain.from_iterable(self.rows), 20_000))
 
 
-def read_table(source: Path | bytes, name: str | None = None) -> Table:
+def read_table(source: Path | bytes, name: str | None = None, worksheet: str = "") -> Table:
+    """Of a workbook, the named worksheet or else the likeliest."""
     name = _name(source, name)
-    with _naming(name):
-        rows, delimiter, notes = _read(source)
-        header, body = split_header(rows, find_header(rows))
-        body, left_out = trim(header, body)
-        notes += left_out
-        if not body:
-            raise InputError("There are no rows below the header.")
-        if delimiter and all(len(cells) == len(header) + 1 for _, cells in body) and _has_row_names(body):
-            header = ["", *header]
-        width = max(len(header), *(len(cells) for _, cells in body))
-        _check_width(width, len(header), body, delimiter)
-    padded = [[unescape(cell) for cell in cells] if "'" in "".join(cells) else cells for _, cells in body]
-    for cells in padded:
-        cells += [""] * (width - len(cells))
-    columns = _distinct([unescape(cell) for cell in header] + [""] * (width - len(header)))
-    numbers = [number for number, _ in body]
-    return Table(name, columns, padded, numbers, delimiter, [f"{name}: {note}" for note in notes])
+    with _opened(source, name, worksheet) as lines:
+        table = table_of(_rows(lines), name, "" if lines.in_workbook else lines.delimiter)
+    table.notes[:0] = [f"{name}: {note}" for note in lines.notes]
+    return table
 
 
 def read_rows(source: Path | bytes, name: str | None = None) -> list[NumberedRow]:
     """Every row that is not empty, with no thought of a header."""
-    with _naming(_name(source, name)):
-        return _read(source)[0]
+    with _opened(source, _name(source, name)) as lines:
+        return _rows(lines)
 
 
-def _read(source: Path | bytes) -> tuple[list[NumberedRow], str, list[str]]:
-    content = _load(source)
-    if content.startswith(_WORKBOOK_SIGNATURES):
-        from cytocore.tables.workbooks import read_workbook
+def worksheets(source: Path | bytes) -> list[str]:
+    """The names of the worksheets that hold anything; none if this is no workbook that can be read."""
+    from cytocore.tables.workbooks import Workbook
 
-        (rows, notes), delimiter = read_workbook(content), ""
-        _check_cells(sum(len(cells) for _, cells in rows))
-    else:
-        text = content.decode(detect_encoding(content), "replace")
-        if re.match(r"(?i)\s*<(!doctype|\?xml|html|table)", text):  # as laboratory systems export under the name .xls
-            raise InputError("This is a web page or XML, not a table. Open it in a spreadsheet and save it as xlsx.")
-        delimiter = detect_delimiter(text)
-        _check_cells(text.count(delimiter) + max(text.count("\n"), text.count("\r")))
-        rows, notes = list(split_rows(text, delimiter)), []
+    with suppress(InputError), _file(source) as file:
+        return list(Workbook(file).ranks) if is_workbook(file) else []
+    return []
+
+
+def table_of(rows: Sequence[NumberedRow], name: str, delimiter: str) -> Table:
+    """The table among the rows: without titles above it, and without notes and summaries below."""
     if not rows:
         raise InputError("The file is empty.")
-    return rows, delimiter, notes
+    header, body = split_header(rows, find_header(rows))
+    body, notes = trim(header, body)
+    if not body:
+        raise InputError("There are no rows below the header.")
+    if delimiter and all(len(cells) == len(header) + 1 for _, cells in body) and _has_row_names(body):
+        header = ["", *header]
+    width = max(len(header), *(len(cells) for _, cells in body))
+    _check_width(width, len(header), body, delimiter)
+    padded = [[unescape(cell) for cell in cells] if "'" in "".join(cells) else cells for _, cells in body]
+    for cells in padded:
+        cells += [""] * (width - len(cells))
+    columns = distinct_names([unescape(cell) for cell in header] + [""] * (width - len(header)))
+    if _repeat_ditto_marks(padded):
+        notes.append("A ditto mark was read as the value above it.")
+    return Table(name, columns, padded, [row for row, _ in body], delimiter, [f"{name}: {note}" for note in notes])
 
 
-def _load(source: Path | bytes) -> bytes:
+@contextmanager
+def _opened(source: Path | bytes, name: str, worksheet: str = "") -> Iterator[Lines]:
     try:
-        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if content.startswith(b"\x1f\x8b"):
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"The file cannot be read: {getattr(error, 'strerror', None) or error}.") from error
-    if len(content) > MAX_BYTES:
-        raise InputError(f"A table may hold {MAX_BYTES >> 20} MB at most. Split it.")
-    return content
+        with _file(source) as file:
+            if not worksheet and is_workbook(file):
+                from cytocore.tables.workbooks import Workbook
+
+                worksheet = Workbook(file).likeliest_sheet()
+            with open_lines(file, worksheet=worksheet, head_bytes=MAX_BYTES) as lines:
+                yield lines
+    except OSError as error:
+        raise InputError(f"{name}: The file cannot be read: {error.strerror or error}.") from error
+    except InputError as error:
+        raise InputError(f"{name}: {error}", field=error.field) from error
+
+
+def _file(source: Path | bytes) -> IO[bytes]:
+    return io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb")
+
+
+def _rows(lines: Lines) -> list[NumberedRow]:
+    """Numbered as a spreadsheet shows them, where a cell may hold line breaks."""
+    delimiter, text, cells = lines.delimiter, io.StringIO(), 0
+    written = 0  # lines
+    for number, block in lines.blocks():
+        text.write("\n" * (number - 1 - written) + block + "\n")
+        written = number + block.count("\n")
+        cells += block.count(delimiter)
+        _check_cells(cells + written)
+        if text.tell() > MAX_BYTES:
+            raise InputError(f"A table may hold {MAX_BYTES >> 20} MB at most. Split it.")
+    text.seek(0)
+    rows, number = [], 0
+    try:
+        # Strict, because a quote that is never closed would otherwise swallow the rest of the file without a word.
+        for number, row in enumerate(csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True), 1):
+            if row := tidy_row(row):
+                rows.append((number, row))
+    except csv.Error as error:
+        raise InputError(f"Row {number + 1} cannot be read ({error}). Look for a stray quotation mark.") from error
+    return rows
+
+
+def _repeat_ditto_marks(rows: list[list[str]]) -> bool:
+    marks = set(filter(is_ditto, set(chain.from_iterable(rows[1:]))))
+    for above, cells in pairwise(rows if marks else ()):
+        cells[:] = [upper if cell in marks else cell for upper, cell in zip(above, cells, strict=True)]
+    return bool(marks)
 
 
 def _check_cells(count: int) -> None:
@@ -189,7 +215,7 @@ def _has_row_names(body: list[NumberedRow]) -> bool:
     )
 
 
-def _distinct(names: list[str]) -> list[str]:
+def distinct_names(names: list[str]) -> list[str]:
     seen: Counter[str] = Counter()
     columns = []
     for position, name in enumerate(names, 1):
@@ -201,11 +227,3 @@ def _distinct(names: list[str]) -> list[str]:
 
 def _name(source: Path | bytes, name: str | None) -> str:
     return name or ("The table" if isinstance(source, bytes) else Path(source).name)
-
-
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from cytocore.errors import InputError
+from cytocore.names import fold, id_key
 from cytocore.tables import roles as names
 from cytocore.tables.columns import MAX_ID_LENGTH, Column, Value, assign_roles, check_roles, read_annotation
 from cytocore.tables.reading import Table
 from cytocore.tables.roles import ID_ROLES
 from cytocore.tables.shapes import read_id_rows
-from cytocore.tables.values import class_key, fold, usual_spellings
+from cytocore.tables.values import class_key, few, usual_spellings
 
 Item = TypeVar("Item")
 
@@ -49,11 +50,6 @@ class Sheet:
 
     def has(self, role: str) -> bool:
         return role in self.implied or any(column.role == role for column in self.columns)
-
-
-def loose_id(text: str) -> str:
-    """A key blind to what spreadsheets and typists do to an id: letter case, leading zeros and separators."""
-    return " ".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+|[+]|-$", fold(text))) or text
 
 
 def read_sheets(tables: Sequence[Table], roles: Mapping[str, str] | None = None) -> Sheet:
@@ -121,7 +117,7 @@ def join_sheets(sheets: Sequence[Sheet]) -> Sheet:
 
 def _note_similar_ids(table: Table, sheet: Sheet) -> None:
     """One patient under two ids would be on both sides of a cross-validation."""
-    spellings = group_by(dict.fromkeys(row.patient_id for row in sheet.rows), loose_id).values()
+    spellings = group_by(dict.fromkeys(row.patient_id for row in sheet.rows), id_key).values()
     if similar := [" and ".join(f'"{id_}"' for id_ in group) for group in spellings if len(group) > 1]:
         sheet.notes.append(
             f"{table.name}: these are read as different patients: {few(similar)}. If not, write them alike."
@@ -169,7 +165,7 @@ def _number_draws(sheet: Sheet) -> None:
 
 def _skip_columns_about_files(sheet: Sheet) -> None:
     """A column that differs between the files of most samples, such as a count of events, describes no sample."""
-    samples = group_by((row for row in sheet.rows if row.sample_id), lambda row: row.sample_id)
+    samples = group_by(sheet.rows, lambda row: row.sample_id or row.file)
     several = [group for group in samples.values() if len(group) > 1]
     for column in sheet.columns:
         may_skip = column.role == "annotation" and not column.by_hand and not names.is_label(column.name)
@@ -201,10 +197,10 @@ def _join_rows(joined: Sheet, sheet: Sheet) -> list[tuple[SheetRow, SheetRow]]:
     key = _shared_key(joined, sheet)
     exact = group_by(joined.rows, key)
     own = set(map(key, sheet.rows))
-    loose = group_by((spelling for spelling in exact if spelling and spelling not in own), loose_id)
+    loose = group_by((spelling for spelling in exact if spelling and spelling not in own), id_key)
     remarks, strangers = [], []
     for row in sheet.rows:
-        spellings = [key(row)] if key(row) in exact else loose.get(loose_id(key(row)), [])
+        spellings = [key(row)] if key(row) in exact else loose.get(id_key(key(row)), [])
         if not key(row) or len(spellings) != 1:
             strangers.append(row)
             continue
@@ -223,9 +219,7 @@ def _join_rows(joined: Sheet, sheet: Sheet) -> list[tuple[SheetRow, SheetRow]]:
 def share_ids(first: Sheet, second: Sheet) -> bool:
     """Whether joining them would complete any row."""
     key = _shared_key(first, second)
-    return not {loose_id(key(row)) for row in first.rows if key(row)}.isdisjoint(
-        loose_id(key(row)) for row in second.rows
-    )
+    return not {id_key(key(row)) for row in first.rows if key(row)}.isdisjoint(id_key(key(row)) for row in second.rows)
 
 
 def _shared_key(joined: Sheet, sheet: Sheet) -> Callable[[SheetRow], str]:
@@ -233,8 +227,8 @@ def _shared_key(joined: Sheet, sheet: Sheet) -> Callable[[SheetRow], str]:
         return lambda row: re.sub(r"[^/\\]+$", lambda name: file_stem(name[0]), row.file)
     if sheet.has("sample") and joined.has("sample"):
         # A sheet whose one column of ids names none of the samples may well name their patients.
-        samples = {loose_id(row.sample) for row in joined.rows}
-        if sheet.has("patient") or any(loose_id(row.sample) in samples for row in sheet.rows):
+        samples = {id_key(row.sample) for row in joined.rows}
+        if sheet.has("patient") or any(id_key(row.sample) in samples for row in sheet.rows):
             return lambda row: row.sample
     return lambda row: row.patient_id or file_stem(row.file)
 
@@ -269,7 +263,7 @@ def _settle(sheet: Sheet, remarks: list[tuple[SheetRow, SheetRow]]) -> None:
         for subject, role in about_file + ([(f"sample {row.sample}", "patient")] if row.sample else []):
             if here := getattr(said, role):
                 there, other = ids.setdefault((subject, role), (here, said.place))
-                if here != there and (said is row or loose_id(here) != loose_id(there)):
+                if here != there and (said is row or id_key(here) != id_key(there)):
                     disagree(subject, role, here, said.place, there, other)
         subject = _subject(row)
         for name, value in said.values.items():
@@ -304,7 +298,3 @@ def _varies(rows: list[SheetRow], name: str) -> bool:
 
 def shown(value: Value) -> str:
     return value if isinstance(value, str) else repr(value).removesuffix(".0")
-
-
-def few(items: list[str]) -> str:
-    return ", ".join(items[:10]) + (f" and {len(items) - 10} more" if len(items) > 10 else "")

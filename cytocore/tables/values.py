@@ -1,11 +1,18 @@
 """What a typed cell means: missing values, numbers in any country's spelling, dates, and spellings of one class."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
+
+from cytocore.errors import InputError
+from cytocore.names import DASHES, fold
+
+LARGEST = 1e30  # beyond it lie only the codes that programs write for "no value", such as 3.4e38
 
 _MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "n.d.", "?", ".", "unknown", "missing"}
@@ -15,10 +22,14 @@ _MISSING = frozenset(
     | {"[not available]", "[not applicable]", "[not evaluated]", "[unknown]"}
 )
 # Gating programs write the last three for a statistic of no events.
-_NO_NUMBER = frozenset({"-", "--", "−", "–", "—", "nd", "inf", "-inf", "infinity", "-infinity", "*", "•", "####"})
+_NO_NUMBER = frozenset(
+    {"-", "--", "−", "–", "—", "---", "nd", "inf", "+inf", "-inf", "infinity", "-infinity", "*", "•", "####"}
+)
 _ABBREVIATIONS = {"y": "yes", "n": "no", "pos": "positive", "neg": "negative", "m": "male", "f": "female"}
 _INVISIBLE = dict.fromkeys([*range(9), *range(14, 32), 0x7F, 0xAD, 0x200B, 0x2060, 0xFEFF])
-_DASHES = str.maketrans("−–—‐‑", "-----")
+_DITTO_MARKS = frozenset({'"', '""', "''", "〃", "“", "”", "„", "″", '-"-', '- " -', "-//-", "ditto", "dito", "idem"})
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d( [\d:.]+)?|\d\d:\d\d:\d\d[\d.]*")
 _SPELLINGS = {
     mark: re.compile(
         rf"[+-]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?", re.ASCII
@@ -40,10 +51,17 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
-def fold(text: str) -> str:
-    """A key under which `AML`, `aml ` and `Aml.` are equal."""
-    key = " ".join(unicodedata.normalize("NFKC", text).translate(_DASHES).casefold().split())
-    return key.removesuffix(".") or key
+def tidy_row(cells: list[str]) -> list[str]:
+    whole = "".join(cells)
+    if " " in whole or not (whole.isascii() and whole.isprintable()):  # rows of plain numbers need nothing
+        cells = [tidy(cell) for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def is_ditto(text: str) -> bool:
+    return text.lower() in _DITTO_MARKS
 
 
 def is_missing(text: str) -> bool:
@@ -57,7 +75,14 @@ def is_no_number(text: str) -> bool:
 
 
 def is_number(text: str) -> bool:
-    return any(parse_number(text, mark) is not None for mark in ".,")
+    return bool(_PLAIN_NUMBER.fullmatch(text)) or any(parse_number(text, mark) is not None for mark in ".,")
+
+
+def mostly_numbers(cells: Iterable[str], least: float = 0.5) -> bool:
+    """Whether any other value is a slip. A date before 1930 is a number that a spreadsheet has formatted so."""
+    present = [cell for cell in cells if not is_no_number(cell)]
+    numbers = sum(is_number(cell) or bool(_DATE_OR_TIME.fullmatch(cell) and "1899" < cell < "1930") for cell in present)
+    return not present or numbers > least * len(present)
 
 
 def shape(text: str) -> str:
@@ -67,7 +92,7 @@ def shape(text: str) -> str:
 
 def parse_number(text: str, decimal: str = ".") -> float | None:
     """The number that `text` spells with this decimal mark, if it spells one."""
-    text = unicodedata.normalize("NFKC", text).translate(_DASHES).removesuffix("%").strip()
+    text = unicodedata.normalize("NFKC", text).translate(DASHES).removesuffix("%").strip()
     if not _SPELLINGS[decimal].fullmatch(text):
         return None
     return float(re.sub(rf"[^\d{decimal}eE+-]", "", text).replace(",", "."))
@@ -81,6 +106,48 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
             if len(marks) == 1:
                 return marks[0]
     return None
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How the numbers of a table or a column are written. All readers ask it what a cell means."""
+
+    decimal: str | None  # None where no cell tells
+    points_are_decimal: bool  # else `1.234` may be 1234
+
+    @classmethod
+    def of(cls, cells: Sequence[str], delimiter: str, otherwise: str | None = None) -> "Notation":
+        """From some of the cells. A workbook has no `delimiter`, and `otherwise` is the mark of the other columns."""
+        decimal = decimal_mark(cells) or otherwise
+        if decimal or not delimiter:
+            return cls(decimal, decimal == "." or not delimiter)
+        # Among many whole numbers, three digits after every point are no result of rounding.
+        whole, pointed = sum(cell.isdecimal() and cell != "0" for cell in cells), sum("." in cell for cell in cells)
+        return cls(None, delimiter != ";" and min(whole, pointed) < 10)
+
+    @property
+    def plain_mark(self) -> str:
+        """The mark that is a decimal one wherever it stands alone in a number, if there is one."""
+        return "." if self.points_are_decimal else self.decimal or ""
+
+    def read(self, cell: str) -> float:
+        """NaN for a gap, and −∞ as the logarithm of zero. An error's message goes on from the cell's name."""
+        if is_no_number(cell):
+            return -math.inf if cell.lower().startswith("-inf") else math.nan
+        readings = {mark: number for mark in ".," if (number := parse_number(cell, mark)) is not None}
+        mark = "." if self.points_are_decimal and "," not in cell else self.decimal
+        numbers = [readings[mark]] if mark in readings else sorted(set(readings.values()))
+        if len(numbers) > 1:
+            raise InputError(
+                f"could be {numbers[0]:g} or {numbers[1]:g}. Save it without thousands separators, or as xlsx."
+            )
+        if not numbers and _DATE_OR_TIME.fullmatch(cell):
+            raise InputError("is a number that a spreadsheet shows as a date or a time. Format the cell as a number.")
+        if not numbers:
+            raise InputError("is not a number. Correct the cell, or empty it.")
+        if abs(numbers[0]) > LARGEST:
+            raise InputError("is too large for a measurement, and probably stands for no value. Empty the cell.")
+        return numbers[0]
 
 
 def date_readings(texts: Iterable[str]) -> list[dict[str, str]]:
@@ -125,3 +192,7 @@ def usual_spellings(texts: Iterable[str], key: Callable[[str], str] = fold) -> d
     for text, _ in counts.most_common():
         usual.setdefault(key(text), text)
     return {text: usual[key(text)] for text in counts}
+
+
+def few(items: Sequence[str]) -> str:
+    return ", ".join(items[:10]) + (f" and {len(items) - 10} more" if len(items) > 10 else "")

@@ -1,100 +1,178 @@
-"""The rows of an Excel or OpenDocument workbook, as the text that its cells show."""
+"""The worksheets of an Excel or OpenDocument workbook, as tab-separated text of what their cells show."""
 
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, time
-from typing import Any
+from functools import cached_property
+from itertools import islice, pairwise
+from typing import IO
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
 from cytocore.errors import InputError
-from cytocore.tables.layout import HEAD_ROWS, NumberedRow, find_header, tidy_row
+from cytocore.tables.layout import HEAD_ROWS, find_header
 from cytocore.tables.roles import names_an_id
+from cytocore.tables.values import few, tidy_row
 
-MAX_UNPACKED_BYTES = 1024**3
-MAX_AREA = 50_000_000  # cells from A1 to the last one used, empty ones included: the reader holds them all
-
-
-def read_workbook(content: bytes) -> tuple[list[NumberedRow], list[str]]:
-    """The rows of the first worksheet with a column of ids, or else of the largest; and a note on the others."""
-    if not (sheets := _worksheets(content)):
-        return [], []
-    chosen = max(sheets, key=_rank)
-    return _rows(chosen), _notes(chosen, sheets)
+MAX_BYTES = 512 * 1024**2  # unpacked
+MAX_AREA = 8_000_000  # cells of a worksheet's rectangle, empty ones included: the reader holds them all
+_SMALL_AREA = 200_000
+_WIDEST_GAP = 200  # empty rows or columns within a table
+_MOST_STRAYS = 1000
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^>/]*>')  # cells that only have a style close themselves
 
 
-def largest_worksheet(content: bytes) -> tuple[Iterator[NumberedRow], list[str]]:
-    """Its rows one by one, for a matrix too large to hold as text; and a note on the others."""
-    if not (sheets := _worksheets(content)):
-        return iter(()), []
-    chosen = max(sheets, key=_cells)
-    rows = (tidy_row(list(map(_text, row))) for row in chosen.iter_rows())
-    return ((number, cells) for number, cells in enumerate(rows, 1) if cells), _notes(chosen, sheets)
+class Workbook:
+    """Only one worksheet is held at a time."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        if file.seek(0, io.SEEK_END) > MAX_BYTES // 2:
+            raise InputError(f"A workbook may hold {MAX_BYTES >> 21} MB at most. Save it as CSV.")
+        file.seek(0)
+        self._notes: list[str] = []
+        with _explained():
+            content = file.read()
+            content = self._without_strays(content) if content.startswith(b"PK") else content
+            self._book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        self._visible = [each.name for each in self._book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+
+    @cached_property
+    def ranks(self) -> dict[str, tuple[bool, bool, int]]:
+        """Of the worksheets that hold anything: whether they have ids with digits, or any ids, and their sizes."""
+        return {name: rank for name in self._visible if (rank := _rank(self._worksheet(name)))}
+
+    def likeliest_sheet(self) -> str:
+        """The first worksheet with a column of ids, or else the largest."""
+        ranks = {name: (coded, ids, 0 if ids else size) for name, (coded, ids, size) in self.ranks.items()}
+        return max(ranks, key=ranks.__getitem__, default="")
+
+    def read(self, name: str = "") -> tuple[Iterator[str], list[str]]:
+        """The lines of this worksheet or else of the largest, and notes on what was left out."""
+        names = list(self.ranks) if len(self._visible) > 1 else self._visible
+        if not names:
+            raise InputError("The file is empty.")
+        if name and name not in names:
+            raise InputError(f'There is no worksheet "{name}", only {few(names)}.', field="worksheets")
+        name = name or (max(names, key=lambda each: self.ranks[each][2]) if len(names) > 1 else names[0])
+        others = [f'"{other}"' for other in names if other != name]
+        notes = [f'Worksheet "{name}" was read, and not {few(others)}.'] if others else []
+        return _text(self._worksheet(name)), self._notes + notes
+
+    def _worksheet(self, name: str) -> CalamineSheet:
+        with _explained():
+            return self._book.get_sheet_by_name(name, load_merged_cells=True)
+
+    def _without_strays(self, content: bytes) -> bytes:
+        """One cell far from the table would cost the memory of all the empty cells between them."""
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise InputError(f"The workbook unpacks to more than {MAX_BYTES >> 20} MB. Save it as CSV.")
+            worksheets = [name for name in archive.namelist() if "worksheets/" in name and name.endswith(".xml")]
+            strays = {name: found for name in worksheets if (found := _strays(archive, name))}
+            if not strays:
+                return content
+            with zipfile.ZipFile(copy := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as cleaned:
+                for name in archive.namelist():
+                    cells = rb'(?s)<(\w+:)?c [^>]*?\br="(%b)"[^>/]*>.*?</(\w+:)?c>' % b"|".join(strays.get(name, []))
+                    with cleaned.open(name, "w") as member:
+                        member.writelines(re.sub(cells, b"", part) for part in _parts(archive, name))
+        places = few([cell.decode() for found in strays.values() for cell in found])
+        self._notes.append(f"Cells far outside the table were left out: {places}.")
+        return copy.getvalue()
 
 
-def _worksheets(content: bytes) -> list[CalamineSheet]:
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
-        if content.startswith(b"PK"):
-            _check_size(content)
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        names = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        return [sheet for name in names if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=True)).height]
+        yield
     except PasswordError as error:
         raise InputError("The workbook has a password. Save a copy without one.") from error
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError("This is not a workbook, or it is damaged. Save it again as xlsx or CSV.") from error
 
 
-def _cells(sheet: CalamineSheet) -> int:
-    return sheet.height * sheet.width
+def _parts(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
+    """A member in parts that end with a worksheet's rows."""
+    with archive.open(name) as member:
+        rest = b""
+        while chunk := member.read(4 * 1024**2):
+            whole, end, rest = (rest + chunk).rpartition(b"row>")
+            yield whole + end
+        yield rest
 
 
-def _notes(chosen: CalamineSheet, sheets: list[CalamineSheet]) -> list[str]:
-    others = ", ".join(f'"{sheet.name}"' for sheet in sheets if sheet is not chosen)
-    return [f'Worksheet "{chosen.name}" was read, and not {others}.'] if others else []
+def _strays(archive: zipfile.ZipFile, name: str) -> list[bytes]:
+    """The cells that lie beyond a wide gap, in a worksheet whose rectangle is large."""
+
+    def cells() -> Iterator[tuple[bytes, bytes]]:
+        return (cell for part in _parts(archive, name) for cell in _FILLED_CELL.findall(part))
+
+    letters, digits = set(), set()
+    for column, row in cells():
+        letters.add(column)
+        digits.add(row)
+    columns = {each: sum((code - 64) * 26**place for place, code in enumerate(each[::-1])) for each in letters}
+    rows = sorted(map(int, digits))
+    if not rows or rows[-1] * max(columns.values()) <= _SMALL_AREA:
+        return []
+    (height, last_row), (width, last_column) = _extent(rows), _extent(sorted(columns.values()))
+    if height * width > MAX_AREA:
+        raise InputError(f"A worksheet may span {MAX_AREA:,} cells at most. Save it as CSV.")
+    if (last_row, last_column) == (rows[-1], max(columns.values())):
+        return []
+    outside = (column + row for column, row in cells() if int(row) > last_row or columns[column] > last_column)
+    if len(strays := list(islice(outside, _MOST_STRAYS))) == _MOST_STRAYS:
+        raise InputError(f"A worksheet has many cells far outside its table, such as {strays[0].decode()}. Move them.")
+    return strays
 
 
-def _check_size(content: bytes) -> None:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise InputError(f"The workbook unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB. Save it as CSV.")
-        for name in archive.namelist():
-            if "worksheets/" in name and name.endswith(".xml") and _area(archive.read(name)) > MAX_AREA:
-                raise InputError("A worksheet has cells far outside its table. Delete them, or save it as CSV.")
+def _extent(places: list[int]) -> tuple[int, int]:
+    """The length and the end of the run of rows or columns before the first wide gap."""
+    last = next((place for place, following in pairwise(places) if following - place > _WIDEST_GAP), places[-1])
+    return last - places[0] + 1, last
 
 
-def _area(worksheet: bytes) -> int:
-    """Rows times columns up to the last cell with content. Cells that only have a style close themselves."""
-    rows, columns = 0, set()
-    for cell in re.finditer(rb' r="([A-Z]{1,3})(\d{1,9})"[^>/]*>', worksheet):
-        columns.add(cell[1])
-        rows = max(rows, int(cell[2]))
-    numbers = (sum((letter - 64) * 26**place for place, letter in enumerate(column[::-1])) for column in columns)
-    return rows * max(numbers, default=0)
-
-
-def _rank(sheet: CalamineSheet) -> tuple[bool, bool, int]:
+def _rank(sheet: CalamineSheet) -> tuple[bool, bool, int] | None:
     """Ids mostly have digits. A worksheet that explains the columns has their names too, and words below them."""
-    rows = (tidy_row(list(map(_text, row[:HEAD_ROWS]))) for row in sheet.to_python(nrows=HEAD_ROWS))
-    head = [(number, cells) for number, cells in enumerate(rows) if cells]
-    header, *body = [cells for _, cells in head[find_header(head) :]] if head else [[]]
+    rows = (tidy_row(list(map(_shown, row[:HEAD_ROWS]))) for row in sheet.to_python(nrows=HEAD_ROWS))
+    if not (head := [(number, cells) for number, cells in enumerate(rows) if cells]):
+        return None
+    header, *body = [cells for _, cells in head[find_header(head) :]]
     ids = [column for column, name in enumerate(header) if names_an_id([name])]
     has_digits = any(re.search(r"\d", cells[column]) for cells in body for column in ids if column < len(cells))
-    return has_digits, bool(ids), 0 if ids else _cells(sheet)
+    return has_digits, bool(ids), sheet.height * sheet.width
 
 
-def _rows(sheet: CalamineSheet) -> list[NumberedRow]:
-    grid = [[_text(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:  # a value merged over rows holds for each
-        if top < len(grid) and left < len(grid[top]):
-            for row in grid[top + 1 : bottom + 1]:
-                row[left] = grid[top][left]
-    return [(number, cells) for number, row in enumerate(grid, 1) if (cells := tidy_row(row))]
+def _text(sheet: CalamineSheet) -> Iterator[str]:
+    """In chunks of lines. A value that is merged over several rows holds for each."""
+    if not sheet.start:
+        return
+    top, left = sheet.start
+    merged_down = {(row, column - left): last for (row, column), (last, _) in sheet.merged_cell_ranges or []}
+    held: dict[int, tuple[int, str]] = {}  # by column: the last row of a merged cell, and its value
+    lines = ["\n" * top]
+    for number, row in enumerate(islice(sheet.iter_rows(), top, None), top):
+        cells = list(map(_shown, row))
+        if merged_down:
+            held |= {
+                at: (merged_down[number, at], cell) for at, cell in enumerate(cells) if (number, at) in merged_down
+            }
+            cells = [held[at][1] if at in held and number <= held[at][0] else cell for at, cell in enumerate(cells)]
+        lines.append(
+            "\t".join('"' + cell.replace('"', '""') + '"' if '"' in cell else cell for cell in tidy_row(cells))
+        )
+        lines.append("\n")
+        if len(lines) * sheet.width > 100_000:
+            yield "".join(lines)
+            lines = []
+    yield "".join(lines)
 
 
-def _text(value: Any) -> str:
+def _shown(value: object) -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     if isinstance(value, datetime) and value.time() == time():

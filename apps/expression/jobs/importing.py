@@ -17,6 +17,7 @@ SCALES = [
     ("counts", "Read counts"),
     ("linear", "Linear: TPM, FPKM, RSEM, intensities"),
     ("log2", "log2"),
+    ("ln", "Natural logarithm, ln"),
     ("log10", "log10"),
 ]
 DUPLICATES = [("highest", "Keep the row with the highest mean"), ("mean", "Average them"), ("sum", "Add them up")]
@@ -87,7 +88,5 @@ class ImportExpression(Importer):
 
     def warm_up(self) -> None:
         import apps.expression.importing  # noqa: F401
-        from cytocore.expression.reading.scanner import warm_up
 
         super().warm_up()
-        warm_up()

@@ -9,11 +9,12 @@ from django.db.models import F
 from apps.flow.importing.planning import Entry
 from apps.flow.models import Tube
 from apps.imports.destination import Destination
+from cytocore.names import id_key
 from cytocore.panels.assignment import tube_name
 from cytocore.panels.file_names import pseudonym
 from cytocore.panels.grouping import group_files
 from cytocore.panels.panel import markers_of
-from cytocore.tables.sheets import SheetRow, file_stem, loose_id
+from cytocore.tables.sheets import SheetRow, file_stem
 
 
 def find_samples(destination: Destination, entries: list[Entry]) -> dict[Entry, Any]:
@@ -73,7 +74,7 @@ def _recognise(destination: Destination, entries: list[Entry]) -> dict[Entry, An
 
 
 def _same_sample(entry: Entry, tube: Any) -> bool:
-    return entry.sample_stated and (entry.sample == tube.code or loose_id(entry.sample) == loose_id(tube.code))
+    return entry.sample_stated and (entry.sample == tube.code or id_key(entry.sample) == id_key(tube.code))
 
 
 def _same_name(entry: Entry, tube: Any) -> bool:
@@ -94,12 +95,12 @@ def _name_samples(destination: Destination, entries: list[Entry]) -> None:
     groups: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
     for entry, path in zip(entries, group_files([entry.file.name for entry in entries], stains), strict=True):
         groups[path, repr(entry.row.values if entry.row else None)].append(entry)
-    taken = set(map(loose_id, destination.study.samples.filter(tubes__isnull=False).values_list("code", flat=True)))
-    uses = Counter(loose_id(path[-1]) for path, _ in groups)
+    taken = set(map(id_key, destination.study.samples.filter(tubes__isnull=False).values_list("code", flat=True)))
+    uses = Counter(id_key(path[-1]) for path, _ in groups)
     for (path, _), members in groups.items():
         sha256 = members[0].file.stored.sha256
-        code = pseudonym(path[-1] if uses[loose_id(path[-1])] == 1 else "-".join(path[-2:]), sha256)
-        code = f"{code}-{sha256[:6]}" if loose_id(code) in taken else code
-        taken.add(loose_id(code))
+        code = pseudonym(path[-1] if uses[id_key(path[-1])] == 1 else "-".join(path[-2:]), sha256)
+        code = f"{code}-{sha256[:6]}" if id_key(code) in taken else code
+        taken.add(id_key(code))
         for entry in members:
             entry.sample = code

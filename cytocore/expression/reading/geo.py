@@ -7,14 +7,16 @@ from itertools import islice
 from cytocore.errors import InputError
 from cytocore.expression.reading import headings
 from cytocore.expression.reading.collector import MAX_ROWS, Collector
-from cytocore.expression.reading.lines import Lines
 from cytocore.expression.reading.single import SampleTables, find_columns
 from cytocore.expression.reading.table import Shape, read_table
-from cytocore.panels.vocabulary import spelling_key
+from cytocore.names import name_key
+from cytocore.tables.lines import Lines
 
 _TABLE = Shape("rows", label_columns=1, numbers_are_probes=True)
 _SYMBOL_COLUMN = re.compile(r"(gene|hgnc|hugo)?symbols?|ilmngene|geneassignment|ensembl(gene)?(id)?|gene(id)?|orf")
 _PROBE_COLUMN = re.compile(r"id(ref)?|probe(set)?(id|name)?")
+_NEXT_FACT = re.compile(r"\s*[;,|]\s*(?=[^\W\d][^:;,|=]{0,60}(?:: |=))")  # in "age: 50; sex: M"
+_SECOND_CHANNEL = " (channel 2)"
 _NO_VALUES = (
     "This GEO file describes its samples but holds no values, as is usual for sequencing. "
     "Download the matrix among the series' supplementary files."
@@ -42,6 +44,7 @@ def read_series_matrix(lines: Lines, collector: Collector) -> None:
     for key, cells in facts:
         for sample, cell in zip(accessions or collector.samples, cells, strict=False):
             _annotate(collector, sample, key, cell)
+    _prefer_telling_channel(collector)
 
 
 def read_soft(lines: Lines, collector: Collector) -> None:
@@ -68,11 +71,12 @@ def read_soft(lines: Lines, collector: Collector) -> None:
     if not collector.samples:
         only_platform = "This GEO file describes a platform. Give it as the platform table, beside a matrix."
         raise InputError(_NO_VALUES if collector.annotations else only_platform)
+    _prefer_telling_channel(collector)
 
 
 def is_platform(lines: Lines) -> bool:
     header = next((lines.cells(text) for _, text in islice(lines, 100_000) if text[0] not in "^!#"), [])
-    keys = [spelling_key(cell) for cell in header]
+    keys = [name_key(cell) for cell in header]
     names_genes = any("symbol" in key or key == "geneassignment" or headings.ENTREZ.fullmatch(key) for key in keys)
     return names_genes and any(map(_PROBE_COLUMN.fullmatch, keys))
 
@@ -81,7 +85,7 @@ def read_platform(lines: Lines) -> dict[str, list[str]]:
     """The genes' identifiers of each probe, from a table that names the probes in a column ID or in its first."""
     for _, text in islice(lines, 100_000):
         if not text.startswith(("^", "!", "#")):
-            keys = [spelling_key(cell) for cell in lines.cells(text)]
+            keys = [name_key(cell) for cell in lines.cells(text)]
             probes = next((column for column, key in enumerate(keys) if _PROBE_COLUMN.fullmatch(key)), 0)
             columns = [
                 column
@@ -135,12 +139,27 @@ def _read_sample(name: str, table: Lines, samples: SampleTables) -> None:
 
 def _annotate(collector: Collector, sample: str, key: str, value: str) -> None:
     """Only what describes the sample: the other attributes name the submitter and the protocols."""
-    name = key.removeprefix("!sample_").removesuffix("_ch1")
-    if name == "characteristics" and ":" in value:
-        name, _, value = value.partition(":")
-    elif name not in ("title", "source_name", "characteristics"):
+    attribute = re.sub(r"^!sample_|(_name)?_ch[12]$", "", key)
+    if attribute not in ("title", "source", "characteristics"):
         return
     known = collector.annotations[sample]
-    name, value = name.strip().replace("source_name", "source"), value.strip()
-    if value:
-        known[name] = f"{known[name]}; {value}" if name in known else value
+    for fact in _NEXT_FACT.split(value) if attribute == "characteristics" else [value]:
+        named = re.fullmatch(r"([^:]+):(.*)|([^=]+)=(.*)", fact) if attribute == "characteristics" else None
+        name, said = (part.strip() for part in named.groups() if part is not None) if named else (attribute, fact)
+        name += _SECOND_CHANNEL if key.endswith("_ch2") else ""
+        if said:
+            known[name] = f"{known[name]}; {said}" if name in known else said
+
+
+def _prefer_telling_channel(collector: Collector) -> None:
+    """On two-colour arrays either channel may hold the reference, of which the same is said in every sample."""
+    samples = collector.annotations.values()
+    for second in dict.fromkeys(name for known in samples for name in known if name.endswith(_SECOND_CHANNEL)):
+        name = second.removesuffix(_SECOND_CHANNEL)
+        pairs = [{known.get(name), known.get(second)} for known in samples]
+        reference = set.intersection(*pairs) if len(pairs) > 1 else {None}
+        for known in samples:
+            if second in known and known.get(name) in reference and known[second] not in reference:
+                if name in known:
+                    known[f"{name} (channel 1)"] = known[name]
+                known[name] = known.pop(second)

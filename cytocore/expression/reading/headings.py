@@ -1,9 +1,9 @@
-"""What the names of a matrix's columns and rows say of them. Every pattern is matched against spelling keys."""
+"""What the names of a matrix's columns and rows say of them. Every pattern is matched against a `name_key`."""
 
 import re
 from collections.abc import Sequence
 
-from cytocore.panels.vocabulary import spelling_key
+from cytocore.names import name_key
 
 ENTREZ = re.compile(r"(pr|ncbi)geneid|entrez(gene)?(id)?")
 GENE = re.compile(
@@ -14,17 +14,21 @@ PROBE = re.compile(r"idref|probe(set)?(id|name)?|(hybridization|compositeelement
 SAMPLE = re.compile(r"(sample|patient|subject|case|specimen)s?(id|name|code|barcode)?|barcode")
 _STATISTIC = "total|sum|mean|average|avg|median|sd|std|st(andar)?d?dev(iation)?|var(iance)?|sem|cv|iqr|m(in|ax)(imum)?"
 ABOUT_GENES = re.compile(
-    r"(gene|effective|exon)?length|start|end|stop|chr(om(osome)?)?|strand|width|gc(content)?|gi|description"
+    r"(gene|eff(ective)?|exon)?length|start|end|stop|chr(om(osome)?)?|strand|width|gc(content)?|gi|description"
     rf"|.*(detection(pval(ue)?)?|abscall)|(row|base)?({_STATISTIC})s?"
     r"|log2?(fc|foldchange)|foldchange|lfcse|stat|(adj)?[pq]val(ue)?|padj|fdr|logcpm|aveexpr"
 )
-ABOUT_SAMPLES = re.compile(r"age|label|class|group|batch|sex|site|status|librarysize|libsize")
+ABOUT_SAMPLES = re.compile(
+    r"age|label|class|group|batch|sex|site|status|librarysize|libsize|time|event|dea(d|th)|wbc|.*blasts?(pct|percent)?"
+)
 
 # Where a sample has several columns, the best of them first, each with its scale.
 MEASURES = {
     **dict.fromkeys(["unstranded", "rawcount", "rawcounts", "expectedcount"], "counts"),
     **dict.fromkeys(["readcount", "readcounts", "count", "counts"], ""),  # which may be normalised
     **dict.fromkeys(["normalizedcount", "tpm", "fpkm", "rpkm"], "linear"),
+    # Of transcripts, whose lengths differ between samples: only their TPMs add up to a gene's without a bias.
+    **dict.fromkeys(["estcounts", "numreads"], "counts"),
 }
 _SUMMARY = re.compile(rf"(?i)^({_STATISTIC})[\W_]+[^\W\d_]+\)?$|^[^\W\d_]+[\W_]+({_STATISTIC})\)?$")
 _WIDEST_LONG_FORM = 8
@@ -49,12 +53,12 @@ def mostly_summaries(names: Sequence[str]) -> bool:
 def sample_and_measure(name: str) -> tuple[str, str]:
     """`P1_FPKM` and `FPKM.P1` are the sample P1, measured in "fpkm"."""
     parts = next(filter(None, (form.fullmatch(name) for form in _WITH_A_MEASURE)), None)
-    return (parts["id"], spelling_key(parts["measure"])) if parts else (name, "")
+    return (parts["id"], name_key(parts["measure"])) if parts else (name, "")
 
 
 def is_long_form(header: Sequence[str]) -> bool:
     """Whether a table has a row for each pair of a gene and a sample."""
-    keys = [spelling_key(name) for name in header]
+    keys = [name_key(name) for name in header]
     has_genes = any(names_genes(key) and key not in ("id", "name") for key in keys)
     return len(keys) <= _WIDEST_LONG_FORM and has_genes and any(SAMPLE.fullmatch(key) for key in keys)
 

@@ -9,16 +9,16 @@ from typing import BinaryIO, NamedTuple
 
 from cytocore.errors import InputError
 from cytocore.expression import storage
-from cytocore.expression.identifiers import Assignment, GeneIndex, Problem, holds_entrez_ids, is_probe
+from cytocore.expression.identifiers import Assignment, GeneIndex, Problem
 from cytocore.expression.reading import geo
 from cytocore.expression.reading.collector import Collector
-from cytocore.expression.reading.lines import Lines, NoTable, open_lines
 from cytocore.expression.reading.single import SampleTables, find_columns
 from cytocore.expression.reading.table import Shape, read_table
 from cytocore.expression.scales import CENTRED, WHOLE_GENOME, is_centred
+from cytocore.names import fold
 from cytocore.progress import Progress, unreported
-from cytocore.tables.sheets import few
-from cytocore.tables.values import fold
+from cytocore.tables.lines import Lines, NoTable, open_lines
+from cytocore.tables.values import few
 
 _WIDEST_NORMALISED = 3  # the largest total of a sample over the smallest
 _ENDINGS = re.compile(
@@ -38,6 +38,7 @@ class Options:
     duplicates: str = ""  # empty to add up counts, and else keep the highest row
     genes_in: str = "auto"
     platform: Source | None = None
+    worksheet: str = ""  # empty for the largest
 
 
 @dataclass
@@ -46,6 +47,7 @@ class Reading:
     samples: list[str]
     index: storage.MatrixIndex  # to be written behind the values, once the library sizes are settled
     rows: int  # all that the source holds
+    genes: list[str]  # those of the index's features that the catalog knows
     cd_genes: int
     problems: list[Problem]
     annotations: dict[str, dict[str, str]]  # by sample, then by name
@@ -75,21 +77,21 @@ class Reading:
 def read_matrix(
     sources: Sequence[Source], genes: GeneIndex, values: BinaryIO, options: Options, progress: Progress = unreported
 ) -> Reading:
-    """Writes the values of the rows that name a gene to `values`."""
+    """Writes the values to `values`. A row that names no gene of the catalog is a feature under its own identifier."""
     platform: dict[str, list[str]] = {}
     if options.platform:
         with _opened(options.platform) as lines:
             platform = geo.read_platform(lines)
     collector = Collector(values, Assignment(genes, platform))
     if len(sources) > 1:
-        return _finish(collector, options, *_read_folder(sources, collector, progress))
-    with _opened(sources[0], progress) as lines:
+        return _finish(collector, options, *_read_folder(sources, collector, options.scale, progress))
+    with _opened(sources[0], progress, options.worksheet) as lines:
         collector.notes += lines.notes
-        return _finish(collector, options, _read_file(sources[0].name, lines, collector, options.genes_in), {})
+        return _finish(collector, options, _read_file(sources[0].name, lines, collector, options), {})
 
 
 def _read_folder(
-    sources: Sequence[Source], collector: Collector, progress: Progress
+    sources: Sequence[Source], collector: Collector, scale: str, progress: Progress
 ) -> tuple[dict[str, str], dict[str, str]]:
     """The file of each sample, and why each other file was skipped."""
     collector.format, tables = "One file a sample", SampleTables(collector)
@@ -98,7 +100,7 @@ def _read_folder(
     files = {}
     for done, (source, name) in enumerate(zip(of_genes, _sample_names(of_genes), strict=True)):
         with suppress(NoTable), _opened(source) as lines:
-            if columns := find_columns(lines, any_name=True):
+            if columns := find_columns(lines, any_name=True, scale=scale):
                 tables.add(name, lines, columns)
                 files[name] = source.name
         if files.get(name) != source.name:
@@ -113,15 +115,15 @@ def _read_folder(
 
 
 @contextmanager
-def _opened(source: Source, progress: Progress = unreported) -> Iterator[Lines]:
+def _opened(source: Source, progress: Progress = unreported, worksheet: str = "") -> Iterator[Lines]:
     try:
-        with source.open() as file, open_lines(file, progress) as lines:
+        with source.open() as file, open_lines(file, progress, worksheet=worksheet) as lines:
             yield lines
     except InputError as error:
         raise type(error)(f"{source.name}: {error}", field=error.field) from error
 
 
-def _read_file(name: str, lines: Lines, collector: Collector, genes_in: str) -> dict[str, str]:
+def _read_file(name: str, lines: Lines, collector: Collector, options: Options) -> dict[str, str]:
     head = lines.peek()
     start = head[0][1].lstrip('"\ufeff').lower() if head else ""
     if start.startswith(("!series_", "!sample_")):
@@ -130,13 +132,13 @@ def _read_file(name: str, lines: Lines, collector: Collector, genes_in: str) -> 
         geo.read_soft(lines, collector)
     elif re.match(r"#1\.[23]\b", start):
         _read_gct(lines, collector)
-    elif columns := find_columns(lines, any_name=False):
+    elif columns := find_columns(lines, any_name=False, scale=options.scale):
         collector.format = "One file a sample"
         SampleTables(collector).add(_sample_name(name), lines, columns)
         return {_sample_name(name): name}
     else:
         collector.format = "cBioPortal" if start.startswith("hugo_symbol") else "Table"
-        read_table(lines, collector, Shape(genes_in))
+        read_table(lines, collector, Shape(options.genes_in))
     return {}
 
 
@@ -148,9 +150,10 @@ def _read_gct(lines: Lines, collector: Collector) -> None:
         raise InputError("The second line of a GCT file gives its numbers of rows and columns, and this one does not.")
     rows, samples, label_columns, label_rows = sizes if len(sizes) == 4 else (*sizes, 1, 0)
     read_table(lines, collector, Shape("rows", 1 + label_columns, label_rows))
-    if (collector.assignment.count, len(collector.samples)) != (rows, samples):
+    found = collector.assignment.count + len(collector.left_out)
+    if (found, len(collector.samples)) != (rows, samples):
         raise InputError(
-            f"The file announces {rows:,} rows of {samples:,} samples, but holds {collector.assignment.count:,} of "
+            f"The file announces {rows:,} rows of {samples:,} samples, but holds {found:,} of "
             f"{len(collector.samples):,}. Check that it is complete, or correct its second line."
         )
 
@@ -175,20 +178,22 @@ def _finish(collector: Collector, options: Options, files: dict[str, str], skipp
     if repeated := [name for name, uses in Counter(map(fold, samples)).items() if uses > 1]:
         name = next(sample for sample in samples if fold(sample) == repeated[0])
         raise InputError(f'Two samples are named "{name}". Rename or remove one of them.')
-    genes = assignment.finish()
+    collector.leave_out_totals()
+    genes, others = assignment.finish()
     if not genes:
-        raise InputError(_why_no_gene(assignment))
+        _check_identifiers(assignment)
     scale = options.scale or collector.scale or collector.profile.recognise(assignment.count)
+    adds_up = scale == "counts" or assignment.transcripts > assignment.count / 2
     index = storage.MatrixIndex(
         len(samples),
-        collector.row_count,
+        assignment.count,
         collector.by_sample,
-        genes,
+        genes | others,
         collector.profile.conversion(scale),
-        options.duplicates or ("sum" if scale == "counts" else "highest"),
-        collector.totals().tolist() if scale == "counts" else [1.0] * len(samples),
+        options.duplicates or ("sum" if adds_up else "highest"),
+        collector.library_sizes.tolist() if scale == "counts" else [1.0] * len(samples),
     )
-    if scale == "counts" and not options.duplicates:
+    if scale == "counts" and not (options.duplicates or assignment.transcripts):
         index = storage.without_copies(collector.file, index)
     notes = collector.notes + _doubts(collector, index)
     cd_genes = len(assignment.index.cd_symbols & set(genes))
@@ -198,6 +203,7 @@ def _finish(collector: Collector, options: Options, files: dict[str, str], skipp
         samples,
         index,
         assignment.count,
+        list(genes),
         cd_genes,
         assignment.problems,
         annotations,
@@ -207,31 +213,26 @@ def _finish(collector: Collector, options: Options, files: dict[str, str], skipp
     )
 
 
-def _why_no_gene(assignment: Assignment) -> str:
+def _check_identifiers(assignment: Assignment) -> None:
+    """None of them names a gene. That is right for probes, unless something is amiss."""
     names = [problem.identifier for problem in assignment.problems]
     if all(re.fullmatch(r"(-?\d*[.,]\d+|\d?)", name) for name in names[:100]):
-        return "No column names the genes. Put their symbols or ids in the first column."
+        raise InputError("No column names the genes. Put their symbols or ids in the first column.")
     examples = ", ".join(f'"{name[:30]}"' for name in names[len(names) // 2 :][:3])
     start = f"None of the {len(names):,} identifiers, such as {examples}, names a gene of the catalog."
-    probes = sum(map(is_probe, names[:1000])) > len(names[:1000]) / 2
-    numbers = sum(name.isdecimal() for name in names[:1000]) > len(names[:1000]) / 2
-    if assignment.platform:
-        return f"{start} Check that the platform table belongs to this matrix."
-    if not probes and not assignment.index.knows_ids and (holds_entrez_ids(names) or not numbers):
-        return (
-            f"{start} So far it holds only the CD genes' names and symbols: load HGNC's table, with load_genes or on "
-            "the Genes page, to add all genes with their Entrez and Ensembl ids."
-        )
-    if probes or numbers:
-        return f"{start} They look like probes: add the platform's table, which gives each probe's gene."
-    return f"{start} Name the genes by human symbols, Entrez ids or Ensembl ids, or add a platform table."
+    if assignment.platform and assignment.platform.keys().isdisjoint(names):
+        raise InputError(f"{start} Check that the platform table belongs to this matrix.")
 
 
 def _doubts(collector: Collector, index: storage.MatrixIndex) -> list[str]:
     doubts = collector.profile.doubts(index.conversion, collector.assignment.count)
+    if collector.left_out:
+        doubts.append(f"These rows are summaries or describe samples, and were left out: {few(collector.left_out)}.")
+    if conflicts := [f"{p.place} {p.detail}" for p in collector.assignment.problems if p.kind == "conflict"]:
+        doubts.append(f"Identifiers contradict each other: {few(conflicts)}.")
     if lost := collector.assignment.lost_cd_genes():
-        doubts.append(f"These identifiers may mean CD genes, but are ambiguous and were left out: {few(lost)}.")
-    if collector.assignment.platform and collector.row_count < collector.assignment.count / 5:
+        doubts.append(f"These identifiers may mean CD genes, but are ambiguous and count as no gene: {few(lost)}.")
+    if collector.assignment.platform and collector.assignment.matched < collector.assignment.count / 5:
         doubts.append("The platform table gives a gene for few of the probes. Check that it belongs to this matrix.")
     if empty := [name for name, total in zip(collector.samples, collector.library_sizes, strict=False) if not total]:
         doubts.append(f"These samples hold only zeros or empty cells, so analyses will leave them out: {few(empty)}.")
@@ -241,7 +242,7 @@ def _doubts(collector: Collector, index: storage.MatrixIndex) -> list[str]:
             "counts per million refer to their total."
         )
     if index.conversion.scale == "linear" and collector.assignment.count >= WHOLE_GENOME:
-        totals = [total for total in collector.totals() if total > 0]
+        totals = [total for total in collector.library_sizes if total > 0]
         if totals and max(totals) > _WIDEST_NORMALISED * min(totals):
             doubts.append(
                 f"The samples' totals differ {max(totals) / min(totals):.0f}-fold, so the values seem not to be "

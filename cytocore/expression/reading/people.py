@@ -6,15 +6,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from cytocore.errors import InputError
-from cytocore.expression.barcodes import patient_barcode, sample_barcode, sample_ids
+from cytocore.expression.barcodes import is_normal_tissue, patient_barcode, sample_barcode, sample_ids, sample_type
 from cytocore.expression.reading.matrices import Reading
-from cytocore.panels.vocabulary import spelling_key
+from cytocore.names import name_key
 from cytocore.tables.matching import match_files, match_ids
 from cytocore.tables.reading import Table
-from cytocore.tables.roles import usual_role
-from cytocore.tables.sheets import Sheet, SheetRow, few, read_sheets
+from cytocore.tables.roles import is_label, usual_role
+from cytocore.tables.sheets import Sheet, SheetRow, read_sheets
+from cytocore.tables.values import few
 
 _ID_COLUMN = "Sample in the matrix"
+_SAMPLE_TYPE = "Sample type"
 
 
 def own_table(reading: Reading, name: str) -> Table | None:
@@ -63,10 +65,22 @@ def identify(reading: Reading, sheet: Sheet, own: Table | None, roles: Mapping[s
         row, said = listed.get(name, SheetRow()), described.get(name, SheetRow())
         patient = row.patient or (row.sample if uses[row.sample] > 1 else "") or said.patient
         patient = patient_barcode(patient or sample) or patient
+        if is_normal_tissue(sample) and not sample_type(row.sample):  # the row is the patient's, with their disease
+            row = replace(row, values={name: value for name, value in row.values.items() if not is_label(name)})
         rows.append(SheetRow("", patient, sample, "", said.values | row.values, row.place or f"Sample {name}"))
     if repeated := [sample for sample, count in Counter(row.sample for row in rows).items() if count > 1]:
         raise InputError(f'Two columns of the matrix are both sample "{repeated[0]}". Rename or remove one of them.')
+    _add_sample_types(sheet, rows)
     return rows
+
+
+def _add_sample_types(sheet: Sheet, rows: list[SheetRow]) -> None:
+    if normal := [row.sample for row in rows if is_normal_tissue(row.sample)]:
+        sheet.notes.append(f"These samples are normal tissue, and take no label from their patients: {few(normal)}.")
+    if name_key(_SAMPLE_TYPE) not in map(name_key, sheet.kinds):
+        for row in rows:
+            if kind := sample_type(row.sample):
+                row.values[_SAMPLE_TYPE], sheet.kinds[_SAMPLE_TYPE] = kind, "category"
 
 
 def _match(reading: Reading, sheet: Sheet) -> dict[str, SheetRow]:
@@ -96,5 +110,5 @@ def library_sizes(reading: Reading, rows: list[SheetRow]) -> dict[str, float]:
         sample: float(value)
         for sample, row in zip(reading.samples, rows, strict=True)
         for name, value in row.values.items()
-        if spelling_key(name) in ("librarysize", "libsize") and str(value).replace(".", "", 1).isdecimal()
+        if name_key(name) in ("librarysize", "libsize") and str(value).replace(".", "", 1).isdecimal()
     }

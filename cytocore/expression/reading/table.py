@@ -11,19 +11,16 @@ from cytocore.errors import InputError
 from cytocore.expression.identifiers import Evidence, holds_entrez_ids, is_probe
 from cytocore.expression.reading import headings
 from cytocore.expression.reading.collector import Collector
-from cytocore.expression.reading.lines import Line, Lines
-from cytocore.expression.reading.numbers import RowParser, Rows, decimal_of, is_number, mostly_numbers
-from cytocore.panels.vocabulary import spelling_key
+from cytocore.names import name_key
 from cytocore.tables.layout import find_header
+from cytocore.tables.lines import Lines
+from cytocore.tables.numbers import NumberReader, Rows
 from cytocore.tables.roles import is_numbering
-from cytocore.tables.sheets import few
-from cytocore.tables.values import is_missing
+from cytocore.tables.values import Notation, few, is_no_number, is_number, mostly_numbers
 
-_BLOCK_SIZE = 1_000_000  # characters and cells together
 _PROBED_CELLS = 8  # of a column, to tell numbers from text
 _MOST_LABEL_COLUMNS = 30  # that are searched for genes
 _CMAP_MISSING = "-666"
-_REMARK = re.compile(r"#|\S+ [^\W\d]\S* \S")  # a comment or a footnote; one word may be what is left of a row
 
 
 @dataclass(frozen=True)
@@ -37,8 +34,7 @@ class Shape:
 
 
 def read_table(lines: Lines, collector: Collector, shape: Shape) -> None:
-    head = [(number, lines.cells(text)) for number, text in lines.peek()]
-    head = [(number, cells) for number, cells in head if cells]
+    head = lines.head()
     if not head:
         raise InputError("The table is empty.")
     position = 0 if shape.label_columns else find_header(head)
@@ -71,12 +67,12 @@ def read_table(lines: Lines, collector: Collector, shape: Shape) -> None:
 
 
 def _names_ids(name: str) -> bool:
-    key = spelling_key(name)
+    key = name_key(name)
     return headings.names_genes(key) or bool(headings.SAMPLE.fullmatch(key))
 
 
 def _describes_genes(name: str) -> bool:
-    key = spelling_key(name)
+    key = name_key(name)
     return headings.names_genes(key) or bool(headings.ABOUT_GENES.fullmatch(key))
 
 
@@ -90,7 +86,7 @@ class _Table:
 
     @cached_property
     def keys(self) -> list[str]:
-        return [spelling_key(name) for name in self.header]
+        return [name_key(name) for name in self.header]
 
     def has_genes_in_columns(self) -> bool:
         about_genes = self.keys[0] not in ("id", "name") and headings.names_genes(self.keys[0])
@@ -112,15 +108,14 @@ class _Table:
                 self.collector.annotations[sample][row[0]] = "" if row[column] == _CMAP_MISSING else row[column]
 
         columns, (id_columns, entrez) = list(samples), self._id_columns(labels, shape)
-        aside = [column for column in labels if column >= shape.label_columns and column not in id_columns]
-        if unexpected := [self.header[c] for c in aside if self.header[c] and (c > columns[0] or self._is_numeric(c))]:
-            self.collector.notes.append(f"These columns describe genes, and are no samples: {few(unexpected)}.")
+        if aside := [self.header[column] for column in labels if column not in id_columns and self.header[column]]:
+            self.collector.notes.append(f"These columns describe genes, and are no samples: {few(aside)}.")
         # The bar marks a number as an Entrez id, whatever the other columns hold.
         marked = [position for position, flag in enumerate(entrez) if flag and position]
         with ThreadPoolExecutor(1) as background:  # it stores one block while the next one's names are matched
             stored = background.submit(lambda: None)
             for rows in self._parsed(columns, id_columns):
-                for number, names in zip(rows.numbers, rows.texts, strict=True):
+                for number, *names in zip(rows.numbers, *rows.texts, strict=True):
                     for position in marked:
                         names[position] += "|" if names[position] else ""
                     self.collector.name_row(f"row {number}", names, numbers_are_entrez=entrez[0])
@@ -139,7 +134,8 @@ class _Table:
         if not (named or texts) and index.find(self.header[:1]):
             raise InputError("No column names the samples. Put their ids in the first column.")
         id_column = named[0] if named else texts[0] if texts and (not keys[0] or starts_with_a_gene) else 0
-        notes = sorted({*texts, *named, *(c for c, key in enumerate(keys) if headings.ABOUT_SAMPLES.fullmatch(key))})
+        facts = [column for column, name in enumerate(self.header) if self.collector.describes_samples(name)]
+        notes = sorted({*texts, *named, *facts})
         columns = sorted(set(range(0 if starts_with_a_gene else 1, len(keys))) - {id_column, *notes})
         genes = headings.without_r_prefix([self.header[column] for column in columns])
         entrez = holds_entrez_ids(genes)
@@ -148,7 +144,7 @@ class _Table:
         notes = [column for column in notes if column != id_column]
         has_summaries = not headings.mostly_summaries(self._cells(id_column))
         for rows in self._parsed(columns, [id_column, *notes]):
-            for number, values, (name, *said) in zip(*rows, strict=True):
+            for number, values, name, *said in zip(rows.numbers, rows.values, *rows.texts, strict=True):
                 if not name:
                     raise InputError(f"Row {number} names no sample. Add its id, or delete the row.")
                 if _describes_genes(name) or (has_summaries and headings.is_summary(name)):
@@ -162,7 +158,7 @@ class _Table:
 
     def _take_ids_from(self, label_rows: list[list[str]]) -> None:
         """Where the header repeats a few groups, and the samples' ids stand below it, the two change places."""
-        if not label_rows or headings.ABOUT_SAMPLES.fullmatch(spelling_key(label_rows[0][0])):
+        if not label_rows or headings.ABOUT_SAMPLES.fullmatch(name_key(label_rows[0][0])):
             return
         count = len(self.header) - 1
         if 1 < len(set(self.header[1:])) <= count / 2 and len(set(label_rows[0][1:])) == count:
@@ -178,7 +174,7 @@ class _Table:
         ]
 
         def holds_labels(row: list[str]) -> bool:
-            known = headings.ABOUT_SAMPLES.fullmatch(spelling_key(row[0]))
+            known = headings.ABOUT_SAMPLES.fullmatch(name_key(row[0]))
             return bool(known) or not mostly_numbers([row[column] for column in columns], least=0)
 
         count = shape.label_rows
@@ -244,9 +240,9 @@ class _Table:
         if sum(bool(re.fullmatch(r"-?\d+[.,]\d+|0", self.header[column])) for column in columns) > len(columns) / 3:
             raise InputError("The first row holds values where the samples' ids should be. Add a header.")
         as_named = {column: self.header[column] for column in columns}
-        if label_rows and any(headings.names_genes(spelling_key(cell)) for cell in label_rows[0]):
+        if label_rows and any(headings.names_genes(name_key(cell)) for cell in label_rows[0]):
             second_header, self.collector.format = label_rows.pop(0), "Firehose"
-            measured = {column: (name, spelling_key(second_header[column])) for column, name in as_named.items()}
+            measured = {column: (name, name_key(second_header[column])) for column, name in as_named.items()}
         else:
             measured = {column: headings.sample_and_measure(name) for column, name in as_named.items()}
             if len({measure for _, measure in measured.values()} - {""}) < 2:
@@ -272,7 +268,7 @@ class _Table:
         return [row[column] for row in self.head]
 
     def _is_numeric(self, column: int) -> bool:
-        cells = list(islice((row[column] for row in self.head if not is_missing(row[column])), _PROBED_CELLS))
+        cells = list(islice((row[column] for row in self.head if not is_no_number(row[column])), _PROBED_CELLS))
         if cells and mostly_numbers(cells[-1:]) and mostly_numbers(cells[:1]):  # spares a wide table most of the work
             return True
         return mostly_numbers(cells) if cells else bool(self.header[column])
@@ -282,26 +278,12 @@ class _Table:
         if not columns:
             raise InputError("No column holds numbers. A matrix has a column of samples, and one for each gene.")
         cells = [row[column] for row in self.head for column in columns[:500]]
-        decimal = "." if self.lines.in_workbook else decimal_of(cells, self.lines.delimiter)
-        parser = RowParser(self.header, columns, texts, self.lines.delimiter, decimal)
+        notation = Notation.of(cells, "" if self.lines.in_workbook else self.lines.delimiter)
+        reader = NumberReader(self.lines, self.header, columns, texts, notation, header_line=self.header_line)
         ahead: list[Future[Rows]] = []
         with ThreadPoolExecutor(2) as background:
-            for block in self._blocks():
-                ahead.append(background.submit(parser.parse, block, ragged=self.lines.in_workbook))
+            for block in self.lines.blocks():
+                ahead.append(background.submit(reader.read, block))
                 if len(ahead) > 3:
                     yield ahead.pop(0).result()
             yield from (rows.result() for rows in ahead)
-
-    def _blocks(self) -> Iterator[list[Line]]:
-        block: list[Line] = []
-        size = 0
-        for line in self.lines:
-            text = line[1]
-            if text != self.header_line and (self.lines.delimiter in text or not _REMARK.match(text)):
-                block.append(line)
-                size += len(text) + len(self.header) + 100
-            if size > _BLOCK_SIZE:
-                yield block
-                block, size = [], 0
-        if block:
-            yield block

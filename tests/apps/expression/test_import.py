@@ -24,7 +24,7 @@ def test_a_matrix_is_previewed_imported_once_and_replaced_only_on_request(lab, a
     assert not Matrix.objects.exists()
 
     lab.load("c", matrix, sheet)
-    assert set(Annotation.objects.values_list("sample__code", "sample__patient__code", "value")) == {
+    assert set(Annotation.objects.filter(name="FAB").values_list("sample__code", "sample__patient__code", "value")) == {
         ("TCGA-AB-2803-03", "TCGA-AB-2803", "M5"),
         ("TCGA-AB-2804-03", "TCGA-AB-2804", "M3"),
     }
@@ -60,7 +60,7 @@ def test_gdc_files_take_their_samples_from_the_sheet_and_probes_their_genes_from
     assert (Sample.objects.count(), Patient.objects.get().code) == (2, "TCGA-AB-2803")
 
     probes = lab.write("p.csv", "probe,A,B\nfab,M3,M5\n1_at,4,9\n2_at,5,6\n")
-    assert "add the platform's table" in lab.load("array", probes).error
+    assert "0 genes (0 with CD names) and 2 other" in lab.load("array", probes, scale="log2", commit=False).headline
     platform = lab.write("GPL.tsv", "ID\tGene Symbol\n1_at\tKIT\n2_at\tCD34\n")
     assert "State the scale" in lab.load("array", probes, platform).error
     assert lab.load("array", probes, platform, scale="log2").error == ""

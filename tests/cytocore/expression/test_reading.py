@@ -15,7 +15,6 @@ from cytocore.expression.barcodes import patient_barcode, sample_ids
 from cytocore.expression.genes import Gene, built_in_genes, hgnc_genes
 from cytocore.expression.identifiers import GeneIndex
 from cytocore.expression.reading.matrices import Options, Source, read_matrix
-from cytocore.expression.reading.numbers import RowParser
 from cytocore.expression.reading.people import identify
 from cytocore.tables.sheets import Sheet, SheetRow
 from cytocore.tables.writing import to_xlsx
@@ -45,7 +44,7 @@ def read(content, genes=GENES, **options):
         content if isinstance(content, list) else [source(content)], genes, values, Options(**options)
     )
     storage.write_index(values, reading.index)
-    return reading, storage.read_log10(values, storage.read_index(values), list(reading.index.genes))
+    return reading, storage.read_log10(values, storage.read_index(values), reading.genes)
 
 
 def text(rows, delimiter="\t"):
@@ -155,23 +154,13 @@ def test_every_format_and_spelling_gives_the_same_matrix(spelling):
     assert reading.annotations == ({"A": {"fab": "M3"}, "B": {"fab": "M5"}} if spelling in ANNOTATED else {})
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_numbers_are_read_as_python_reads_them(seed):
-    random = np.random.default_rng(seed)
-    numbers = random.normal(size=300) * 10.0 ** random.integers(-25, 25, 300)
-    cells = [format(x, random.choice(["", ".3f", ".20f", "e", ".0f", "+g", ".2E", " 12g"])) for x in numbers]
-    cells += ["0", "12345678", "123456789", ".5", "5.", '"-7.25"', "1e-300", "0." + "3" * 120]
-    rows = RowParser(cells, range(len(cells)), [], ",", ".").parse([(1, ",".join(cells)), (2, ",".join(cells[::-1]))])
-    expected = np.array([float(cell.strip('"')) for cell in cells], np.float32)
-    assert_allclose(rows.values, [expected, expected[::-1]], rtol=1e-7)
-
-
 def test_a_matrix_of_many_blocks_keeps_each_row_with_its_name(monkeypatch):
-    monkeypatch.setattr("cytocore.expression.reading.table._BLOCK_SIZE", 300)
+    monkeypatch.setattr("cytocore.tables.lines._BLOCK", 100)
+    monkeypatch.setattr("cytocore.tables.lines._FIRST_BLOCK", 100)
     genes = [gene.symbol for gene in built_in_genes()][:40]
     rows = [row for n, gene in enumerate(genes, 1) for row in ([gene, f"{n}.5", "1"], [f"none{n}", "9", "9"])]
     reading, log10 = read(text([ROWS[0], *rows[:30], ROWS[0], *rows[30:]]), scale="linear")
-    assert list(reading.index.genes) == genes
+    assert reading.genes == genes
     assert_allclose(10 ** log10[0], np.arange(1, 41) + 0.5)
 
 
@@ -199,10 +188,9 @@ def test_duplicates_collapse_by_the_recorded_rule(rule, expected):
 
 def test_probes_map_through_a_platform_and_numbered_probes_are_no_entrez_ids():
     series = SERIES.replace("JAG1", "947").replace("CD34", "182").replace("KIT", "9")
-    with pytest.raises(InputError, match="look like probes"):
-        read(series)
+    assert list(read(series)[0].index.genes) == ["947", "182", "9"]
     platform = source("#ID = probe\nID\tGene Symbol\n947\tJAG1\n182\tCD34\n9\tKIT /// CD34\n")
-    assert list(read(series, platform=platform)[0].index.genes) == ["JAG1", "CD34"]
+    assert list(read(series, platform=platform)[0].index.genes) == ["JAG1", "CD34", "9"]
 
 
 def genome(values):
@@ -267,7 +255,7 @@ def test_log2_with_a_pseudocount_is_recognised_and_undone():
         ("gene,sample,value\nJAG1,A,1.5\nJAG1,B,200\n", "a row for each pair of a gene and a sample"),
         ("A,B\n1.5,200\n7.5,0\n", "No column names the genes"),
         ("gene\tA\tB\n" + "JAG1\t1.234\t17\n" * 10, "thousands separator"),
-        ("gene_id\tTPM\nJAG1\t1.5\n\nKIT\t2OO\n", 'Row 4: "2OO" is not a number'),
+        ("gene_id\tTPM\nJAG1\t1.5\n\nKIT\t2OO\n", 'Row 4: "2OO" in column "TPM" is not a number'),
         ([SPELLINGS["RSEM files"][0], source("gene_id\tnormalized_count\nJAG1\t1\n", "C")], "C: Its 1 genes are not"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
@@ -287,7 +275,7 @@ def test_damaged_files_give_a_matrix_or_a_clear_error():
         content[start : start + random.integers(20)] = bytes(random.choice(list(b'\t\n,;"#!^-.e19 \0\xff'), 2).tolist())
         try:
             reading, log10 = read(bytes(content), scale="linear")
-            outcomes.add(log10.shape == (len(reading.samples), len(reading.index.genes)))
+            outcomes.add(log10.shape == (len(reading.samples), len(reading.genes)))
         except InputError:
             outcomes.add("refused")
     assert outcomes == {True, "refused"}
@@ -326,8 +314,8 @@ def hgnc(reference_data):
         ("data_expression_median.txt", "log2", (526, 6)),
         ("test_p100.gct", "log2", (96, 96)),
         ("GSE99709*", "", "holds no values"),
-        ("GSE51280*", "", "add the platform's table"),
-        ("all_aml_train.gct", "", "add the platform's table"),
+        ("GSE51280*", "log2", (24, 123)),
+        ("all_aml_train.gct", "", (38, 5857)),
         ("GPL570.tsv", "", "No column holds numbers"),
     ],
 )
@@ -400,7 +388,7 @@ def test_a_doubtful_scale_is_named(change, scale, cause):
 
 
 def test_an_ambiguous_name_that_costs_a_cd_gene_is_named():
-    assert "left out: TWIN." in read(text(ROWS).replace("JAG1", "TWIN"))[0].notes[0]
+    assert "no gene: TWIN." in read(text(ROWS).replace("JAG1", "TWIN"))[0].notes[0]
     assert not read(text([*ROWS, ["TWIN", "1", "2"]]))[0].notes
 
 
@@ -417,3 +405,85 @@ def test_an_unnamed_last_column_moves_no_name():
     reading, values = read(text([["A", "B", ""], *ROWS[1:]]))
     assert "one name short" in reading.notes[0]
     assert_allclose(values, EXPECTED)
+
+
+def stored(content, **options):
+    """The reading, and each feature's linear values."""
+    values = io.BytesIO()
+    reading = read_matrix([source(content)], GENES, values, Options(**options))
+    log10 = storage.read_log10(values, reading.index, list(reading.index.genes))
+    return reading, dict(zip(reading.index.genes, np.round(10**log10.T, 2).tolist(), strict=True))
+
+
+def test_rows_that_name_no_gene_are_features_under_their_own_names_but_clinical_facts_are_not():
+    rows = [*ROWS[:2], ["1007_s_at", "2", "3"], ["2-Mar", "4", "5"], ["2-Mar", "6", "7"], ["survival days", "9", "8"]]
+    for content, genes_in in (text(rows), "rows"), (text(turned(rows)), "columns"):
+        reading, values = stored(content, scale="linear", genes_in=genes_in)
+        assert reading.genes == ["JAG1"]
+        assert list(values.values()) == [[1.5, 200], [2, 3], [4, 5], [6, 7]]
+        assert "survival days" in str(reading.notes) + str(reading.annotations)
+
+
+@pytest.mark.parametrize(("scale", "expected"), [("", 300.5), ("counts", 250_000)])
+def test_transcripts_add_up_to_their_gene_and_a_length_is_no_entrez_id(scale, expected):
+    rows = [("CD34", 2000, 10, 100.25), ("CD34", 2100, 40, 200.25), ("ZZ01.1", 947, 150, 5000.5)]
+    lines = [
+        [f"ENST0000000000{n}.1|ENSG0000099999{n}.1|-|-|{gene}-20{n}|{gene}|{length}|x|", *map(str, (length, 800, *row))]
+        for n, (gene, length, *row) in enumerate(rows)
+    ]
+    reading, values = stored(text([["target_id", "length", "eff_length", "est_counts", "tpm"], *lines]), scale=scale)
+    assert (reading.genes, values["CD34"]) == (["CD34"], [expected])
+    assert f"and not length, eff_length, {'tpm' if scale else 'est_counts'}" in reading.notes[0]
+
+
+def test_a_row_whose_symbol_and_id_disagree_replaces_no_other_gene():
+    rows = [["Hugo_Symbol", "Entrez_Gene_Id", "A"], ["CD34", "947", "9.1"], ["KIT", "947", "12.1"]]
+    reading, values = stored(text([*rows, ["JAG1", "-947", "3"]]), scale="linear")
+    assert values == {"CD34": [9.1], "KIT": [12.1], "JAG1": [3]}
+    assert "row 3 has the symbol KIT and the id of CD34; is read as KIT" in reading.notes[-1]
+    with pytest.raises(InputError, match="sorted apart"):
+        read(text([rows[0], ["CD34", "182", "1"], ["KIT", "947", "2"], ["JAG1", "3815", "3"]]), scale="linear")
+
+
+def test_normal_tissue_takes_no_label_from_its_patient():
+    reading, _ = read(text([["gene", "TCGA-AB-2800-03A", "TCGA-AB-2800-11A"], *ROWS[1:]]))
+    sheet = Sheet(rows=[SheetRow(patient="TCGA-AB-2800", values={"diagnosis": "AML", "age": 61.0})])
+    assert [row.values for row in identify(reading, sheet, None, {})] == [
+        {"diagnosis": "AML", "age": 61, "Sample type": "primary blood cancer, peripheral blood"},
+        {"age": 61, "Sample type": "normal solid tissue"},
+    ]
+
+
+def test_target_barcodes_name_their_patients():
+    reading, _ = read(text([["gene", "TARGET-20-PAAAAA-09A-01R", "target.20.paaaaa.04A.01R"], *ROWS[1:]]))
+    rows = identify(reading, Sheet(), None, {})
+    assert [(row.patient, row.sample[-3:]) for row in rows] == [("TARGET-20-PAAAAA", end) for end in ("-09", "-04")]
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        ['ch1\t"age: 5; fab: M3, t(8;21)"\t"age: 6, fab: M5"'],
+        ['ch1\t"age=5;fab=M3, t(8;21)"\t"fab=M5"'],
+        ['ch1\t"fab: pool"\t"fab: pool"', 'ch2\t"fab: M3, t(8;21)"\t"fab: M5"'],
+        ['ch1\t"fab: M3, t(8;21)"\t"fab: pool"', 'ch2\t"fab: pool"\t"fab: M5"'],
+        ['ch1\t"tissue: pool"\t"tissue: pool"', 'ch2\t"fab: M3, t(8;21)"\t"fab: M5"'],
+    ],
+)
+def test_geo_facts_are_found_in_either_channel_and_several_in_a_cell(facts):
+    lines = "\n!Sample_characteristics_".join(facts)
+    reading, _ = read(SERIES.replace('ch1\t"fab: M3"\t"fab: M5"', lines))
+    assert [reading.annotations[sample]["fab"] for sample in "AB"] == ["M3, t(8;21)", "M5"]
+
+
+@pytest.mark.parametrize("linear", [COUNTS, np.minimum(COUNTS, 9000) / np.minimum(COUNTS, 9000).sum(axis=0) * 1e6])
+@pytest.mark.parametrize(("scale", "base"), [("ln", np.e), ("log2", 2)])
+def test_the_base_of_logarithms_is_told_by_whole_counts_or_a_total_of_a_million(linear, scale, base):
+    reading, log10 = read(genome(np.log1p(linear) / np.log(base)))
+    assert reading.index.conversion.scale == scale
+    assert_allclose(10 ** log10[:, 0], linear[0], rtol=1e-5)
+
+
+def test_logarithms_of_an_unknown_base_are_not_guessed():
+    with pytest.raises(InputError, match="natural logarithm"):
+        read(genome(np.log1p(COUNTS[:500] * 0.731)))

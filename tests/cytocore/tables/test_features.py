@@ -50,7 +50,6 @@ def test_gaps_stay_gaps_and_are_reported():
     [
         ("id,a\nP1,0.5\nP2,1.5\nP1,2.5", "row 4: P1 is also in row 2"),
         ("id,a\nP1,0.5\nP2,1.5\nP3,about 2", 'row 4: "about 2" in column "a" is not a number'),
-        (",P1,P2\nCD34+ blasts,0.5,1.5\nCD45 MFI,2.5,3.5", "a row for each feature"),
         ("id,label\nP1,AML", "no column holds measurements"),
         ("a,b\n0.5,1.5\n0.7,2.5", "no column names the file, the patient or the sample"),
     ],
@@ -105,6 +104,40 @@ def test_a_sheets_ids_are_found_within_the_names_of_an_export(heading):
         ("P12", "normal"),
         ("", None),
     ]
-    assert found.notes == ["No row of the sheet names Specimen_P3_a."]
+    assert found.notes[1:] == ["No row of the sheet names Specimen_P3_a."]
     with pytest.raises(InputError, match="No row of the sheet matches"):
         features(export, "patient,label\nK7,AML\nK8,normal")
+
+
+@pytest.mark.parametrize(
+    ("text", "sheets"),
+    [
+        ("cluster_id,cluster_name,P1,P2\nK1,Blast,10,25\nK2,Other,31,47", []),
+        ("cluster,name,P1,P2\n1,Blast,10,25\n2,Other,31,47", []),
+        (",P1.fcs,P2.fcs\nBlast,10,25\nOther,31,47", []),
+        (",P1,P2\nBlast,10,25\nOther,31,47", ["patient,label\nP1,AML\nP2,normal"]),
+    ],
+)
+def test_a_table_on_its_side_is_turned(text, sheets):
+    found = features(text, *sheets)
+    assert ([row.sample for row in found.sheet.rows], found.names) == (["P1", "P2"], ["Blast", "Other"])
+    assert found.values.tolist() == [[10, 31], [25, 47]]
+    assert "each column was read as a sample" in found.sheet.notes[0]
+
+
+def test_a_table_is_not_turned_against_the_users_word():
+    assert features("cluster,a,b\nK1,1.5,2.5\nK2,3.5,4.5", cluster="sample").names == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("gates", "names"),
+    [
+        (["live,root", "live/CD3,live"], ["live:Count", "live/CD3:Count"]),
+        (["CD4,live", "CD4,T cells"], ["of live:Count", "of T cells:Count"]),
+        (["CD4,live", "CD4,T", "CD8,T"], ["CD4 of live:Count", "CD4 of T:Count", "CD8 of T:Count"]),
+    ],
+)
+def test_a_long_table_may_name_each_populations_parent(gates, names):
+    rows = [f"P{sample}.fcs,{gate},{sample}{at * at}7" for sample in (1, 2, 3) for at, gate in enumerate(gates)]
+    found = features("\n".join(["name,Population,Parent,Count", *rows]))
+    assert (found.names, found.values[:, 1].tolist()) == (names, [117, 217, 317])

@@ -11,8 +11,7 @@ from xlsxwriter import Workbook
 
 from cytocore.errors import InputError
 from cytocore.tables import reading
-from cytocore.tables.layout import sniff
-from cytocore.tables.reading import read_table
+from cytocore.tables.reading import read_table, worksheets
 from cytocore.tables.writing import to_csv, to_xlsx
 
 CLEAN = "Patient,Site,Blasts\n007,Köln,12.5\n008,Besançon,0.25\n009,Paris,3\n"
@@ -140,7 +139,7 @@ def test_missing_numbers_are_nan():
         (b"id,label\nA,x\nB,AML, M3\nC,z\nD,z\n", "Row 3 has 3 cells"),
         (b"<html><table>\n<tr><td>id</td></tr>\n<tr><td>P1</td></tr>", "web page"),
         (b"PK\x03\x04broken", "damaged"),
-        (gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged or incomplete"),
     ],
 )
 def test_a_broken_table_is_refused_with_its_cause(content, message):
@@ -164,24 +163,47 @@ def test_a_workbook_gives_its_sheet_of_ids_with_merged_cells_filled():
         sheet.write_column(3, 2, [date(2024, 1, 2), date(2024, 3, 4)], book.add_format({"num_format": "d/m/yy"}))
 
     table = read_table(workbook(fill), "s.xlsx")
-    assert table.rows == [["", "17", "2024-01-02"], ["", "17", "2024-03-04"]]
+    assert table.rows == [["17", "2024-01-02"], ["17", "2024-03-04"]]
     assert table.row_numbers == [4, 5]
     assert 'not "Read me"' in table.notes[0]
 
 
-def test_a_cell_in_the_far_corner_is_refused_before_memory_is_spent():
+@pytest.mark.parametrize("stray", ["AW1000000", "XFD1048576", "B900000"])
+def test_a_workbook_costs_what_its_filled_cells_cost(stray):
+    def fill(book):
+        for sheet in book.add_worksheet(), book.add_worksheet(), book.add_worksheet():
+            sheet.write_column(0, 0, ["id", "P1", "P2"])
+            sheet.write(stray, 1)
+
+    table = read_table(workbook(fill))
+    assert table.rows == [["P1"], ["P2"]]
+    assert f"far outside the table were left out: {stray}" in table.notes[0]
+
+
+def test_a_worksheet_that_is_too_large_to_hold_is_refused_unread():
     def fill(book):
         sheet = book.add_worksheet()
-        sheet.write(0, 0, "id")
-        sheet.write(1_000_000, 16_000, 1)
+        for place in range(100):
+            sheet.write(100 * place, 100 * place, 1)
 
-    with pytest.raises(InputError, match="far outside"):
+    with pytest.raises(InputError, match="may span 8,000,000 cells"):
         read_table(workbook(fill))
 
 
-def test_sniffing_counts_the_lines_above_the_header():
-    layout = sniff(b"Export\n\nFSC;SSC\n1,5;2\n3,5;4\n5,5;")
-    assert (layout.delimiter, layout.decimal, layout.skip_lines, layout.columns) == (";", ",", 2, ["FSC", "SSC"])
+def test_each_worksheet_can_be_read():
+    def fill(book):
+        for name in "AML", "empty", "healthy":
+            book.add_worksheet(name).write_column(0, 0, [] if name == "empty" else ["id", f"{name} 1"])
+
+    assert worksheets(workbook(fill)) == ["AML", "healthy"]
+    assert read_table(workbook(fill), worksheet="healthy").rows == [["healthy 1"]]
+
+
+@pytest.mark.parametrize("mark", ['""""', "〃", "''", "Ditto"])
+def test_a_ditto_mark_repeats_the_cell_above(mark):
+    table = read_table(f"id,label,x\nP1,AML,1.5\nP2,{mark},2.5\nP3,{mark},{mark}\nP4,normal,3".encode())
+    assert table.cells(1) == ("AML", "AML", "AML", "normal")
+    assert table.numbers(2).tolist() == [1.5, 2.5, 2.5, 3]
 
 
 @pytest.mark.parametrize("write", [to_csv, to_xlsx])

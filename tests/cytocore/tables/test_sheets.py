@@ -265,3 +265,23 @@ def test_ids_lose_the_decimal_that_a_program_added_and_similar_ones_are_pointed_
 
 def test_a_running_number_gives_way_to_a_real_id():
     assert sheet("No.,Lab ID,Dx\n1,K17,AML\n2,K4,normal").rows[0].sample == "K17"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "2020-03-09 K7_live.fcs": "K7",
+            "2020-03-09 K-12 run (2).fcs": "K12",
+            "K30A_live.fcs": "K30",
+            "K31.fcs": "K31",
+        },
+        {"Spleen_A1_1.1.fcs": "1.1", "Spleen_A1_1.2.fcs": "1.2", "2.1_B1.fcs": "2.1"},
+        {"P2_gate_P1.fcs": "P2", "beads_P1.fcs": None, "P1.fcs": "P1", "old P3_gate_P1.fcs": "P3"},
+    ],
+)
+def test_ids_are_found_within_the_names_that_start_with_none_and_said_to_be_loose(files):
+    expected = {name: code for name, code in files.items() if code}
+    listed = read_sheets([read_table("\n".join(["patient,label", *(f"{c},x" for c in expected.values())]).encode())])
+    assert {name: row.patient for name, row in match_files(listed, list(files)).rows.items()} == expected
+    assert "matched loosely" in listed.notes[-1]
