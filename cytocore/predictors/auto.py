@@ -158,7 +158,7 @@ class Auto(Predictor):
         views = []
         for title, columns in data.sets.items():
             views += [View(title, as_values, columns), View(f"{title} as ranks", as_ranks, columns)]
-        views.append(View("Deviations from the usual", as_deviations))
+        views.append(View("Deviations from the usual", as_deviations, survival_prior=0.2))
         atlases = learn_atlases(data.condensed, y, CLUSTERS, self.seed, favour_rare=True)
         as_shares = Form.of(share_table(atlases, data.condensed)) if atlases else None
         if as_shares:

@@ -36,6 +36,7 @@ class View:
     title: str
     form: Form
     columns: IntArray | slice = field(default_factory=lambda: slice(None))
+    survival_prior: float = 1.0  # its prior weight where the target is a time to an event
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class BlendedViews:
 def blend_views(views: Sequence[View], y: Labels, patients: IntArray, seed: int, progress: Progress) -> BlendedViews:
     values = [view.form.values[:, view.columns] for view in views]
     if isinstance(y, Survival):
-        cox = cox_blending.blend_cox(values, y, seed, progress)
+        cox = cox_blending.blend_cox(values, [view.survival_prior for view in views], y, seed, progress)
         # A wide model's scores of its own training samples are far too sure, and would bend the baseline.
         baseline = BaselineHazard.of(y, cox.held_out)
         parts = _parts(views, cox.weights, cox_blending.LEARNERS)

@@ -43,7 +43,7 @@ def blend(
     fold_of = inner_folds(y, patients, FOLDS, seed)
     fits = [_cross_fit(view, y, fold_of) for view in counted(views, len(views), progress)]
     scores = np.concatenate([held_out for held_out, _ in fits])
-    weights = weigh(calibrate(scores, y).losses.reshape(len(views), -1), PRIOR, patients)
+    weights = weigh(LEARNING_RATE * calibrate(scores, y).losses.reshape(len(views), -1), PRIOR, patients)
     calibration = calibrate(np.tensordot(weights.ravel(), scores, 1)[None], y)
     coefficients = [
         calibration.slopes[0] * np.tensordot(own, candidates, 1)
@@ -52,11 +52,11 @@ def blend(
     return Blend(calibration.intercepts[0], coefficients, weights)
 
 
-def weigh(losses: FloatArray, prior: Sequence[float], patients: ArrayLike) -> FloatArray:
-    """The candidates' weights, from their held-out losses (views × learners) and each learner's prior weight."""
+def weigh(losses: FloatArray, prior: ArrayLike, patients: ArrayLike) -> FloatArray:
+    """The candidates' weights, from their held-out losses (views × learners) and their prior weights."""
     # A patient's second sample is no second witness.
     losses = losses * len(np.unique(patients)) / np.size(patients)
-    weights = np.array(prior) * np.exp(-LEARNING_RATE * (losses - losses.min()))
+    weights = np.asarray(prior) * np.exp(losses.min() - losses)
     weights[weights < LEAST_WEIGHT * weights.max()] = 0
     return weights / weights.sum()
 

@@ -14,10 +14,10 @@ from cytocore.solver.risk_sets import RiskSets
 from cytocore.targets import Survival
 
 # Ridge is the most probable model if all features together give the log hazard this variance, on average.
-VARIANCES = (0.03, 0.3, 3.0)
-PENALTIES = (0.6, 0.35, 0.2)  # as shares of the least λ that keeps every feature out
+VARIANCES = (0.03, 0.15, 4.0)
+PENALTIES = (0.7, 0.5, 0.22)  # as shares of the least λ that keeps every feature out
 LEARNERS = ("ridge",) * len(VARIANCES) + ("lasso",) * len(PENALTIES)
-PRIOR = (2, 4, 2, 1, 1, 1)
+PRIOR = (2, 4, 2, 1, 1, 1)  # on small cohorts ridge is the safer guess
 SLOPES = np.geomspace(0.02, 4, 64)  # log hazard ratios for one SD of a held-out score
 
 
@@ -30,13 +30,13 @@ class CoxBlend:
     held_out: FloatArray  # each sample's score from the folds that did not see it
 
 
-def blend_cox(views: Sequence[FloatArray], survival: Survival, seed: int, progress: Progress = unreported) -> CoxBlend:
-    """`views` are standardised, samples × features."""
+def blend_cox(views: Sequence[FloatArray], view_priors: Sequence[float], survival: Survival, seed: int, progress: Progress = unreported) -> CoxBlend:
+    """`views` are standardised, samples × features, and each has a prior weight."""
     sets, fold_of = RiskSets.of(survival), inner_survival_folds(survival, FOLDS, seed)
     fits = [_cross_fit(view, survival, fold_of) for view in counted(views, len(views), progress)]
     scores = np.array([held_out for held_out, _ in fits])
     losses = sets.loss(np.multiply.outer(SLOPES, scores)).min(axis=0)
-    weights = weigh(losses, PRIOR, survival.patients)
+    weights = weigh(losses, np.outer(view_priors, PRIOR), survival.patients)
     blended = np.tensordot(weights, scores, 2)
     slope = SLOPES[sets.loss(np.outer(SLOPES, blended)).argmin()]
     coefficients = [slope * own @ candidates for own, (_, candidates) in zip(weights, fits, strict=True)]
