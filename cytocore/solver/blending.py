@@ -24,6 +24,7 @@ PENALTIES = (0.4, 0.1, 0.025)  # as shares of the least λ that keeps every feat
 LEARNERS = ("shrinkage LDA",) * len(SHRINKAGES) + ("lasso",) * len(PENALTIES)
 PRIOR = (1, 2, 4, 1, 1, 0.5)  # where few patients cannot tell the candidates apart, the steadier ones count for more
 LEARNING_RATE = 0.5  # Bayes' rule has 1, but held-out losses are not independent
+MOST_LASSO_FEATURES = 1000
 LEAST_WEIGHT = 0.05  # of the best candidate's; weaker ones would only lengthen the explanation
 
 
@@ -73,7 +74,9 @@ def _cross_fit(X: FloatArray, y: IntArray, fold_of: IntArray) -> tuple[FloatArra
     for fold in range(folds):
         held = fold_of == fold
         training = X[~held]
-        candidates = np.concatenate([_shrinkage_lda(training, targets[~held]), _lasso(training, y[~held], lambdas)])
+        candidates = np.concatenate(
+            [_shrinkage_lda(training, targets[~held]), _lasso(training, targets[~held], lambdas)]
+        )
         candidates -= candidates.mean(axis=2, keepdims=True)
         fitted = np.tensordot(candidates, X, (1, 1)).transpose(0, 2, 1)
         spread = _spread(fitted[:, ~held])
@@ -108,8 +111,20 @@ def _shrinkage_lda(X: FloatArray, targets: FloatArray) -> FloatArray:
     return np.array(directions) / scale[:, None]
 
 
-def _lasso(X: FloatArray, y: IntArray, lambdas: FloatArray) -> FloatArray:
+def _lasso(X: FloatArray, targets: FloatArray, lambdas: FloatArray) -> FloatArray:
+    classes, kept = targets.shape[1], screen(X, (targets - targets.mean(axis=0)).T)
     # A step before each λ keeps the working set small.
-    path = fit_path(X, np.arange(y.max() + 1), y, np.outer(lambdas, [1.9, 1]).ravel(), tolerance=0.01)
-    coefficients = path.coefficients[1::2]
-    return coefficients if coefficients.ndim == 3 else np.stack([np.zeros_like(coefficients), coefficients], axis=2)
+    steps = np.outer(lambdas, [1.9, 1]).ravel()
+    path = fit_path(X[:, kept], np.arange(classes), targets.argmax(axis=1), steps, tolerance=0.01)
+    coefficients = np.zeros((len(lambdas), X.shape[1], classes))
+    scored = slice(1, 2) if classes == 2 else slice(None)
+    coefficients[:, kept, scored] = np.atleast_3d(path.coefficients[1::2])
+    return coefficients
+
+
+def screen(X: FloatArray, residuals: FloatArray) -> IntArray | slice:
+    """The columns that a lasso is offered: of very many, those that tell most on their own (Fan and Lv, 2008)."""
+    if X.shape[1] <= MOST_LASSO_FEATURES:
+        return slice(None)
+    strength = np.linalg.norm(residuals @ X, axis=0)
+    return np.sort(np.argpartition(-strength, MOST_LASSO_FEATURES)[:MOST_LASSO_FEATURES])

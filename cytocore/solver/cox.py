@@ -8,7 +8,15 @@ from numpy.typing import ArrayLike
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.inputs import column_names
-from cytocore.solver.path import TOLERANCE, PenalisedPath, check_features, check_lambdas, default_lambdas, solve
+from cytocore.solver.path import (
+    TOLERANCE,
+    PenalisedPath,
+    Solutions,
+    check_features,
+    check_lambdas,
+    default_lambdas,
+    solve,
+)
 from cytocore.solver.problem import entry_penalty, pose, pose_ridge, standardise
 from cytocore.solver.risk_sets import RiskSets
 from cytocore.targets import Survival, define_survival
@@ -97,17 +105,15 @@ def fit_cox_path(
     least_loss = -np.inf
     if lambdas is None:
         least_loss = saturated_loss + (1 - ENOUGH_DEVIANCE) * null_deviance
-        greatest = entry_penalty(problem, sets.null_residuals()[None])
+        greatest = entry_penalty(problem, sets.null_residuals()[None] @ X / (len(X) * scales))
         lambdas = default_lambdas(greatest * RIDGE_START if ridge else greatest, X)
 
     used: IntArray
     per_sd: FloatArray
     if ridge:
         used = np.flatnonzero(varies)
-        components, to_features = _principal_components(design[1:][varies])
-        problem = pose_ridge(components, problem.targets, sets.events_at)
-        solved = solve(problem, lambdas, tolerance * RIDGE_TOLERANCE, least_loss)
-        per_sd = solved.values @ to_features
+        solved = _solve_ridge(design[used + 1].astype(float), sets, lambdas, tolerance, least_loss)
+        per_sd = solved.values
     else:
         solved = solve(problem, lambdas, tolerance, least_loss)
         entered = solved.values.any(axis=0)
@@ -116,15 +122,15 @@ def fit_cox_path(
     return CoxPath(solved.lambdas, used, per_sd / scales[used], solved.converged, explained, means, scales)
 
 
-def _principal_components(rows: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Components × samples, and components × features.
-
-    Ridge never leaves the span of the samples, so a wide table costs no more than a square one.
-    """
-    features, samples = rows.shape
-    if features <= samples:
-        return rows, np.eye(features)
+def _solve_ridge(
+    rows: FloatArray, sets: RiskSets, lambdas: FloatArray, tolerance: float, least_loss: float
+) -> Solutions:
+    """Ridge never leaves the span of the samples, so a wide table is solved in its principal components."""
+    tolerance *= RIDGE_TOLERANCE
+    if len(rows) <= len(sets.order):
+        return solve(pose_ridge(rows, sets.event[None], sets.events_at), lambdas, tolerance, least_loss)
     variances, axes = np.linalg.eigh(rows.T @ rows)
     kept = variances > 1e-10 * variances[-1]
     lengths, axes = np.sqrt(variances[kept]), axes[:, kept]
-    return np.ascontiguousarray((axes * lengths).T), (axes / lengths).T @ rows.T
+    solved = solve(pose_ridge((axes * lengths).T, sets.event[None], sets.events_at), lambdas, tolerance, least_loss)
+    return solved._replace(values=solved.values @ (axes / lengths).T @ rows.T)

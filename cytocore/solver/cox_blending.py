@@ -7,7 +7,7 @@ import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.progress import Progress, counted, unreported
-from cytocore.solver.blending import FOLDS, weigh
+from cytocore.solver.blending import FOLDS, screen, weigh
 from cytocore.solver.cox import fit_cox_path
 from cytocore.solver.folds import inner_survival_folds
 from cytocore.solver.risk_sets import RiskSets
@@ -30,7 +30,13 @@ class CoxBlend:
     held_out: FloatArray  # each sample's score from the folds that did not see it
 
 
-def blend_cox(views: Sequence[FloatArray], view_priors: Sequence[float], survival: Survival, seed: int, progress: Progress = unreported) -> CoxBlend:
+def blend_cox(
+    views: Sequence[FloatArray],
+    view_priors: Sequence[float],
+    survival: Survival,
+    seed: int,
+    progress: Progress = unreported,
+) -> CoxBlend:
     """`views` are standardised, samples × features, and each has a prior weight."""
     sets, fold_of = RiskSets.of(survival), inner_survival_folds(survival, FOLDS, seed)
     fits = [_cross_fit(view, survival, fold_of) for view in counted(views, len(views), progress)]
@@ -47,14 +53,16 @@ def _cross_fit(X: FloatArray, survival: Survival, fold_of: IntArray) -> tuple[Fl
     """Each candidate's held-out scores, of unit spread, and the mean of its coefficients over the folds."""
     sets, folds = RiskSets.of(survival), fold_of.max() + 1
     ridge_lambdas = X.shape[1] / len(X) / np.array(VARIANCES)
-    lasso_lambdas = max(np.abs(sets.null_residuals() @ X[sets.order]).max() / len(X), 1e-6) * np.array(PENALTIES)
+    lasso_lambdas = max(np.abs(sets.null_residuals() @ X).max() / len(X), 1e-6) * np.array(PENALTIES)
     scores, mean = np.empty((len(LEARNERS), len(X))), np.zeros((len(LEARNERS), X.shape[1]))
     for fold in range(folds):
         train, held = np.flatnonzero(fold_of != fold), fold_of == fold
         values, training = X[train], survival.take(train)
-        ridge = fit_cox_path(values, training, ridge_lambdas, ridge=True, tolerance=0.01)
-        lasso = fit_cox_path(values, training, lasso_lambdas, tolerance=0.01)
-        candidates = np.vstack([ridge.coefficients, lasso.coefficients])
+        ridge = fit_cox_path(values, training, ridge_lambdas, ridge=True, tolerance=0.01).coefficients
+        kept = screen(values, RiskSets.of(training).null_residuals()[None])
+        lasso = np.zeros((len(PENALTIES), X.shape[1]))
+        lasso[:, kept] = fit_cox_path(values[:, kept], training, lasso_lambdas, tolerance=0.01).coefficients
+        candidates = np.vstack([ridge, lasso])
         scores[:, held] = candidates @ X[held].T
         mean += candidates / folds
     spread = scores.std(axis=1, keepdims=True)

@@ -17,6 +17,7 @@ from cytocore.solver.problem import Problem
 MAX_NEWTON_STEPS = 200
 MAX_SWEEPS = 50
 MAX_HALVINGS = 30
+FEW_BLOCKS = 32
 # The Hessian only steers, so single precision serves; this share of its diagonal outweighs the rounding.
 DAMPING = 4e-6
 LEAST_CURVATURE = 1e-30  # a feature may be constant among all who are ever at risk
@@ -157,30 +158,28 @@ def _extend_hessian(
     for a in range(kept):
         for b in range(kept):
             hessian[a, b] = known[a, b]
-    members = np.empty(size, np.int64)
-    weighted = np.empty((size - kept, n), np.float32)
-    for c in range(scores):
-        count = 0
-        for a in range(size):
-            members[count] = a
-            count += score_of[variables[a]] == c
-        plain = np.empty((count, n), np.float32)
-        for b in range(count):
-            row = row_of[variables[members[b]]]
-            for i in range(n):
-                plain[b, i] = design[row, i]
-        for a in range(size - kept):
-            row, k = row_of[variables[kept + a]], score_of[variables[kept + a]]
+    weighted = np.zeros((scores, 4, n), np.float32)
+    for first in range(kept, size, 4):  # four rows a pass spare three quarters of the reading
+        stop = min(first + 4, size)
+        for a in range(first, stop):
+            values, k = design[row_of[variables[a]]], score_of[variables[a]]
             if len(problem.events_at):
-                _weigh_by_risk(design[row], problem.events_at, fitted, weighted[a])
+                _weigh_by_risk(values, problem.events_at, fitted, weighted[0, a - first])
                 continue
-            same = 1.0 if k == c else 0.0
+            for c in range(scores):
+                same = 1.0 if k == c else 0.0
+                for i in range(n):
+                    weighted[c, a - first, i] = values[i] * fitted[k, i] * (same - fitted[c, i])
+        for b in range(stop):
+            row, c = row_of[variables[b]], score_of[variables[b]]
+            w = x = y = z = np.float32(0)
             for i in range(n):
-                weighted[a, i] = design[row, i] * fitted[k, i] * (same - fitted[c, i])
-        products = np.dot(weighted, plain.T, np.empty((size - kept, count), np.float32))
-        for a in range(size - kept):
-            for b in range(count):
-                hessian[kept + a, members[b]] = hessian[members[b], kept + a] = products[a, b] / n
+                w += design[row, i] * weighted[c, 0, i]
+                x += design[row, i] * weighted[c, 1, i]
+                y += design[row, i] * weighted[c, 2, i]
+                z += design[row, i] * weighted[c, 3, i]
+            for a in range(first, stop):
+                hessian[a, b] = hessian[b, a] = (w, x, y, z)[a - first] / n
     for a in range(kept, size):
         hessian[a, a] = max(hessian[a, a] * (1.0 + DAMPING) + ridge, LEAST_CURVATURE)
     return hessian
@@ -341,6 +340,34 @@ def _check_optimality(
     return worst
 
 
+@subroutine
+def _admit(pulls: FloatArray, working: IntArray, is_working: IntArray, blocks: int) -> int:
+    """Add the blocks that want to enter to the working set, and give its new size.
+
+    After a long step in λ thousands may want to, and few will stay. Then only those that pull hardest are let in.
+    """
+    count, strongest = blocks, 1.0
+    for b in range(len(pulls)):
+        if pulls[b] > 1.0 and not is_working[b]:
+            working[count] = b
+            count += 1
+            if pulls[b] < math.inf:
+                strongest = max(strongest, pulls[b])
+    bar = 1.0
+    for _ in range(MAX_HALVINGS):
+        if count - blocks <= max(blocks, FEW_BLOCKS):
+            break
+        bar += (strongest - bar) / 4
+        candidates, count = count, blocks
+        for place in range(blocks, candidates):
+            if pulls[working[place]] >= bar:
+                working[count] = working[place]
+                count += 1
+    for place in range(blocks, count):
+        is_working[working[place]] = 1
+    return count
+
+
 @kernel
 def solve_path(
     problem: Problem,
@@ -416,10 +443,7 @@ def solve_path(
                             survivors += 1
                     blocks, kept, wasted, stale, factored[0] = survivors, np.int64(0), np.int64(0), False, -1
                     hessian_fitted = fitted.copy()
-                for b in range(total_blocks):
-                    if pulls[b] > 1.0 and not is_working[b]:
-                        working[blocks], is_working[b] = b, 1
-                        blocks += 1
+                blocks = _admit(pulls, working, is_working, blocks)
                 size = np.int64(0)
                 for b in range(blocks):
                     for v in range(problem.edges[working[b]], problem.edges[working[b] + 1]):

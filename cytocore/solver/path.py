@@ -159,7 +159,8 @@ def fit_path(
     least_loss = 0.0
     if lambdas is None:
         least_loss = (1 - ENOUGH_DEVIANCE) * null_loss
-        lambdas = default_lambdas(entry_penalty(problem, targets - shares[:, None]), X)
+        covariances = (targets - shares[:, None]) @ X / (len(X) * scales)
+        lambdas = default_lambdas(entry_penalty(problem, covariances), X)
     solved = solve(problem, lambdas, tolerance, least_loss, null_intercepts)
 
     values = solved.values.reshape(len(solved.lambdas), -1, scores)

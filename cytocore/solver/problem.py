@@ -7,6 +7,7 @@ and an intercept is a block of weight 0. Ridge has only such blocks, and the pen
 Cox's model has one score and no intercept. Its samples come latest first, so that a risk set is a run from the start.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,13 @@ from numpy.typing import ArrayLike
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
+from cytocore.kernels import kernel
+
+STRIP = 32
 
 
 class Problem(NamedTuple):
-    design: FloatArray  # rows × samples, each row with a mean square of 1
+    design: FloatArray  # rows × samples, each row with a mean square of 1; single precision halves the reading
     targets: FloatArray  # scores × samples: 1 where the sample is of that score's class, or had the event
     row_of: IntArray  # by variable
     score_of: IntArray  # by variable
@@ -29,15 +33,34 @@ class Problem(NamedTuple):
 
 def standardise(X: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, BoolArray]:
     """The design (a row of ones, then a row for each feature), the means, the SDs, and which features vary."""
-    design = np.empty((X.shape[1] + 1, len(X)))
+    means, scales = np.empty(X.shape[1]), np.empty(X.shape[1])
+    design = np.empty((X.shape[1] + 1, len(X)), dtype=np.float32)
     design[0] = 1.0
-    means = design[0] @ X / len(X)
-    centred = np.subtract(X.T, means[:, None], out=design[1:])
-    scales = np.sqrt(np.vecdot(centred, centred) / len(X))
-    varies = scales > 1e-12 * np.abs(means)  # below that, the spread is the rounding of the mean
-    scales[~varies] = 1.0
-    centred *= (varies / scales)[:, None]
-    return design, means, scales, varies
+    _standardise(np.require(X, float, "CW"), means, scales, design[1:])
+    varies = scales > 0
+    return design, means, np.where(varies, scales, 1.0), varies
+
+
+@kernel
+def _standardise(X: FloatArray, means: FloatArray, scales: FloatArray, rows: FloatArray) -> None:
+    """A strip of columns at a time, which stays in the cache from its mean until it is written as rows."""
+    n, features = X.shape
+    for first in range(0, features, STRIP):
+        width = min(STRIP, features - first)
+        sums, squares = np.zeros(width), np.zeros(width)
+        for i in range(n):
+            for j in range(width):
+                sums[j] += X[i, np.uint64(first + j)]
+        for i in range(n):
+            for j in range(width):
+                squares[j] += (X[i, np.uint64(first + j)] - sums[j] / n) ** 2
+        for j in range(width):
+            column, mean, sd = np.uint64(first + j), sums[j] / n, math.sqrt(squares[j] / n)
+            varies = sd > 1e-12 * abs(mean)  # below that, the spread is the rounding of the mean
+            means[column], scales[column] = mean, sd if varies else 0.0
+            factor = 1.0 / sd if varies else 0.0
+            for i in range(n):
+                rows[column, i] = (X[i, column] - mean) * factor
 
 
 def pose(
@@ -76,12 +99,24 @@ def pose_ridge(design: FloatArray, targets: FloatArray, events_at: FloatArray) -
     """Cox's model with every row of the design in it. These rows may have any scale."""
     size = len(design)
     score_of, weights = np.zeros(size, dtype=np.int64), np.zeros(size)
-    return Problem(design, targets, np.arange(size), score_of, np.arange(size + 1), weights, events_at, ridge=1.0)
+    return Problem(
+        design.astype(np.float32, order="C"),
+        targets,
+        np.arange(size),
+        score_of,
+        np.arange(size + 1),
+        weights,
+        events_at,
+        ridge=1.0,
+    )
 
 
-def entry_penalty(problem: Problem, residuals: FloatArray) -> float:
-    """The least λ that keeps every feature out, given the empty model's residuals (scores × samples)."""
-    gradient = (problem.design @ residuals.T / residuals.shape[1])[problem.row_of, problem.score_of]
+def entry_penalty(problem: Problem, covariances: FloatArray) -> float:
+    """The least λ that keeps every feature out.
+
+    `covariances` (scores × features) are those of the empty model's residuals with the standardised features.
+    """
+    gradient = np.pad(covariances, ((0, 0), (1, 0)))[problem.score_of, problem.row_of]
     norms = np.sqrt(np.add.reduceat(gradient**2, problem.edges[:-1]))
     penalised = problem.weights > 0
     # The floor gives a path, of empty models, even when no feature tells anything at all.
@@ -90,11 +125,12 @@ def entry_penalty(problem: Problem, residuals: FloatArray) -> float:
 
 def _repeats_an_earlier_row(rows: FloatArray) -> BoolArray:
     """Copies, up to sign. The lasso may split a weight among them at will; the shortest list gives it to the first."""
-    fingerprints = np.abs(rows @ np.sin(np.arange(1.0, rows.shape[1] + 1) ** 2)).astype(np.float32)
+    fingerprints = np.abs(np.vecdot(rows, np.sin(np.arange(1.0, rows.shape[1] + 1) ** 2).astype(np.float32)))
     if np.diff(np.sort(fingerprints)).all():
         return np.zeros(len(rows), dtype=bool)
     _, first, kind = np.unique(fingerprints, return_index=True, return_inverse=True)
     repeats = first[kind] != np.arange(len(rows))
-    correlations = np.einsum("ij,ij->i", rows[repeats], rows[first[kind[repeats]]]) / rows.shape[1]
-    repeats[repeats] = np.abs(correlations) > 1 - 1e-13
+    copies, originals = rows[repeats], rows[first[kind[repeats]]]
+    signs = np.sign(np.vecdot(copies, originals))
+    repeats[repeats] = np.abs(copies - signs[:, None] * originals).max(axis=1) < 1e-6
     return repeats

@@ -42,8 +42,9 @@ class RiskSets:
         return self.events_at / np.exp(scores[self.order]).cumsum()
 
     def null_residuals(self) -> FloatArray:
-        """In `order`: each sample's event, less what it would expect if all had the same hazard."""
-        return self.event - self.hazard_steps(np.zeros(len(self.order)))[::-1].cumsum()[::-1]
+        """Each sample's event, less what it would expect if all had the same hazard, in their original order."""
+        expected = self.hazard_steps(np.zeros(len(self.order)))[::-1].cumsum()[::-1]
+        return (self.event - expected)[np.argsort(self.order)]
 
 
 @dataclass(frozen=True)
