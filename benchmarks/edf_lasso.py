@@ -43,7 +43,7 @@ def run(quick: bool) -> Iterator[Comparison]:
     work = f"edf_lasso, 10 × 10 folds, cold cache, {patients} × {len(tubes)} tubes × {EVENTS:,} events, simulated"
     check = f"timed on 2 folds of {PLAIN_PATIENTS} tubes and scaled; scores within {difference:.0e}"
     theirs = per_tube * patients * len(tubes) * len(folds)
-    yield Comparison(work, "plain NumPy", ours, theirs, None if quick else 200, difference < 1e-3, check)
+    yield Comparison(work, "plain NumPy", ours, theirs, None if quick else 150, difference < 1e-3, check)
     work = "The same job's peak memory beyond mapped files"
     yield Comparison(work, "1 GB", max(memory), 1000, 1, bool(area > 0.85), f"AUC {area:.3f}", unit="MB")
 

@@ -138,6 +138,8 @@ def take_columns(table: FeatureTable, names: Sequence[str]) -> FeatureTable:
 
 def _positions(wanted: Sequence[str], present: Sequence[str], normalise: Callable[[str], str]) -> list[int]:
     """Each name's position, or else that of its only other spelling, or else -1."""
+    if wanted == present:
+        return list(range(len(present)))
     exact = {name: position for position, name in enumerate(present)}
     if all(name in exact for name in wanted):
         return [exact[name] for name in wanted]

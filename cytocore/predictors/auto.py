@@ -151,7 +151,7 @@ class Auto(Predictor):
 
     def learn(self, data: Description, y: Labels, groups: IntArray, progress: Progress = unreported) -> AutoModel:
         names, values = data.table.names, data.table.values
-        quantiles = np.quantile(values, LEVELS, axis=0)
+        quantiles = np.quantile(np.sort(values, axis=0), LEVELS, axis=0)  # sorting first is the faster
         as_values = Form.of(data.table)
         as_ranks = Form.of(FeatureTable(names, normal_scores(values, quantiles)))
         as_deviations = Form.of(FeatureTable(names, deviations(values, quantiles)))

@@ -28,6 +28,7 @@ from cytocore.targets import Survival
 MICROCLUSTERS = 1024
 SHARE_FLOOR = 0.005  # below it, a difference in shares is mostly counting noise
 MOST_SHOWN = 6
+NEARLY_ALL = 0.9
 LEAST_IMPORTANCE = 0.1  # of the first population's
 LEAST_DIFFERENCE = 1e-4  # between the classes' quartiles of a share; reports show no less
 SIGNIFICANCE = 0.05
@@ -95,9 +96,11 @@ class PopulationModel(Model[CondensedCohort]):
         used = np.flatnonzero(self.weights().magnitudes)
         shown = {atlas.tube: np.zeros(atlas.members.shape[1]) for atlas in self.atlases}
         portraits: list[Population] = []
-        for rank in np.argsort(-importance, kind="stable"):
+        # A population that holds nearly every event tells only by what it leaves out, so it comes last.
+        is_nearly_all = np.median(take_columns(table, self.linear.inputs()).values, axis=0) > NEARLY_ALL
+        for rank in np.lexsort((-importance, is_nearly_all)):
             if len(portraits) == MOST_SHOWN or importance[rank] < LEAST_IMPORTANCE * importance.max():
-                break
+                continue
             (atlas, index), name = places[used[rank]], self.linear.features[used[rank]]
             shares = take_columns(table, [name]).values[:, 0]
             if not shown[atlas.tube] @ atlas.members[index] and differs(shares, y):
