@@ -35,7 +35,12 @@ def tally(
 
 @kernel
 def _count(
-    rough: FloatArray, margins: FloatArray, weights: FloatArray, offsets: FloatArray, block: FloatArray, counts: IntArray
+    rough: FloatArray,
+    margins: FloatArray,
+    weights: FloatArray,
+    offsets: FloatArray,
+    block: FloatArray,
+    counts: IntArray,
 ) -> None:
     directions, size = rough.shape
     beyond, in_doubt = counts.shape[1] - 1, counts.shape[1]
