@@ -36,7 +36,7 @@ def standardise(X: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, Bool
     means, scales = np.empty(X.shape[1]), np.empty(X.shape[1])
     design = np.empty((X.shape[1] + 1, len(X)), dtype=np.float32)
     design[0] = 1.0
-    _standardise(np.require(X, float, "CW"), means, scales, design[1:])
+    _standardise(np.require(X, float, ["C", "W"]), means, scales, design[1:])
     varies = scales > 0
     return design, means, np.where(varies, scales, 1.0), varies
 
