@@ -45,7 +45,8 @@ class SnapshotContent:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(encode(self.content)).hexdigest()
+        parts = {name: part for name, part in self.parts.items() if PARTS[name].describes_samples}
+        return hashlib.sha256(encode(self.content | {"parts": parts})).hexdigest()
 
     @cached_property
     def datasets(self) -> list[DataSet]:
@@ -69,6 +70,7 @@ class SnapshotContent:
 
 class SnapshotPart(ABC):
     name: str
+    describes_samples = True  # or else it has no entry for any, and a change in it marks no result as out of date
 
     @abstractmethod
     def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:

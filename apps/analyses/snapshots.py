@@ -33,7 +33,9 @@ def freeze(cohort: Cohort) -> SnapshotContent:
         }
         for sample, sample_code, patient, patient_code, assumed in rows
     ]
-    shared = {name: common for name, (common, own) in parts.items() if own}
+    shared = {
+        name: common for name, (common, own) in parts.items() if (own if PARTS[name].describes_samples else common)
+    }
     return SnapshotContent(
         cohort.project_id, {"format": FORMAT, "annotations": kinds, "parts": shared, "samples": samples}
     )
