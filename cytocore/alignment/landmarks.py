@@ -1,0 +1,67 @@
+"""Where a sample's dimmest and brightest cells lie. That depends on the instrument more than on the cells' shares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytocore.alignment.axes import Adjustment, Axes
+from cytocore.arrays import FloatArray
+
+LEVELS = (0.01, 0.1, 0.9, 0.99)
+LEAST_WIDTH = 0.1  # in spreads
+UNKNOWN_WIDTH = 0.5  # what the width is taken for until several samples show it
+TAILS = 3  # degrees of freedom of Student's t: another instrument may have quite another floor
+
+
+def evenly(events: FloatArray, count: int) -> FloatArray:
+    """At most `count` events, from the whole run."""
+    count = min(count, events.shape[1])
+    return events.take(np.arange(count) * events.shape[1] // max(count, 1), axis=1)
+
+
+def landmarks_of(events: FloatArray) -> FloatArray:
+    """Channels × `LEVELS`. They are events' own values, so a change of scale carries them along."""
+    return np.sort(events, axis=1)[:, (np.array(LEVELS) * events.shape[1]).astype(int)]
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """Channels × `LEVELS`: where the reference's samples have theirs, placed on its axes, and how much that varies."""
+
+    centres: FloatArray
+    widths: FloatArray
+
+    def __post_init__(self) -> None:
+        if self.centres.shape != self.widths.shape or self.centres.shape[1:] != (len(LEVELS),):
+            raise ValueError("each channel needs its landmarks")
+        if (self.widths <= 0).any():
+            raise ValueError("a landmark's width must be positive")
+
+    @classmethod
+    def of(cls, placed: FloatArray) -> "Landmarks":
+        """From samples × channels × `LEVELS`."""
+        variances = (placed.var(axis=0) * len(placed) + UNKNOWN_WIDTH**2) / len(placed)
+        return cls(np.median(placed, axis=0).astype(float), np.sqrt(variances + LEAST_WIDTH**2, dtype=float))
+
+    def surprise(self, placed: FloatArray) -> float:
+        """Minus the log-likelihood of a sample's landmarks, from 0."""
+        departures = (placed - self.centres) / self.widths
+        return float((TAILS + 1) / 2 * np.log1p(departures**2 / TAILS).sum())
+
+    def starts(self, axes: Axes, linear: FloatArray) -> list[Adjustment]:
+        """No change; and matching the dim end, the bright end, the bulk, or all channels by one gain."""
+        target = self.centres * axes.spreads[:, None] + axes.centres[:, None]
+        with np.errstate(all="ignore"):
+            ratios = np.log(np.sinh(target) / linear)
+        bright = np.where(np.isfinite(ratios[:, -1]), ratios[:, -1], 0)
+        dim, bulk = (np.where(np.isfinite(ratios[:, level]), ratios[:, level], bright) for level in (0, -2))
+        common = np.full(len(linear), np.median(np.array([dim, bright])[:, axes.bent]) if axes.bent.any() else 0)
+        starts = [Adjustment.none(len(linear))]
+        for log_gains, ends in (dim, [0, 2]), (bright, [0, 3]), (bulk, [1, 2]), (common, [0, 3]):
+            own, wanted = axes.standardised(linear[:, ends]), self.centres[:, ends]
+            with np.errstate(all="ignore"):
+                log_stretches = np.log(np.ptp(wanted, axis=1) / np.ptp(own, axis=1))
+            log_stretches[~np.isfinite(log_stretches)] = 0
+            shifts = wanted.mean(axis=1) - own.mean(axis=1) * np.exp(log_stretches)
+            starts.append(Adjustment(log_gains * axes.bent, log_stretches * ~axes.bent, shifts * ~axes.bent))
+        return starts

@@ -1,0 +1,149 @@
+"""Alignment as a fitted step of a model. The training samples define the scale, and so stay as they are."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from cytocore.alignment.landmarks import LEVELS, evenly, landmarks_of
+from cytocore.alignment.reference import FEWEST_EVENTS, SEARCHED_EVENTS, Pool, Reference
+from cytocore.alignment.tubes import AdjustedTube, TubeAlignment, some_events
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.measurements import EventCohort, Measurements, Tube
+from cytocore.predictors.needs import Needs
+from cytocore.predictors.steps import Prepared, Step
+from cytocore.selection import channel_statistic, channels_of
+from cytocore.statistics.moments import SUMMARY
+from cytocore.statistics.tables import summaries
+from cytocore.threads import thread_map
+
+FEWEST_PATIENTS = 5
+REFERENCE_SAMPLES = 32
+MOST_CHANNELS = 128  # in a tube; the cost grows with their square
+LEAST_AGREEMENT = 0.8
+FAR_OUT = 4.0  # SDs beyond every training sample's landmark
+
+
+@dataclass(frozen=True)
+class Alignment(Step):
+    """What a model stores: for each tube that it reads, a reference and the limits of what can be aligned to it."""
+
+    kind: ClassVar[str] = "alignment"
+    changes_training: ClassVar[bool] = False
+
+    # A tube comes whole and then, if the model reads fewer channels, with only those. The first that fits is used.
+    tubes: list[TubeAlignment]
+    agreement: float  # the share of each class's training samples that keep their call once aligned, on average
+
+    @property
+    def is_safe(self) -> bool:
+        """Where a disease moves every cell, alignment takes it for the instrument and erases it."""
+        return self.agreement >= LEAST_AGREEMENT
+
+    def apply(self, data: Measurements) -> Prepared:
+        assert isinstance(data, EventCohort)
+        usable: dict[str, tuple[TubeAlignment, list[int]]] = {}
+        for tube in self.tubes:
+            if found := tube.find_in(data.panel):
+                usable.setdefault(found[0], (tube, found[1]))
+
+        def prepare(sample: Mapping[str, Tube]) -> tuple[Mapping[str, Tube], str | None]:
+            outcomes = {name: tube.prepare(sample[name], rows, self.is_safe) for name, (tube, rows) in usable.items()}
+            reasons = [reason for _, reason in outcomes.values() if reason]
+            return {**sample, **{name: tube for name, (tube, _) in outcomes.items()}}, reasons[0] if reasons else None
+
+        prepared = list(thread_map(prepare, data.samples))
+        return Prepared(EventCohort(data.panel, [each for each, _ in prepared]), [reason for _, reason in prepared])
+
+
+@dataclass(frozen=True)
+class TrainingScale(Step):
+    """Alignment while it is being learned. Most folds hold out no shifted sample, so references are made on demand."""
+
+    kind: ClassVar[str] = "alignment"
+    changes_training: ClassVar[bool] = False
+
+    training: EventCohort
+    classes: IntArray
+    patients: IntArray
+    references: dict[str, Reference] = field(default_factory=dict)
+
+    def apply(self, data: Measurements) -> Prepared:
+        """Align the tubes that have a landmark far from every training sample's."""
+        assert isinstance(data, EventCohort)
+        samples = [dict(sample) for sample in data.samples]
+        for name, channels in self.training.panel.items():
+            usual = np.array([_landmarks(sample[name]) for sample in self.training.samples])
+            usual = usual[np.isfinite(usual[:, 0, 0])]
+            if len(usual) < FEWEST_PATIENTS or len(channels) > MOST_CHANNELS:
+                continue
+            # Of a landmark that never varies, any change would be many SDs.
+            least_sd = np.ptp(np.median(usual, axis=0), axis=1, keepdims=True) / 40
+            reach = FAR_OUT * np.hypot(usual.std(axis=0), least_sd)
+            low, high = usual.min(axis=0) - reach, usual.max(axis=0) + reach
+            for sample in samples:
+                own = _landmarks(sample[name])
+                if ((own < low) | (own > high))[reach > 0].any():
+                    sample[name] = self._aligned(sample[name], name)
+        return Prepared.unchanged(EventCohort(data.panel, samples))
+
+    def finished(self, needs: Needs, calls: Callable[[Measurements], IntArray]) -> Step | None:
+        tubes = [name for name in needs.tubes if len(self.training.panel[name]) <= MOST_CHANNELS]
+        rows = self._chosen_rows(tubes)
+        if not tubes or len(np.unique(self.patients[rows])) < FEWEST_PATIENTS:
+            return None
+        chosen = self.training.take(rows)
+
+        def learn(tube: str) -> tuple[list[TubeAlignment], list[Tube]]:
+            tubes, whole = [sample[tube] for sample in chosen.samples], list(chosen.panel[tube])
+            learned, aligned = TubeAlignment.learn(tubes, whole, whole, self.patients[rows])
+            read = [channel for channel in whole if channel in needs.channels]
+            if read == whole:
+                return [learned], aligned
+            return [learned, TubeAlignment.learn(tubes, whole, read, self.patients[rows])[0]], aligned
+
+        learned = dict(zip(tubes, thread_map(learn, tubes), strict=True))
+        aligned = [
+            {**sample, **{name: own[row] for name, (_, own) in learned.items()}}
+            for row, sample in enumerate(chosen.samples)
+        ]
+        agree, classes = calls(chosen) == calls(EventCohort(chosen.panel, aligned)), self.classes[rows]
+        agreement = float(np.mean([agree[classes == code].mean() for code in np.unique(classes)]))
+        return Alignment([tube for alignments, _ in learned.values() for tube in alignments], agreement)
+
+    def _aligned(self, tube: Tube, name: str) -> Tube:
+        channels = self.training.panel[name]
+        if name not in self.references:
+            samples = [some_events(self.training.samples[row][name]) for row in self._chosen_rows([name])]
+            self.references[name] = Pool(samples, [channel.scale for channel in channels]).reference
+        reference = self.references[name]
+        return AdjustedTube(tube, tuple(range(len(channels))), reference.axes, reference.adjustment(some_events(tube)))
+
+    def _chosen_rows(self, tubes: Sequence[str]) -> IntArray:
+        """Samples with enough events in these tubes. The classes take turns, so that a rare one is in the reference."""
+        counts = summaries(self.training)[:, :, SUMMARY.index("count")]
+        in_tubes = [channel.tube in tubes for channel in channels_of(self.training)]
+        rows = np.flatnonzero((counts[:, in_tubes] >= FEWEST_EVENTS).all(axis=1))
+        turns = np.empty(len(rows))
+        for code in np.unique(self.classes):
+            own = self.classes[rows] == code
+            turns[own] = np.random.default_rng(0).permutation(np.count_nonzero(own))
+        return np.sort(rows[np.argsort(turns, kind="stable")[:REFERENCE_SAMPLES]])
+
+
+def learn_alignment(data: Measurements, classes: IntArray, patients: IntArray, seed: int) -> Step | None:
+    if not isinstance(data, EventCohort) or len(np.unique(patients)) < FEWEST_PATIENTS:
+        return None
+    return TrainingScale(data, classes, patients)
+
+
+def _landmarks(tube: Tube) -> FloatArray:
+    """Not numbers where the events are too few."""
+
+    def compute(events: FloatArray) -> FloatArray:
+        if events.shape[1] < FEWEST_EVENTS:
+            return np.full((len(events), len(LEVELS)), np.nan)
+        return landmarks_of(evenly(events, SEARCHED_EVENTS))
+
+    return channel_statistic(tube, "landmarks 1", compute)
