@@ -6,6 +6,7 @@ from typing import Protocol, Self, TypeAlias
 
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
+from cytocore.flow.scales import Scale
 from cytocore.inputs import as_numbers
 
 
@@ -24,6 +25,7 @@ class Channel:
     marker: str  # "CD16", or a scatter: "FSC", "SSC"
     label: str  # "CD16-PC5": the marker with its dye or detector, unique within the tube
     is_scatter: bool = False
+    scale: Scale | None = field(default=None, compare=False)  # what its linear values were transformed by, if known
 
     @property
     def name(self) -> str:

@@ -6,6 +6,7 @@ novel blasts alone do not fail, and each test's limit comes from training sample
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Literal
 
@@ -20,13 +21,16 @@ from cytocore.arrays import FloatArray
 NEIGHBOUR = 4  # the distance to which estimates the sample's own density
 ENTROPY_EVENTS = 384
 LEAST_CORRELATION_SD = 0.1  # on Fisher's scale
-SWAPS_TRIED = 10
+SWAPS_TRIED = 8
 # The least room above the usual value that each limit leaves, however alike the training samples are.
 FAMILIAR_ROOM = 0.4
 SHIFT_ROOM = 1.0
 COUPLING_ROOM = 3.0
 STRANGENESS_ROOM = 4.5
-SWAP_LIMIT = 0.6  # in log-likelihood an event
+SWAP_ROOM = 0.6
+UNSHIFTED_ROOM = 1.5  # more for a sample that fits best as it is, which cells of another tissue hardly do
+HIGHEST_SWAP_LIMIT = 2.5  # a training sample that really is swapped must not excuse all others
+STRANGEST_TRIED = 6  # training samples whose markers are exchanged to find that limit
 
 
 @dataclass(frozen=True)
@@ -62,69 +66,109 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Limits:
-    familiar: float  # a sample whose divergence is lower as it stands needs no search
-    shift: float  # of the log-likelihood an event that the best adjustment gains
-    coupling: float
-    strangeness: float
-    correlations: FloatArray
-    correlation_sds: FloatArray
+class Trial:
+    """A sample as it is, and under its best adjustment."""
+
+    search: Search
+    unchanged: Candidate
+    best: Candidate
+
+    @classmethod
+    def of(cls, search: Search) -> "Trial":
+        return cls(search, search.unchanged(), search.best())
+
+    @property
+    def improvement(self) -> float:
+        """In log-likelihood an event."""
+        return self.best.score - self.unchanged.score
+
+    @cached_property
+    def fit(self) -> Fit:
+        return Fit.of(self.search, self.best)
+
+
+@dataclass(frozen=True)
+class Correlations:
+    """The training samples' `Fit.correlations`."""
+
+    means: FloatArray
+    sds: FloatArray
 
     def __post_init__(self) -> None:
-        shape = self.correlations.shape
-        if len(shape) != 3 or self.correlation_sds.shape != shape or (self.correlation_sds <= 0).any():
+        if self.means.ndim != 3 or self.sds.shape != self.means.shape or (self.sds <= 0).any():
             raise ValueError("each pair of channels needs its usual correlation and a positive SD")
 
     @classmethod
-    def of(cls, as_they_are: Sequence[Fit], adjusted: Sequence[Fit], gains: Sequence[float]) -> "Limits":
-        correlations = np.array([fit.correlations for fit in adjusted])
-        couplings = []
-        for sample, own in enumerate(correlations):
-            others = np.delete(correlations, sample, axis=0)
-            couplings.append(_coupling(own, others.mean(axis=0), _sds(others)).max())
+    def of(cls, fits: Sequence[Fit]) -> "Correlations":
+        values = np.array([fit.correlations for fit in fits])
+        return cls(values.mean(axis=0), np.sqrt(values.var(axis=0) + LEAST_CORRELATION_SD**2))
+
+    def coupling(self, fit: Fit) -> FloatArray:
+        """Channels × channels, in SDs. Blasts change ranks' correlations; spillover, those within populations too."""
+        return np.abs(((fit.correlations - self.means) / self.sds).mean(axis=0))
+
+    def likeliest_swap(self, trial: Trial) -> tuple[float, tuple[int, ...]]:
+        """The two channels whose exchange gains most, after that gain. Ranks, which need no search, shortlist them."""
+
+        def rank_misfit(pair: tuple[int, int]) -> float:
+            order = np.arange(len(bent))
+            order[list(pair)] = pair[::-1]
+            exchanged = trial.fit.correlations[0][np.ix_(order, order)]
+            return float(np.sum(((exchanged - self.means[0]) / self.sds[0]) ** 2))
+
+        search, bent = trial.search, trial.search.axes.bent
+        pairs = [(a, b) for a, b in combinations(range(len(bent)), 2) if bent[a] == bent[b]]
+        as_named = search.rough().score
+        shortlist = sorted(pairs, key=rank_misfit)[:SWAPS_TRIED]
+        return max([(search.with_swapped(pair).rough().score - as_named, pair) for pair in shortlist], default=(0, ()))
+
+
+@dataclass(frozen=True)
+class Limits:
+    familiar: float  # a sample whose divergence is lower as it stands needs no search
+    shift: float  # of `Trial.improvement`
+    swap: float
+    coupling: float
+    strangeness: float
+    correlations: Correlations
+
+    def __post_init__(self) -> None:
+        if self.shift <= 0:
+            raise ValueError("the limit of a shift must be positive")
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial]) -> "Limits":
+        """From training samples, each tried on a reference that was kept from its patient's cells."""
+        fits = [trial.fit for trial in trials]
+        correlations = Correlations.of(fits)
+        couplings = [Correlations.of(fits[:at] + fits[at + 1 :]).coupling(fit).max() for at, fit in enumerate(fits)]
+        strangest = sorted(trials, key=lambda trial: -trial.fit.divergence)[:STRANGEST_TRIED]
+        swap = max(correlations.likeliest_swap(trial)[0] for trial in strangest)
         return cls(
-            float(np.median([fit.divergence for fit in as_they_are])) + FAMILIAR_ROOM,
-            _limit(gains, SHIFT_ROOM),
+            float(np.median([Fit.of(trial.search, trial.unchanged).divergence for trial in trials])) + FAMILIAR_ROOM,
+            _limit([trial.improvement for trial in trials], SHIFT_ROOM),
+            float(np.clip(swap + SWAP_ROOM, SWAP_ROOM, HIGHEST_SWAP_LIMIT)),
             _limit(couplings, COUPLING_ROOM),
-            _limit([fit.strangeness for fit in adjusted], STRANGENESS_ROOM),
-            correlations.mean(axis=0),
-            _sds(correlations),
+            _limit([fit.strangeness for fit in fits], STRANGENESS_ROOM),
+            correlations,
         )
 
     def is_familiar(self, fit: Fit) -> bool:
-        return fit.divergence < self.familiar and fit.strangeness < self.strangeness and not self._coupled(fit)
+        is_coupled = self.correlations.coupling(fit).max() > self.coupling
+        return fit.divergence < self.familiar and fit.strangeness < self.strangeness and not is_coupled
 
-    def fault(self, search: Search, best: Candidate) -> Fault | None:
-        fit = Fit.of(search, best)
-        if self.is_familiar(fit):
+    def fault(self, trial: Trial) -> Fault | None:
+        if self.is_familiar(trial.fit):
             return None
-        if pair := self._swapped(search, fit):
+        coupling = self.correlations.coupling(trial.fit)
+        gain, pair = self.correlations.likeliest_swap(trial)
+        # A swap disturbs correlations a little, and wrong compensation can look a little like a swap.
+        if gain > self.swap and gain / self.swap > coupling.max() / self.coupling:
             return Fault("swap", pair)
-        if pair := self._coupled(fit):
-            return Fault("coupling", pair)
-        return Fault("strange") if fit.strangeness > self.strangeness else None
-
-    def _coupled(self, fit: Fit) -> tuple[int, ...]:
-        """Two channels that rise together far more, or less, than they should: the mark of wrong compensation."""
-        coupling = _coupling(fit.correlations, self.correlations, self.correlation_sds)
-        if coupling.max() <= self.coupling:
-            return ()
-        return tuple(map(int, np.unravel_index(coupling.argmax(), coupling.shape)))
-
-    def _swapped(self, search: Search, fit: Fit) -> tuple[int, ...]:
-        """Two channels whose exchange makes the sample far likelier. Ranks, which no gain changes, choose which to try."""
-
-        def rank_misfit(pair: tuple[int, int]) -> float:
-            order = np.arange(len(search.events))
-            order[list(pair)] = pair[::-1]
-            exchanged = fit.correlations[0][np.ix_(order, order)]
-            return float(np.sum(((exchanged - self.correlations[0]) / self.correlation_sds[0]) ** 2))
-
-        bent = search.axes.bent
-        pairs = [(a, b) for a, b in combinations(range(len(bent)), 2) if bent[a] == bent[b]]
-        scores = {pair: search.with_swapped(pair).rough().score for pair in sorted(pairs, key=rank_misfit)[:SWAPS_TRIED]}
-        best = max(scores, key=scores.__getitem__, default=None)
-        return best if best and scores[best] - search.rough().score > SWAP_LIMIT else ()
+        if coupling.max() > self.coupling:
+            return Fault("coupling", tuple(map(int, np.unravel_index(coupling.argmax(), coupling.shape))))
+        room = UNSHIFTED_ROOM if trial.improvement < self.shift else 0
+        return Fault("strange") if trial.fit.strangeness > self.strangeness + room else None
 
 
 def _limit(values: Sequence[float], room: float) -> float:
@@ -142,12 +186,3 @@ def _entropy(events: FloatArray) -> float:
 def _fisher(products: FloatArray) -> FloatArray:
     sizes = np.sqrt(np.maximum(np.diag(products), 0) + 1e-3)
     return np.arctanh(np.clip(products / np.outer(sizes, sizes), -0.99, 0.99)) * (1 - np.eye(len(products)))
-
-
-def _sds(correlations: FloatArray) -> FloatArray:
-    return np.sqrt(correlations.var(axis=0) + LEAST_CORRELATION_SD**2)
-
-
-def _coupling(correlations: FloatArray, usual: FloatArray, sds: FloatArray) -> FloatArray:
-    """Channels × channels. Blasts change the correlation of ranks; spillover changes that within populations too."""
-    return np.abs(((correlations - usual) / sds).mean(axis=0))

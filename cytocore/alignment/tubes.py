@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytocore.alignment.axes import Adjustment, Axes
-from cytocore.alignment.judgement import Fault, Fit, Limits
+from cytocore.alignment.judgement import Fault, Fit, Limits, Trial
 from cytocore.alignment.landmarks import evenly
 from cytocore.alignment.reference import FEWEST_EVENTS, SEARCHED_EVENTS, Pool, Reference
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.feature_names import spelling
 from cytocore.measurements import Channel, Tube
 
-CLEARLY_SHIFTED = 2.0  # times the limit: a shift that cannot be mended costs the call, so it must be beyond doubt
+CLEARLY_SHIFTED = 3.0  # times the limit: a shift that cannot be mended costs the call, so it must be beyond doubt
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class TubeAlignment:
         size = len(self.channels)
         if len({channel.tube for channel in self.channels}) != 1 or len(self.reference.axes.scales) != size:
             raise ValueError("a reference takes the channels of one tube")
-        if self.limits.correlations.shape != (2, size, size):
+        if self.limits.correlations.means.shape != (2, size, size):
             raise ValueError("a reference's limits do not fit its channels")
 
     @classmethod
@@ -65,16 +65,12 @@ class TubeAlignment:
         rows = [whole.index(channel) for channel in channels]
         samples = [some_events(tube)[rows] for tube in tubes]
         pool = Pool(samples, [channel.scale for channel in channels])
-        aligned: list[Tube] = []
-        as_they_are, adjusted, gains = [], [], []
-        for place, events in enumerate(samples):
-            search = pool.without(np.flatnonzero(patients == patients[place]).tolist()).search(events)
-            unchanged, best = search.unchanged(), search.best()
-            as_they_are.append(Fit.of(search, unchanged))
-            adjusted.append(Fit.of(search, best))
-            gains.append(best.score - unchanged.score)
-            aligned.append(AdjustedTube(tubes[place], tuple(rows), search.axes, best.adjustment - pool.reference.bias))
-        return cls(list(channels), pool.reference, Limits.of(as_they_are, adjusted, gains)), aligned
+        trials = [
+            Trial.of(pool.without(np.flatnonzero(patients == patient).tolist()).search(events))
+            for patient, events in zip(patients, samples, strict=True)
+        ]
+        learned = cls(list(channels), pool.reference, Limits.of(trials))
+        return learned, [learned._adjusted(tube, rows, trial) for tube, trial in zip(tubes, trials, strict=True)]
 
     def find_in(self, panel: Mapping[str, Sequence[Channel]]) -> tuple[str, list[int]] | None:
         """The panel's name for this tube and its rows for these channels, if it has them all."""
@@ -94,12 +90,12 @@ class TubeAlignment:
         unchanged = search.unchanged()
         if self.limits.is_familiar(Fit.of(search, unchanged)):
             return tube, None
-        best = search.best()
-        shift = (best.score - unchanged.score) / self.limits.shift
-        if fault := self.limits.fault(search, best):
+        trial = Trial(search, unchanged, search.best())
+        shift = trial.improvement / self.limits.shift
+        if fault := self.limits.fault(trial):
             return tube, self._reason(fault)
         if may_align and shift > 1:
-            return AdjustedTube(tube, tuple(rows), search.axes, best.adjustment - self.reference.bias), None
+            return self._adjusted(tube, rows, trial), None
         if shift > CLEARLY_SHIFTED:
             return tube, (
                 f"Tube {self.channels[0].tube} is not on the scale of the training samples, and aligning it would erase "
@@ -107,6 +103,9 @@ class TubeAlignment:
                 "model on this instrument's samples."
             )
         return tube, None
+
+    def _adjusted(self, tube: Tube, rows: Sequence[int], trial: Trial) -> Tube:
+        return AdjustedTube(tube, tuple(rows), self.reference.axes, trial.best.adjustment - self.reference.bias)
 
     def _reason(self, fault: Fault) -> str:
         tube = self.channels[0].tube

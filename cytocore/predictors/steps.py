@@ -43,6 +43,10 @@ class Step(ABC):
         """For a model that reads only `needs`: the step to store, and what a sample must have for it."""
         return self, needs
 
+    def finished(self, needs: Needs, calls: Callable[[Measurements], IntArray]) -> "Step | None":
+        """The step to store, if any, once the final model is there to be tried out by its `calls`."""
+        return self
+
 
 # Takes the training samples, their classes (of a time to an event: 1 for an event), their patients, and a seed.
 # Gives None where these samples call for no step.
