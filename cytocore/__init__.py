@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that importing one module does not import the whole numerical stack.
 _EXPORTS = {
+    "Aligner": "cytocore.alignment.aligner",
     "Auto": "cytocore.predictors.auto",
     "EDFLasso": "cytocore.predictors.edf_lasso",
     "GMLVQ": "cytocore.predictors.gmlvq",

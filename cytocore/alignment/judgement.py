@@ -15,22 +15,23 @@ from scipy.stats import rankdata
 
 from cytocore.alignment.landmarks import evenly
 from cytocore.alignment.mixture import LEAST_SD, Tally
-from cytocore.alignment.search import Candidate, Search
+from cytocore.alignment.search import FINE_STEPS, Candidate, Search
 from cytocore.arrays import FloatArray
 
 NEIGHBOUR = 4  # the distance to which estimates the sample's own density
 ENTROPY_EVENTS = 384
 LEAST_CORRELATION_SD = 0.1  # on Fisher's scale
 SWAPS_TRIED = 8
+SWAPS_TRIED_IN_TRAINING = 3
 # The least room above the usual value that each limit leaves, however alike the training samples are.
 FAMILIAR_ROOM = 0.4
 SHIFT_ROOM = 1.0
 COUPLING_ROOM = 3.0
 STRANGENESS_ROOM = 4.5
 SWAP_ROOM = 0.6
-UNSHIFTED_ROOM = 1.5  # more for a sample that fits best as it is, which cells of another tissue hardly do
+UNSHIFTED_ROOM = 1.0  # more for a sample that fits best as it is, which cells of another tissue hardly do
 HIGHEST_SWAP_LIMIT = 2.5  # a training sample that really is swapped must not excuse all others
-STRANGEST_TRIED = 6  # training samples whose markers are exchanged to find that limit
+STRANGEST_TRIED = 5  # training samples that are searched from every start, and with markers exchanged
 
 
 @dataclass(frozen=True)
@@ -65,17 +66,22 @@ class Fault:
     channels: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trial:
-    """A sample as it is, and under its best adjustment."""
+    """A sample as it is, and under its best adjustment. Each is worked out when it is first asked for."""
 
     search: Search
-    unchanged: Candidate
-    best: Candidate
+    from_every_start: bool = True
 
-    @classmethod
-    def of(cls, search: Search) -> "Trial":
-        return cls(search, search.unchanged(), search.best())
+    @cached_property
+    def unchanged(self) -> Candidate:
+        return self.search.unchanged()
+
+    @cached_property
+    def best(self) -> Candidate:
+        if self.from_every_start:
+            return self.search.best()
+        return self.search.climb(self.unchanged.adjustment, self.unchanged.weights, FINE_STEPS)
 
     @property
     def improvement(self) -> float:
@@ -83,8 +89,20 @@ class Trial:
         return self.best.score - self.unchanged.score
 
     @cached_property
+    def as_it_is(self) -> Fit:
+        return Fit.of(self.search, self.unchanged)
+
+    @cached_property
     def fit(self) -> Fit:
         return Fit.of(self.search, self.best)
+
+
+def training_trials(searches: Sequence[Search]) -> list[Trial]:
+    """Training samples are on their own scale, so only the strangest can find a better adjustment far from none."""
+    trials = [Trial(search, from_every_start=False) for search in searches]
+    for trial in _strangest(trials):
+        trial.from_every_start = True
+    return trials
 
 
 @dataclass(frozen=True)
@@ -107,7 +125,7 @@ class Correlations:
         """Channels × channels, in SDs. Blasts change ranks' correlations; spillover, those within populations too."""
         return np.abs(((fit.correlations - self.means) / self.sds).mean(axis=0))
 
-    def likeliest_swap(self, trial: Trial) -> tuple[float, tuple[int, ...]]:
+    def likeliest_swap(self, trial: Trial, tries: int = SWAPS_TRIED) -> tuple[float, tuple[int, ...]]:
         """The two channels whose exchange gains most, after that gain. Ranks, which need no search, shortlist them."""
 
         def rank_misfit(pair: tuple[int, int]) -> float:
@@ -119,7 +137,7 @@ class Correlations:
         search, bent = trial.search, trial.search.axes.bent
         pairs = [(a, b) for a, b in combinations(range(len(bent)), 2) if bent[a] == bent[b]]
         as_named = search.rough().score
-        shortlist = sorted(pairs, key=rank_misfit)[:SWAPS_TRIED]
+        shortlist = sorted(pairs, key=rank_misfit)[:tries]
         return max([(search.with_swapped(pair).rough().score - as_named, pair) for pair in shortlist], default=(0, ()))
 
 
@@ -142,10 +160,9 @@ class Limits:
         fits = [trial.fit for trial in trials]
         correlations = Correlations.of(fits)
         couplings = [Correlations.of(fits[:at] + fits[at + 1 :]).coupling(fit).max() for at, fit in enumerate(fits)]
-        strangest = sorted(trials, key=lambda trial: -trial.fit.divergence)[:STRANGEST_TRIED]
-        swap = max(correlations.likeliest_swap(trial)[0] for trial in strangest)
+        swap = max(correlations.likeliest_swap(trial, SWAPS_TRIED_IN_TRAINING)[0] for trial in _strangest(trials))
         return cls(
-            float(np.median([Fit.of(trial.search, trial.unchanged).divergence for trial in trials])) + FAMILIAR_ROOM,
+            float(np.median([trial.as_it_is.divergence for trial in trials])) + FAMILIAR_ROOM,
             _limit([trial.improvement for trial in trials], SHIFT_ROOM),
             float(np.clip(swap + SWAP_ROOM, SWAP_ROOM, HIGHEST_SWAP_LIMIT)),
             _limit(couplings, COUPLING_ROOM),
@@ -163,12 +180,16 @@ class Limits:
         coupling = self.correlations.coupling(trial.fit)
         gain, pair = self.correlations.likeliest_swap(trial)
         # A swap disturbs correlations a little, and wrong compensation can look a little like a swap.
-        if gain > self.swap and gain / self.swap > coupling.max() / self.coupling:
+        if gain > self.swap and coupling.max() < 2 * self.coupling:
             return Fault("swap", pair)
         if coupling.max() > self.coupling:
             return Fault("coupling", tuple(map(int, np.unravel_index(coupling.argmax(), coupling.shape))))
         room = UNSHIFTED_ROOM if trial.improvement < self.shift else 0
         return Fault("strange") if trial.fit.strangeness > self.strangeness + room else None
+
+
+def _strangest(trials: Sequence[Trial]) -> list[Trial]:
+    return sorted(trials, key=lambda trial: -trial.as_it_is.strangeness)[:STRANGEST_TRIED]
 
 
 def _limit(values: Sequence[float], room: float) -> float:

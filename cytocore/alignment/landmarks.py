@@ -49,14 +49,14 @@ class Landmarks:
         return float((TAILS + 1) / 2 * np.log1p(departures**2 / TAILS).sum())
 
     def starts(self, axes: Axes, linear: FloatArray) -> list[Adjustment]:
-        """No change; and matching the dim end, the bright end, the bulk, or all channels by one gain."""
+        """Adjustments that match the dim end, the bright end, the bulk, or all channels by one gain."""
         target = self.centres * axes.spreads[:, None] + axes.centres[:, None]
         with np.errstate(all="ignore"):
             ratios = np.log(np.sinh(target) / linear)
         bright = np.where(np.isfinite(ratios[:, -1]), ratios[:, -1], 0)
         dim, bulk = (np.where(np.isfinite(ratios[:, level]), ratios[:, level], bright) for level in (0, -2))
         common = np.full(len(linear), np.median(np.array([dim, bright])[:, axes.bent]) if axes.bent.any() else 0)
-        starts = [Adjustment.none(len(linear))]
+        starts = []
         for log_gains, ends in (dim, [0, 2]), (bright, [0, 3]), (bulk, [1, 2]), (common, [0, 3]):
             own, wanted = axes.standardised(linear[:, ends]), self.centres[:, ends]
             with np.errstate(all="ignore"):

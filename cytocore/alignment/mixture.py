@@ -46,7 +46,9 @@ class Mixture:
         whitened = matrix @ events
         whitened -= offsets
         whitened = whitened.reshape(*self.means.shape, -1)
-        logs = log_heights + np.log(weights, dtype=np.float32)[:, None] - np.einsum("kcn,kcn->kn", whitened, whitened) / 2
+        logs = (
+            log_heights + np.log(weights, dtype=np.float32)[:, None] - np.einsum("kcn,kcn->kn", whitened, whitened) / 2
+        )
         largest = logs.max(axis=0)
         shares = np.exp(np.maximum(logs - largest, -30))  # smaller floats are slow to compute with
         total = shares.sum(axis=0)

@@ -52,7 +52,9 @@ class Pool:
         self._placed = axes.placed(axes.linear(pooled), none)
         self._shares = share_out(self._placed)
         self._tally = Tally.of(self._placed, self._shares)
-        landmarks = [axes.placed(axes.linear(landmarks_of(evenly(events, SEARCHED_EVENTS))), none) for events in samples]
+        landmarks = [
+            axes.placed(axes.linear(landmarks_of(evenly(events, SEARCHED_EVENTS))), none) for events in samples
+        ]
         biased = Reference(axes, self._tally.mixture(), Landmarks.of(np.array(landmarks)), none)
         own = biased.search(pooled, POOLED_EVENTS // 2).climb(none, biased.mixture.weights, FINE_STEPS)
         self.reference = replace(biased, bias=own.adjustment)

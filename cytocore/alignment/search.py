@@ -55,14 +55,16 @@ class Search:
         order[list(pair)] = pair[::-1]
         return replace(self, events=self.events[order], landmarks=self.landmarks[order])
 
-    def best(self) -> Candidate:
-        rough = self.rough()
+    def best(self, *, blind: bool = False) -> Candidate:
+        rough = self.rough(blind=blind)
         return self.climb(rough.adjustment, rough.weights, FINE_STEPS)
 
-    def rough(self) -> Candidate:
-        """A few steps on a few events from each start."""
+    def rough(self, *, blind: bool = False) -> Candidate:
+        """A few steps on a few events from each start. A `blind` search has no start at the sample's present scale."""
         coarse = replace(self, events=evenly(self.events, COARSE_EVENTS))
         starts = self.usual.starts(self.axes, self.landmarks)
+        if not blind:
+            starts.append(Adjustment.none(len(self.events)))
         return max((coarse.climb(start, self.mixture.weights, COARSE_STEPS) for start in starts), key=_score)
 
     def climb(self, start: Adjustment, weights: FloatArray, steps: int) -> Candidate:

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from cytocore.alignment.landmarks import LEVELS, evenly, landmarks_of
-from cytocore.alignment.reference import FEWEST_EVENTS, SEARCHED_EVENTS, Pool, Reference
+from cytocore.alignment.reference import SEARCHED_EVENTS, Pool, Reference
 from cytocore.alignment.tubes import AdjustedTube, TubeAlignment, some_events
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.measurements import EventCohort, Measurements, Tube
@@ -19,7 +19,9 @@ from cytocore.statistics.tables import summaries
 from cytocore.threads import thread_map
 
 FEWEST_PATIENTS = 5
+FEWEST_EVENTS = 200  # in a tube that is to show its instrument's scale
 REFERENCE_SAMPLES = 32
+SAMPLES_TRIED = 20  # of those, to see whether their calls survive alignment
 MOST_CHANNELS = 128  # in a tube; the cost grows with their square
 LEAST_AGREEMENT = 0.8
 FAR_OUT = 4.0  # SDs beyond every training sample's landmark
@@ -93,24 +95,21 @@ class TrainingScale(Step):
         rows = self._chosen_rows(tubes)
         if not tubes or len(np.unique(self.patients[rows])) < FEWEST_PATIENTS:
             return None
-        chosen = self.training.take(rows)
-
-        def learn(tube: str) -> tuple[list[TubeAlignment], list[Tube]]:
-            tubes, whole = [sample[tube] for sample in chosen.samples], list(chosen.panel[tube])
-            learned, aligned = TubeAlignment.learn(tubes, whole, whole, self.patients[rows])
-            read = [channel for channel in whole if channel in needs.channels]
-            if read == whole:
-                return [learned], aligned
-            return [learned, TubeAlignment.learn(tubes, whole, read, self.patients[rows])[0]], aligned
-
-        learned = dict(zip(tubes, thread_map(learn, tubes), strict=True))
-        aligned = [
-            {**sample, **{name: own[row] for name, (_, own) in learned.items()}}
-            for row, sample in enumerate(chosen.samples)
-        ]
-        agree, classes = calls(chosen) == calls(EventCohort(chosen.panel, aligned)), self.classes[rows]
-        agreement = float(np.mean([agree[classes == code].mean() for code in np.unique(classes)]))
-        return Alignment([tube for alignments, _ in learned.values() for tube in alignments], agreement)
+        tried = self.training.take(rows[:SAMPLES_TRIED])
+        aligned = [dict(sample) for sample in tried.samples]
+        stored = []
+        for name in tubes:
+            own, whole = [self.training.samples[row][name] for row in rows], list(self.training.panel[name])
+            alignment, trials = TubeAlignment.learn(own, whole, whole, self.patients[rows])
+            stored.append(alignment)
+            if (read := [channel for channel in whole if channel in needs.channels]) != whole:
+                stored.append(TubeAlignment.learn(own, whole, read, self.patients[rows])[0])
+            for sample, trial in zip(aligned, trials, strict=False):
+                # As if it came from an instrument of unknown gains.
+                found = trial.search.best(blind=True).adjustment
+                sample[name] = alignment.adjusted(sample[name], range(len(whole)), found)
+        agree, classes = calls(tried) == calls(EventCohort(tried.panel, aligned)), self.classes[rows[:SAMPLES_TRIED]]
+        return Alignment(stored, float(np.mean([agree[classes == code].mean() for code in np.unique(classes)])))
 
     def _aligned(self, tube: Tube, name: str) -> Tube:
         channels = self.training.panel[name]
@@ -129,7 +128,7 @@ class TrainingScale(Step):
         for code in np.unique(self.classes):
             own = self.classes[rows] == code
             turns[own] = np.random.default_rng(0).permutation(np.count_nonzero(own))
-        return np.sort(rows[np.argsort(turns, kind="stable")[:REFERENCE_SAMPLES]])
+        return rows[np.argsort(turns, kind="stable")[:REFERENCE_SAMPLES]]
 
 
 def learn_alignment(data: Measurements, classes: IntArray, patients: IntArray, seed: int) -> Step | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytocore.alignment.axes import Adjustment, Axes
-from cytocore.alignment.judgement import Fault, Fit, Limits, Trial
+from cytocore.alignment.judgement import Fault, Limits, Trial, training_trials
 from cytocore.alignment.landmarks import evenly
 from cytocore.alignment.reference import FEWEST_EVENTS, SEARCHED_EVENTS, Pool, Reference
 from cytocore.arrays import FloatArray, IntArray
@@ -60,17 +60,14 @@ class TubeAlignment:
     @classmethod
     def learn(
         cls, tubes: Sequence[Tube], whole: Sequence[Channel], channels: Sequence[Channel], patients: IntArray
-    ) -> tuple["TubeAlignment", list[Tube]]:
-        """For `channels` of these tubes, whose rows are `whole`. Also gives each tube aligned as if it were new."""
+    ) -> tuple["TubeAlignment", list[Trial]]:
+        """For `channels` of these tubes, whose rows are `whole`. Also gives each tube's trial as if it were new."""
         rows = [whole.index(channel) for channel in channels]
         samples = [some_events(tube)[rows] for tube in tubes]
         pool = Pool(samples, [channel.scale for channel in channels])
-        trials = [
-            Trial.of(pool.without(np.flatnonzero(patients == patient).tolist()).search(events))
-            for patient, events in zip(patients, samples, strict=True)
-        ]
-        learned = cls(list(channels), pool.reference, Limits.of(trials))
-        return learned, [learned._adjusted(tube, rows, trial) for tube, trial in zip(tubes, trials, strict=True)]
+        held_out = [pool.without(np.flatnonzero(patients == patient).tolist()) for patient in patients]
+        trials = training_trials([each.search(events) for each, events in zip(held_out, samples, strict=True)])
+        return cls(list(channels), pool.reference, Limits.of(trials)), trials
 
     def find_in(self, panel: Mapping[str, Sequence[Channel]]) -> tuple[str, list[int]] | None:
         """The panel's name for this tube and its rows for these channels, if it has them all."""
@@ -86,26 +83,24 @@ class TubeAlignment:
         events = some_events(tube)[list(rows)]
         if events.shape[1] < FEWEST_EVENTS:
             return tube, None
-        search = self.reference.search(events)
-        unchanged = search.unchanged()
-        if self.limits.is_familiar(Fit.of(search, unchanged)):
+        trial = Trial(self.reference.search(events))
+        if self.limits.is_familiar(trial.as_it_is):
             return tube, None
-        trial = Trial(search, unchanged, search.best())
         shift = trial.improvement / self.limits.shift
         if fault := self.limits.fault(trial):
             return tube, self._reason(fault)
         if may_align and shift > 1:
-            return self._adjusted(tube, rows, trial), None
+            return self.adjusted(tube, rows, trial.best.adjustment), None
         if shift > CLEARLY_SHIFTED:
             return tube, (
-                f"Tube {self.channels[0].tube} is not on the scale of the training samples, and aligning it would erase "
-                "the differences that this model reads. Measure it with the training samples' settings, or train a "
-                "model on this instrument's samples."
+                f"Tube {self.channels[0].tube} is not on the scale of the training samples, and aligning it would "
+                "erase the differences that this model reads. Measure it with the training samples' settings, or train "
+                "a model on this instrument's samples."
             )
         return tube, None
 
-    def _adjusted(self, tube: Tube, rows: Sequence[int], trial: Trial) -> Tube:
-        return AdjustedTube(tube, tuple(rows), self.reference.axes, trial.best.adjustment - self.reference.bias)
+    def adjusted(self, tube: Tube, rows: Sequence[int], found: Adjustment) -> Tube:
+        return AdjustedTube(tube, tuple(rows), self.reference.axes, found - self.reference.bias)
 
     def _reason(self, fault: Fault) -> str:
         tube = self.channels[0].tube

@@ -30,10 +30,11 @@ from cytocore.predictors.model import (
 )
 from cytocore.predictors.needs import Needs, check_complete
 from cytocore.predictors.novelty import Departure, TrainingRange
+from cytocore.predictors.preparation import default_preparation
 from cytocore.predictors.registry import METHODS, Method
 from cytocore.predictors.settings import Settings
 from cytocore.predictors.sharing import Fold, SharedFolds
-from cytocore.predictors.steps import Prepared, Step, apply_steps, default_preparation, learn_steps, narrow_steps
+from cytocore.predictors.steps import Prepared, Step, apply_steps, learn_steps, narrow_steps
 from cytocore.progress import Progress, counted, portion, unreported
 from cytocore.selection import listed
 from cytocore.statistics.tables import summaries
@@ -141,7 +142,13 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
             self.model_ = self.illustrate(model, data, described, shown)
         self.classes_, self.threshold_ = classes, model.own_threshold()
         needs = Needs.of(data, self.model_.inputs())
-        self.steps_, self.needs_ = narrow_steps(steps, needs)
+        steps, self.needs_ = narrow_steps(steps, needs)
+
+        def calls(samples: Measurements) -> IntArray:
+            return self.predictions(Prepared.unchanged(needs.take(samples))).calls
+
+        with one_blas_thread():
+            self.steps_ = [finished for step in steps if (finished := step.finished(needs, calls))]
         self.training_range_ = TrainingRange.of(needs.take(data))
         progress(1.0)
         return self
@@ -193,7 +200,10 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         check_is_fitted(self, "model_")
         data = self._measurements(X, reset=False)
         self.needs_.check_kind(data)
-        prepared = apply_steps(self.steps_, self.needs_.take(data) if self.needs_.events else data)
+        if self.needs_.events:
+            self.needs_.take(data)  # refuses what is missing; a step may read more than the model does
+        with one_blas_thread():
+            prepared = apply_steps(self.steps_, data)
         return replace(prepared, data=self.needs_.only(self.model_.inputs()).take(prepared.data))
 
     def predictions(self, X: Samples) -> Predictions:

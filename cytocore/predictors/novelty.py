@@ -1,4 +1,8 @@
-"""Whether a sample is unlike the data on which a model was trained."""
+"""Whether a sample's features are out of distribution: unlike those of the data on which a model was trained.
+
+Among thousands of columns, every sample has a few that lie outside the range seen. So a sample is judged as a whole,
+against how far out each training sample lies when the ranges are taken from the others.
+"""
 
 from dataclasses import dataclass
 
@@ -12,6 +16,11 @@ from cytocore.selection import take_columns
 from cytocore.statistics.tables import feature_table
 
 FALSE_ALARMS = 0.01  # of samples, if every feature were Gaussian
+FARTHEST = 1000.0  # stands for any value of a feature that never varied
+LEAST_MEAN_LIMIT = 0.3  # a Gaussian sample has about 0.07
+FEWEST_SAMPLES = 4
+SHARE_OUTSIDE = 0.05  # of its features, which a sample may have outside their ranges if no limits were learned
+FARTHEST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -24,33 +33,81 @@ class Departure:
 
 @dataclass(frozen=True)
 class TrainingRange:
-    """Limits on each needed column, or on each needed channel's mean and SD."""
+    """The range of each needed column, or of each needed channel's mean and SD.
+
+    A value's distance is 0 in the middle of its range and 1 at either end.
+    """
 
     features: list[str]
     low: FloatArray
     high: FloatArray
+    farthest_limit: float | None = None  # of a sample's greatest distance: one feature gone wrong
+    mean_limit: float | None = None  # of its mean squared distance, each held to 1: many features that have moved
 
     def __post_init__(self) -> None:
         require(self.low.shape == self.high.shape == (len(self.features),), "each feature needs two limits")
 
     @classmethod
     def of(cls, training: Measurements) -> "TrainingRange":
-        """The wider of Student's prediction interval, Bonferroni-corrected, and the range seen plus one SD."""
         table = feature_table(training, "means_and_sds")
-        count, values = len(table), table.values
+        names, values, count = list(table.names), table.values, len(table)
         mean, sd = values.mean(axis=0), values.std(axis=0, ddof=1)
-        quantile = -stdtrit(count - 1, FALSE_ALARMS / (2 * max(len(table.names), 1)))
-        reach = quantile * sd * np.sqrt(1 + 1 / count)
-        low = np.minimum(mean - reach, values.min(axis=0) - sd)
-        high = np.maximum(mean + reach, values.max(axis=0) + sd)
-        return cls(list(table.names), low, high)
+        low, high = _range(count, mean, sd, values.min(axis=0), values.max(axis=0))
+        if count < FEWEST_SAMPLES or not names:
+            return cls(names, low, high)
+        ordered = np.sort(values, axis=0)
+        farthest, means = np.empty(count), np.empty(count)
+        for row, own in enumerate(values):
+            squares = np.maximum(sd**2 * (count - 1) - (own - mean) ** 2 * count / (count - 1), 0)
+            others = _range(
+                count - 1,
+                mean - (own - mean) / (count - 1),
+                np.sqrt(squares / (count - 2)),
+                np.where(own == ordered[0], ordered[1], ordered[0]),
+                np.where(own == ordered[-1], ordered[-2], ordered[-1]),
+            )
+            farthest[row], means[row] = _how_far(_distances(own, *others))
+        return cls(names, low, high, max(_limit(farthest), 1.0), max(_limit(means), LEAST_MEAN_LIMIT))
 
     def departures(self, data: Measurements) -> list[list[Departure]]:
-        values = take_columns(feature_table(data, "means_and_sds"), self.features).values
-        return [
-            [
-                Departure(self.features[column], float(row[column]), float(self.low[column]), float(self.high[column]))
-                for column in np.flatnonzero((row < self.low) | (row > self.high))
-            ]
-            for row in values
-        ]
+        """For each sample that is out of distribution, the features outside their ranges, or else the farthest."""
+        found = []
+        for values in take_columns(feature_table(data, "means_and_sds"), self.features).values:
+            distances = _distances(values, self.low, self.high)
+            named = (np.count_nonzero(distances > 1) or FARTHEST_NAMED) if self._is_unlike(distances) else 0
+            found.append(
+                [
+                    Departure(self.features[at], float(values[at]), float(self.low[at]), float(self.high[at]))
+                    for at in np.argsort(-distances, kind="stable")[:named]
+                ]
+            )
+        return found
+
+    def _is_unlike(self, distances: FloatArray) -> bool:
+        if self.farthest_limit is None or self.mean_limit is None:
+            return bool(np.count_nonzero(distances > 1) > SHARE_OUTSIDE * len(distances))
+        farthest, mean = _how_far(distances)
+        return farthest > self.farthest_limit or mean > self.mean_limit
+
+
+def _range(
+    count: int, mean: FloatArray, sd: FloatArray, least: FloatArray, greatest: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """The wider of Student's prediction interval, Bonferroni-corrected, and the range seen plus one SD."""
+    reach = -stdtrit(count - 1, FALSE_ALARMS / (2 * max(len(mean), 1))) * sd * np.sqrt(1 + 1 / count)
+    return np.minimum(mean - reach, least - sd), np.maximum(mean + reach, greatest + sd)
+
+
+def _distances(values: FloatArray, low: FloatArray, high: FloatArray) -> FloatArray:
+    half = np.maximum((high - low) / 2, 1e-9 * np.abs(high) + 1e-150)
+    return np.minimum(np.abs(values - (low + high) / 2) / half, FARTHEST)
+
+
+def _how_far(distances: FloatArray) -> tuple[float, float]:
+    return float(distances.max()), float(np.mean(np.minimum(distances, 1) ** 2))
+
+
+def _limit(values: FloatArray) -> float:
+    """Above all but 1% of the training samples, by a margin that grows with their spread: a few cannot show a tail."""
+    logs = np.log(values + 1e-6)
+    return float(np.exp(np.quantile(logs, 1 - FALSE_ALARMS, method="higher") + 0.8 * logs.std()))

@@ -118,7 +118,10 @@ METHODS = {
 }
 
 # Each kind of fitted step that a model file may hold, with its "package.module:Class".
-STEPS: dict[str, str] = {}
+STEPS = {
+    "alignment": "cytocore.alignment.step:Alignment",
+    "expression normalisation": "cytocore.expression.normalisation:Normalisation",
+}
 
 
 def get_method(name: str) -> Method:

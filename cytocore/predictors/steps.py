@@ -53,11 +53,6 @@ class Step(ABC):
 StepLearner: TypeAlias = Callable[[Measurements, IntArray, IntArray, int], Step | None]
 
 
-def default_preparation(data: Measurements) -> list[StepLearner]:
-    """The steps of a predictor whose `preparation` names none."""
-    return []
-
-
 def learn_steps(
     learners: Sequence[StepLearner], data: Measurements, classes: IntArray, patients: IntArray, seed: int
 ) -> tuple[list[Step], Measurements]:

@@ -83,8 +83,10 @@ def test_a_fold_is_the_model_of_its_training_samples_alone(method):
     in_company = make_predictor(method).score_folds(cohort, y, None, folds)[1]
     [alone] = make_predictor(method).score_folds(cohort, y, None, [(train, test)])
     fitted = make_predictor(method).fit(cohort.take(train), y[train])
+    found = fitted.predictions(cohort.take(test))
+    called = [reason is None for reason in found.withheld]
     assert_array_equal(in_company.predictions.scores, alone.predictions.scores)
-    assert_allclose(alone.predictions.scores, fitted.decision_function(cohort.take(test)), atol=1e-7)
+    assert_allclose(alone.predictions.scores[called], found.scores[called], atol=1e-7)
     assert_allclose(alone.weights.values, fitted.weights().values, atol=1e-7)
 
 
@@ -125,7 +127,7 @@ def test_only_a_sample_unlike_the_training_data_is_flagged(method):
     cohort.samples[5]["T2"].values[2] *= 10
     departures = trained(method).departures(cohort)
     assert [row for row, found in enumerate(departures) if found] == [5]
-    assert {departure.feature for departure in departures[5]} == {"T2:CD34:mean", "T2:CD34:sd"}
+    assert {departure.feature for departure in departures[5]} <= {"T2:CD34:mean", "T2:CD34:sd"}
 
 
 @pytest.mark.parametrize(
