@@ -76,7 +76,7 @@ class Aligner:
         if self.columns_ and hasattr(sample, "columns"):
             if missing := [str(name) for name in self.columns_ if name not in sample.columns]:
                 raise InputError(f"The sample lacks the reference's channel {', '.join(missing)}.")
-            sample = sample[self.columns_]  # type: ignore[index, call-overload]
+            sample = sample[self.columns_]  # type: ignore[index]
         events = as_numbers(sample, "events")
         if events.ndim != 2 or not events.shape[1] or len(events) < FEWEST_EVENTS:
             raise InputError(

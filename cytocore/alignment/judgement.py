@@ -179,10 +179,11 @@ class Limits:
             return None
         coupling = self.correlations.coupling(trial.fit)
         gain, pair = self.correlations.likeliest_swap(trial)
-        # A swap disturbs correlations a little, and wrong compensation can look a little like a swap.
-        if gain > self.swap and coupling.max() < 2 * self.coupling:
+        is_coupled = coupling.max() > self.coupling
+        # A swap disturbs correlations too, but undoing it mends the sample.
+        if gain > self.swap and (gain > trial.fit.divergence - self.familiar or not is_coupled):
             return Fault("swap", pair)
-        if coupling.max() > self.coupling:
+        if is_coupled:
             return Fault("coupling", tuple(map(int, np.unravel_index(coupling.argmax(), coupling.shape))))
         room = UNSHIFTED_ROOM if trial.improvement < self.shift else 0
         return Fault("strange") if trial.fit.strangeness > self.strangeness + room else None
