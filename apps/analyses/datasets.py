@@ -62,6 +62,10 @@ class DataSet(ABC):
         """What a reader of a result must know of how these tubes were measured. It names no person."""
         return []
 
+    def instrument(self, member: Member) -> str | None:
+        """What measured the member, where its files say so."""
+        return None
+
     def definition(self) -> dict[str, Any]:
         """The panel and recipe, as JSON, for a trained model to carry."""
         return {}

@@ -5,6 +5,7 @@ class ExpressionConfig(AppConfig):
     name = "apps.expression"
 
     def ready(self) -> None:
+        from apps.analyses.comparisons.job import CompareGroups
         from apps.analyses.content import register_part
         from apps.analyses.withdrawal.services import on_withdrawal
         from apps.cohorts.models import Cohort, Sample
@@ -17,7 +18,7 @@ class ExpressionConfig(AppConfig):
         from apps.jobs.kinds import register
         from apps.projects.extensions import add_section
 
-        register(ImportExpression, BayesAbc, CompareAnalyses, BridgePanel)
+        register(ImportExpression, BayesAbc, CompareAnalyses, BridgePanel, CompareGroups)
         register_part(MatrixPart)
         on_withdrawal(erase)
         add_section(Cohort, matrices_of_a_cohort)

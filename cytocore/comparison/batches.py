@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from scipy.stats.contingency import chi2_contingency, crosstab
+import numpy as np
+from scipy.special import chdtrc
 
 from cytocore.comparison.design import Design
 from cytocore.tables.roles import words
+from cytocore.targets import number_patients
 
 _BATCH = re.compile(
     r"\b(batch|site|cent(er|re)|hospital|lab|laboratory|plate|run|chip|lane|flow ?cell|lot|operator|instrument"
@@ -33,9 +35,13 @@ def balance(design: Design, batches: Sequence[str | None]) -> Literal["even", "u
     names, groups = [name for _, name in known], [design.is_positive[unit] for unit, _ in known]
     if len(set(names)) < 2 or len(set(groups)) < 2:
         return "even"
-    table = crosstab(names, groups).count
+    numbers = number_patients(names)
+    table = np.column_stack([np.bincount(numbers, np.equal(groups, side)) for side in (False, True)])
     if table.sum() < 2 * len(table):  # nearly every patient has a value of their own, which is an id and no batch
         return "even"
     if not table.all(axis=1).any():
         return "confounded"
-    return "uneven" if chi2_contingency(table, correction=False).pvalue < _UNEVEN else "even"
+    # scipy.stats has this test, but takes longer to import than a job takes to queue.
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    p_value = chdtrc(len(table) - 1, np.sum((table - expected) ** 2 / expected))
+    return "uneven" if p_value < _UNEVEN else "even"

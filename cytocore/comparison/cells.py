@@ -9,6 +9,7 @@ import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.comparison.features import Features, table_features
+from cytocore.errors import InputError
 
 FEWEST_EVENTS = 3  # of a population in a sample, for its medians to count
 HALF_WEIGHT_EVENTS = 20  # with this many, a value has half the weight that it has with very many
@@ -35,37 +36,43 @@ class CellFeature:
 
 def cell_features(summaries: Sequence[CellSummary]) -> tuple[Features, list[CellFeature]]:
     """Each population's abundance, as the log2 odds of its share, and each marker's median within it."""
-    described, values, weights = [], [], []
+    described, values, readings, weights = [], [], [], []
     for summary in summaries:
         tube, samples = summary.tube, len(summary.counts)
-        log_odds, expected = _abundances(summary)
+        shares, log_odds, expected = _abundances(summary)
         # All of a tube's events are always 100% of it.
         is_part = np.any(summary.counts < summary.totals, axis=0)
         described += [CellFeature(tube, name, None) for name in compress(summary.populations, is_part)]
         values.append(log_odds[:, is_part])
+        readings.append(100 * shares[:, is_part])
         weights.append(_precision(expected[:, is_part]))
 
         described += [CellFeature(tube, name, marker) for name in summary.populations for marker in summary.markers]
         medians = np.where(summary.counts[:, :, None] >= FEWEST_EVENTS, summary.medians, np.nan)
-        values.append(medians.reshape(samples, -1))
+        values.append(medians.reshape(samples, medians[0].size))
+        readings.append(values[-1])
         weights.append(np.repeat(_precision(summary.counts), len(summary.markers), axis=1))
 
+    if not described:
+        raise InputError("These samples have no populations or gates to compare.")
     names = [_name(each, with_tube=len(summaries) > 1) for each in described]
     table = table_features(names, np.hstack(values))
     is_abundance = np.array([each.marker is None for each in described])
     families = np.where(is_abundance, np.iinfo(int).max, cast(IntArray, table.families))
-    return Features(names, table.values, np.hstack(weights), families, has_rough_weights=~is_abundance), described
+    features = Features(names, table.values, np.hstack(weights), families, ~is_abundance, readings=np.hstack(readings))
+    return features, described
 
 
-def _abundances(summary: CellSummary) -> tuple[FloatArray, FloatArray]:
-    """The log2 odds, and the events that each sample would have on the rarer side at the population's usual share."""
+def _abundances(summary: CellSummary) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The shares, their log2 odds, and the events that each sample would have at the population's usual share."""
     totals = np.ma.masked_invalid(np.where(summary.totals > 0, summary.totals, np.nan))
     shares = summary.counts / totals
     # Every sample gets the same addition, or a share of zero would depend on how many events were acquired.
     half_an_event = 0.5 / np.ma.median(totals, axis=0)
     log_odds = np.ma.log2((shares + half_an_event) / (1 - shares + half_an_event))
     usual = shares.mean(axis=0)
-    return log_odds.filled(np.nan), (totals * (usual * (1 - usual) + half_an_event)).filled(np.nan)
+    expected = totals * (usual * (1 - usual) + half_an_event)
+    return shares.filled(np.nan), log_odds.filled(np.nan), expected.filled(np.nan)
 
 
 def _precision(events: FloatArray) -> FloatArray:

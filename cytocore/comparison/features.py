@@ -19,6 +19,7 @@ class Features:
     has_rough_weights: BoolArray | None = None  # of each feature
     untested: dict[int, str] = field(default_factory=dict)  # the reason, by column
     library_sizes: FloatArray | None = None  # of read counts, whose weights follow from the design
+    readings: FloatArray | None = None  # the values as people read them, where the scale of the test differs
 
     def only(self, names: Sequence[str]) -> "Features":
         if list(names) == list(self.names):
@@ -33,6 +34,7 @@ class Features:
             None if self.has_rough_weights is None else self.has_rough_weights[columns],
             {place: self.untested[column] for place, column in enumerate(columns) if column in self.untested},
             self.library_sizes,
+            None if self.readings is None else self.readings[:, columns],
         )
 
 

@@ -1,0 +1,146 @@
+"""The job `compare_groups`."""
+
+from typing import Any
+
+from rest_framework import serializers
+
+from apps.analyses.analysis import Analysis, AnalysisParams, AnnotationField
+from apps.analyses.comparisons.report import comparison_report
+from apps.analyses.comparisons.results import ComparisonResult
+from apps.analyses.content import SnapshotContent
+from apps.analyses.datasets import DataSet
+from apps.analyses.genes import ADVANCED, GeneParams, settle_genes, with_genes
+from apps.analyses.populations import population_source
+from apps.cohorts.models import AnnotationKind
+from apps.jobs.forms import Choices
+from apps.jobs.kinds import Stage, Work
+from apps.jobs.models import Job
+from apps.jobs.reports.blocks import Report
+from cytocore.errors import InputError
+from cytocore.names import fold
+from cytocore.tables.roles import is_about_patient, is_label, tells_draws_apart
+
+MOST_COVARIATES = 20
+
+
+def _optional(placeholder: str) -> dict[str, Any]:
+    return {"default": None, "allow_null": True, "style": {"placeholder": placeholder}}
+
+
+class PairingField(serializers.CharField):
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, bool):
+            return "patient" if data else None
+        return super().to_internal_value(data)
+
+    def run_validators(self, value: Any) -> None:
+        if value is not None:
+            super().run_validators(value)
+
+
+class ComparisonParams(AnalysisParams, GeneParams):
+    groups = AnnotationField(help_text="The annotation whose classes are compared.", **_optional("Automatic"))
+    positive = serializers.CharField(
+        label="Group to test",
+        help_text="An effect is this group less the others. By default, each group that is not named like a control.",
+        **_optional("Automatic"),
+    )
+    paired = PairingField(
+        label="Paired by",
+        help_text='"patient", or an annotation that is the same for matched samples, such as the donor.',
+        **_optional("Patient, if patients are in both groups"),
+    )
+    covariates = serializers.ListField(
+        child=AnnotationField(),
+        default=None,
+        allow_null=True,
+        max_length=MOST_COVARIATES,
+        label="Adjust for",
+        help_text="Annotations such as age, sex or batch.",
+    )
+    reference = serializers.CharField(
+        default=None,
+        allow_null=True,
+        label="Group to compare with",
+        help_text="Of more than two groups. By default, all the others; without a group to test, the control.",
+        style=ADVANCED,
+    )
+    adjust_batches = serializers.BooleanField(
+        default=True,
+        label="Adjust for uneven batches",
+        help_text="For each batch, site or instrument over which the groups are spread unevenly.",
+        style=ADVANCED,
+    )
+    seed = serializers.IntegerField(
+        default=0, min_value=0, max_value=2**31 - 1, help_text="For finding populations.", style=ADVANCED
+    )
+
+
+def _compare(work: Work) -> ComparisonResult:
+    from apps.analyses.comparisons.running import compare
+
+    params = work.job.params
+    dataset = with_genes(CompareGroups().dataset(work.job), params, to_learn=False)
+    return compare(work.job.snapshot.frozen, dataset, params, work.progress)
+
+
+class CompareGroups(Analysis[ComparisonResult]):
+    name = "compare_groups"
+    title = "Compare groups"
+    description = "Test which populations, marker levels, features or genes differ between groups of patients."
+    params = ComparisonParams
+    reads = ("events", "features", "expression")
+    result_type = ComparisonResult
+    stages = [Stage("Comparing the groups", _compare)]
+
+    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+        from apps.analyses.comparisons.planning import plan_groups
+
+        dataset = self._dataset(frozen, params["dataset"])
+        params = settle_genes(dataset, params) | {"dataset": dataset.name, "paired": _pairing(frozen, params["paired"])}
+        params["groups"] = params["groups"] or _evident_groups(frozen)
+        if not params["groups"]:
+            names = ", ".join(frozen.categorical) or "none. Import a sheet first"
+            raise InputError(f"Name the annotation whose classes to compare. There are: {names}.", field="groups")
+        plan_groups(frozen, dataset, params)
+        return params
+
+    def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
+        choices = super().choices(frozen)
+        datasets = dict.fromkeys(self._dataset(frozen, name).name for name, _ in choices["dataset"])
+        kinds = frozen.annotations
+        return choices | {
+            "dataset": [(name, name) for name in datasets],
+            "paired": [("patient", "Patient"), *((name, name) for name in kinds if kinds[name] != AnnotationKind.DATE)],
+            "covariates": [(name, name) for name in kinds if kinds[name] != AnnotationKind.TEXT],
+        }
+
+    def initial(self, frozen: SnapshotContent) -> dict[str, Any]:
+        return {"groups": _evident_groups(frozen)}
+
+    def present(self, job: Job) -> Report:
+        return comparison_report(self.result(job))
+
+    def warm_up(self) -> None:
+        import apps.analyses.comparisons.running  # noqa: F401
+
+    def _dataset(self, frozen: SnapshotContent, name: str) -> DataSet:
+        """A cohort's events are compared by its newest saved populations, or else by its gates, if it has either."""
+        dataset = frozen.dataset(name, self.reads)
+        return population_source(frozen, None) if dataset.kind == "events" and not dataset.derived else dataset
+
+
+def _pairing(frozen: SnapshotContent, name: str | None) -> str | None:
+    """A sheet's column of donors became the patients, so its name means them."""
+    if not name:
+        return None
+    if is_about_patient(name) and fold(name) not in map(fold, frozen.annotations):
+        return "patient"
+    return frozen.annotation(name, field="paired")
+
+
+def _evident_groups(frozen: SnapshotContent) -> str | None:
+    """The only annotation that is named like a diagnosis or a condition, or else the only one with classes."""
+    named = [name for name in frozen.categorical if is_label(name) or tells_draws_apart(name)]
+    candidates = named or frozen.categorical
+    return candidates[0] if len(candidates) == 1 else None
