@@ -38,7 +38,7 @@ def run(quick: bool) -> Iterator[Comparison]:
 
 def compare(path: Path, size: str) -> Iterator[Comparison]:
     def gate() -> dict[str, np.ndarray]:
-        gates = read_gating_ml(GATES.read_bytes())
+        gates = read_gating_ml(GATES.read_bytes()).gates
         return Preprocessor(read_fcs(path), PRESETS["none"]).gated([], gates)[1]
 
     repeats = 2

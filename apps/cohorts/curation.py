@@ -8,6 +8,7 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import Q
+from django.db.models.signals import m2m_changed
 
 from apps.cohorts.models import Annotation, AnnotationKind, Cohort, Patient, Sample
 from apps.core import bulk
@@ -157,7 +158,9 @@ def add_samples(cohort: Cohort, sample_ids: Iterable[int]) -> int:
 @transaction.atomic
 def add_to_cohort(*, user: User, cohort: Cohort, samples: Any) -> int:
     require(user, Action.CURATE, cohort.project_id)
-    return add_samples(cohort, samples.filter(project=cohort.project_id).values_list("pk", flat=True))
+    added = add_samples(cohort, samples.filter(project=cohort.project_id).values_list("pk", flat=True))
+    m2m_changed.send(Cohort.samples.through, instance=cohort, action="post_add")  # a bulk insert sends none
+    return added
 
 
 def remove_from_cohort(*, user: User, cohort: Cohort, samples: Any) -> int:

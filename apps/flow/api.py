@@ -36,7 +36,7 @@ MAX_BULK_TUBES = 10_000
 class ChannelSerializer(RestrictedSerializer):
     class Meta:
         model = Channel
-        fields = ["id", "panel_tube", "label", "marker", "kind", "detector", "dye", "is_feature", "aliases"]
+        fields = ["id", "panel_tube", "label", "marker", "kind", "detector", "dye", "is_feature", "is_state", "aliases"]
         read_only_fields = ["panel_tube", "kind", "detector", "dye"]
 
     def update(self, instance: Channel, validated_data: dict[str, Any]) -> Channel:
@@ -216,7 +216,7 @@ class TubeViewSet(PlotEndpoint, UpdateMixin, DestroyMixin, ReadViewSet):
     serializer_class = TubeSerializer
     pagination_class = LongListPagination
     filterset_class = TubeFilters
-    search_fields = ["sample__code"]
+    search_fields = ["sample__code", "sample__patient__code"]
     ordering_fields = ["id", "events"]
 
     def perform_destroy(self, row: Tube) -> None:

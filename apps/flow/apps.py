@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.db.models.signals import m2m_changed
 
 
 class FlowConfig(AppConfig):
@@ -10,16 +11,19 @@ class FlowConfig(AppConfig):
         from apps.cohorts.models import Cohort, Sample
         from apps.flow.admin.grid import sample_tubes, tube_grid
         from apps.flow.gating.pages import gates_section
+        from apps.flow.inheritance import on_samples_added
         from apps.flow.jobs.features import ExtractFeatures
         from apps.flow.jobs.gate_statistics import TabulateGates
         from apps.flow.jobs.importing import FlowImport
         from apps.flow.services import erase_tubes
-        from apps.flow.snapshots import FlowPart
+        from apps.flow.snapshots import AdjustedGatesPart, FlowPart
         from apps.jobs.kinds import register
         from apps.projects.extensions import add_section
 
         register(FlowImport, ExtractFeatures, TabulateGates)
         register_part(FlowPart)
+        register_part(AdjustedGatesPart)
+        m2m_changed.connect(on_samples_added, Cohort.samples.through)
         on_withdrawal(erase_tubes)
         add_section(Cohort, tube_grid)
         add_section(Cohort, gates_section)

@@ -3,23 +3,24 @@
 import hashlib
 import threading
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from django.conf import settings
 
+from apps.files.cache import folder
 from apps.files.models import storage_key
 from apps.files.storage import local_path
-from cytocore.arrays import FloatArray
+from cytocore.arrays import BoolArray, FloatArray
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Acquisition
 from cytocore.flow.files import read_events
-from cytocore.flow.preprocessing import preprocess
+from cytocore.flow.gates import Gate, with_adjustments
+from cytocore.flow.preprocessing import Preprocessor, preprocess
 from cytocore.flow.recipes import Recipe
 
 _header_lock = threading.Lock()  # NumPy parses headers with `ast`, which is not thread-safe before Python 3.11.9
@@ -31,6 +32,7 @@ class Replicate:
     data_set: int
     columns: tuple[int, ...]  # of the file, in the panel's order
     labels: tuple[str, ...]  # the panel's, for all of the file's columns
+    adjusted: tuple[Gate, ...] = ()  # the gates that have another shape in this file
 
 
 @dataclass
@@ -47,10 +49,20 @@ class CachedTube:
     def statistic(self, key: str, compute: Callable[[FloatArray], FloatArray]) -> FloatArray:
         return self.remembered(_digest(key), lambda: compute(self.events()))
 
+    def gated(self, gates: Sequence[Gate]) -> list[tuple[FloatArray, dict[str, BoolArray]]]:
+        """For each replicate, its events in or out of any gate, and the members of these of the recipe's gates."""
+        with self._named_errors():
+            return [
+                Preprocessor(self._read(file), self.recipe, file.labels).gated(
+                    file.columns, with_adjustments(gates, file.adjusted)
+                )
+                for file in self.replicates
+            ]
+
     @cached_property
     def _stem(self) -> str:
         key = _digest(repr([self.recipe_digest, self.replicates]))
-        return f"{settings.CACHE_ROOT}/{self.project_id}/flow/{key[:2]}/{key}"
+        return f"{folder(self.project_id)}/flow/{key[:2]}/{key}"
 
     def remembered(
         self, name: str, compute: Callable[[], FloatArray], mmap_mode: Literal["r"] | None = None
@@ -63,23 +75,33 @@ class CachedTube:
         return values
 
     def _preprocess(self) -> FloatArray:
-        try:
+        with self._named_errors():
             parts = [
-                preprocess(
-                    read_original(self.project_id, file.sha256, file.data_set), self.recipe, file.columns, file.labels
-                )
+                preprocess(self._read(file), self.recipe.adjusted(file.adjusted), file.columns, file.labels)
                 for file in self.replicates
             ]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def _read(self, file: Replicate) -> Acquisition:
+        return read_original(self.project_id, file.sha256, file.data_set)
+
+    @contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
         except InputError as error:
             raise InputError(f"{self.title}: {error}") from None
-        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
 def read_original(project_id: int, sha256: str, data_set: int) -> Acquisition:
-    try:
-        return read_events(local_path(storage_key(project_id, sha256)), data_set - 1)
-    except FileNotFoundError:
-        raise InputError("The original file is no longer in storage. Import it again.") from None
+    return read_events(original_path(project_id, sha256), data_set - 1)
+
+
+def original_path(project_id: int, sha256: str) -> Path:
+    with suppress(FileNotFoundError):
+        if (path := local_path(storage_key(project_id, sha256))).exists():
+            return path
+    raise InputError("The original file is no longer in storage. Import it again.")
 
 
 def _keep(path: Path, values: FloatArray) -> None:

@@ -37,4 +37,4 @@ def sparse_tubes(samples: int) -> list[str]:
 
 
 def _listed(names: Collection[str]) -> str:
-    return "; ".join(sorted(names)[:4]) + "; …" * (len(names) > 4)
+    return "; ".join([*sorted(names)[:4], "…"] if len(names) > 4 else sorted(names))

@@ -1,28 +1,36 @@
 """Tubes as files. Originals and their names are for managers; everyone else gets fresh FCS files."""
 
 import io
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 from django.core.files.storage import default_storage
 from django.db.models import QuerySet
-from django.http import FileResponse, HttpResponse, StreamingHttpResponse
+from django.http import FileResponse, HttpResponseBase, StreamingHttpResponse
 
 from apps.core.renderers import attachment
 from apps.flow.models import Tube
-from apps.flow.services import read_tube
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.panels.names import Kind
-from cytocore.panels.panel import as_resolved
+from cytocore.panels.panel import Layout
+
+if TYPE_CHECKING:
+    from cytocore.flow.acquisition import Acquisition
 
 MOST_FILES_IN_A_ZIP = 10_000
+IN_MEMORY_BYTES = 16 * 2**20
 
 
-def deidentified_file(tube: Tube) -> HttpResponse:
-    return attachment(_name(tube), _deidentified(tube))
+def deidentified_file(tube: Tube) -> HttpResponseBase:
+    content = _written(tube)
+    if tube.events * len(tube.layout.content) * 8 > IN_MEMORY_BYTES:
+        return FileResponse(content, as_attachment=True, filename=_name(tube), content_type="application/octet-stream")
+    with content:
+        return attachment(_name(tube), content.read())
 
 
 def original_file(*, user: User, tube: Tube) -> FileResponse:
@@ -68,8 +76,10 @@ def _zipped(tubes: list[Tube]) -> Iterator[bytes]:
     with zipfile.ZipFile(outlet, "w") as archive:
         archive.writestr("sheet.csv", to_csv(["file", "patient", "sample", "tube"], rows))
         for tube in tubes:
-            archive.writestr(_name(tube), _deidentified(tube))
-            yield outlet.drain()
+            with _written(tube) as content, archive.open(_name(tube), "w", force_zip64=True) as member:
+                while piece := content.read(2**20):
+                    member.write(piece)
+                    yield outlet.drain()
     yield outlet.drain()
 
 
@@ -77,19 +87,32 @@ def _name(tube: Tube) -> str:
     return f"tube-{tube.pk}.fcs"
 
 
-def _deidentified(tube: Tube) -> bytes:
-    """The same events with none but technical keywords, and with the markers that the panel knows."""
-    from cytocore.flow.acquisition import Acquisition
-    from cytocore.flow.fcs_writer import write_deidentified
+def _pieces(tube: Tube) -> Iterator[bytes]:
+    from apps.flow.tube_files import TubeFile
+    from cytocore.flow.fcs_writer import deidentified_pieces
 
-    acquisition, _, _ = read_tube(tube)
+    file = TubeFile(tube)
+    return deidentified_pieces(lambda: (deidentified(part, file.channels) for part in file.parts()))
+
+
+def _written(tube: Tube) -> IO[bytes]:
+    """The file on disk, if it is large: a slow client must not keep its events in memory, nor others waiting."""
+    from apps.flow.tube_files import reading_turn
+
+    content = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
+    with reading_turn:
+        for piece in _pieces(tube):
+            content.write(piece)
+    content.seek(0)
+    return content
+
+
+def deidentified(acquisition: "Acquisition", channels: Layout) -> "Acquisition":
+    """The same events without columns that may name people, and with the markers that the panel knows."""
     metadata, values = acquisition.metadata, acquisition.values
-    channels = list(as_resolved(tube.panel_tube.definition, tube.layout.definition))
     if metadata.format == "table":  # its further columns may number patients or files
         kept = [column for column, detector in enumerate(metadata.detectors) if detector.kind != "other"]
         metadata = replace(metadata, detectors=tuple(metadata.detectors[column] for column in kept))
-        values, channels = values[:, kept], [channels[column] for column in kept]
+        values, channels = values[:, kept], tuple(channels[column] for column in kept)
     markers = {f"$P{number}S": each.label for number, each in enumerate(channels, 1) if each.kind is Kind.MARKER}
-    content = io.BytesIO()
-    write_deidentified(Acquisition(replace(metadata, keywords={**metadata.keywords, **markers}), values), content)
-    return content.getvalue()
+    return replace(acquisition, metadata=replace(metadata, keywords={**metadata.keywords, **markers}), values=values)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 from django.contrib.postgres.fields import ArrayField
+from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models.functions import Lower
@@ -85,6 +86,10 @@ class PanelTube(Definition):
         return self.name
 
     @property
+    def title(self) -> str:
+        return f"{self.name} (set aside)" if self.set_aside else self.name
+
+    @property
     def definition(self) -> panels.PanelTube:
         return panels.PanelTube(self.name, tuple(channel.definition for channel in self.channels.all()), self.set_aside)
 
@@ -98,6 +103,12 @@ class Channel(Definition):
     dye = models.CharField(max_length=100, blank=True)
     signal = models.CharField(max_length=1, blank=True, help_text="Of the pulse: A (area), H (height) or W (width).")
     is_feature = models.BooleanField("feature", default=True, help_text="Whether analyses use it.")
+    is_state = models.BooleanField(
+        "state",
+        default=False,
+        db_default=False,
+        help_text="It tells what a cell is doing, as pS6 does, and not which type it is.",
+    )
     aliases = ArrayField(
         models.CharField(max_length=250), default=list, blank=True, help_text="Other labels that it has in files."
     )
@@ -158,6 +169,9 @@ class Setup(Definition):
     cohort = models.OneToOneField(Cohort, models.CASCADE, related_name="flow_setup")
     panel = models.ForeignKey(Panel, models.PROTECT, related_name="setups")
     recipe = models.ForeignKey(Recipe, models.PROTECT, related_name="setups")
+    inherited = models.BooleanField(
+        default=False, db_default=False, editable=False, help_text="Copied from a larger cohort, and unchanged since."
+    )
 
     class Meta:
         ordering = ["pk"]
@@ -165,6 +179,17 @@ class Setup(Definition):
 
     def __str__(self) -> str:
         return f"Panel and recipe of {self.cohort}"
+
+    def clean(self) -> None:
+        super().clean()
+        self.inherited = False
+        if not (self.cohort_id and self.panel_id):
+            return
+        in_use = PanelTube.objects.filter(acquisitions__sample__cohorts=self.cohort_id).distinct()
+        chosen = tuple(tube.definition for tube in self.panel.tubes.prefetch_related("channels"))
+        own = [tube.definition for tube in in_use.prefetch_related("channels")]
+        if own and not any(panels.pair_tubes((wanted,), (tube,)) for wanted in chosen for tube in own):
+            raise ValidationError({"panel": "None of this panel's tubes has the markers of the cohort's files."})
 
 
 class Layout(Definition):
@@ -199,6 +224,9 @@ class Tube(ProjectOwned):
     data_sets = models.PositiveSmallIntegerField(default=1, editable=False)
     events = models.PositiveIntegerField(editable=False)
     instrument = models.CharField(max_length=100, blank=True, editable=False)
+    value_scale = models.CharField(
+        max_length=20, blank=True, db_default="", editable=False, help_text="What its values showed, if anything."
+    )
     sample_stated = models.BooleanField(default=True, editable=False, help_text="Else its name gave its sample.")
     flags: Any = models.JSONField(default=list, editable=False)
     flagged = models.GeneratedField(expression=~models.Q(flags=[]), output_field=models.BooleanField(), db_persist=True)
@@ -212,6 +240,7 @@ class Tube(ProjectOwned):
         "saturation": "saturated",
         "unstable_flow": "unstable flow",
         "concatenated": "several samples",
+        "noise": "noise",
         "backbone": "likely swap",
         "duplicate": "duplicate",
     }
@@ -232,3 +261,21 @@ class Tube(ProjectOwned):
 
     def __str__(self) -> str:
         return f"Tube {self.panel_tube} of sample {self.sample}"
+
+
+class AdjustedGate(ProjectOwned):
+    """The shape that one of a cohort's gates has in one file."""
+
+    cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="+")
+    tube = models.ForeignKey(Tube, models.CASCADE, related_name="adjusted_gates")
+    name = models.CharField(max_length=100)
+    content = DocumentField()
+
+    values_kept_from_trail = ("content",)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["cohort", "tube", "name"], name="one_adjustment_of_a_gate")]
+
+    def __str__(self) -> str:
+        return f"Gate {self.name} of tube {self.tube_id}"

@@ -8,7 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from django.db import transaction
-from django.db.models import Count
+from django.db.models import Count, Q, QuerySet
 
 from apps.cohorts.models import Cohort
 from apps.core.encoding import encode
@@ -57,8 +57,13 @@ def set_recipe(*, user: User, cohort: Cohort, recipe: "recipes.Recipe", name: st
     if panel is None:
         raise InputError("This cohort has no flow-cytometry files. Import them first.")
     row = store_recipe(cohort.project_id, name, recipe.to_json())
-    Setup.objects.update_or_create(cohort=cohort, defaults={"project": cohort.project, "panel": panel, "recipe": row})
+    store_setup(cohort, panel, row)
     return row
+
+
+def store_setup(cohort: Cohort, panel: Panel, recipe: Recipe) -> None:
+    chosen = {"project_id": cohort.project_id, "panel": panel, "recipe": recipe, "inherited": False}
+    Setup.objects.update_or_create(cohort=cohort, defaults=chosen)
 
 
 def store_recipe(project_id: int, name: str, content: dict[str, Any]) -> Recipe:
@@ -140,7 +145,7 @@ def layouts_of(tube: PanelTube) -> Counter[core.Layout]:
     return Counter({row.definition: counts[row.pk] for row in Layout.objects.filter(pk__in=counts)})
 
 
-def free_name(rows: Any, name: str) -> str:
+def free_name(rows: QuerySet[Panel] | QuerySet[Recipe], name: str) -> str:
     name = name[:200]
     taken = {each.lower() for each in rows.filter(name__istartswith=name).values_list("name", flat=True)}
     names = (f"{name} ({number})" if number > 1 else name for number in count(1))
@@ -148,12 +153,13 @@ def free_name(rows: Any, name: str) -> str:
 
 
 def _follow_label(channel: Channel, old: str) -> None:
-    """Gates and steps name channels by label, and move to the new one once no tube of the panel has the old."""
+    """Gates and steps find a channel under its old label too. They take the new one once all tubes agree on it."""
     panel = channel.panel_tube.panel_id
-    if Channel.objects.filter(panel_tube__panel=panel, label=old).exists():
+    namesakes = Channel.objects.filter(Q(label=old) | Q(aliases__contains=[old]), panel_tube__panel=panel)
+    if namesakes.exclude(label=channel.label).exists():
         return
     for setup in Setup.objects.filter(panel=panel).select_related("recipe"):
-        if (recipe := setup.recipe.definition.relabelled(old, channel.label)) != setup.recipe.definition:
+        if (recipe := setup.recipe.definition.relabelled({old: channel.label})) != setup.recipe.definition:
             setup.recipe = store_recipe(setup.project_id, setup.recipe.name, recipe.to_json())
             setup.save()
 
@@ -174,5 +180,5 @@ def _is_named(kind: Kind) -> bool:
     return kind in (Kind.MARKER, Kind.SCATTER)
 
 
-def _checksum(content: Any) -> str:
+def _checksum(content: object) -> str:
     return hashlib.sha256(encode(content)).hexdigest()

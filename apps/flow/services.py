@@ -1,7 +1,6 @@
 """What a manager does to tubes, and what anyone downloads of them."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -17,23 +16,7 @@ from apps.flow.snapshots import PART
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.panels.names import parse_channels
-from cytocore.panels.panel import Layout, as_resolved, locate, widen
-
-if TYPE_CHECKING:
-    from cytocore.flow.acquisition import Acquisition
-
-
-def read_tube(tube: Tube) -> tuple["Acquisition", list[int], list[str]]:
-    """The file as stored, its columns that are features in the panel's order, and the label of every column."""
-    from apps.flow.cache import read_original
-
-    own, layout = tube.panel_tube.definition, tube.layout.definition
-    places = sorted(locate(own.channels, layout, trusted=True).items())
-    return (
-        read_original(tube.project_id, tube.file.sha256, tube.data_set),
-        [column for place, column in places if own.channels[place].is_feature],
-        [channel.label for channel in as_resolved(own, layout)],
-    )
+from cytocore.panels.panel import Layout, widen
 
 
 @transaction.atomic
@@ -104,6 +87,7 @@ def _curated(user: User, tube_ids: Collection[int]) -> QuerySet[Tube]:
 def _read_again(tube: Tube) -> None:
     from apps.flow.cache import read_original
     from apps.flow.quality import examine, written_channels
+    from cytocore.flow.plausibility import value_scale
     from cytocore.flow.presets import describe_instrument
 
     if not 1 <= tube.data_set <= tube.data_sets:
@@ -111,6 +95,7 @@ def _read_again(tube: Tube) -> None:
     acquisition = read_original(tube.project_id, tube.file.sha256, tube.data_set)
     layout = tuple(parse_channels(written_channels(acquisition.metadata), marker_aliases(tube.project_id)))
     tube.layout, tube.events = store_layout(tube.project_id, layout), len(acquisition.values)
+    tube.value_scale = value_scale(acquisition)
     tube.instrument = describe_instrument(acquisition.metadata)
     tube.flags, tube.sketch = examine(acquisition, tube.recipe.definition)
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from cytocore.measurements import EventCohort
 
 PART = "flow"
+ADJUSTED_PART = "adjusted gates"
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,11 @@ class Stain:
     few_events: bool = False
 
 
-@dataclass(frozen=True)
-class Shared:
+class Shared(msgspec.Struct, frozen=True, omit_defaults=True):
     definition: Definition
     panels: list[tuple[PanelTube, ...]]  # those of the files, the cohort's own first
     stains: list[Stain]
+    states: tuple[str, ...] = ()  # the labels of the markers of a cell's state
 
 
 def is_usual(samples: int, most: int) -> bool:
@@ -97,7 +98,9 @@ class FlowPart(SnapshotPart):
         definition = Definition(
             panel.name, listed[0], recipe.content if recipe else None, str(recipe or ""), instruments
         )
-        return msgspec.json.decode(msgspec.json.encode(Shared(definition, listed, stains))), files
+        states = models.Channel.objects.filter(panel_tube__panel=panel, is_state=True).values_list("label", flat=True)
+        shared = Shared(definition, listed, stains, tuple(sorted(set(states))))
+        return msgspec.json.decode(msgspec.json.encode(shared)), files
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
         shared = msgspec.convert(frozen.parts[PART], Shared)
@@ -107,6 +110,26 @@ class FlowPart(SnapshotPart):
 
     def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
         return {PART: "events"} if models.Tube.objects.filter(sample__cohorts=cohort, exclusion="").exists() else {}
+
+
+class AdjustedGatesPart(SnapshotPart):
+    """A sample's entry holds the gates that are adjusted for each of its files, by the file's SHA-256."""
+
+    name = ADJUSTED_PART
+
+    def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
+        rows = models.AdjustedGate.objects.filter(cohort=cohort, tube__sample__cohorts=cohort, tube__exclusion="")
+        ordered = rows.order_by("tube__file__sha256", "name")
+        found: dict[int, dict[str, list[object]]] = defaultdict(dict)
+        for sample, sha256, gate in ordered.values_list("tube__sample", "tube__file__sha256", "content"):
+            found[sample].setdefault(sha256, []).append(gate)
+        return None, found
+
+    def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
+        return []
+
+    def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
+        return {}
 
 
 @dataclass
@@ -130,7 +153,7 @@ class FlowEvents(EventDataSet):
     def gates_of(self, tube: PanelTube) -> list["Gate"]:
         from cytocore.flow.gates import applicable
 
-        return applicable(self.recipe.gates, {channel.label for channel in tube.channels}.__contains__)
+        return applicable(self.recipe.relabelled(tube.former_labels).gates, tube.names.__contains__)
 
     @cached_property
     def tubes_in_use(self) -> list[str]:
@@ -157,7 +180,8 @@ class FlowEvents(EventDataSet):
 
     def with_set_aside(self) -> "FlowEvents":
         panels = [tuple(replace(tube, set_aside=False) for tube in panel) for panel in self.shared.panels]
-        return replace(self, shared=replace(self.shared, panels=panels), reading=replace(self.reading, tubes=panels[0]))
+        shared = msgspec.structs.replace(self.shared, panels=panels)
+        return replace(self, shared=shared, reading=replace(self.reading, tubes=panels[0]))
 
     def hashes(self, member: Member) -> list[str]:
         return [sha256 for _, sha256, _ in member.data.get(PART, ())]
@@ -202,8 +226,9 @@ class FlowEvents(EventDataSet):
             tubes = self.tubes
         panel = {name: self._channels(members, name) for name in self._wanted(tubes) if name in self.tubes}
         samples: list[dict[str, Any]] = [{} for _ in members]
-        digest = self.recipe.digest
         for name, channels in panel.items():
+            recipe = self.recipe.relabelled(self.tubes[name].former_labels)
+            digest = recipe.digest
             mappings = {
                 stain: (tuple(columns[channel.label] for channel in channels), self._labels(stain, columns))
                 for stain, columns in self._columns[name].items()
@@ -211,10 +236,11 @@ class FlowEvents(EventDataSet):
             }
             for sample, member in zip(samples, members, strict=True):
                 if files := [
-                    Replicate(sha, number, *mappings[stain]) for stain, sha, number in self._files(member, name)
+                    Replicate(sha, number, *mappings[stain], self._adjusted(member, sha, name))
+                    for stain, sha, number in self._files(member, name)
                 ]:
                     title = f"Tube {name} of sample {member.sample}"
-                    sample[name] = CachedTube(self.project_id, files, self.recipe, digest, title)
+                    sample[name] = CachedTube(self.project_id, files, recipe, digest, title)
         described = {
             name: [Channel(name, each.marker, each.label, each.kind is Kind.SCATTER) for each in channels]
             for name, channels in panel.items()
@@ -228,6 +254,18 @@ class FlowEvents(EventDataSet):
             if self._files(member, tube):
                 groups[tuple(self.missing(member, [tube]))].append(member)
         return list(groups.values())
+
+    def _adjusted(self, member: Member, sha256: str, tube: str) -> tuple["Gate", ...]:
+        """They adjust the cohort's gates, and so not those of a model that carries others."""
+        from cytocore.flow.gates import Gate, with_channels
+
+        stored = member.data.get(ADJUSTED_PART, {}).get(sha256)
+        ours, used = self.shared.definition.recipe or {}, self.reading.recipe or {}
+        if not stored or any(ours.get(part) != used.get(part) for part in ("steps", "gates")):
+            return ()
+        return tuple(
+            with_channels(gate, self.tubes[tube].former_labels) for gate in msgspec.convert(stored, list[Gate])
+        )
 
     def _wanted(self, names: Collection[str] | None) -> dict[str, list[str]]:
         """The labels of the channels that are needed, by tube, in the panel's order."""

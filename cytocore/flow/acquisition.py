@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import IO, Literal, TypeAlias
+from typing import IO, TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from cytocore.errors import InputError
 from cytocore.flow.detectors import Detector
 from cytocore.flow.spillover import Spillover
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Source: TypeAlias = str | PathLike[str] | bytes | IO[bytes]
 
@@ -46,6 +49,12 @@ class Acquisition:
     @property
     def channels(self) -> list[str]:
         return self.metadata.channels
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each event and a column for each channel."""
+        from pandas import DataFrame
+
+        return DataFrame(self.values, columns=self.channels)
 
 
 @contextmanager

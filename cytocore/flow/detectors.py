@@ -62,6 +62,10 @@ class Amplifier:
         return linear * self.gain
 
     @property
+    def is_neutral(self) -> bool:
+        return not self.decades and self.gain == 1
+
+    @property
     def top(self) -> float | None:
         """The linear value at the top of the range."""
         import numpy as np

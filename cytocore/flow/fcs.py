@@ -1,10 +1,11 @@
 """Reading FCS 2.0 to 3.2, and the LMD files that wrap them."""
 
 import re
+from collections.abc import Iterator
 from typing import IO
 
 from cytocore.errors import InputError
-from cytocore.flow import fcs_data
+from cytocore.flow import fcs_data, lmd
 from cytocore.flow.acquisition import MAX_NAME_LENGTH, Acquisition, Metadata, Source, check_size, opened
 from cytocore.flow.detectors import Amplifier, Detector, marked_as_compensated
 from cytocore.flow.fcs_text import Keywords, datasets, with_supplement
@@ -22,10 +23,40 @@ _MAX_DECADES = 20
 
 
 def read_fcs(source: Source, dataset: int = 0) -> Acquisition:
-    """The events of one data set, counted from 0, exactly as stored: before gain, log scaling or compensation."""
+    """The events of an FCS or LMD file exactly as stored: before gain, log scaling or compensation.
+
+    Parameters
+    ----------
+    source : path, bytes or binary file
+    dataset : int
+        Which of the file's data sets, counted from 0.
+
+    Returns
+    -------
+    Acquisition
+        With `values` (events × channels), `channels`, `metadata` and `to_frame()`.
+
+    Examples
+    --------
+    >>> import io
+    >>> import numpy as np
+    >>> from cytocore.flow.fcs_writer import write_fcs
+    >>> file = io.BytesIO()
+    >>> write_fcs(file, np.float32([[120], [80]]), {"$P1N": "FSC-A", "$P1R": "1024", "$P1E": "0,0"})
+    >>> read_fcs(file).to_frame()["FSC-A"].tolist()
+    [120.0, 80.0]
+    """
     with opened(source) as file:
         metadata, layout = _describe(file, dataset)
         return Acquisition(metadata, fcs_data.decode(file, layout))
+
+
+def read_fcs_parts(source: Source, dataset: int, most_values: int) -> Iterator[Acquisition]:
+    """The same events in consecutive parts, for a process that must not hold them all."""
+    with opened(source) as file:
+        metadata, layout = _describe(file, dataset)
+        for part in fcs_data.in_parts(layout, most_values):
+            yield Acquisition(metadata, fcs_data.decode(file, part))
 
 
 def read_fcs_metadata(source: Source, dataset: int = 0) -> Metadata:
@@ -35,21 +66,25 @@ def read_fcs_metadata(source: Source, dataset: int = 0) -> Metadata:
 
 
 def _describe(file: IO[bytes], number: int) -> tuple[Metadata, fcs_data.Layout]:
-    found = [dataset if index == number else None for index, dataset in enumerate(datasets(file))]
-    dataset = next(filter(None, found), None)
-    if dataset is None:
-        raise InputError(f"The file has {len(found)} data set(s), so there is no data set {number + 1}.")
-    keywords = with_supplement(file, dataset)
+    kept, count = {}, 0
+    for count, each in enumerate(datasets(file), 1):
+        if count in (1, number + 1):
+            kept[count - 1] = each
+    if number not in kept:
+        raise InputError(f"The file has {count} data set(s), so there is no data set {number + 1}.")
+    keywords = with_supplement(file, kept[number])
     channels = keywords.count("$PAR")
     if not channels:
         raise InputError("The file does not say how many channels it has ($PAR). Export it again.")
     check_size(0, channels)
-    layout = fcs_data.locate(dataset, keywords, channels)
+    if number:
+        keywords = lmd.completed(keywords, first=kept[0].keywords)
+    layout = fcs_data.locate(kept[number], keywords, channels)
     detectors = tuple(_detector(keywords, number) for number in range(1, channels + 1))
     technical = {key: keywords.text(key)[:MAX_NAME_LENGTH] for key in filter(TECHNICAL_KEYWORDS.fullmatch, keywords)}
     spillover, problem = _spillover(keywords, detectors)
     compensated = _is_compensated(keywords, detectors)
-    return Metadata("fcs", detectors, layout.events, len(found), technical, spillover, problem, compensated), layout
+    return Metadata("fcs", detectors, layout.events, count, technical, spillover, problem, compensated), layout
 
 
 def _detector(keywords: Keywords, number: int) -> Detector:

@@ -1,7 +1,8 @@
 """The DATA segment of an FCS file: finding it, and decoding its events."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import IO
 
 import numpy as np
@@ -13,6 +14,7 @@ from cytocore.flow.fcs_text import HEADER_BYTES, Dataset, Keywords
 
 _FLOAT_BITS = {"F": 32, "D": 64}
 _PACKED_BLOCK = 8 * 1024  # events; a multiple of eight ends on a byte
+_ENOUGH_EVENTS = 50  # to tell signal from noise
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,19 @@ def locate(dataset: Dataset, keywords: Keywords, channels: int) -> Layout:
         packed_length = (events * sum(field.bits for field in fields) + 7) // 8
         if any(abs(declared - packed_length) <= 1 for _, declared in segments):
             length, packed = packed_length, True
-    first = _fitting_start(segments, length, events, dataset.size)
+    first = _fitting_start(segments, length, events, dataset)
     return Layout(fields, order, events, dataset.start + first, length, packed)
+
+
+def in_parts(layout: Layout, most_values: int) -> Iterator[Layout]:
+    """The layouts of consecutive runs of events. Delimited text and packed bits are read whole."""
+    if layout.packed or not all(field.bits for field in layout.fields):
+        yield layout
+        return
+    width, size = layout.length // layout.events, max(most_values // len(layout.fields), 1)
+    for first in range(0, layout.events, size):
+        events = min(size, layout.events - first)
+        yield replace(layout, events=events, position=layout.position + first * width, length=events * width)
 
 
 def decode(file: IO[bytes], layout: Layout) -> NDArray[np.number]:
@@ -84,7 +97,7 @@ def decode(file: IO[bytes], layout: Layout) -> NDArray[np.number]:
     if file.readinto(octets) < layout.length:  # type: ignore[attr-defined]
         raise InputError("The file was cut short while it was read. Copy it again.")
     if layout.packed:
-        return _unpack_bits(octets, layout)
+        return _unpack_either_way(octets, layout)
     rows = octets.reshape(layout.events, -1)
     if len({(field.type, field.width) for field in fields}) == 1:
         values = _numbers(rows.reshape(-1, fields[0].width), fields[0], layout.byte_order).reshape(layout.events, -1)
@@ -136,8 +149,8 @@ def _declared_segments(dataset: Dataset, keywords: Keywords) -> list[tuple[int, 
     ]
 
 
-def _fitting_start(segments: list[tuple[int, int]], length: int, events: int, size: int) -> int:
-    within = [(first, declared - length) for first, declared in segments if first + length <= size]
+def _fitting_start(segments: list[tuple[int, int]], length: int, events: int, dataset: Dataset) -> int:
+    within = [(first, declared - length) for first, declared in segments if first + length <= dataset.size]
     exact = {first for first, excess in within if excess == 0}
     one_byte_out = {first for first, excess in within if abs(excess) == 1}
     # Spare bytes are padding, unless every event has its share of them: then the widths are wrong.
@@ -145,6 +158,9 @@ def _fitting_start(segments: list[tuple[int, int]], length: int, events: int, si
     without_end = {first for first, excess in within if excess + length <= 0}
     starts = exact or one_byte_out or padded or without_end
     if len(starts) > 1:
+        # Summit overstates $BEGINDATA. Its events directly follow the keywords, as nearly every program's do.
+        if (following := dataset.text[1] + 1) in starts:
+            return following
         raise InputError(
             "The file's header and keywords give two places for its events, and both fit. Export it again."
         )
@@ -179,8 +195,17 @@ def _parse_text(words: list[bytes] | NDArray[np.bytes_], shape: tuple[int, ...])
         raise InputError("The file's events are written as text, but are not $TOT × $PAR numbers.") from None
 
 
-def _unpack_bits(octets: NDArray[np.uint8], layout: Layout) -> NDArray[np.number]:
+def _unpack_either_way(octets: NDArray[np.uint8], layout: Layout) -> NDArray[np.number]:
+    """No keyword gives the order of packed bits. Read from the wrong end, a channel is noise all over its range."""
     little_endian = layout.byte_order[0] == 1
+    some = replace(layout, events=min(layout.events, _PACKED_BLOCK))
+    declared, other = (_unpack_bits(octets, some, order).std(axis=0) for order in (little_endian, not little_endian))
+    if some.events >= _ENOUGH_EVENTS and other.sum() < 0.9 * declared.sum():
+        little_endian = not little_endian
+    return _unpack_bits(octets, layout, little_endian)
+
+
+def _unpack_bits(octets: NDArray[np.uint8], layout: Layout, little_endian: bool) -> NDArray[np.number]:
     event_bits = sum(field.bits for field in layout.fields)
     values = np.empty((layout.events, len(layout.fields)), np.min_scalar_type(max(f.mask for f in layout.fields)))
     for first in range(0, layout.events, _PACKED_BLOCK):

@@ -5,16 +5,18 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from dataclasses import replace
+from typing import IO, cast
 
 from cytocore.errors import InputError
 from cytocore.flow import event_tables
 from cytocore.flow.acquisition import Acquisition, Metadata, Source, opened
-from cytocore.flow.fcs import read_fcs, read_fcs_metadata
+from cytocore.flow.fcs import read_fcs, read_fcs_metadata, read_fcs_parts
 from cytocore.flow.fcs_text import is_fcs
 
 MAX_EXPANDED_BYTES = 4 * 2**30
 MAX_EXPANSION = 100  # times its own size; measurements shrink less than tenfold
+PART_VALUES = 8_000_000
 _ALWAYS_ALLOWED = 16 * 2**20
 
 
@@ -25,6 +27,39 @@ def read_events(source: Source, dataset: int = 0) -> Acquisition:
             return read_fcs(file, dataset)
         _check_single(dataset)
         return event_tables.read_parquet(file) if event_tables.is_parquet(head) else event_tables.read_text(file, head)
+
+
+def read_parts(source: Source, dataset: int = 0, events: int | None = None) -> Iterator[Acquisition]:
+    """The events of `read_events`: in consecutive parts, if the file was read before and had so many `events`."""
+    if events is None:
+        yield read_events(source, dataset)
+        return
+    with opened(source) as stored:
+        file = cast("IO[bytes]", gzip.GzipFile(fileobj=stored, mode="rb")) if _is_gzip(stored) else stored
+        head = file.read(event_tables.HEAD_BYTES)
+        if is_fcs(head):
+            yield from read_fcs_parts(file, dataset, PART_VALUES)
+            return
+        for part in map(read_events, _smaller_tables(file, head)):
+            yield Acquisition(replace(part.metadata, event_count=events), part.values)
+
+
+def _smaller_tables(file: IO[bytes], head: bytes) -> Iterator[bytes]:
+    file.seek(0)
+    if event_tables.is_parquet(head):
+        from pyarrow import Table, parquet
+
+        whole = parquet.ParquetFile(file)
+        for batch in whole.iter_batches(PART_VALUES // (4 * len(whole.schema)) + 1, use_threads=False):
+            part = io.BytesIO()
+            parquet.write_table(Table.from_batches([batch]), part, compression="none", use_dictionary=False)
+            yield part.getvalue()
+    elif event_tables.plain_table(head):
+        header = file.readline()
+        while (rows := file.read(2 * PART_VALUES) + file.readline()).strip():
+            yield header + rows
+    else:
+        yield file.read()
 
 
 def read_metadata(source: Source, dataset: int = 0) -> Metadata:

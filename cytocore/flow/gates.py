@@ -1,8 +1,8 @@
 """Gates as data. Edges follow Gating-ML 2.0: a lower bound belongs to its gate, an upper bound does not."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
-from typing import Annotated, Literal, TypeAlias
+from functools import cache, lru_cache
+from typing import Annotated, Literal, Protocol, TypeAlias
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -10,14 +10,16 @@ from msgspec.structs import replace
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
-from cytocore.flow.scales import Number, Scale
-from cytocore.flow.spillover import Spillover
+from cytocore.flow.scales import GateScale, Linear, Number, Tabulated
+from cytocore.flow.spillover import Spectra, Spillover
 
 MAX_GATES = 200
 MAX_VERTICES = 1_000
 MAX_AXES = 16
+TABLE_ERROR = 2e-5  # more than any tabulated scale departs from the exact one
 
 Name: TypeAlias = Annotated[str, Meta(min_length=1, max_length=100, pattern=r"\A[^\x00-\x1f]*\Z")]
+Points: TypeAlias = Sequence[FloatArray]  # float64 coordinates, an array for each axis
 Mapper: TypeAlias = Callable[[FloatArray], FloatArray]
 
 
@@ -34,18 +36,50 @@ class Ratio(Data, frozen=True):
     divisor_offset: Number = 0
 
 
-class OwnScale(Data, frozen=True):
-    """How Gating-ML reaches a gate's coordinates from a file's linear values, whatever the recipe does."""
+class Dye(Data, frozen=True):
+    """One of the dyes that several detectors are unmixed into."""
+
+    spectra: Spectra
+    row: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.row < len(self.spectra.rows):
+            raise InputError("A gate names a dye that its spectra lack.")
+
+    @property
+    def brightest_detector(self) -> str:
+        return self.spectra.detectors[int(np.argmax(self.spectra.rows[self.row]))]
+
+
+class OwnScale(Data, frozen=True, omit_defaults=True):
+    """How an imported gate reaches its coordinates from a file's linear values, whatever the recipe does."""
 
     compensate: bool = False
     matrix: Spillover | None = None  # None: the file's own
     ratio: Ratio | None = None
-    scale: Scale | None = None
+    scale: GateScale | None = None
     bounds: tuple[Number | None, Number | None] = (None, None)
+    dye: Dye | None = None  # in place of the channel, which is then the dye's brightest detector
+    grid: Annotated[int, Meta(ge=0, le=1 << 20)] = 0  # FlowJo places events on so many steps from 0 to 1
 
     def __post_init__(self) -> None:
         if self.matrix:
-            Spillover.checked(self.matrix.detectors, self.matrix.rows)
+            _check_matrix(self.matrix)
+
+    @property
+    def is_tabulated(self) -> bool:
+        """Whether a table gives the coordinates to within `TABLE_ERROR`."""
+        return isinstance(self.scale, Tabulated) and not (self.ratio or self.grid)
+
+    def on_grid(self, coordinates: FloatArray) -> FloatArray:
+        """FlowJo takes the nearest step of a linear axis, and the step below on any other."""
+        nearest = 0.5 if isinstance(self.scale, Linear) else 0
+        return np.floor(coordinates * self.grid + nearest) / self.grid
+
+
+@lru_cache(maxsize=64)  # all of a document's axes share a few
+def _check_matrix(matrix: Spillover) -> None:
+    Spillover.checked(matrix.detectors, matrix.rows)
 
 
 class Axis(Data, frozen=True):
@@ -81,14 +115,21 @@ class Rectangle(_Gate, frozen=True, kw_only=True):
         self._require(len(self.bounds) == len(self.axes), "a lower and an upper bound for each axis")
         self._require(all(a is None or b is None or a < b for a, b in self.bounds), "lower bounds below its upper ones")
 
-    def contains(self, points: FloatArray) -> BoolArray:
-        inside = np.ones(points.shape[1], dtype=bool)
+    def contains(self, points: Points) -> BoolArray:
+        inside = np.ones(len(points[0]), dtype=bool)
         for values, (low, high) in zip(points, self.bounds, strict=True):
             if low is not None:
                 inside &= values >= low
-            if high is not None:
-                inside &= values < high
+            inside &= values < (np.inf if high is None else high)  # a ratio over zero lies beyond every range
         return inside
+
+    def estimate(self, points: Points) -> tuple[BoolArray, BoolArray]:
+        """Which points are inside, and which are so near the edge that `TABLE_ERROR` could change that."""
+        near = np.zeros(len(points[0]), dtype=bool)
+        for values, bounds in zip(points, self.bounds, strict=True):
+            for bound in (bound for bound in bounds if bound is not None):
+                near |= (values > bound - TABLE_ERROR) & (values < bound + TABLE_ERROR)
+        return self.contains(points), near
 
     def mapped(self, mappers: Sequence[Mapper]) -> "Rectangle":
         bounds = (
@@ -99,17 +140,28 @@ class Rectangle(_Gate, frozen=True, kw_only=True):
 
 
 class Polygon(_Gate, frozen=True, kw_only=True):
+    """It includes its edge. Where it overlaps itself, the even-odd rule decides."""
+
     axes: tuple[Axis, Axis]
     vertices: Annotated[tuple[tuple[Number, Number], ...], Meta(min_length=3, max_length=MAX_VERTICES)]
 
-    def contains(self, points: FloatArray) -> BoolArray:
-        from flowutils.gating import points_in_polygon
+    def contains(self, points: Points) -> BoolArray:
+        odd, on_edge = self._locate(points, 0)
+        return odd | on_edge
 
-        vertices = np.array(self.vertices, dtype=np.float64)
-        inside = ((points >= vertices.min(axis=0)[:, None]) & (points <= vertices.max(axis=0)[:, None])).all(axis=0)
-        if len(near := np.flatnonzero(inside)):
-            inside[near] = points_in_polygon(vertices, np.column_stack([row.take(near) for row in points]))
-        return inside
+    def estimate(self, points: Points) -> tuple[BoolArray, BoolArray]:
+        return self._locate(points, TABLE_ERROR)
+
+    def _locate(self, points: Points, slack: float) -> tuple[BoolArray, BoolArray]:
+        from cytocore.flow.polygons import locate  # numba is loaded only where there are polygons
+
+        return locate(self.vertices, points[0], points[1], slack)
+
+    def subdivided(self, parts: int) -> "Polygon":
+        """With each edge in so many parts. One that is straight on the gate's own scale is curved on another."""
+        corners = np.array(self.vertices)
+        points = np.linspace(corners, np.roll(corners, -1, axis=0), parts, endpoint=False, axis=1).reshape(-1, 2)
+        return replace(self, vertices=tuple(map(tuple, points.tolist())))
 
     def mapped(self, mappers: Sequence[Mapper]) -> "Polygon":
         columns = (mapper(column).tolist() for mapper, column in zip(mappers, np.array(self.vertices).T, strict=True))
@@ -127,12 +179,21 @@ class Ellipse(_Gate, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         sizes = {len(self.axes), len(self.centre), len(self.covariance), *map(len, self.covariance)}
         self._require(len(sizes) == 1, "a centre and a covariance matrix of the size of its axes")
+        # The standard's own tests hold matrices that describe no ellipsoid, so any that can be inverted will do.
         matrix = np.array(self.covariance)
-        self._require(np.linalg.eigvalsh(matrix + matrix.T).min() > 0, "a positive definite covariance matrix")
+        has_size = np.isfinite(matrix).all() and (matrix.diagonal() > 0).all() and np.linalg.det(matrix) != 0
+        self._require(has_size and np.isfinite(np.linalg.inv(matrix)).all(), "both a width and a height")
 
-    def contains(self, points: FloatArray) -> BoolArray:
-        offsets = points - np.array(self.centre)[:, None]
-        return ((np.linalg.inv(self.covariance) @ offsets) * offsets).sum(axis=0) <= self.distance_square
+    def contains(self, points: Points) -> BoolArray:
+        return self.estimate(points)[0]
+
+    def estimate(self, points: Points) -> tuple[BoolArray, BoolArray]:
+        inverse = np.linalg.inv(self.covariance)
+        offsets = np.array(points) - np.array(self.centre)[:, None]
+        slopes = (inverse + inverse.T) @ offsets
+        excess = np.einsum("ij,ij->j", slopes, offsets) / 2 - self.distance_square
+        reach = TABLE_ERROR * np.abs(slopes).sum(axis=0) + TABLE_ERROR**2 * np.abs(inverse).sum()
+        return excess <= 0, np.abs(excess) <= reach
 
     def mapped(self, mappers: Sequence[Mapper]) -> "Ellipse":
         radii = np.sqrt(np.diag(self.covariance) * self.distance_square)
@@ -164,6 +225,11 @@ class Boolean(_Gate, frozen=True, kw_only=True):
 Gate: TypeAlias = Rectangle | Polygon | Ellipse | Boolean
 
 
+def gate_key(name: str) -> str:
+    """Names that differ only in case and spaces would be one data set to whoever types them."""
+    return "".join(name.casefold().split())
+
+
 def in_order(gates: Sequence[Gate]) -> list[Gate]:
     """Each gate after those it refers to. Refuses what is no hierarchy."""
     if len(gates) > MAX_GATES:
@@ -171,7 +237,7 @@ def in_order(gates: Sequence[Gate]) -> list[Gate]:
     named = {gate.name: gate for gate in gates}
     seen = set()
     for gate in gates:
-        if (key := "".join(gate.name.casefold().split())) in seen:
+        if (key := gate_key(gate.name)) in seen:
             raise InputError(f"Two gates are named “{gate.name}”. Rename one of them.")
         seen.add(key)
     ordered: dict[str, Gate] = {}
@@ -229,28 +295,47 @@ def with_channels(gate: Gate, names: Mapping[str, str]) -> Gate:
     return gate if isinstance(gate, Boolean) else replace(gate, axes=tuple(map(renamed, gate.axes)))
 
 
-def memberships(
-    gates: Sequence[Gate], events: int, coordinates: Callable[[Axis, IntArray], FloatArray]
-) -> dict[str, BoolArray]:
+def with_adjustments(gates: Sequence[Gate], adjusted: Sequence[Gate]) -> list[Gate]:
+    """The gates as one file has them: those that were adjusted for it take the place of their namesakes."""
+    own = {gate.name: gate for gate in adjusted}
+    return [replace(own[gate.name], parent=gate.parent) if gate.name in own else gate for gate in gates]
+
+
+class Coordinates(Protocol):
+    def __call__(self, axis: Axis, rows: IntArray | None, *, exact: bool) -> FloatArray:
+        """Where these events, or all, lie on the axis."""
+
+
+def memberships(gates: Sequence[Gate], events: int, coordinates: Coordinates) -> dict[str, BoolArray]:
     """Which events lie in each of the ordered gates. Only a parent's events are placed on its children's axes."""
     members: dict[str, BoolArray] = {}
 
     @cache
-    def rows(parent: str | None) -> IntArray:
-        return np.flatnonzero(members[parent]) if parent else np.arange(events)
+    def rows_of(parent: str | None) -> IntArray | None:
+        return np.flatnonzero(members[parent]) if parent else None
 
     @cache
     def placed(axis: Axis, parent: str | None) -> FloatArray:
-        return coordinates(axis, rows(parent))
+        return coordinates(axis, rows_of(parent), exact=False)
+
+    def among_parent(gate: Rectangle | Polygon | Ellipse, rows: IntArray | None) -> BoolArray:
+        points = [placed(axis, gate.parent) for axis in gate.axes]
+        if not any(axis.own and axis.own.is_tabulated for axis in gate.axes):
+            return gate.contains(points)
+        inside, near_edge = gate.estimate(points)
+        if len(near := np.flatnonzero(near_edge)):
+            doubtful = near if rows is None else rows[near]
+            inside[near] = gate.contains([coordinates(axis, doubtful, exact=True) for axis in gate.axes])
+        return inside
 
     for gate in gates:
         if isinstance(gate, Boolean):
-            operands = np.array(
-                [members[each.gate].take(rows(gate.parent)) ^ each.complement for each in gate.operands]
-            )
-            inside = operands.all(axis=0) if gate.operator == "and" else operands.any(axis=0)
+            operands = np.array([members[each.gate] ^ each.complement for each in gate.operands])
+            inside = (np.logical_and if gate.operator == "and" else np.logical_or).reduce(operands)
+            members[gate.name] = inside & members[gate.parent] if gate.parent else inside
+        elif (rows := rows_of(gate.parent)) is None:
+            members[gate.name] = among_parent(gate, None)
         else:
-            inside = gate.contains(np.array([placed(axis, gate.parent) for axis in gate.axes], dtype=np.float64))
-        members[gate.name] = np.zeros(events, dtype=bool)
-        members[gate.name][rows(gate.parent)] = inside
+            members[gate.name] = np.zeros(events, dtype=bool)
+            members[gate.name][rows] = among_parent(gate, rows)
     return members

@@ -1,228 +1,226 @@
 """Gates from a Gating-ML 2.0 document. Quadrants become rectangles."""
 
-import math
-from collections import Counter
-from collections.abc import Iterator
-from typing import Any
-from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
+from functools import partial
+from xml.etree.ElementTree import Element
 
 import numpy as np
+from msgspec.structs import replace
 
 from cytocore.errors import InputError
-from cytocore.flow.gates import MAX_GATES, Gate, in_order
-from cytocore.flow.recipes import parse
-from cytocore.flow.spillover import Spillover
+from cytocore.flow.detectors import Detector
+from cytocore.flow.gate_imports import ImportedGates, free_name, renamed
+from cytocore.flow.gates import (
+    MAX_GATES,
+    Axis,
+    Boolean,
+    Dye,
+    Ellipse,
+    Gate,
+    Operand,
+    OwnScale,
+    Polygon,
+    Ratio,
+    Rectangle,
+)
+from cytocore.flow.markup import bound, channel_names, child, is_true, number, parse_xml, text, to_number, values
+from cytocore.flow.scales import Arcsinh, Hyperlog, Linear, Log, Logicle, Scale
+from cytocore.flow.spillover import Spectra, Spillover
 
 MAX_BYTES = 8 * 2**20
 NAMESPACE = "http://www.isac-net.org/std/Gating-ML/v2.0/"
 
-_SCALES = {"T": "top", "W": "width", "M": "decades", "A": "negative"}
 
-
-def read_gating_ml(content: bytes) -> list[Gate]:
+def read_gating_ml(content: bytes) -> ImportedGates:
     if len(content) > MAX_BYTES:
         raise InputError(f"A Gating-ML file may hold {MAX_BYTES >> 20} MB at most.")
-    parser = XMLParser(target=_LocalNames())
-    try:
-        parser.feed(content)
-        root = parser.close()
-    except (ParseError, LookupError, ValueError) as error:
-        raise InputError(f"This is not a Gating-ML file ({error}).") from None
+    root = parse_xml(content, "Gating-ML")
+    if root.tag == "Workspace":
+        raise InputError("This is a FlowJo workspace. Import it together with its FCS files, as their sheet.")
     if root.tag != "Gating-ML" or NAMESPACE.encode() not in content.replace(b"\0", b""):
-        raise InputError("This is not Gating-ML 2.0. Export the gates in that format, not as a workspace.")
-    document = _Document(root)
-    gates = list(parse(list(document.gates()), tuple[Gate, ...], "set of gates"))
-    if not gates:
-        raise InputError("The Gating-ML file holds no gate.")
-    return in_order(gates)
+        raise InputError("This is not Gating-ML 2.0. Export the gates in that format.")
+    found = _Document(root).read()
+    if not found.gates:
+        reasons = (f"{name}: {reason}" for name, reason in found.left_out.items())
+        raise InputError(f"The Gating-ML file holds no gate that can be used. {next(reasons, '')}".strip())
+    return found
 
 
-class _LocalNames(TreeBuilder):
-    """No two of the standard's namespaces share a name, and programs differ in which they put where."""
-
-    def start(self, tag: str, attributes: dict[str, str], /) -> Element:
-        return super().start(_local(tag), {_local(name): value for name, value in attributes.items()})
-
-    def end(self, tag: str, /) -> Element:
-        return super().end(_local(tag))
-
-    def doctype(self, *_: object) -> None:
-        raise ValueError("it declares a document type")
+def read_scale(element: Element) -> Scale:
+    """One of the standard's transformations. FlowJo's workspaces spell some of theirs alike."""
+    match element.tag:
+        case "flin":
+            return Linear(number(element, "T"), -number(element, "A"))
+        case "flog":
+            return Log(number(element, "T"), number(element, "M"))
+        case "fasinh":
+            return Arcsinh.from_decades(*(number(element, name) for name in "TMA"))
+        case "logicle":
+            return Logicle(*(number(element, name) for name in "TWMA"))
+        case "hyperlog":
+            return Hyperlog(*(number(element, name) for name in "TWMA"))
+    raise InputError(f"The scale “{element.tag[:40]}” is not supported.")
 
 
 class _Document:
     def __init__(self, root: Element) -> None:
-        self.elements = [element for element in root if element.tag.endswith("Gate")]
         self.definitions = {(element.tag, element.get("id")): element for element in root}
-        self.matrices: dict[str, tuple[dict[str, Any], dict[str, str]]] = {}
-        named = [each for gate in self.elements for each in gate.findall("Quadrant") or [gate]]
-        if len(named) > MAX_GATES:
+        self.matrices: dict[str, tuple[Spillover | Spectra, list[str]]] = {}
+        # By id: the element that names the gate, and the one that holds it, which differ for a quadrant.
+        self.elements: dict[str, tuple[Element, Element]] = {}
+        for gate in (element for element in root if element.tag.endswith("Gate")):
+            for each in gate.findall("Quadrant") or [gate]:
+                if (key := text(each, "id")) in self.elements:
+                    raise InputError(f"Two gates are named “{key}”. Rename one of them.")
+                self.elements[key] = each, gate
+        if len(self.elements) > 5 * MAX_GATES:
             raise InputError(f"A recipe can hold at most {MAX_GATES} gates.")
+
+    def read(self) -> ImportedGates:
+        found = ImportedGates()
+        for key, (element, holder) in self.elements.items():
+            found.add(key, partial(self._gate, element, holder), outside=holder.get("eventsInside") == "0")
+        populations = [key for key, (element, _) in self.elements.items() if element.find(".//gate_set_id") is not None]
+        gates = _as_tree(found.gates, populations)
         # An id cannot hold a space or a plus sign, so programs keep the gate's real name beside it.
-        titles = {_text(each, "id"): " ".join(each.findtext("custom_info//name", "").split()) for each in named}
-        uses = Counter(title.casefold() for title in titles.values())
-        self.names = {key: title if title and uses[title.casefold()] == 1 else key for key, title in titles.items()}
+        names: dict[str, str] = {}
+        for key in dict.fromkeys([*populations, *(gate.name for gate in gates), *found.left_out]):
+            element, holder = self.elements.get(key) or (Element(""), Element(""))
+            title = element.findtext("custom_info//name", "").strip() or holder.findtext("custom_info/cytobank/name")
+            names[key] = free_name(title or key, names.values())
+        labels = {
+            names[key]: {text(each, "detector"): text(each, "label") for each in holder.findall("custom_info/channel")}
+            for key, (_, holder) in self.elements.items()
+            if key in names
+        }
+        left_out = {names[key]: reason for key, reason in found.left_out.items()}
+        return ImportedGates([renamed(gate, names) for gate in gates], left_out, labels).settled()
 
-    def gates(self) -> Iterator[dict[str, Any]]:
-        for element in self.elements:
-            parent = element.get("parent_id")
-            for key, shape in self._shapes(element):
-                yield {"name": self.names[key], "parent": self.names.get(parent or "", parent), **shape}
-
-    def _shapes(self, gate: Element) -> Iterator[tuple[str, dict[str, Any]]]:
-        key, dimensions = _text(gate, "id"), gate.findall("dimension")
-        axes = [self._axis(dimension) for dimension in dimensions]
-        match gate.tag:
+    def _gate(self, element: Element, holder: Element) -> Gate:
+        name, parent = text(element, "id"), holder.get("parent_id") or None
+        if holder.findtext("custom_info/cytobank/fcs_file_filename"):
+            raise InputError("It is tailored to one file. Adjust the gate for that sample on its tube's page.")
+        dimensions = element.findall("dimension")
+        axes = tuple(map(self._axis, dimensions))
+        match element.tag:
             case "RectangleGate":
-                bounds = [[_optional(dimension, side) for side in ("min", "max")] for dimension in dimensions]
-                yield key, {"type": "rectangle", "axes": axes, "bounds": bounds}
+                bounds = tuple((bound(each, "min"), bound(each, "max")) for each in dimensions)
+                return Rectangle(name=name, parent=parent, axes=axes, bounds=bounds)
             case "PolygonGate":
-                yield key, {"type": "polygon", "axes": axes, "vertices": list(map(_values, gate.findall("vertex")))}
+                corners = tuple(map(values, element.findall("vertex")))
+                return Polygon(name=name, parent=parent, axes=axes, vertices=corners)  # type: ignore[arg-type]
             case "EllipsoidGate":
-                shape = {
-                    "centre": _values(_child(gate, "mean")),
-                    "covariance": list(map(_values, _child(gate, "covarianceMatrix"))),
-                    "distance_square": _number(_child(gate, "distanceSquare"), "value"),
-                }
-                yield key, {"type": "ellipse", "axes": axes, **shape}
-            case "QuadrantGate":
-                for quadrant in gate.findall("Quadrant"):
-                    yield _text(quadrant, "id"), self._quadrant(gate, quadrant)
+                return Ellipse(
+                    name=name,
+                    parent=parent,
+                    axes=axes,
+                    centre=values(child(element, "mean")),
+                    covariance=tuple(map(values, child(element, "covarianceMatrix"))),
+                    distance_square=number(child(element, "distanceSquare"), "value"),
+                )
+            case "Quadrant":
+                return replace(self._quadrant(element, holder), parent=parent)
             case "BooleanGate":
-                operation = _child(gate, "*[gateReference]")
-                operands = [
-                    {
-                        "gate": self.names.get(_text(reference, "ref"), reference.get("ref")),
-                        "complement": _is_true(reference, "use-as-complement") != (operation.tag == "not"),
-                    }
-                    for reference in operation
-                ]
-                yield key, {"type": "boolean", "operator": operation.tag.replace("not", "and"), "operands": operands}
-            case _:
-                raise InputError(f"Gating-ML 2.0 has no {gate.tag[:40]}.")
+                operation = child(element, "*[gateReference]")
+                operands = tuple(
+                    Operand(text(each, "ref"), is_true(each, "use-as-complement") != (operation.tag == "not"))
+                    for each in operation.findall("gateReference")
+                )
+                return Boolean(
+                    name=name, parent=parent, operator="or" if operation.tag == "or" else "and", operands=operands
+                )
+        raise InputError(f"Gating-ML 2.0 has no {element.tag[:40]}.")
 
-    def _quadrant(self, gate: Element, quadrant: Element) -> dict[str, Any]:
+    def _quadrant(self, quadrant: Element, gate: Element) -> Rectangle:
         dividers = {divider.get("id"): divider for divider in gate.findall("divider")}
         axes, bounds = [], []
         for position in quadrant.findall("position"):
             if (divider := dividers.get(position.get("divider_ref"))) is None:
-                raise InputError(f"Quadrant “{quadrant.get('id')}” refers to a divider that its gate lacks.")
-            at, cuts = _number(position, "location"), [_float(cut.text, cut) for cut in divider.findall("value")]
+                raise InputError("It refers to a divider that its gate lacks.")
+            at, cuts = number(position, "location"), [to_number(cut.text, cut) for cut in divider.findall("value")]
+            below, above = [cut for cut in cuts if cut <= at], [cut for cut in cuts if cut > at]
             axes.append(self._axis(divider))
-            bounds.append(
-                [max((c for c in cuts if c <= at), default=None), min((c for c in cuts if c > at), default=None)]
-            )
-        return {"type": "rectangle", "axes": axes, "bounds": bounds}
+            bounds.append((max(below, default=None), min(above, default=None)))
+        return Rectangle(name=text(quadrant, "id"), axes=tuple(axes), bounds=tuple(bounds))
 
-    def _axis(self, dimension: Element) -> dict[str, Any]:
-        compensation = dimension.get("compensation-ref", "uncompensated")
-        own: dict[str, Any] = {"compensate": compensation != "uncompensated"}
-        detector_of: dict[str, str] = {}
-        if compensation not in ("uncompensated", "FCS"):
-            own["matrix"], detector_of = self._matrix(compensation)
-        source, clipped = dimension, None
-        if (derived := dimension.find("new-dimension")) is not None:
-            clipped = self._definition("transformation", _text(derived, "transformation-ref"))
-            source = _child(clipped, "fratio")
-        channels = [detector_of.get(name, name) for name in _channels(source)]
-        if len(channels) != (1 if derived is None else 2):
+    def _axis(self, dimension: Element) -> Axis:
+        derived, ratio = dimension.find("new-dimension"), None
+        limits: tuple[float | None, float | None] = (None, None)
+        if derived is None:
+            names = channel_names(dimension)
+        else:
+            definition = self._definition("transformation", text(derived, "transformation-ref"))
+            ratio = child(definition, "fratio")
+            names, limits = channel_names(ratio), _limits(definition)
+        if len(names) != (1 if ratio is None else 2):
             raise InputError("A gate's dimension must name one channel, and a ratio two.")
-        if derived is not None:
-            factor, offset, divisor_offset = (_number(source, name) for name in "ABC")
-            own["ratio"] = {
-                "divisor": channels[1],
-                "factor": factor,
-                "offset": offset,
-                "divisor_offset": divisor_offset,
-            }
+        channels, own = self._compensated(names, dimension.get("compensation-ref"))
+        if ratio is not None:
+            own = replace(own, ratio=Ratio(channels[1], *(number(ratio, name) for name in "ABC")), bounds=limits)
         if reference := dimension.get("transformation-ref"):
-            if clipped is not None and _bounds(clipped) != [None, None]:
+            if limits != (None, None):
                 raise InputError("A ratio with bounds cannot be transformed further.")
-            clipped = self._definition("transformation", reference)
-            own["scale"] = _scale(_child(clipped, "*[@T]"))
-        if clipped is not None:
-            own["bounds"] = _bounds(clipped)
-        return {"channel": channels[0], "own": own}
+            definition = self._definition("transformation", reference)
+            own = replace(own, scale=read_scale(child(definition, "*[@T]")), bounds=_limits(definition))
+        return Axis(channels[0], own)
 
-    def _matrix(self, key: str) -> tuple[dict[str, Any], dict[str, str]]:
+    def _compensated(self, names: list[str], reference: str | None) -> tuple[list[str], OwnScale]:
+        """The detectors that a dimension's names stand for, and how they are compensated."""
+        if reference in (None, "uncompensated", "FCS"):
+            # FlowJo states no compensation, and marks the channel's name instead.
+            is_marked = any(Detector(name).plain_name != name for name in names)
+            return names, OwnScale(compensate=reference == "FCS" or is_marked)
+        matrix, dyes = self._matrix(str(reference))
+        if isinstance(matrix, Spillover):
+            detectors = dict(zip(dyes, matrix.detectors, strict=True))
+            return [detectors.get(name, name) for name in names], OwnScale(compensate=True, matrix=matrix)
+        if set(names).isdisjoint(dyes):
+            return names, OwnScale()
+        if len(names) > 1:
+            raise InputError("A ratio of dyes that are unmixed from a spectrum is not supported.")
+        dye = Dye(matrix, dyes.index(names[0]))
+        return [dye.brightest_detector], OwnScale(dye=dye)
+
+    def _matrix(self, key: str) -> tuple[Spillover | Spectra, list[str]]:
         if key not in self.matrices:
             element = self._definition("spectrumMatrix", key)
-            dyes, detectors = (_channels(_child(element, tag)) for tag in ("fluorochromes", "detectors"))
-            if len(dyes) != len(detectors):
-                raise InputError(f"Matrix “{key}” unmixes a spectrum. Gate files that the instrument has unmixed.")
-            matrix = Spillover.checked(detectors, list(map(_values, element.findall("spectrum"))))
-            if _is_true(element, "matrix-inverted-already"):
-                matrix = Spillover.checked(detectors, np.linalg.inv(matrix.matrix))
-            self.matrices[key] = vars(matrix), dict(zip(dyes, detectors, strict=True))
+            dyes, detectors = (tuple(channel_names(child(element, tag))) for tag in ("fluorochromes", "detectors"))
+            rows = tuple(map(values, element.findall("spectrum")))
+            if is_true(element, "matrix-inverted-already"):
+                if {len(row) for row in rows} != {len(dyes)}:
+                    raise InputError(f"Matrix “{key}” lacks a number for one of its dyes.")
+                unmixing = Spectra(detectors, tuple(zip(*rows, strict=True)))
+                rows = tuple(map(tuple, np.linalg.pinv(unmixing.rows).T.tolist()))
+            if len(rows) != len(dyes):
+                raise InputError(f"Matrix “{key}” lacks the spectrum of one of its dyes.")
+            is_square = len(dyes) == len(detectors)
+            self.matrices[key] = Spillover.checked(detectors, rows) if is_square else Spectra(detectors, rows), [*dyes]
         return self.matrices[key]
 
     def _definition(self, tag: str, key: str) -> Element:
         if (tag, key) not in self.definitions:
-            raise InputError(f"A gate refers to the {tag} “{key}”, which the file does not define.")
+            raise InputError(f"It refers to the {tag} “{key}”, which the file does not define.")
         return self.definitions[tag, key]
 
 
-def _scale(element: Element) -> dict[str, Any]:
-    if element.tag == "flin":
-        return {"type": "linear", "top": _number(element, "T"), "bottom": -_number(element, "A")}
-    if element.tag == "fasinh":
-        top, decades, negative = (_number(element, name) for name in "TMA")
-        if not 0 < decades < 20:
-            raise InputError("An arcsinh scale needs 0 < M < 20.")
-        cofactor, ln10 = top / math.sinh(decades * math.log(10)), math.log(10)
-        return {
-            "type": "arcsinh",
-            "cofactor": cofactor,
-            "shift": negative * ln10,
-            "divisor": (decades + negative) * ln10,
-        }
-    names = "TM" if element.tag == "flog" else "TWMA"
-    return {"type": element.tag.removeprefix("f"), **{_SCALES[name]: _number(element, name) for name in names}}
+def _limits(transformation: Element) -> tuple[float | None, float | None]:
+    return bound(transformation, "boundMin"), bound(transformation, "boundMax")
 
 
-def _local(name: str) -> str:
-    return name.rpartition("}")[2]
-
-
-def _child(element: Element, path: str) -> Element:
-    if (child := element.find(path)) is None:
-        raise InputError(f"The {element.tag} “{element.get('id', '')}” in the Gating-ML file is incomplete.")
-    return child
-
-
-def _text(element: Element, attribute: str) -> str:
-    if not (value := element.get(attribute)):
-        raise InputError(f"A {element.tag} in the Gating-ML file lacks its “{attribute}”.")
-    return value
-
-
-def _float(text: str | None, element: Element) -> float:
-    try:
-        return float(text or "")
-    except ValueError:
-        raise InputError(f"A {element.tag} in the Gating-ML file has “{(text or '')[:30]}” for a number.") from None
-
-
-def _number(element: Element, attribute: str) -> float:
-    return _float(_text(element, attribute), element)
-
-
-def _optional(element: Element, attribute: str) -> float | None:
-    value = _number(element, attribute) if attribute in element.attrib else math.inf
-    return None if abs(value) > 1e30 else value
-
-
-def _bounds(transformation: Element) -> list[float | None]:
-    return [_optional(transformation, side) for side in ("boundMin", "boundMax")]
-
-
-def _is_true(element: Element, attribute: str) -> bool:
-    return element.get(attribute) in ("true", "1")
-
-
-def _values(element: Element) -> list[float]:
-    return [_number(child, "value") for child in element]
-
-
-def _channels(element: Element) -> list[str]:
-    return [_text(child, "name") for child in element.findall("fcs-dimension")]
+def _as_tree(gates: list[Gate], populations: list[str]) -> list[Gate]:
+    """Cytobank writes shapes with no parent, and each population as the intersection of all the shapes above it."""
+    by_name = {gate.name: gate for gate in gates}
+    chains = {
+        frozenset(each.gate for each in gate.operands): gate.name
+        for gate in map(by_name.get, populations)
+        if isinstance(gate, Boolean) and gate.operator == "and" and not any(each.complement for each in gate.operands)
+    }
+    absorbed = set()
+    for chain, name in chains.items():
+        for last in sorted(chain.intersection(by_name)):
+            above = chain - {last}
+            if not above or above in chains:
+                by_name[name] = replace(by_name[last], name=name, parent=chains.get(above))
+                absorbed.add(last)
+                break
+    needed = {name for gate in by_name.values() for name in gate.references}
+    return [gate for name, gate in by_name.items() if name in needed or name not in absorbed]

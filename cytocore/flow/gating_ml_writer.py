@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
@@ -11,22 +10,39 @@ from msgspec.structs import replace
 
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
-from cytocore.flow.gates import Axis, Boolean, Gate, Mapper, OwnScale, Polygon, Rectangle, channels_of, with_channels
+from cytocore.flow.gates import (
+    MAX_VERTICES,
+    Axis,
+    Boolean,
+    Gate,
+    Mapper,
+    OwnScale,
+    Polygon,
+    Rectangle,
+    channels_of,
+    with_channels,
+)
 from cytocore.flow.gating_ml_reader import NAMESPACE
 from cytocore.flow.preprocessing import Preprocessor
-from cytocore.flow.recipes import Compensate
-from cytocore.flow.scales import Arcsinh, Linear, Log, Scale
-from cytocore.flow.spillover import Spillover
+from cytocore.flow.scales import Arcsinh, Biex, GateScale, Linear, Log, Scale
+from cytocore.flow.spillover import Spectra, Spillover
 
+_EDGE_POINTS = 8
 _PREFIXES = {"gating": "gating", "transforms": "transformations", "data-type": "datatypes"}
 
 
-def write_gating_ml(file: Preprocessor) -> bytes:
-    """The gates that apply to this tube, in the terms of its file."""
-    gates = [_standardised(gate, file) for gate in file.applicable_gates()]
+def write_gating_ml(files: Iterable[Preprocessor]) -> bytes:
+    """The gates that apply to any of these tubes, each in the terms of the first file that has its channels."""
+    gates: dict[str, Gate] = {}
+    labels: dict[str, dict[str, str]] = {}
+    for file in files:
+        for gate in (gate for gate in file.applicable_gates() if gate.name not in gates):
+            detectors = {name: file.metadata.detectors[file.required_column(name)].name for name in channels_of(gate)}
+            gates[gate.name] = with_channels(_standardised(gate, file), detectors)
+            labels[gate.name] = {detector: label for label, detector in detectors.items()}
     if not gates:
         raise InputError("No gate applies to this tube.")
-    document = _Document(gates)
+    document = _Document(list(gates.values()), labels)
     indent(document.root)
     return tostring(document.root, encoding="utf-8", xml_declaration=True)
 
@@ -34,18 +50,32 @@ def write_gating_ml(file: Preprocessor) -> bytes:
 def _standardised(gate: Gate, file: Preprocessor) -> Gate:
     if isinstance(gate, Boolean):
         return gate
+    if isinstance(gate, Polygon) and any(axis.own and isinstance(axis.own.scale, Biex) for axis in gate.axes):
+        gate = gate.subdivided(min(_EDGE_POINTS, MAX_VERTICES // len(gate.vertices)))
     axes, mappers = zip(*(_standard_axis(axis, file) for axis in gate.axes), strict=True)
     moved = gate.mapped([mapper or np.asarray for mapper in mappers]) if any(mappers) else gate
-    detectors = {name: file.metadata.detectors[file.required_column(name)].name for name in channels_of(gate)}
-    return with_channels(replace(moved, axes=axes), detectors)
+    return replace(moved, axes=axes)
+
+
+def _without_biex(channel: str, own: OwnScale, biex: Biex) -> tuple[Axis, Mapper]:
+    """The standard lacks FlowJo's scale. On an arcsinh of about its shape, short edges run about the same way."""
+    target = Arcsinh(cofactor=-2 * biex.width_basis)
+
+    def mapper(coordinates: FloatArray) -> FloatArray:
+        return target(biex.inverse(coordinates))
+
+    low, high = mapper(np.array([0.0, 1.0])).tolist()
+    return Axis(channel, replace(own, scale=target, bounds=(low, high))), mapper
 
 
 def _standard_axis(axis: Axis, file: Preprocessor) -> tuple[Axis, Mapper | None]:
     """The axis as a function of the file's linear values, and how coordinates move if the recipe's is no such thing."""
-    step = file.recipe.step(Compensate)
+    step = file.compensation
     own = axis.own or OwnScale(compensate=step is not None, matrix=step.matrix if step else None)
     if file.metadata.compensated:  # another program would compensate it again
         own = replace(own, compensate=False, matrix=None)
+    if isinstance(own.scale, Biex):
+        return _without_biex(axis.channel, own, own.scale)
     if axis.own:
         return Axis(axis.channel, own), None
     column = file.required_column(axis.channel)
@@ -73,7 +103,8 @@ def _standard_axis(axis: Axis, file: Preprocessor) -> tuple[Axis, Mapper | None]
 
 
 class _Document:
-    def __init__(self, gates: Sequence[Gate]) -> None:
+    def __init__(self, gates: Sequence[Gate], labels: dict[str, dict[str, str]]) -> None:
+        self.labels = labels
         namespaces = {f"xmlns:{prefix}": NAMESPACE + name for prefix, name in _PREFIXES.items()}
         self.root = Element("gating:Gating-ML", namespaces)
         self.ids: dict[Hashable, str] = {}
@@ -92,7 +123,10 @@ class _Document:
     def _gate(self, gate: Gate) -> Element:
         kind = type(gate).__name__.replace("Ellipse", "Ellipsoid")
         element = _add(None, f"gating:{kind}Gate", id=self.ids[gate.name], parent_id=self.ids.get(gate.parent))
-        SubElement(_add(element, "data-type:custom_info"), "name").text = gate.name
+        notes = _add(element, "data-type:custom_info")
+        SubElement(notes, "name").text = gate.name
+        for detector, label in self.labels[gate.name].items():  # a detector measures another marker in each tube
+            SubElement(notes, "channel", detector=detector, label=label)
         if isinstance(gate, Boolean):
             self._operation(element, gate)
         elif isinstance(gate, Rectangle):
@@ -122,14 +156,17 @@ class _Document:
 
     def _dimension(self, gate: Element, axis: Axis, **bounds: float | None) -> None:
         own = axis.own or OwnScale()
-        compensation = "uncompensated" if not own.compensate else self._matrix(own.matrix) if own.matrix else "FCS"
+        if matrix := own.dye.spectra if own.dye else own.matrix:
+            compensation = self._matrix(matrix)
+        else:
+            compensation = "FCS" if own.compensate else "uncompensated"
         scale = own.scale or (Linear(1) if any(bound is not None for bound in own.bounds) else None)
         transformation = self._scale(scale, own.bounds) if scale else None
         dimension = _add(
             gate, "gating:dimension", compensation_ref=compensation, transformation_ref=transformation, **bounds
         )
         if not (ratio := own.ratio):
-            _channels(dimension, axis.channels)
+            _channels(dimension, [_dyes(own.dye.spectra)[own.dye.row]] if own.dye else axis.channels)
             return
         if axis not in self.ids:
             parent = _add(self.root, "transforms:transformation", id=self._new_id(axis, "Ratio"))
@@ -137,7 +174,7 @@ class _Document:
             _channels(fraction, axis.channels)
         _add(dimension, "data-type:new-dimension", transformation_ref=self.ids[axis])
 
-    def _scale(self, scale: Scale, bounds: tuple[float | None, float | None]) -> str:
+    def _scale(self, scale: GateScale, bounds: tuple[float | None, float | None]) -> str:
         if (scale, bounds) not in self.ids:
             key = self._new_id((scale, bounds), f"{type(scale).__name__}{len(self.ids)}")
             parent = _add(self.root, "transforms:transformation", id=key, boundMin=bounds[0], boundMax=bounds[1])
@@ -150,16 +187,16 @@ class _Document:
                 _add(
                     parent, "transforms:fasinh", T=scale.cofactor * math.sinh(rise), M=rise / ln10, A=scale.shift / ln10
                 )
-            else:
+            elif not isinstance(scale, Biex):
                 tag = f"transforms:{type(scale).__name__.lower()}"
                 _add(parent, tag, T=scale.top, W=scale.width, M=scale.decades, A=scale.negative)
         return self.ids[scale, bounds]
 
-    def _matrix(self, matrix: Spillover) -> str:
+    def _matrix(self, matrix: Spillover | Spectra) -> str:
         if matrix not in self.ids:
             element = _add(self.root, "transforms:spectrumMatrix", id=self._new_id(matrix, "Spillover"))
-            for tag in ("fluorochromes", "detectors"):
-                _channels(_add(element, f"transforms:{tag}"), matrix.detectors)
+            _channels(_add(element, "transforms:fluorochromes"), _dyes(matrix))
+            _channels(_add(element, "transforms:detectors"), matrix.detectors)
             for row in matrix.rows:
                 spectrum = _add(element, "transforms:spectrum")
                 for value in row:
@@ -167,7 +204,11 @@ class _Document:
         return self.ids[matrix]
 
 
-def _add(parent: Element | None, tag: str, **attributes: Any) -> Element:
+def _dyes(matrix: Spillover | Spectra) -> Sequence[str]:
+    return matrix.detectors if isinstance(matrix, Spillover) else [f"Dye {row + 1}" for row in range(len(matrix.rows))]
+
+
+def _add(parent: Element | None, tag: str, **attributes: str | float | None) -> Element:
     """Attributes lie in their element's namespace, and all but `parent_id` are spelled with hyphens."""
     prefix = tag.partition(":")[0]
     written = {

@@ -1,64 +1,133 @@
 """What the tube page draws: densities, histograms, ticks and the outlines of gates, all on the recipe's scale."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
-from cytocore.arrays import FloatArray, IntArray
+from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.flow.gates import Axis, Boolean, Ellipse, Gate, Polygon, Rectangle
 from cytocore.flow.preprocessing import Preprocessor
-from cytocore.flow.scales import Linear
+from cytocore.flow.scales import Linear, Scale
 
 DENSITY_BINS = 192
 HISTOGRAM_BINS = 64
 HISTOGRAM_EVENTS = 100_000  # of a larger tube they are evenly spaced ones; the density and the gates count all
+MOST_EDGE_TESTS = 2e9  # a few seconds' work
 
-_EDGE_POINTS = 16  # an edge that is straight on a gate's own scale is curved on another
+_EDGE_POINTS = 16
+_ELLIPSE_POINTS = 48
+_LIMIT_EVENTS = 20_000
+_FAR = 1e12
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
+Limits = tuple[float, float]
+Parts = Callable[[], Iterable[Preprocessor]]  # a file's events in consecutive parts, as often as they are asked for
 
-def plot(file: Preprocessor, columns: Sequence[int], x: int, y: int, within: str | None = None) -> dict[str, Any]:
-    """The events of one gate, or all: a histogram of each of `columns`, and the density of two of them."""
-    gates = file.applicable_gates()
-    events, members = file.gated(columns, gates)
-    if not events.shape[1]:
-        raise InputError("No event is left once those at the margins or with a missing value are dropped.")
-    if within and within not in members:
+
+class Tick(Struct):
+    at: float
+    text: str
+
+
+class PlotAxis(Struct):
+    label: str
+    limits: Limits
+    ticks: list[Tick]
+
+
+class Histogram(Struct):
+    label: str
+    limits: Limits
+    counts: list[int]
+
+
+class PlottedGate(Struct):
+    name: str
+    parent: str | None
+    events: int
+    share: float  # of its parent
+    outline: list[list[float]] | None
+    drawn: Gate | None  # as the page can edit it
+    adjusted: bool = False
+    pooled_share: float | None = None  # over the sample's replicates, if it has several
+
+
+class Plot(Struct):
+    events: int
+    all_events: int
+    one_in: int  # above 1, only that part of the events was counted
+    x: PlotAxis
+    y: PlotAxis
+    density: list[list[int]]
+    histograms: list[Histogram]
+    gates: list[PlottedGate]
+
+
+def plot(parts: Parts, columns: Sequence[int], x: int, y: int, within: str | None = None) -> Plot:
+    """The events of one gate, or all: a histogram of each of `columns`, and the density of two of them.
+
+    It holds one block of events at a time.
+    """
+    file = next(iter(parts()))
+    gates, total = file.applicable_gates(), file.metadata.event_count or 0
+    if within and within not in (gate.name for gate in gates):
         raise InputError(f"No gate “{within}” applies to this tube.", field="gate")
-    limits = {column: _limits(file, column, row) for column, row in zip(columns, events, strict=True)}
-    shown = np.flatnonzero(members[within]) if within else np.arange(events.shape[1])
-    across, up = (_bins(events[columns.index(column), shown], *limits[column]) for column in (x, y))
-    some = events[:, shown[:: len(shown) // HISTOGRAM_EVENTS + 1]]
-    bins = {column: _bins(row, *limits[column]) for column, row in zip(columns, some, strict=True)}
-    counts = {name: int(np.count_nonzero(inside)) for name, inside in members.items()}
-    return {
-        "events": len(shown),
-        "all_events": events.shape[1],
-        "x": {"label": file.labels[x], "limits": limits[x], "ticks": _ticks(file, x, *limits[x])},
-        "y": {"label": file.labels[y], "limits": limits[y], "ticks": _ticks(file, y, *limits[y])},
-        "density": np.bincount(up * DENSITY_BINS + across, minlength=DENSITY_BINS**2).reshape(DENSITY_BINS, -1),
-        "histograms": [
-            {
-                "label": file.labels[column],
-                "limits": limits[column],
-                "counts": np.bincount(bins[column], minlength=DENSITY_BINS).reshape(HISTOGRAM_BINS, -1).sum(axis=1),
-            }
-            for column in columns
+    some = np.hstack([part.subsample(total // _LIMIT_EVENTS + 1).gated(columns, [])[0] for part in parts()])
+    if not some.shape[1]:
+        raise InputError("No event is left once those at the margins or with a missing value are dropped.")
+    limits = {column: _limits(file, column, row) for column, row in zip(columns, some, strict=True)}
+
+    density = np.zeros(DENSITY_BINS**2, dtype=np.int64)
+    histograms = np.zeros((len(columns), DENSITY_BINS), dtype=np.int64)
+    counts: Counter[str | None] = Counter()
+    for events, members in _blocks(parts, columns, gates):
+        counts.update(_counts(events, members))
+        shown = events.compress(members[within], axis=1) if within else events
+        across, up = (_bins(shown[columns.index(column)], *limits[column]) for column in (x, y))
+        density += np.bincount(up * DENSITY_BINS + across, minlength=DENSITY_BINS**2)
+        stride = total * shown.shape[1] // (max(events.shape[1], 1) * HISTOGRAM_EVENTS) + 1
+        for histogram, column, row in zip(histograms, columns, shown[:, ::stride], strict=True):
+            histogram += np.bincount(_bins(row, *limits[column]), minlength=DENSITY_BINS)
+
+    def axis(column: int) -> PlotAxis:
+        return PlotAxis(file.labels[column], limits[column], ticks(file.conversions[column].scale, *limits[column]))
+
+    return Plot(
+        events=counts[within or None],
+        all_events=counts[None],
+        one_in=_one_in(gates, total),
+        x=axis(x),
+        y=axis(y),
+        density=density.reshape(DENSITY_BINS, -1).tolist(),
+        histograms=[
+            Histogram(file.labels[column], limits[column], row.reshape(HISTOGRAM_BINS, -1).sum(axis=1).tolist())
+            for column, row in zip(columns, histograms, strict=True)
         ],
-        "gates": [
-            {
-                "name": gate.name,
-                "parent": gate.parent,
-                "events": counts[gate.name],
-                "share": counts[gate.name] / max(counts[gate.parent] if gate.parent else events.shape[1], 1),
-                "outline": _outline(gate, file, {x: limits[x], y: limits[y]}),
-            }
+        gates=[
+            PlottedGate(
+                gate.name,
+                gate.parent,
+                counts[gate.name],
+                counts[gate.name] / max(counts[gate.parent], 1),
+                _outline(gate, file, {x: limits[x], y: limits[y]}),
+                as_drawn(gate, file),
+            )
             for gate in gates
         ],
-    }
+    )
+
+
+def count_gates(parts: Parts, columns: Sequence[int]) -> Counter[str | None]:
+    """The events in each gate, and under None all of them."""
+    counts: Counter[str | None] = Counter()
+    for events, members in _blocks(parts, columns, next(iter(parts())).applicable_gates()):
+        counts.update(_counts(events, members))
+    return counts
 
 
 def rescaled(gate: Gate, old: Preprocessor, new: Preprocessor) -> Gate:
@@ -76,9 +145,71 @@ def rescaled(gate: Gate, old: Preprocessor, new: Preprocessor) -> Gate:
     return gate if isinstance(gate, Boolean) else gate.mapped([partial(move, axis) for axis in gate.axes])
 
 
-def _limits(file: Preprocessor, column: int, values: FloatArray) -> tuple[float, float]:
+def as_drawn(gate: Gate, file: Preprocessor) -> Rectangle | Polygon | Ellipse | None:
+    """The gate with its corners on the recipe's scale, if a plot can show it."""
+    if isinstance(gate, Boolean) or len(gate.axes) > 2:
+        return None
+    if isinstance(gate, Ellipse) and np.linalg.eigvalsh(np.add(gate.covariance, np.transpose(gate.covariance)))[0] <= 0:
+        return None
+    scales = [axis.own for axis in gate.axes if axis.own]
+    if not scales:
+        return gate
+    if any(own.ratio or own.dye for own in scales):
+        return None
+
+    def move(axis: Axis, coordinates: FloatArray) -> FloatArray:
+        if not axis.own:
+            return coordinates
+        with np.errstate(all="ignore"):
+            linear = axis.own.scale.inverse(coordinates) if axis.own.scale else coordinates
+        return np.nan_to_num(file.from_linear(file.required_column(axis.channel), linear), nan=-_FAR).clip(-_FAR, _FAR)
+
+    try:
+        moved = _as_polygon(gate) if isinstance(gate, Ellipse) else gate
+        moved = moved.mapped([partial(move, axis) for axis in gate.axes])
+    except InputError:  # all of it lies off the recipe's scale
+        return None
+    return replace(moved, axes=tuple(Axis(axis.channel) for axis in gate.axes))
+
+
+def ticks(scale: Scale | None, low: float, high: float) -> list[Tick]:
+    """Powers of ten of the signal on a curved scale, round numbers on a straight one."""
+    if scale is None or isinstance(scale, Linear):
+        magnitude = 10 ** np.floor(np.log10((high - low) / 6))
+        step = next(magnitude * factor for factor in (1, 2, 5, 10) if (high - low) / (magnitude * factor) <= 7)
+        places = (np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step + 0.0).tolist()
+        return [Tick(at, _short(at)) for at in places]
+    powers = range(9, -2, -1)
+    signals = [0, *(sign * 10.0**power for power in powers for sign in (1, -1))]
+    texts = ["0", *(f"{sign}10{str(power).translate(_SUPERSCRIPTS)}" for power in powers for sign in ("", "−"))]
+    found: list[Tick] = []
+    for at, text in zip(scale(np.array(signals)).tolist(), texts, strict=True):
+        if low <= at <= high and all(abs(at - tick.at) > (high - low) / 14 for tick in found):
+            found.append(Tick(at, text))
+    return sorted(found, key=lambda tick: tick.at)
+
+
+def _blocks(
+    parts: Parts, columns: Sequence[int], gates: Sequence[Gate]
+) -> Iterator[tuple[FloatArray, dict[str, BoolArray]]]:
+    for part in parts():
+        yield from part.subsample(_one_in(gates, part.metadata.event_count or 0)).gated_blocks(columns, gates)
+
+
+def _one_in(gates: Sequence[Gate], events: int) -> int:
+    """An event is tested against each edge at its height, and a polygon that zigzags has hundreds there."""
+    heights = (np.array(gate.vertices)[:, 1] for gate in gates if isinstance(gate, Polygon))
+    tests = len(gates) + sum(np.abs(np.diff(each)).sum() / (np.ptp(each) or 1) + len(each) / 256 for each in heights)
+    return int(events * tests // MOST_EDGE_TESTS) + 1
+
+
+def _counts(events: FloatArray, members: dict[str, BoolArray]) -> dict[str | None, int]:
+    return {None: events.shape[1], **{name: int(np.count_nonzero(inside)) for name, inside in members.items()}}
+
+
+def _limits(file: Preprocessor, column: int, values: FloatArray) -> Limits:
     """Nearly all events, and the instrument's whole range unless they would then fill only a corner of it."""
-    low, high = np.quantile(values[:: len(values) // 20_000 + 1], [0.001, 0.999]).tolist()
+    low, high = np.quantile(values, [0.001, 0.999]).tolist()
     if top := file.metadata.detectors[column].amplifier.top:
         floor = file.metadata.detectors[column].amplifier(np.zeros(1))[0]
         first, last = file.from_linear(column, np.array([floor, top])).tolist()
@@ -93,58 +224,42 @@ def _bins(values: FloatArray, low: float, high: float) -> IntArray:
     return ((values.astype(np.float64) - low) * (DENSITY_BINS / (high - low))).clip(0, DENSITY_BINS - 1).astype(np.intp)
 
 
-def _ticks(file: Preprocessor, column: int, low: float, high: float) -> list[dict[str, Any]]:
-    """Powers of ten of the signal on a curved scale, round numbers on a straight one."""
-    scale = file.conversions[column].scale
-    if scale is None or isinstance(scale, Linear):
-        magnitude = 10 ** np.floor(np.log10((high - low) / 6))
-        step = next(magnitude * factor for factor in (1, 2, 5, 10) if (high - low) / (magnitude * factor) <= 7)
-        places = (np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step + 0.0).tolist()
-        return [{"at": at, "text": _short(at)} for at in places]
-    powers = range(9, -2, -1)
-    signals = [0, *(sign * 10.0**power for power in powers for sign in (1, -1))]
-    texts = ["0", *(f"{sign}10{str(power).translate(_SUPERSCRIPTS)}" for power in powers for sign in ("", "−"))]
-    ticks: list[dict[str, Any]] = []
-    for at, text in zip(scale(np.array(signals)).tolist(), texts, strict=True):
-        if low <= at <= high and all(abs(at - tick["at"]) > (high - low) / 14 for tick in ticks):
-            ticks.append({"at": at, "text": text})
-    return sorted(ticks, key=lambda tick: tick["at"])
-
-
 def _short(number: float) -> str:
-    size, unit = next(((size, unit) for size, unit in ((1e6, "M"), (1e4, "k")) if abs(number) >= size), (1, ""))
-    return f"{number / (1e3 if unit == 'k' else size):.6g}{unit}"
+    if abs(number) >= 1e6:
+        return f"{number / 1e6:.6g}M"
+    return f"{number / 1e3:.6g}k" if abs(number) >= 1e4 else f"{number:.6g}"
 
 
-def _outline(gate: Gate, file: Preprocessor, limits: dict[int, tuple[float, float]]) -> FloatArray | None:
+def _outline(gate: Gate, file: Preprocessor, limits: dict[int, Limits]) -> list[list[float]] | None:
     """Points (x, y) around the gate, if it lies in the plot's channels."""
     columns = [file.required_column(axis.channel) for axis in gate.axes]
-    if isinstance(gate, Boolean) or len(limits) < 2 or len(set(columns) & set(limits)) < len(columns):
+    if len(limits) < 2 or len(set(columns) & set(limits)) < len(columns):
         return None
-    if any(axis.own and axis.own.ratio for axis in gate.axes):
+    if isinstance(gate, Polygon) and any(axis.own for axis in gate.axes):
+        gate = gate.subdivided(min(_EDGE_POINTS, 1 + 256 // len(gate.vertices)))
+    if (drawn := as_drawn(gate, file)) is None:
         return None
-    points = dict(zip(columns, _boundary(gate), strict=False))
-    for column, axis in zip(columns, gate.axes, strict=True):
-        if axis.own:
-            with np.errstate(all="ignore"):
-                linear = axis.own.scale.inverse(points[column]) if axis.own.scale else points[column]
-            points[column] = np.nan_to_num(file.from_linear(column, linear), nan=-np.inf)
-    across = _boundary(gate)[-1]  # a range spans all of the other axis
-    return np.column_stack([points.get(c, across).clip(2 * lo - hi, 2 * hi - lo) for c, (lo, hi) in limits.items()])
+    corners = _corners(drawn)
+    points = dict(zip(columns, corners, strict=False))
+    # A range spans all of the other axis.
+    clipped = (points.get(c, corners[1]).clip(2 * low - high, 2 * high - low) for c, (low, high) in limits.items())
+    return np.column_stack(list(clipped)).tolist()
 
 
-def _boundary(gate: Rectangle | Polygon | Ellipse) -> FloatArray:
-    if isinstance(gate, Rectangle):
-        (left, right), (bottom, top) = (
-            (-np.inf if low is None else low, np.inf if high is None else high)
-            for low, high in (*gate.bounds, (None, None))[:2]
-        )
-        return np.array([[left, right, right, left], [bottom, bottom, top, top]])
-    if isinstance(gate, Ellipse):
-        angles = np.linspace(0, 2 * np.pi, 4 * _EDGE_POINTS, endpoint=False)
-        covariance = np.array(gate.covariance)
-        radii = np.linalg.cholesky((covariance + covariance.T) / 2 * gate.distance_square)
-        return np.array(gate.centre)[:, None] + radii @ [np.cos(angles), np.sin(angles)]
-    corners = np.array(gate.vertices)
-    steps = _EDGE_POINTS if any(axis.own for axis in gate.axes) else 1
-    return np.linspace(corners, np.roll(corners, -1, axis=0), steps, endpoint=False, axis=1).reshape(-1, 2).T
+def _corners(gate: Rectangle | Polygon | Ellipse) -> FloatArray:
+    if not isinstance(gate, Rectangle):
+        return np.array((_as_polygon(gate) if isinstance(gate, Ellipse) else gate).vertices).T
+    (left, right), (bottom, top) = (
+        (-np.inf if low is None else low, np.inf if high is None else high)
+        for low, high in (*gate.bounds, (None, None))[:2]
+    )
+    return np.array([[left, right, right, left], [bottom, bottom, top, top]])
+
+
+def _as_polygon(gate: Ellipse) -> Polygon:
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
+    covariance = np.array(gate.covariance)
+    variances, directions = np.linalg.eigh((covariance + covariance.T) / 2 * gate.distance_square)
+    x, y = np.array(gate.centre)[:, None] + directions * np.sqrt(variances.clip(0)) @ [np.cos(angles), np.sin(angles)]
+    vertices = tuple(zip(x.tolist(), y.tolist(), strict=True))
+    return Polygon(name=gate.name, parent=gate.parent, axes=(gate.axes[0], gate.axes[1]), vertices=vertices)

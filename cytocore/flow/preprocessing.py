@@ -1,8 +1,9 @@
 """Applying a recipe to a file. All heavy work is NumPy's, on blocks of events, and so releases the GIL."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +13,14 @@ from cytocore.errors import InputError
 from cytocore.flow.acquisition import Acquisition, Metadata
 from cytocore.flow.detectors import Amplifier, Detector, find_column, written_names
 from cytocore.flow.gates import Axis, Gate, applicable, lineage, memberships
-from cytocore.flow.recipes import Antilog, Compensate, Linearise, Margins, Recipe, selects
+from cytocore.flow.plausibility import is_raw_spectrum, without_absurd
+from cytocore.flow.recipes import Antilog, Compensate, Linearise, Margins, Recipe, Step, selects
 from cytocore.flow.scales import Scale
-from cytocore.flow.spillover import Spillover
+from cytocore.flow.spillover import Spectra, Spillover
 
 BLOCK = 1 << 15  # events; a channel of them stays in the processor's cache
 DREAM6_AMPLIFIER = Amplifier(range=1023, decades=4)
+NOT_UNMIXED = "not unmixed: the channels are a spectral cytometer's raw detectors"
 _LARGEST_LOOKUP = 1 << 16
 
 
@@ -39,10 +42,15 @@ def check_recipe(metadata: Metadata, recipe: Recipe) -> str:
     step = recipe.step(Compensate)
     if metadata.compensated:
         return "compensated already, and not compensated again"
+    if is_raw_spectrum(metadata) and not (step and step.matrix):
+        return NOT_UNMIXED
     if not step:
         return "not compensated"
-    if not _unmixing(metadata, step.matrix)[0]:
+    changed, _ = _unmixing(metadata, step.matrix)
+    if (matrix := step.matrix or metadata.spillover) is None:
         return "not compensated: there is no spillover matrix"
+    if not changed or matrix.is_identity:
+        return "not compensated: the matrix holds no spillover"
     return "compensated with the uploaded matrix" if step.matrix else "compensated with the file's own matrix"
 
 
@@ -54,7 +62,7 @@ class Conversion:
     scale: Scale | None
 
     def __call__(self, stored: NDArray[np.number]) -> FloatArray:
-        if self.scale is None and not self.amplifier.decades and self.amplifier.gain == 1:
+        if self.scale is None and self.amplifier.is_neutral:
             return stored.astype(np.float32)
         if stored.dtype.kind == "u" and (largest := int(stored.max(initial=0))) < _LARGEST_LOOKUP:
             return _lookup(self, max(largest.bit_length(), 10)).take(stored.astype(np.intp), mode="wrap")
@@ -70,7 +78,7 @@ class Preprocessor:
     def __init__(self, acquisition: Acquisition, recipe: Recipe, labels: Sequence[str] = ()) -> None:
         self.metadata = acquisition.metadata
         self.labels = list(labels) or [""] * len(self.metadata.detectors)
-        self.stored = acquisition.values
+        self.stored = without_absurd(acquisition.values)
         if recipe.step(Antilog):
             channel_numbers = _dream6_channel_numbers(acquisition)
             if channel_numbers is None:
@@ -80,6 +88,7 @@ class Preprocessor:
         if recipe.step(Linearise):
             _check_amplification(acquisition)
         self.recipe = recipe
+        self.compensation = recipe.step(Compensate)
         self._columns: dict[str, int | None] = {}
         self.conversions = _conversions(self.metadata.detectors, tuple(self.labels), recipe.steps)
 
@@ -87,7 +96,8 @@ class Preprocessor:
         """The column with this label or, in a file without labels, with this detector or stain."""
         if channel not in self._columns:
             names = [self.labels] if any(self.labels) else written_names(self.metadata.detectors)
-            self._columns[channel] = find_column(channel, names)
+            found = (find_column(name, names) for name in (channel, Detector(channel).plain_name))
+            self._columns[channel] = next((column for column in found if column is not None), None)
         return self._columns[channel]
 
     def required_column(self, channel: str) -> int:
@@ -117,27 +127,50 @@ class Preprocessor:
         events, members = self.gated(columns, gates)
         return events.compress(members[self.recipe.within], axis=1) if self.recipe.within else events
 
+    def subsample(self, step: int) -> "Preprocessor":
+        """Of every so many of the events within the margins."""
+        if step == 1:
+            return self
+        some = copy.copy(self)
+        rows = np.arange(len(self.stored)) if self._kept is None else np.flatnonzero(self._kept)
+        some.stored, some._kept = self.stored.take(rows[::step], axis=0), None
+        return some
+
+    def kept_rows(self, columns: Sequence[int] | None = None) -> BoolArray:
+        """Which of the file's events `gated` gives."""
+        kept = np.ones(len(self.stored), dtype=bool) if self._kept is None else self._kept.copy()
+        kept[kept] = np.isfinite(self._filled(columns, [])[0]).all(axis=0)
+        return kept
+
     def gated(self, columns: Sequence[int] | None, gates: Sequence[Gate]) -> tuple[FloatArray, dict[str, BoolArray]]:
         """The events, whichever gate they are in, and each of the ordered gates' members among them."""
+        return _finite(*self._filled(columns, gates))
+
+    def gated_blocks(
+        self, columns: Sequence[int], gates: Sequence[Gate]
+    ) -> Iterator[tuple[FloatArray, dict[str, BoolArray]]]:
+        """The same, a block of events at a time."""
+        for span, block in self._blocks():
+            with np.errstate(all="ignore"):
+                events = np.array([block.analysed(column) for column in columns], np.float32)
+                members = memberships(gates, span.stop - span.start, block.coordinates)
+            yield _finite(events.reshape(len(columns), span.stop - span.start), members)
+
+    @np.errstate(all="ignore")  # what is not finite is dropped afterwards
+    def _filled(self, columns: Sequence[int] | None, gates: Sequence[Gate]) -> tuple[FloatArray, dict[str, BoolArray]]:
         columns = range(len(self.conversions)) if columns is None else columns
-        kept = self._within_margins()
-        count = len(self.stored) if kept is None else np.count_nonzero(kept)
+        count = len(self.stored) if self._kept is None else np.count_nonzero(self._kept)
         events = np.empty((len(columns), count), np.float32)
         members = {gate.name: np.empty(count, dtype=bool) for gate in gates}
-        with np.errstate(all="ignore"):  # what is not finite is dropped below
-            for span, block in self._blocks(kept):
-                for row, column in zip(events, columns, strict=True):
-                    row[span] = block.analysed(column)
-                for name, inside in memberships(gates, span.stop - span.start, block.coordinates).items():
-                    members[name][span] = inside
-        finite = np.isfinite(events)
-        if finite.all():
-            return events, members
-        usable = finite.all(axis=0)
-        return events.compress(usable, axis=1), {name: inside[usable] for name, inside in members.items()}
+        for span, block in self._blocks():
+            for row, column in zip(events, columns, strict=True):
+                row[span] = block.analysed(column)
+            for name, inside in memberships(gates, span.stop - span.start, block.coordinates).items():
+                members[name][span] = inside
+        return events, members
 
-    def _blocks(self, kept: BoolArray | None) -> Iterator[tuple[slice, "_Block"]]:
-        done = 0
+    def _blocks(self) -> Iterator[tuple[slice, "_Block"]]:
+        done, kept = 0, self._kept
         for first in range(0, len(self.stored), BLOCK):
             rows = self.stored[first : first + BLOCK]
             if kept is not None:
@@ -145,7 +178,9 @@ class Preprocessor:
             yield slice(done, done + len(rows)), _Block(self, rows)
             done += len(rows)
 
-    def _within_margins(self) -> BoolArray | None:
+    @cached_property
+    def _kept(self) -> BoolArray | None:
+        """The events within the margins, or None for all."""
         step = self.recipe.step(Margins)
         if not step:
             return None
@@ -166,9 +201,8 @@ class _Block:
     def __init__(self, file: Preprocessor, stored: NDArray[np.number]) -> None:
         self.file = file
         self.stored = stored.T
-        self.compensation = file.recipe.step(Compensate)
-        self._unmixed: dict[Spillover | None, dict[int, FloatArray]] = {}
-        self._compensated = self._unmix(self.compensation.matrix) if self.compensation else {}
+        self._linear: dict[int, FloatArray] = {}
+        self._unmixed: dict[Spillover | Spectra | None, dict[int, FloatArray]] = {}
 
     def analysed(self, column: int) -> FloatArray:
         conversion = self.file.conversions[column]
@@ -176,28 +210,59 @@ class _Block:
             return conversion.from_linear(self._compensated[column])
         return conversion(np.ascontiguousarray(self.stored[column]))
 
-    def coordinates(self, axis: Axis, rows: IntArray) -> FloatArray:
+    def coordinates(self, axis: Axis, rows: IntArray | None, *, exact: bool) -> FloatArray:
+        def chosen(values: FloatArray) -> FloatArray:
+            return values if rows is None else values.take(rows)
+
         columns = [self.file.required_column(channel) for channel in axis.channels]
         if not (own := axis.own):
-            return self.analysed(columns[0]).take(rows)
-        unmixed = self._unmix(own.matrix) if own.compensate else {}
-        values, *divisors = ((unmixed[c] if c in unmixed else self._linear(c)).take(rows) for c in columns)
-        if own.ratio:
-            values = own.ratio.factor * (values - own.ratio.offset) / (divisors[0] - own.ratio.divisor_offset)
-        scaled = own.scale(values) if own.scale else values
-        return scaled if own.bounds == (None, None) else np.clip(scaled, *own.bounds)
+            return chosen(self.analysed(columns[0])).astype(np.float64)
+        if own.dye:
+            values = chosen(self.unmixed(own.dye.spectra)[own.dye.row])
+        else:
+            unmixed = self.unmixed(own.matrix) if own.compensate else {}
+            values, *divisors = (chosen(unmixed[c] if c in unmixed else self.linear(c)) for c in columns)
+            if own.ratio:
+                values = own.ratio.factor * (values - own.ratio.offset) / (divisors[0] - own.ratio.divisor_offset)
+        if own.scale:
+            values = own.scale.fast(values) if own.is_tabulated and not exact else own.scale(values)
+        if own.grid:
+            return own.on_grid(np.nan_to_num(values, nan=0)).clip(0, 1 - 1 / own.grid)
+        return values if own.bounds == (None, None) else np.clip(values, *own.bounds)
 
-    def _linear(self, column: int) -> FloatArray:
-        return self.file.metadata.detectors[column].amplifier(self.stored[column])
+    def linear(self, column: int) -> FloatArray:
+        if column not in self._linear:
+            self._linear[column] = self.file.metadata.detectors[column].amplifier(self.stored[column])
+        return self._linear[column]
 
-    def _unmix(self, matrix: Spillover | None) -> dict[int, FloatArray]:
+    def unmixed(self, matrix: Spillover | Spectra | None) -> dict[int, FloatArray]:
+        """Compensated values by their column or, from spectra, the dyes' by their row."""
         if matrix not in self._unmixed:
-            columns, unmixing = _unmixing(self.file.metadata, matrix)
-            linear = np.empty((len(columns), self.stored.shape[1]))
+            detectors = self.file.metadata.detectors
+            if isinstance(matrix, Spectra):
+                columns, unmixing = _inverted(matrix, detectors)
+                keys = list(range(len(unmixing)))
+            else:
+                keys, unmixing = _unmixing(self.file.metadata, matrix)
+                columns = keys
+            linear = self.stored[columns].astype(np.float64)
             for row, column in zip(linear, columns, strict=True):
-                row[:] = self._linear(column)
-            self._unmixed[matrix] = dict(zip(columns, unmixing @ linear, strict=True))
+                if not detectors[column].amplifier.is_neutral:
+                    row[:] = self.linear(column)
+            self._unmixed[matrix] = dict(zip(keys, unmixing @ linear, strict=True))
         return self._unmixed[matrix]
+
+    @cached_property
+    def _compensated(self) -> dict[int, FloatArray]:
+        return self.unmixed(self.file.compensation.matrix) if self.file.compensation else {}
+
+
+def _finite(events: FloatArray, members: dict[str, BoolArray]) -> tuple[FloatArray, dict[str, BoolArray]]:
+    finite = np.isfinite(events)
+    if finite.all():
+        return events, members
+    usable = finite.all(axis=0)
+    return events.compress(usable, axis=1), {name: inside[usable] for name, inside in members.items()}
 
 
 def at_top(stored: NDArray[np.number], detector: Detector) -> BoolArray:
@@ -217,11 +282,13 @@ def _unmixing(metadata: Metadata, uploaded: Spillover | None) -> tuple[list[int]
     return _inverted(matrix, metadata.detectors)
 
 
-_inverted = lru_cache(maxsize=64)(Spillover.unmixing)
+@lru_cache(maxsize=64)
+def _inverted(matrix: Spillover | Spectra, detectors: tuple[Detector, ...]) -> tuple[list[int], FloatArray]:
+    return matrix.unmixing(detectors)
 
 
 @lru_cache(maxsize=64)
-def _conversions(detectors: tuple[Detector, ...], labels: tuple[str, ...], steps: tuple) -> list[Conversion]:
+def _conversions(detectors: tuple[Detector, ...], labels: tuple[str, ...], steps: tuple[Step, ...]) -> list[Conversion]:
     recipe = Recipe(steps)
 
     def amplifier(detector: Detector) -> Amplifier:

@@ -6,7 +6,8 @@ from math import isclose, log2
 from statistics import median_high, mode
 
 from cytocore.errors import InputError
-from cytocore.flow.acquisition import Metadata
+from cytocore.flow.acquisition import Acquisition, Metadata
+from cytocore.flow.plausibility import FINISHED_SCALES, value_scale
 from cytocore.flow.recipes import Antilog, Compensate, Group, Linearise, Margins, Recipe, Transform, selects
 from cytocore.flow.scales import Arcsinh, Logicle
 
@@ -19,15 +20,21 @@ PRESETS = {
     "none": Recipe(),
 }
 
-_MASS_CYTOMETER = re.compile(r"cytof|helios|dvs ?sciences|fluidigm", re.IGNORECASE)
+_MASS_CYTOMETER = re.compile(r"cytof(?![a-z])|helios|dvs ?sciences|fluidigm", re.IGNORECASE)
 _ISOTOPE = re.compile(r"\(?([A-Z][a-z]?\d{2,3}|\d{2,3}[A-Z][a-z]?)\)?D[id]$")
 _WIDE_RANGE = 2**22  # beyond it instruments resolve a decade more
 
 
-def default_preset(files: Iterable[Metadata]) -> str:
-    """What most of the files call for. An event table may be transformed already, so it is left alone."""
-    votes = ["none" if file.format == "table" else "mass" if _is_mass(file) else "fluorescence" for file in files]
+def default_preset(files: Iterable[Acquisition]) -> str:
+    """What most of the files call for. Their values tell whether they are transformed already; keywords do not."""
+    votes = [_preset_of(file) for file in files]
     return max(["none", "fluorescence", "mass"], key=votes.count)
+
+
+def _preset_of(file: Acquisition) -> str:
+    if file.metadata.format == "table" or value_scale(file) in FINISHED_SCALES:
+        return "none"
+    return "mass" if _is_mass(file.metadata) else "fluorescence"
 
 
 def preset_recipe(name: str, files: Iterable[Metadata] = ()) -> Recipe:

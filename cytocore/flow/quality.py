@@ -11,6 +11,7 @@ import numpy as np
 from cytocore.arrays import FloatArray
 from cytocore.flow.acquisition import Acquisition
 from cytocore.flow.detectors import name_key
+from cytocore.flow.plausibility import count_absurd, is_uniform
 from cytocore.flow.preprocessing import at_top
 
 Key = TypeVar("Key", bound=Hashable)
@@ -31,7 +32,7 @@ _LEVELS = (np.arange(33) + 0.5) / 33
 
 @dataclass(frozen=True)
 class Flag:
-    code: Literal["few_events", "missing_values", "saturation", "unstable_flow", "concatenated", "backbone"]
+    code: Literal["few_events", "missing_values", "saturation", "unstable_flow", "concatenated", "noise", "backbone"]
     message: str
 
 
@@ -49,9 +50,15 @@ def check_tube(acquisition: Acquisition, columns: Sequence[int] | None = None) -
         worst = names[finite.sum(axis=1).argmin()]
         message = f"{1 - complete.mean():.0%} of the events lack a finite value, most in {worst}, and are dropped."
         flags.append(Flag("missing_values", message))
+    elif absurd := count_absurd(values, chosen):
+        message = f"Events with a value that no instrument gives, such as 3e38, are dropped: {absurd:,}."
+        flags.append(Flag("missing_values", message))
     if (usable := round(len(values) * complete.mean())) < FEWEST_EVENTS:
         events = "1 event" if usable == 1 else f"{usable} events"
         return [*flags, Flag("few_events", f"Only {events} can be used; at least {FEWEST_EVENTS} are expected.")]
+    if is_uniform(sample, [detectors[column] for column in chosen]):
+        message = "Every channel is spread evenly over its range, as noise is. The file may misstate its byte order."
+        flags.append(Flag("noise", message))
     shares = [np.count_nonzero(at_top(row, detectors[c])) / len(row) for row, c in zip(sample, chosen, strict=True)]
     saturated = [
         f"{name} ({share:.0%})"

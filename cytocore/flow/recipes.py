@@ -1,7 +1,7 @@
 """A recipe: the immutable list of steps that turns a file's stored numbers into the values that are analysed."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import msgspec
@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from cytocore.errors import InputError
 from cytocore.flow.detectors import Detector, name_key
-from cytocore.flow.gates import MAX_GATES, Data, Gate, Name, in_order, lineage, with_channels
-from cytocore.flow.scales import Scale
+from cytocore.flow.gates import MAX_GATES, Data, Gate, Name, in_order, lineage, with_adjustments, with_channels
+from cytocore.flow.scales import Biex, Scale
 from cytocore.flow.spillover import Spillover
 
-ALGORITHM_VERSION = 1  # raise it when the same recipe gives other values, so that caches lapse
+ALGORITHM_VERSION = 2  # raise it when the same recipe gives other values, so that caches lapse
 
 Group: TypeAlias = Literal["all", "markers", "fluorescence", "scatter", "all_but_forward_scatter"]
 Channels: TypeAlias = Group | Annotated[tuple[Name, ...], Meta(min_length=1, max_length=256)]
@@ -79,7 +79,7 @@ class Recipe(Data, frozen=True):
     steps: Annotated[tuple[Step, ...], Meta(max_length=300)] = ()
     gates: Annotated[tuple[Gate, ...], Meta(max_length=MAX_GATES)] = ()
     within: Name | None = None  # only this gate's events are kept
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1  # 2 adds gates on FlowJo's axes and on unmixed dyes
 
     def __post_init__(self) -> None:
         stages = [_STAGES[type(step)] for step in self.steps]
@@ -92,16 +92,19 @@ class Recipe(Data, frozen=True):
             lineage(self.gates, self.within)
 
     @classmethod
-    def from_json(cls, data: Any) -> "Recipe":
+    def from_json(cls, data: object) -> "Recipe":
         return parse(data, cls, "recipe")
 
     def to_json(self) -> dict[str, Any]:
-        return msgspec.json.decode(msgspec.json.encode(self))
+        """In the lowest version that can hold it."""
+        scales = (axis.own for gate in self.gates for axis in gate.axes if axis.own)
+        version = 2 if any(own.grid or own.dye or isinstance(own.scale, Biex) for own in scales) else 1
+        return msgspec.json.decode(msgspec.json.encode(replace(self, version=version)))
 
     @property
     def digest(self) -> str:
         """Equal for recipes that give the same events. Gates count only as far as the events are kept within one."""
-        effective = self.within_gate(self.within)
+        effective = replace(self.within_gate(self.within), version=1)
         # Decoding makes 5 and 5.0 the same number.
         canonical = msgspec.json.encode(msgspec.json.decode(msgspec.json.encode(effective), type=Recipe))
         return hashlib.sha256(b"%d %b" % (ALGORITHM_VERSION, canonical)).hexdigest()
@@ -126,25 +129,30 @@ class Recipe(Data, frozen=True):
         return Recipe(tuple(steps), self.gates, self.within)
 
     def with_gates(self, gates: Sequence[Gate]) -> "Recipe":
-        return Recipe(self.steps, tuple(in_order(gates)), self.within)
+        return replace(self, gates=tuple(in_order(gates)))
 
-    def relabelled(self, old: str, new: str) -> "Recipe":
-        """This recipe, for a panel that now calls a channel by another label."""
+    def adjusted(self, gates: Sequence[Gate]) -> "Recipe":
+        """This recipe for one file, which has its own shapes for these gates."""
+        return replace(self, gates=tuple(with_adjustments(self.gates, gates))) if gates else self
+
+    def relabelled(self, labels: Mapping[str, str]) -> "Recipe":
+        """This recipe, for a panel that now calls some channels by other labels."""
+        if not labels:
+            return self
         steps = (
-            replace(step, channels=tuple(new if name == old else name for name in step.channels))
+            replace(step, channels=tuple(labels.get(name, name) for name in step.channels))
             if isinstance(step, Margins | Transform) and not isinstance(step.channels, str)
             else step
             for step in self.steps
         )
-        gates = (with_channels(gate, {old: new}) for gate in self.gates)
-        return replace(self, steps=tuple(steps), gates=tuple(gates))
+        return replace(self, steps=tuple(steps), gates=tuple(with_channels(gate, labels) for gate in self.gates))
 
     def within_gate(self, name: str | None) -> "Recipe":
         """The recipe that keeps one gate's events, or all, with no gate that it does not need."""
         return replace(self, gates=tuple(lineage(self.gates, name)) if name else (), within=name or None)
 
 
-def parse(data: Any, kind: type[Parsed], what: str) -> Parsed:
+def parse(data: object, kind: type[Parsed], what: str) -> Parsed:
     """JSON from a user as a recipe or a part of one."""
     try:
         return msgspec.convert(data, kind)
@@ -152,6 +160,11 @@ def parse(data: Any, kind: type[Parsed], what: str) -> Parsed:
         if isinstance(error.__cause__, InputError):
             raise error.__cause__ from None
         raise InputError(f"This is not a valid {what}: {error}.") from None
+
+
+def checked(part: Parsed) -> Parsed:
+    """A gate or scale that was built from a file's numbers, refused unless they are within its stated limits."""
+    return parse(msgspec.to_builtins(part), type(part), type(part).__name__.lower())
 
 
 def selects(channels: Channels, detector: Detector, label: str = "") -> bool:

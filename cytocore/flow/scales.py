@@ -1,5 +1,6 @@
 """The scales that linear values are shown and analysed on, as Gating-ML 2.0 defines them."""
 
+import math
 from functools import lru_cache
 from typing import Annotated, TypeAlias
 
@@ -17,6 +18,7 @@ Decades: TypeAlias = Annotated[float, Meta(ge=0.01, le=12)]
 # A table has a straight piece for each sign, exponent and first ten bits of a float32: as exact as the float itself.
 _PIECE_BITS = 13
 _TABLE_LIMIT = 1e18
+_BIEX_CHANNELS = 4096
 
 
 class _Scale(Struct, frozen=True, tag=str.lower, forbid_unknown_fields=True):
@@ -67,7 +69,9 @@ class Log(_Scale, frozen=True):
         return f"log (T = {self.top:.10g}, M = {self.decades:g})"
 
 
-class _Tabulated(_Scale, frozen=True):
+class Tabulated(_Scale, frozen=True):
+    """A scale that is so slow to compute that `fast` looks it up."""
+
     def fast(self, values: FloatArray) -> FloatArray:
         pieces = (values.astype(np.float32).view(np.uint32) >> _PIECE_BITS).astype(np.intp)
         intercepts, slopes = _table(self)
@@ -77,12 +81,20 @@ class _Tabulated(_Scale, frozen=True):
         return scaled
 
 
-class Arcsinh(_Tabulated, frozen=True):
+class Arcsinh(Tabulated, frozen=True):
     """(arcsinh(x / cofactor) + shift) / divisor."""
 
     cofactor: Positive = 5
     shift: Annotated[float, Meta(ge=0, le=30)] = 0
     divisor: Annotated[float, Meta(ge=0.01, le=60)] = 1
+
+    @classmethod
+    def from_decades(cls, top: float, decades: float, negative: float) -> "Arcsinh":
+        """From Gating-ML's T, M and A."""
+        if not (0 < decades < 20 and top > 0 and 0 <= negative <= decades):
+            raise InputError("An arcsinh scale needs T > 0, 0 < M < 20 and 0 ≤ A ≤ M.")
+        ln10 = math.log(10)
+        return cls(top / math.sinh(decades * ln10), negative * ln10, (decades + negative) * ln10)
 
     def __call__(self, values: FloatArray) -> FloatArray:
         return (np.arcsinh(values / self.cofactor) + self.shift) / self.divisor
@@ -94,7 +106,7 @@ class Arcsinh(_Tabulated, frozen=True):
         return f"arcsinh (cofactor {self.cofactor:g})"
 
 
-class _Biexponential(_Tabulated, frozen=True):
+class _Biexponential(Tabulated, frozen=True):
     top: Positive = 262144  # T
     width: Annotated[float, Meta(ge=0)] = 0.5  # W, in decades
     decades: Decades = 4.5  # M
@@ -135,11 +147,52 @@ class Hyperlog(_Biexponential, frozen=True):
     pass
 
 
+class Biex(_Scale, frozen=True):
+    """FlowJo's biexponential axis, from 0 to 1. What lies beyond it piles up on its ends."""
+
+    top: Positive = 262144
+    width_basis: Annotated[float, Meta(ge=-1e9, le=-1)] = -10
+    decades: Decades = 4.41854
+    negative: Annotated[float, Meta(ge=0, le=12)] = 0
+
+    def __post_init__(self) -> None:
+        if not 1 <= -self.width_basis < 100**self.decades:
+            raise InputError("A biex scale needs a negative width basis that leaves room for its decades.")
+
+    def __call__(self, values: FloatArray) -> FloatArray:
+        return np.interp(values, *_biex_table(self))
+
+    def inverse(self, scaled: FloatArray) -> FloatArray:
+        signals, places = _biex_table(self)
+        return np.interp(scaled, places, signals)
+
+    def __str__(self) -> str:
+        return f"biex (top {self.top:.10g}, width basis {self.width_basis:g}, {self.decades:g} decades)"
+
+
 Scale: TypeAlias = Linear | Log | Arcsinh | Logicle | Hyperlog
+GateScale: TypeAlias = Scale | Biex
 
 
-@lru_cache(maxsize=8)
-def _table(scale: _Tabulated) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+@lru_cache(maxsize=64)
+def _biex_table(scale: Biex) -> tuple[FloatArray, FloatArray]:
+    """Signals and their places: a·exp(b·y) − c·exp(−d·y), mirrored about a zero that lies on a whole channel."""
+    from scipy.special import lambertw
+
+    width = math.log10(-scale.width_basis)
+    below, above = scale.negative + width / 2, scale.decades - width / 2  # decades on either side of zero
+    zero = min(int(_BIEX_CHANNELS * below / (below + above)), _BIEX_CHANNELS // 2)
+    decades = below * _BIEX_CHANNELS / zero if zero else above
+    b, w = decades * math.log(10), width / (2 * decades)
+    d = 2 / w * lambertw(w * b / 2 * math.exp(-w * b / 2)).real if w else b  # solves 2 ln(d / b) + w (b + d) = 0
+    y = np.arange(zero, _BIEX_CHANNELS + 1) / (_BIEX_CHANNELS + 1)
+    curve = np.exp(b * y) - np.exp((b + d) * (w + below / decades) - d * y)
+    positive = (curve - curve[0]) * scale.top / math.exp(b)
+    return np.concatenate([-positive[zero:0:-1], positive]), np.linspace(0, 1, _BIEX_CHANNELS + 1)
+
+
+@lru_cache(maxsize=12)
+def _table(scale: Tabulated) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Intercepts and slopes by the leading bits of a float32. These scales are symmetric about the image of zero."""
     half = 1 << (31 - _PIECE_BITS)
     first, last = np.array([1e-12, _TABLE_LIMIT], np.float32).view(np.uint32) >> _PIECE_BITS

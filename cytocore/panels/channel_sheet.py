@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cytocore.errors import InputError
 from cytocore.panels.assignment import tube_name
@@ -16,6 +16,7 @@ from cytocore.tables.values import is_missing
 MARKER_COLUMNS = ("marker", "antigen", "antibody", "target", "stain", "pns", "desc", "description", "markername")
 DETECTOR_COLUMNS = ("detector", "channel", "channelname", "parameter", "pnn", "fcscolname", "fluorochrome")
 FILE_COLUMNS = ("file", "filename", "fcsfile", "fcsfilename", "fcsname", "sample", "sampleid")
+CLASS_COLUMNS = ("markerclass", "class", "markertype")
 TUBE_COLUMNS = ("tube", "tubenumber", "tubeno", "tubename")
 
 Scope = tuple[str, ...]  # ("file", *words), ("tube", name), or empty for all files
@@ -24,6 +25,10 @@ Scope = tuple[str, ...]  # ("file", *words), ("tube", name), or empty for all fi
 @dataclass(frozen=True)
 class ChannelSheet:
     markers: dict[Scope, dict[str, str]]  # by the spelling key of the detector
+    states: frozenset[str] = frozenset()  # the detectors whose markers it classes as of a cell's state
+
+    def is_state(self, detector: str) -> bool:
+        return not self.states.isdisjoint(_keys(detector))
 
     def describe(self, channels: Sequence[WrittenChannel], file: str, tube: str = "") -> list[WrittenChannel]:
         """A file's channels with the sheet's markers. A row for the file wins over one for its tube, or for all."""
@@ -72,7 +77,10 @@ def read_channel_sheet(
     }
     detector = max(filter(hits.get, hits), key=hits.__getitem__, default=None)
     if detector is not None and marker is not None:
-        return _gather((scope(row), row[detector], row[marker]) for row in rows)
+        classes = [column for column, header in enumerate(headers) if header in CLASS_COLUMNS]
+        states = (row[detector] for row in rows for at in classes if spelling_key(row[at]) in ("state", "functional"))
+        sheet = _gather((scope(row), row[detector], row[marker]) for row in rows)
+        return replace(sheet, states=frozenset(map(spelling_key, states)))
     tubes = [column for column, name in enumerate(columns) if re.fullmatch(r"T\d+", tube_name(name))]
     if detector is not None and tubes:
         return _gather((_tube_scope(columns[at]), row[detector], row[at]) for row in rows for at in tubes)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from cytocore.panels.names import Kind, parse_channels
-from cytocore.panels.panel import Layout, PanelTube, likeness, tube_like
+from cytocore.panels.panel import Layout, PanelTube, has_same_dyes, likeness, tube_like
 
 DETECTORS = ["FS Lin", "SS Log", "FL1 Log", "FL2 Log", "FL3 Log", "FL4 Log", "FL5 Log"]
 LABELS = {
@@ -32,4 +32,6 @@ DREAM6 = tuple(map(_tube, LABELS))
 
 def is_dream6(layout: Layout) -> bool:
     measured = [channel for channel in layout if channel.kind is not Kind.TECHNICAL]
-    return len(measured) == len(DETECTORS) and any(likeness(tube, layout) == 1 for tube in DREAM6)
+    return len(measured) == len(DETECTORS) and any(
+        likeness(tube, layout) == 1 and has_same_dyes(tube, layout) for tube in DREAM6
+    )

@@ -47,8 +47,16 @@ DETECTOR = re.compile(
 )
 FILTER = re.compile(r"(?i)(?:\d{3}[- ])?\d{3}(?:/\d{2}|LP).*")
 ISOTOPE = re.compile(rf"(?i)\(?(?:(\d{{2,3}})({METALS})|({METALS})(\d{{2,3}}))\)?(di|dd)?")
-AMOUNT = re.compile(r"(?i)\s*[(\[]?\b\d[\d.,-]*\s*[uµμ][lg]\b[)\]]?|\s*\(v\)$|_v$|\s*\(?\b1:\d+\)?")
-EXPORT_PREFIX = re.compile(r"(?i)^(?:FJ)?comp[-_]|^<|>$")
+AMOUNT = re.compile(r"(?i)\s*[(\[]?\b\d[\d.,-]*\s*[uµμ][lg]\b[)\]]?|(\s*\(v\d*\))+$|_v$|\s*\(?\b1:\d+\)?")
+# A second step that only carries the dye: "DL800.SA.Bio.CD15".
+BIOTIN = re.compile(r"(?i)(?<![^-_. ])(sav?|streptavidin|bio|biotin)([-_. ]+|$)")
+BARE_MASS = re.compile(r"(?!(?i:cd)[-_ ]\d+$)(.*\w)[-_ ](\d{2,3})")
+# Without "::" between them: "APC-A_CD34", and R's "APC.A....CD34".
+JOINED = re.compile(r"(.+?[-.][AHW])[_. ]+(\w.*)")
+# In mass cytometry these tell cells from debris, dead cells and beads.
+HOUSEKEEPING = re.compile(r"(dna|na|ir|iridium|intercalator|cisplatin|cispt|cis|viability|dead|live|background|eq)\d*")
+HOUSEKEEPING_ISOTOPES = ("191Ir", "193Ir", "194Pt", "195Pt", "103Rh", "140Ce", "138Ba", "133Cs", "131Xe", "208Pb")
+EXPORT_PREFIX = re.compile(r"(?i)^(?:FJ)?comp[-_.]|^<|>$")
 CD = r"(?i:cd)[-_ ]?\d+(?:[a-z]|R[AO]|L)?"
 # After a CD number, a dye may follow with no gap, and any word with a wavelength is one.
 GLUED_DYE = re.compile(rf"({CD})([A-Z].*)")
@@ -101,11 +109,25 @@ def is_feature(channel: ChannelName, tube: Sequence[ChannelName]) -> bool:
     repeated = repeated_pulses(tuple(tube))
     if channel.label in repeated:
         return False
+    if _is_housekeeping(channel):
+        return False
+    if channel.kind is Kind.UNNAMED and ISOTOPE.fullmatch(channel.dye):  # every mass is recorded, stained or not
+        return not any(other.kind is Kind.MARKER and not _is_housekeeping(other) for other in tube)
     if channel.kind is Kind.UNNAMED:
         # Where markers are named as a rule, a detector without one is an empty channel.
         kinds = Counter(other.kind for other in tube if other.label not in repeated)
         return kinds[Kind.UNNAMED] > 2 * kinds[Kind.MARKER]
     return channel.kind is not Kind.TECHNICAL
+
+
+def _is_housekeeping(channel: ChannelName) -> bool:
+    if channel.kind is Kind.UNNAMED:
+        return channel.dye in HOUSEKEEPING_ISOTOPES or channel.dye in ("191", "193")
+    is_mass = channel.dye.isdecimal() or ISOTOPE.fullmatch(channel.dye)
+    words = [spelling_key(word) for word in SEPARATOR.split(channel.marker)]
+    if is_mass:
+        return any(HOUSEKEEPING.fullmatch(word) for word in words)
+    return any(re.fullmatch(r"cisplatin|dna[12]|intercalator", word) for word in words)
 
 
 @lru_cache(maxsize=256)
@@ -137,6 +159,8 @@ def _parse(detector: str, description: str, declared_type: str) -> ChannelName:
         detector, _, exported = (part.strip() for part in detector.partition("::"))
         description = description or exported
     detector = EXPORT_PREFIX.sub("", detector)
+    if (joined := JOINED.fullmatch(detector)) and not description and _is_detector(joined[1]):
+        detector, description = joined.groups()
     stem, signal = _split_signal(detector)
     hardware = Detector(detector, description, declared_type=declared_type)
     if scatter := SCATTERS.get(hardware.kind):
@@ -147,18 +171,22 @@ def _parse(detector: str, description: str, declared_type: str) -> ChannelName:
     marker, dye = _split_dye(_split_signal(description)[0])
     if not dye and not signal:  # the A of "Granzyme A" is no area
         marker, dye = _split_dye(description)
+    marker, dye = _split_mass(marker, dye or detector_dye)
+    detector_marker, dye = _split_mass(detector_marker, dye)
     if spelling_key(marker) in ("", spelling_key(stem)) or _names_no_marker(marker):
         marker = "" if _names_no_marker(detector_marker) else detector_marker
-    dye = dye or detector_dye
     unnamed = ChannelName(Kind.UNNAMED, detector, detector.replace(":", " ") or "Row", detector, dye, signal)
     if not hardware.is_measurement or (marker and not marker.isdecimal() and not Detector(marker).is_measurement):
         return replace(unnamed, kind=Kind.TECHNICAL)
-    is_mass = ISOTOPE.fullmatch(dye) is not None
+    is_mass = dye.isdecimal() or ISOTOPE.fullmatch(dye) is not None
     if is_mass and re.search(r"(?i)[-_ ](bc|barcode)\d*$", marker):
         return replace(unnamed, kind=Kind.TECHNICAL)
     if dye and not is_mass and re.fullmatch(r"[12]?\d?\d[a-e]?", marker):  # clinical labs leave out the "CD"
         marker = f"CD{marker}"
-    if not marker or (marker == detector_marker and not dye and _is_hardware(stem, signal)):
+    if marker == detector_marker and not dye and _is_hardware(stem, signal):
+        named = re.findall(rf"(?<![^-_. ]){CD}(?![^-_. ])", stem)  # beside a dye that we do not know
+        marker = named[0] if len(named) == 1 else ""
+    if not marker or (is_mass and marker.isdecimal()):
         return unnamed
     return with_marker(unnamed, standard_marker(marker))
 
@@ -168,6 +196,21 @@ def _split_signal(name: str) -> tuple[str, str]:
     if not found or spelling_key(name) in MARKERS:
         return name, ""
     return name[: found.start()], SIGNALS[found[1].lower()]
+
+
+def _split_mass(name: str, dye: str) -> tuple[str, str]:
+    """Takes the mass off "S100B-144": the detector's or, where there is none, a lanthanide's or heavier."""
+    if found := BARE_MASS.fullmatch(name):
+        if dye and re.match(rf"{found[2]}(?!\d)", dye):
+            return found[1], dye
+        if not dye and 139 <= int(found[2]) <= 209:
+            return found[1], found[2]
+    return name, dye
+
+
+def _is_detector(name: str) -> bool:
+    stem = _split_signal(name)[0]
+    return bool(_dye(stem) or DETECTOR.fullmatch(stem) or re.search(r"[3-8]\d\d", stem))
 
 
 def _names_no_marker(name: str) -> bool:
@@ -184,7 +227,8 @@ def _is_hardware(stem: str, signal: str) -> bool:
 
 def _split_dye(name: str) -> tuple[str, str]:
     """The rest of the name, and the longest dye that it ends or starts with."""
-    name = ";".join(AMOUNT.sub("", name).replace("™", "").replace("®", "").split(";")[:2])
+    name = BIOTIN.sub("", AMOUNT.sub("", name)).rstrip("-_. ") or name
+    name = ";".join(name.replace("™", "").replace("®", "").split(";")[:2])
     gaps = list(SEPARATOR.finditer(name))
     cuts = [("", name)]
     cuts += [(name[: gap.start()], name[gap.end() :]) for gap in gaps]

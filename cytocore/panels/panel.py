@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 from cytocore.panels.names import ChannelName, Kind, is_feature, repeated_pulses
 from cytocore.panels.vocabulary import spelling_key
@@ -30,6 +29,16 @@ class PanelTube:
     @property
     def features(self) -> tuple[PanelChannel, ...]:
         return tuple(channel for channel in self.channels if channel.is_feature)
+
+    @property
+    def former_labels(self) -> dict[str, str]:
+        """Today's label by each earlier one, under which steps and gates may still know a channel."""
+        labels = {channel.label for channel in self.channels}
+        return {old: channel.label for channel in self.channels for old in channel.aliases if old not in labels}
+
+    @property
+    def names(self) -> set[str]:
+        return {name for channel in self.channels for name in (channel.label, *channel.aliases)}
 
 
 Sameness = Callable[[PanelChannel, ChannelName], bool]
@@ -98,6 +107,14 @@ def is_substitute(wanted: PanelChannel, found: ChannelName) -> bool:
     )
 
 
+def has_same_dyes(tube: PanelTube, found: Sequence[ChannelName]) -> bool:
+    """Whether the file states the dyes that the tube's features are named after, or a manager has merged the names."""
+    pairs = ((tube.features[own], found[place]) for own, place in locate(tube.features, found).items())
+    return all(
+        other.label in one.aliases or (one.dye == other.dye and not is_substitute(one, other)) for one, other in pairs
+    )
+
+
 def markers_of(channels: Sequence[ChannelName]) -> list[ChannelName]:
     return [channel for channel in channels if channel.kind is Kind.MARKER]
 
@@ -156,15 +173,11 @@ def differences(tube: PanelTube, layout: Layout) -> Iterator[str]:
 def as_resolved(tube: PanelTube, layout: Layout) -> Layout:
     """A file's channels in its own order, named as its tube names them. They keep the dye and signal that it states."""
     named = {place: tube.channels[own] for own, place in locate(tube.channels, layout, trusted=True).items()}
-    parts = [field.name for field in fields(ChannelName)]
+    pairs = ((named.get(place, found), found) for place, found in enumerate(layout))
     return tuple(
-        ChannelName(**{part: getattr(named.get(place, found), part) for part in parts} | _stated(found))
-        for place, found in enumerate(layout)
+        ChannelName(own.kind, own.marker, own.label, own.detector, found.dye or own.dye, found.signal or own.signal)
+        for own, found in pairs
     )
-
-
-def _stated(channel: ChannelName) -> dict[str, Any]:
-    return {part: value for part in ("dye", "signal") if (value := getattr(channel, part))}
 
 
 @lru_cache(maxsize=64)

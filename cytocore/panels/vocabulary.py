@@ -54,6 +54,7 @@ DYE_FAMILIES = by_spelling(
         "BV": "BrilliantViolet",
         "BUV": "BrilliantUltraviolet",
         "BB": "BrilliantBlue",
+        "DL": "DyLight",
         "eF": "eFluor e",
         "QD": "Qdot",
         "SB": "SuperBright",

@@ -93,10 +93,13 @@ def _cell(files: list[Any]) -> dict[str, Any] | None:
     first = (flagged or in_use or files)[0]
     if not in_use:
         return {"tube": first["pk"], "state": "excluded", "mark": "×", "title": f"Excluded: {first['exclusion']}"}
-    events = f"{sum(file['events'] for file in in_use):,} events" + f" in {len(in_use)} replicates" * (len(in_use) > 1)
+    events = f"{sum(file['events'] for file in in_use):,} events"
+    mark = ""
+    if len(in_use) > 1:
+        events, mark = f"{events} in {len(in_use)} replicates", str(len(in_use))
     return {
         "tube": first["pk"],
         "state": "flagged" if flagged else "present",
-        "mark": "!" if flagged else len(in_use) if len(in_use) > 1 else "",
+        "mark": "!" if flagged else mark,
         "title": " ".join([f"{events}.", *(flag["message"] for flag in first["flags"])]),
     }

@@ -65,7 +65,7 @@ class PanelAdmin(Found, RestrictedAdmin):
 
     @admin.display(description="tubes")
     def tube_names(self, panel: Panel) -> str:
-        return ", ".join(tube.name + " (set aside)" * tube.set_aside for tube in panel.tubes.all())
+        return ", ".join(tube.title for tube in panel.tubes.all())
 
     def markers(self, panel: Panel) -> str:
         channels = [channel for tube in panel.tubes.all() if not tube.set_aside for channel in tube.channels.all()]
@@ -99,7 +99,7 @@ class ChannelInline(Found, RestrictedInline):
     model = Channel
     form: Any = ChannelForm
     formset = ChannelFormSet
-    fields = ["detector", "marker", "label", "is_feature", "in_files", "also_called", "same_as"]
+    fields = ["detector", "marker", "label", "is_feature", "is_state", "in_files", "also_called", "same_as"]
     readonly_fields = ["detector", "in_files", "also_called"]
     can_delete = False
     hide_title = True

@@ -73,8 +73,9 @@ class TubeAdmin(Found, GatingPages):
     list_select_related = ()
     list_filter = [StateFilter, TubesOfCohortFilter, "panel_tube__panel"]
     list_filter_submit = True
-    search_fields = ["=sample__code"]
-    search_help_text = "A sample's id"
+    search_fields = ["sample__code", "sample__patient__code"]
+    search_help_text = "Any part of a sample's or a patient's id"
+    change_form_outer_before_template = "flow/gating/plots.html"
     form: Any = TubeForm
     readonly_fields = ["findings", "event_count", "channels", "instrument", "format", "file_name", "files"]
     action_form = ExclusionForm
@@ -101,6 +102,16 @@ class TubeAdmin(Found, GatingPages):
         if tube := super().get_object(request, *args, **kwargs):
             tube.shows_original = self.allows(request, Action.CURATE, tube)
         return tube
+
+    def render_change_form(self, request: Any, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        plots = self.plot_context(request, kwargs["obj"]) | {"may_edit": False}
+        return super().render_change_form(request, context | plots, *args, **kwargs)
+
+    def response_post_save_change(self, request: Any, tube: Tube) -> HttpResponseBase:
+        """Back to the tube's plots, from where the next sample is one click away."""
+        asked = request.GET.get("cohort", "")
+        is_member = asked.isdecimal() and tube.sample.cohorts.filter(pk=asked).exists()
+        return redirect(reverse("admin:flow_tube_plot", args=[tube.pk]) + (f"?cohort={asked}" if is_member else ""))
 
     def formfield_for_foreignkey(self, db_field: Any, request: Any, **kwargs: Any) -> Any:
         field: Any = super().formfield_for_foreignkey(db_field, request, **kwargs)
@@ -162,7 +173,7 @@ class TubeAdmin(Found, GatingPages):
         return tube.sample.study.name
 
     def tube(self, tube: Tube) -> str:
-        return tube.panel_tube.name + " (set aside)" * tube.panel_tube.set_aside
+        return tube.panel_tube.title
 
     @admin.display(description="events", ordering="events")
     def event_count(self, tube: Tube) -> str:
@@ -181,11 +192,9 @@ class TubeAdmin(Found, GatingPages):
         return str(tube.layout)
 
     def files(self, tube: Any) -> str:
-        links = [
-            ("plot", "Plots and gates"),
-            ("fcs", "De-identified FCS"),
-            *[("original", "Original file")] * tube.shows_original,
-        ]
+        links = [("plot", "Plots and gates"), ("fcs", "De-identified FCS")]
+        if tube.shows_original:
+            links.append(("original", "Original file"))
         buttons = ((reverse(f"admin:flow_tube_{name}", args=[tube.pk]), title) for name, title in links)
         return format_html(
             '<div class="cp-row">{}</div>', format_html_join("", '<a class="cp-button" href="{}">{}</a>', buttons)

@@ -1,5 +1,6 @@
 from typing import Any
 
+import msgspec
 from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
@@ -10,10 +11,10 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.cohorts.models import Cohort
+from apps.cohorts.models import Cohort, Sample
 from apps.core.renderers import attachment
 from apps.core.serializers import StrictSerializer
-from apps.flow.models import Recipe
+from apps.flow.models import AdjustedGate, Recipe
 from apps.jobs.kinds import Params
 from apps.projects.viewsets import RestrictedRelatedField, RestrictedViewSet, expected_version
 from cytocore.errors import InputError
@@ -27,6 +28,31 @@ class CohortRecipeSerializer(serializers.Serializer):
     description = serializers.ListField(child=serializers.CharField(), source="definition.describe")
     steps = serializers.ListField(child=serializers.DictField(), source="content.steps")
     gates = serializers.ListField(child=serializers.DictField(), source="content.gates")
+
+
+class LeftOutGateSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    reason = serializers.CharField()
+
+
+class ImportedGatesSerializer(CohortRecipeSerializer):
+    left_out = LeftOutGateSerializer(many=True, help_text="The file's gates that could not be used.")
+
+
+class AdjustedGateSerializer(serializers.Serializer):
+    sample = serializers.IntegerField(source="tube.sample_id")
+    tube = serializers.IntegerField(source="tube_id")
+    gate = serializers.DictField(source="content")
+
+
+class AdjustmentSerializer(StrictSerializer):
+    sample = RestrictedRelatedField(queryset=Sample.objects.all())
+    gate = serializers.DictField(help_text="Named like one of the cohort's gates, and on the same channels.")
+
+
+class ResetSerializer(StrictSerializer):
+    sample = RestrictedRelatedField(queryset=Sample.objects.all())
+    name = serializers.CharField(help_text="Of the gate.")
 
 
 class RecipeChangeSerializer(Params):
@@ -75,21 +101,53 @@ class CohortRecipeViewSet(RestrictedViewSet):
     @extend_schema(parameters=[PanelTubeNameSerializer], responses={(200, "*/*"): OpenApiTypes.BINARY})
     @action(detail=True, url_path="gating-ml", parser_classes=[MultiPartParser])
     def gating_ml(self, request: Request, pk: str) -> HttpResponse:
-        """The gates that apply to one tube of the panel, by default the first, as Gating-ML 2.0."""
+        """The gates that apply to one tube of the panel, or by default all, as Gating-ML 2.0."""
         from apps.flow.gating import services
 
-        return attachment("gates.xml", services.export_gates(*self._recipe_and_example()))
+        return attachment("gates.xml", services.export_gates(self.get_object(), self._tube()))
 
-    @extend_schema(request=GatesUploadSerializer)
+    @extend_schema(request=GatesUploadSerializer, responses=ImportedGatesSerializer)
     @gating_ml.mapping.post
     def import_gating_ml(self, request: Request, pk: str) -> Response:
         """Add the gates of a Gating-ML 2.0 file. They replace those of the same names."""
         from apps.flow.gating import services
 
         cohort, asked = self.get_writable_object(), valid(GatesUploadSerializer(data=request.data))
-        return self._show(
-            services.import_gates(user=self.user, cohort=cohort, content=asked["file"], tube=asked["tube"])
+        recipe, reasons = services.import_gates(
+            user=self.user, cohort=cohort, content=asked["file"], tube=asked["tube"]
         )
+        response = self._show(recipe)
+        response.data["left_out"] = [{"name": name, "reason": reason} for name, reason in reasons.items()]
+        return response
+
+    @extend_schema(responses=AdjustedGateSerializer(many=True))
+    @action(detail=True, pagination_class=None, filter_backends=[])
+    def adjusted(self, request: Request, pk: str) -> Response:
+        """The gates that have another shape in single samples."""
+        rows = AdjustedGate.objects.filter(cohort=self.get_object()).select_related("tube").defer("tube__sketch")
+        return Response(AdjustedGateSerializer(rows, many=True).data)
+
+    @extend_schema(request=AdjustmentSerializer, responses={204: None})
+    @adjusted.mapping.post
+    def adjust(self, request: Request, pk: str) -> Response:
+        """Give a gate another shape in one sample."""
+        from apps.flow.gating import services
+
+        cohort = self.get_writable_object()
+        asked = valid(AdjustmentSerializer(data=request.data, context=self.get_serializer_context()))
+        services.adjust_gate(user=self.user, cohort=cohort, **asked)
+        return Response(status=204)
+
+    @extend_schema(request=ResetSerializer, responses={204: None})
+    @action(detail=True, methods=["post"])
+    def reset(self, request: Request, pk: str) -> Response:
+        """Have a sample use the cohort's shape of a gate again."""
+        from apps.flow.gating import services
+
+        cohort = self.get_writable_object()
+        asked = valid(ResetSerializer(data=request.data, context=self.get_serializer_context()))
+        services.reset_gate(user=self.user, cohort=cohort, **asked)
+        return Response(status=204)
 
     @extend_schema(parameters=[PanelTubeNameSerializer], responses={(200, "text/csv"): OpenApiTypes.STR})
     @action(detail=True, parser_classes=[MultiPartParser])
@@ -97,22 +155,21 @@ class CohortRecipeViewSet(RestrictedViewSet):
         """The uploaded spillover matrix, or else that of one of the tube's files."""
         from apps.flow.gating import services
 
-        return attachment("spillover.csv", services.export_matrix(*self._recipe_and_example()))
+        cohort = self.get_object()
+        recipe = services.recipe_of(cohort)
+        return attachment("spillover.csv", services.export_matrix(recipe, services.examples(cohort, self._tube())[0]))
 
     @extend_schema(request=MatrixUploadSerializer)
     @matrix.mapping.post
     def upload_matrix(self, request: Request, pk: str) -> Response:
-        """Compensate with this matrix (CSV, TSV or a workbook) in place of each file's own."""
+        """Compensate with this matrix (a table, or FlowJo's .mtx) in place of each file's own."""
         from apps.flow.gating import services
 
         cohort, asked = self.get_writable_object(), valid(MatrixUploadSerializer(data=request.data))
         return self._show(services.upload_matrix(user=self.user, cohort=cohort, content=asked["file"]))
 
-    def _recipe_and_example(self) -> tuple[Recipe, Any]:
-        from apps.flow.gating import services
-
-        cohort, asked = self.get_object(), valid(PanelTubeNameSerializer(data=self.request.query_params.dict()))
-        return services.recipe_of(cohort), services.example_of(cohort, asked["tube"])
+    def _tube(self) -> str:
+        return valid(PanelTubeNameSerializer(data=self.request.query_params.dict()))["tube"]
 
     def _show(self, recipe: Recipe) -> Response:
         return Response(CohortRecipeSerializer(recipe).data, headers={"ETag": f'"{recipe.checksum}"'})
@@ -153,11 +210,15 @@ class PlottedGateSerializer(serializers.Serializer):
     events = serializers.IntegerField()
     share = serializers.FloatField(help_text="Of its parent.")
     outline = serializers.ListField(child=serializers.ListField(child=serializers.FloatField()), allow_null=True)
+    drawn = serializers.DictField(allow_null=True, help_text="The gate as this file has it, on the recipe's scale.")
+    adjusted = serializers.BooleanField(help_text="Whether it has a shape of its own in this file.")
+    pooled_share = serializers.FloatField(allow_null=True, help_text="Over the sample's replicates, if it has several.")
 
 
 class PlotSerializer(serializers.Serializer):
     events = serializers.IntegerField(help_text="Those shown.")
     all_events = serializers.IntegerField(help_text="Those that the recipe keeps.")
+    one_in = serializers.IntegerField(help_text="Above 1, the gates are so intricate that only this part was counted.")
     x = PlotAxisSerializer()
     y = PlotAxisSerializer()
     density = serializers.ListField(
@@ -172,14 +233,14 @@ class PlotEndpoint(RestrictedViewSet):
     @action(detail=True, filter_backends=[])
     def plot(self, request: Request, pk: str) -> Response:
         """The density of two channels, a histogram of each, and the gates, all on the recipe's scale."""
-        from apps.flow.gating import services
+        from apps.flow.gating.plotting import plot_tube
 
         tube = self.get_object()
         asked = valid(PlotQuerySerializer(data=request.query_params, context=self.get_serializer_context()))
         cohort = asked.pop("cohort", None)
         if cohort and not cohort.samples.filter(pk=tube.sample_id).exists():
             raise InputError("The tube's sample is not in this cohort.", field="cohort")
-        return Response(services.plot_tube(tube, services.recipe_of(cohort) if cohort else tube.recipe, **asked))
+        return Response(msgspec.to_builtins(plot_tube(tube, cohort, **asked)))
 
 
 def valid(serializer: serializers.Serializer) -> dict[str, Any]:

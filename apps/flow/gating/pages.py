@@ -14,13 +14,14 @@ from apps.core.errors import describe
 from apps.core.renderers import attachment
 from apps.flow.gating import steps
 from apps.flow.gating.api import PRESETS, GatesUploadSerializer, MatrixUploadSerializer, valid
-from apps.flow.models import Setup, Tube
+from apps.flow.models import Recipe, Setup, Tube
 from apps.jobs.forms import ParamsForm
 from apps.projects.models import Action, require
 from apps.projects.pages import RestrictedAdmin
 from cytocore.errors import InputError
 
 MAX_SIBLINGS = 40
+MOST_REASONS_SHOWN = 10
 
 
 class GatingPages(RestrictedAdmin):
@@ -34,22 +35,21 @@ class GatingPages(RestrictedAdmin):
 
     def plot_view(self, request: Any, object_id: int) -> HttpResponse:
         tube = self.get_row(request, object_id)
+        return self.render_page(request, "flow/gating/tube.html", str(tube), **self.plot_context(request, tube))
+
+    def plot_context(self, request: Any, tube: Tube) -> dict[str, object]:
         cohort, cohorts = _cohort(request, tube)
         alike = Tube.objects.filter(panel_tube=tube.panel_tube_id, project=tube.project_id)
         ids = (alike.filter(sample__cohorts=cohort) if cohort else alike).values_list("pk", flat=True)
-        siblings = tube.sample.tubes.select_related("panel_tube").order_by("panel_tube", "pk")
-        return self.render_page(
-            request,
-            "flow/gating/tube.html",
-            str(tube),
-            tube=tube,
-            cohort=cohort,
-            cohorts=cohorts,
-            siblings=siblings[:MAX_SIBLINGS],
-            previous=ids.filter(pk__lt=tube.pk).last(),
-            next=ids.filter(pk__gt=tube.pk).first(),
-            may_edit=cohort and self.allows(request, Action.CURATE, tube),
-        )
+        return {
+            "tube": tube,
+            "cohort": cohort,
+            "cohorts": cohorts,
+            "siblings": tube.sample.tubes.select_related("panel_tube").order_by("panel_tube", "pk")[:MAX_SIBLINGS],
+            "previous": ids.filter(sample__lt=tube.sample_id).order_by("-sample_id", "exclusion", "pk").first(),
+            "next": ids.filter(sample__gt=tube.sample_id).order_by("sample_id", "exclusion", "pk").first(),
+            "may_edit": bool(cohort) and self.allows(request, Action.CURATE, tube),
+        }
 
     def recipe_view(self, request: Any, object_id: int) -> HttpResponse:
         from apps.flow.gating import services
@@ -65,22 +65,23 @@ class GatingPages(RestrictedAdmin):
             messages.error(request, str(error))
             return redirect(cohort)
         current, asked = recipe.content["steps"], request.POST.get("change")
-        form = ParamsForm(
-            steps.StepsSerializer(), request.POST if asked == "steps" else None, initial=steps.to_fields(current)
-        )
-        if not steps.uploaded_matrix(current):
-            form.fields["compensation"].choices = form.fields["compensation"].choices[:-1]  # type: ignore[attr-defined]
+        posted = request.POST if asked == "steps" else None
+        form = ParamsForm(steps.StepsSerializer(current), posted, initial=steps.to_fields(current))
         try:
             match request.GET.get("download"):
                 case "gates":
-                    return attachment("gates.xml", services.export_gates(recipe, tube))
+                    return attachment("gates.xml", services.export_gates(cohort))
                 case "matrix":
                     return attachment("spillover.csv", services.export_matrix(recipe, tube))
             if request.method == "POST":
                 require(request.user, Action.CURATE, tube.project_id)
                 if asked != "steps" or form.is_valid():
-                    _change(request, cohort, tube, form, steps.uploaded_matrix(current))
-                    messages.success(request, "The recipe was changed. Earlier results keep the one that they used.")
+                    if _change(request, cohort, form, current) == recipe:
+                        messages.info(request, "The recipe is as it was.")
+                    else:
+                        messages.success(
+                            request, "The recipe was changed. Earlier results keep the one that they used."
+                        )
                     return redirect(here)
         except (InputError, APIException) as error:
             if getattr(error, "status_code", None) == 403:
@@ -96,6 +97,7 @@ class GatingPages(RestrictedAdmin):
             recipe=recipe,
             form=form,
             presets=PRESETS,
+            panel_tubes=[each.name for each in services.panel_of(cohort)],
             matrix=steps.uploaded_matrix(current),
             may_edit=self.allows(request, Action.CURATE, tube),
         )
@@ -123,20 +125,25 @@ def _cohort(request: Any, tube: Tube) -> tuple[Cohort | None, list[Cohort]]:
     return chosen, cohorts
 
 
-def _change(request: Any, cohort: Cohort, tube: Tube, form: ParamsForm, matrix: Any) -> None:
+def _change(request: Any, cohort: Cohort, form: ParamsForm, current: list[steps.Step]) -> Recipe:
     from apps.flow.gating import services
 
-    who, version = {"user": request.user, "cohort": cohort}, request.POST.get("version", "")
+    user, version = request.user, request.POST.get("version", "")
     match request.POST.get("change"):
         case "steps":
-            fields = valid(steps.StepsSerializer(data=form.params))
-            services.change_recipe(**who, version=version, steps=steps.to_steps(fields, matrix))
+            chosen = steps.to_steps(valid(steps.StepsSerializer(current, data=form.params)), current)
+            return services.change_recipe(user=user, cohort=cohort, version=version, steps=chosen)
         case "preset":
-            services.change_recipe(**who, version=version, preset=request.POST.get("preset", ""))
+            return services.change_recipe(user=user, cohort=cohort, version=version, preset=request.POST.get("preset"))
         case "matrix":
-            services.upload_matrix(**who, content=valid(MatrixUploadSerializer(data=request.FILES))["file"])
+            content = valid(MatrixUploadSerializer(data=request.FILES))["file"]
+            return services.upload_matrix(user=user, cohort=cohort, content=content)
         case "gates":
-            content = valid(GatesUploadSerializer(data=request.FILES))["file"]
-            services.import_gates(**who, content=content, tube=tube.panel_tube.name)
-        case _:
-            raise InputError("Nothing was asked for.")
+            content, tube = valid(GatesUploadSerializer(data=request.FILES))["file"], request.POST.get("tube", "")
+            recipe, left_out = services.import_gates(user=user, cohort=cohort, content=content, tube=tube)
+            for name, reason in list(left_out.items())[:MOST_REASONS_SHOWN]:
+                messages.warning(request, f"Gate “{name}” was left out. {reason}")
+            if others := list(left_out)[MOST_REASONS_SHOWN:]:
+                messages.warning(request, f"Also left out: {', '.join(others)}.")
+            return recipe
+    raise InputError("Nothing was asked for.")

@@ -1,19 +1,23 @@
 """Changing a cohort's recipe: its steps, its spillover matrix and its gates. Each change stores a new recipe."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
+import msgspec
 from django.db import transaction
 
-from apps.cohorts.models import Cohort
+from apps.cohorts.models import Cohort, Sample
 from apps.core.errors import StaleEdit
 from apps.flow import models, panels
-from apps.flow.services import read_tube
+from apps.flow.gating import adjustments
+from apps.flow.gating.labelling import UnclearTube, labelled, unusable
+from apps.flow.tube_files import TubeFile, reading_turn
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.flow import plots
-from cytocore.flow.detectors import Detector, find_column
-from cytocore.flow.gates import Gate, applicable, channels_of, with_channels
+from cytocore.flow.acquisition import Metadata
+from cytocore.flow.gate_imports import ImportedGates, with_stated_matrix
+from cytocore.flow.gates import Boolean, Gate, channels_of, lineage, with_channels
 from cytocore.flow.gating_ml_reader import read_gating_ml
 from cytocore.flow.gating_ml_writer import write_gating_ml
 from cytocore.flow.matrix_files import read_matrix, write_matrix
@@ -21,6 +25,8 @@ from cytocore.flow.preprocessing import Preprocessor, check_recipe
 from cytocore.flow.presets import preset_recipe
 from cytocore.flow.recipes import Compensate, Margins, Recipe, Step, Transform, parse, selects
 from cytocore.panels.panel import PanelTube
+
+_TRIED_EVENTS = 20_000
 
 
 def recipe_of(cohort: Cohort) -> models.Recipe:
@@ -33,7 +39,7 @@ def recipe_of(cohort: Cohort) -> models.Recipe:
 
 
 def change_recipe(
-    *, user: User, cohort: Cohort, version: str = "", preset: str = "", steps: Any = None, gates: Any = None
+    *, user: User, cohort: Cohort, version: str = "", preset: str = "", steps: object = None, gates: object = None
 ) -> models.Recipe:
     """Replace the steps, by a preset's or by JSON, or the gates. `version` is the checksum that the user saw."""
 
@@ -41,13 +47,15 @@ def change_recipe(
         if preset and steps is not None:
             raise InputError("Give a preset or steps, not both.", field="preset")
         if preset:
-            files = (read_tube(tube)[0].metadata for tube in _examples(cohort))
-            recipe = _with_steps(cohort, recipe, preset_recipe(preset, files).steps)
+            recipe = with_steps(cohort, recipe, preset_recipe(preset, _metadata(cohort)).steps)
         if steps is not None:
-            recipe = _with_steps(cohort, recipe, parse({"steps": steps}, Recipe, "recipe").steps)
+            recipe = with_steps(cohort, recipe, parse({"steps": steps}, Recipe, "recipe").steps)
         if gates is not None:
-            tubes = _panel_tubes(cohort)
-            recipe = _with_gates(recipe, _labelled(parse(gates, tuple[Gate, ...], "list of gates"), tubes), tubes)
+            panel = panel_of(cohort)
+            drawn = [labelled(gate, panel) for gate in parse(gates, tuple[Gate, ...], "list of gates")]
+            if names := unusable(drawn, panel):
+                raise InputError(f"No tube has all the channels of gate “{names[0]}” and its parents.", field="gates")
+            recipe = recipe.with_gates(drawn)
         return recipe
 
     return _store(user, cohort, version, change)
@@ -55,75 +63,137 @@ def change_recipe(
 
 def upload_matrix(*, user: User, cohort: Cohort, content: bytes) -> models.Recipe:
     def change(recipe: Recipe) -> Recipe:
-        changed = _with_steps(cohort, recipe, recipe.with_matrix(read_matrix(content)).steps)
-        if all(read_tube(tube)[0].metadata.compensated for tube in _examples(cohort)):
+        changed = with_steps(cohort, recipe, recipe.with_matrix(read_matrix(content)).steps)
+        if all(metadata.compensated for metadata in _metadata(cohort)):
             raise InputError("This cohort's files are compensated already, so no matrix would be applied.")
         return changed
 
     return _store(user, cohort, "", change)
 
 
-def import_gates(*, user: User, cohort: Cohort, content: bytes, tube: str = "") -> models.Recipe:
-    """Add a Gating-ML document's gates, which replace those of the same names. `tube` says what detectors measure."""
+def import_gates(*, user: User, cohort: Cohort, content: bytes, tube: str = "") -> tuple[models.Recipe, dict[str, str]]:
+    """Add a Gating-ML document's gates, which replace those of the same names. `tube` says what detectors measure.
+
+    Also gives the gates that were left out, with the reasons.
+    """
+    left_out: dict[str, str] = {}
 
     def change(recipe: Recipe) -> Recipe:
-        tubes = _panel_tubes(cohort)
-        meant = [each for each in tubes if not tube or each.name.casefold() == tube.casefold()]
-        if not meant:
-            raise InputError(f"The panel has no tube {tube}.", field="tube")
-        gates = {gate.name: gate for gate in (*recipe.gates, *_labelled(read_gating_ml(content), meant))}
-        return _with_gates(recipe, list(gates.values()), tubes)
+        document = read_gating_ml(content)
+        unchanged = _exported_as(cohort, recipe, document)
+        imported = _for_cohort(cohort, recipe, document, tube)
+        left_out.update(imported.left_out)
+        if not imported.gates:
+            name, reason = next(iter(left_out.items()))
+            raise InputError(f"No gate of the file can be used. {name}: {reason}", field="file")
+        new = (gate for gate in imported.gates if gate.name not in unchanged)
+        return recipe.with_gates(list({gate.name: gate for gate in (*recipe.gates, *new)}.values()))
 
-    return _store(user, cohort, "", change)
+    return _store(user, cohort, "", change), left_out
 
 
-def export_gates(recipe: models.Recipe, tube: models.Tube) -> bytes:
-    acquisition, _, labels = read_tube(tube)
-    return write_gating_ml(Preprocessor(acquisition, recipe.definition, labels))
+def export_gates(cohort: Cohort, tube: str = "") -> bytes:
+    """The gates that apply to the named tube of the panel, or to any."""
+    return _exported(cohort, recipe_of(cohort).definition, tube)
 
 
 def export_matrix(recipe: models.Recipe, tube: models.Tube) -> bytes:
     """The uploaded matrix, or else that of the tube's file."""
     step = recipe.definition.step(Compensate)
-    if not (matrix := (step and step.matrix) or read_tube(tube)[0].metadata.spillover):
+    if not (matrix := (step and step.matrix) or TubeFile(tube).metadata.spillover):
         raise InputError("No matrix has been uploaded, and the file holds none.")
     return write_matrix(matrix)
 
 
-def example_of(cohort: Cohort, tube: str = "") -> models.Tube:
-    """A file of the named tube of the panel, or of the first."""
-    found = (each for each in _examples(cohort) if not tube or each.panel_tube.name.casefold() == tube.casefold())
-    if not (example := next(found, None)):
+@transaction.atomic
+def adjust_gate(*, user: User, cohort: Cohort, sample: Sample, gate: object) -> None:
+    """Give one of the cohort's gates another shape in this sample's tubes."""
+    recipe, panel = _locked(user, cohort).definition, panel_of(cohort)
+    shape = labelled(parse([gate], list[Gate], "gate")[0], panel)
+    shared = lineage(recipe.gates, shape.name)[-1]
+    if isinstance(shape, Boolean) or set(channels_of(shape)) != set(channels_of(labelled(shared, panel))):
+        raise InputError(f"An adjusted gate lies on the same channels as “{shared.name}”.", field="gate")
+    tubes = models.Tube.objects.filter(sample=sample, sample__cohorts=cohort).values_list("pk", flat=True)
+    if not tubes:
+        raise InputError("The cohort has no tube of this sample.", field="sample")
+    adjustments.store(cohort, {tube: [shape] for tube in tubes})
+
+
+def reset_gate(*, user: User, cohort: Cohort, sample: Sample, name: str) -> None:
+    """Have the sample use the cohort's shape of the gate again."""
+    require(user, Action.CURATE, cohort.project_id)
+    models.AdjustedGate.objects.filter(cohort=cohort, tube__sample=sample, name=name).delete()
+
+
+def examples(cohort: Cohort, tube: str = "") -> list[models.Tube]:
+    """One file of the named tube of the panel, or of each."""
+    tubes = models.Tube.objects.filter(sample__cohorts=cohort).select_related("panel_tube", "layout", "file")
+    tubes = tubes.filter(panel_tube__name__iexact=tube) if tube else tubes
+    found = list(tubes.order_by("panel_tube_id", "exclusion", "pk").distinct("panel_tube_id"))
+    if tube and not found:
         raise InputError(f"This cohort has no file of tube {tube}.", field="tube")
-    return example
+    return found
 
 
-def plot_tube(tube: models.Tube, recipe: models.Recipe, x: str = "", y: str = "", gate: str = "") -> dict[str, Any]:
-    acquisition, features, labels = read_tube(tube)
-    file = Preprocessor(acquisition, recipe.definition, labels)
-    detectors = acquisition.metadata.detectors
-    clocks = [column for column, detector in enumerate(detectors) if detector.kind == "time"]
-    measured = [column for column, detector in enumerate(detectors) if detector.is_measurement]
-    columns = list(dict.fromkeys([*features, *measured, *clocks]))
-    side = next((column for column in columns if detectors[column].kind == "side_scatter"), columns[:2][-1])
-    # CD45 against side scatter is where a haematologist starts.
-    first = [column for column in columns if labels[column].partition("-")[0] == "CD45"]
-    first += [column for column in columns if detectors[column].kind == "forward_scatter"]
-    first += [column for column in columns if column != side]
-    across = file.required_column(x) if x else next(iter(first), side)
-    up = file.required_column(y) if y else side
-    return plots.plot(file, list(dict.fromkeys([*columns, across, up])), across, up, gate)
+def panel_of(cohort: Cohort) -> list[PanelTube]:
+    panel, _ = panels.setup_of(cohort)
+    return list(panels.definitions_of([panel.pk])[panel.pk].values()) if panel else []
+
+
+def with_steps(cohort: Cohort, recipe: Recipe, steps: tuple[Step, ...]) -> Recipe:
+    """Tries the steps on a file of each tube, and moves drawn gates to their scale, the adjusted ones too."""
+    if steps == recipe.steps:
+        return recipe
+    lists = (step.channels for step in steps if isinstance(step, Margins | Transform))
+    unknown = {name for channels in lists if not isinstance(channels, str) for name in channels}
+    moved: dict[str, Gate] = {}
+    for file in map(TubeFile, examples(cohort)):
+        try:
+            check_recipe(file.metadata, Recipe(steps))
+            new = next(file.under(Recipe(steps))).subsample(len(file.first_part.values) // _TRIED_EVENTS + 1)
+            if file.features and not new.events(file.features).size:
+                raise InputError("These steps would leave no event.")
+        except InputError as error:
+            raise InputError(f"{file.tube}: {error}") from None
+        named = list(zip(file.metadata.detectors, file.labels, strict=True))
+        unknown -= {name for name in unknown if any(selects((name,), *channel) for channel in named)}
+        unknown -= set(file.panel_tube.former_labels)
+        old = next(file.under(recipe))
+        moved = {gate.name: gate for gate in _moved(recipe.gates, file, old, new)} | moved
+        rows = models.AdjustedGate.objects.filter(cohort=cohort, tube__panel_tube=file.tube.panel_tube_id)
+        for tube, gates in adjustments.adjusted_gates(cohort, set(rows.values_list("tube", flat=True))).items():
+            adjustments.store(cohort, {tube: list(_moved(gates, file, old, new))})
+    if unknown:
+        raise InputError(f"A step names the channel {min(unknown)}, which the panel lacks.", field="steps")
+    return Recipe(steps, tuple(moved.get(gate.name, gate) for gate in recipe.gates), recipe.within)
+
+
+def _moved(gates: Sequence[Gate], file: TubeFile, old: Preprocessor, new: Preprocessor) -> Iterator[Gate]:
+    """Those of the gates whose channels the file has, on the new scale."""
+    for gate in gates:
+        own = with_channels(gate, file.panel_tube.former_labels)
+        if not isinstance(gate, Boolean) and all(old.column(name) is not None for name in channels_of(own)):
+            yield msgspec.structs.replace(plots.rescaled(own, old, new), axes=gate.axes)
+
+
+def _locked(user: User, cohort: Cohort) -> models.Recipe:
+    require(user, Action.CURATE, cohort.project_id)
+    Cohort.objects.select_for_update(no_key=True).get(pk=cohort.pk)
+    return recipe_of(cohort)
 
 
 @transaction.atomic
 def _store(user: User, cohort: Cohort, version: str, change: Callable[[Recipe], Recipe]) -> models.Recipe:
-    require(user, Action.CURATE, cohort.project_id)
-    Cohort.objects.select_for_update(no_key=True).get(pk=cohort.pk)
-    before = recipe_of(cohort)
+    before = _locked(user, cohort)
+    with reading_turn:
+        changed = change(before.definition)
+    if changed == before.definition:  # also the second half of a double click
+        return before
     if version and version != before.checksum:
         raise StaleEdit
+    adjustments.follow_gates(cohort, before.definition.gates, changed.gates)
     name = f"Edited for {cohort}"[:200]
-    after = panels.set_recipe(user=user, cohort=cohort, recipe=change(before.definition), name=name)
+    after = panels.set_recipe(user=user, cohort=cohort, recipe=changed, name=name)
     # Results keep their own copy, so the drafts that gating leaves behind serve nobody.
     drafts = models.Recipe.objects.filter(pk=before.pk, name__startswith=name, setups=None)
     if not models.Tube.objects.filter(recipe=before).exists() and drafts.delete()[0] and after.name.startswith(name):
@@ -132,67 +202,40 @@ def _store(user: User, cohort: Cohort, version: str, change: Callable[[Recipe], 
     return after
 
 
-def _examples(cohort: Cohort) -> list[models.Tube]:
-    """One file of each tube of the panel."""
-    tubes = models.Tube.objects.filter(sample__cohorts=cohort).select_related("panel_tube", "layout", "file")
-    return list(tubes.order_by("panel_tube_id", "exclusion", "pk").distinct("panel_tube_id"))
+def _metadata(cohort: Cohort, tube: str = "") -> list[Metadata]:
+    return [TubeFile(each).metadata for each in examples(cohort, tube)]
 
 
-def _panel_tubes(cohort: Cohort) -> list[PanelTube]:
-    panel, _ = panels.setup_of(cohort)
-    return list(panels.definitions_of([panel.pk])[panel.pk].values()) if panel else []
+def _exported(cohort: Cohort, recipe: Recipe, tube: str = "") -> bytes:
+    return write_gating_ml(next(TubeFile(each).under(recipe)) for each in examples(cohort, tube))
 
 
-def _with_steps(cohort: Cohort, recipe: Recipe, steps: tuple[Step, ...]) -> Recipe:
-    """Tries the steps on a file of each tube, and moves drawn gates to their scale."""
-    moved: dict[str, Gate] = {}
-    lists = (step.channels for step in steps if isinstance(step, Margins | Transform))
-    unknown = {name for channels in lists if not isinstance(channels, str) for name in channels}
-    for tube in _examples(cohort):
-        acquisition, features, labels = read_tube(tube)
+def _exported_as(cohort: Cohort, recipe: Recipe, document: ImportedGates) -> set[str]:
+    """The names of the gates that the document holds just as we export them. They stay as they were drawn."""
+    if not document.labels.keys() & {gate.name for gate in recipe.gates}:
+        return set()
+    ours = read_gating_ml(_exported(cohort, recipe))
+    same = set(ours.gates) & set(document.gates)
+    return {gate.name for gate in same if ours.labels.get(gate.name) == document.labels.get(gate.name)}
+
+
+def _for_cohort(cohort: Cohort, recipe: Recipe, document: ImportedGates, tube: str) -> ImportedGates:
+    panel = panel_of(cohort)
+    drawn_on = [each for each in panel if each.name.casefold() == tube.casefold()]
+    if tube and not drawn_on:
+        raise InputError(f"The panel has no tube {tube}.", field="tube")
+    files, questions = _metadata(cohort, tube), []
+
+    def convert(gate: Gate) -> Gate:
         try:
-            check_recipe(acquisition.metadata, Recipe(steps))
-            new = Preprocessor(acquisition, Recipe(steps), labels)
-            if features and not new.events(features).size:
-                raise InputError("These steps would leave no event.")
-        except InputError as error:
-            raise InputError(f"{tube}: {error}") from None
-        named = list(zip(acquisition.metadata.detectors, labels, strict=True))
-        unknown = {name for name in unknown if not any(selects((name,), *channel) for channel in named)}
-        if recipe.gates:
-            old = Preprocessor(acquisition, recipe, labels)
-            moved = {gate.name: plots.rescaled(gate, old, new) for gate in old.applicable_gates()} | moved
-    if unknown:
-        raise InputError(f"A step names the channel {min(unknown)}, which the panel lacks.", field="steps")
-    return Recipe(steps, tuple(moved.get(gate.name, gate) for gate in recipe.gates), recipe.within)
+            return labelled(with_stated_matrix(gate, files, recipe), panel, drawn_on, document.labels.get(gate.name))
+        except UnclearTube as question:
+            questions.append(question)
+            raise
 
-
-def _with_gates(recipe: Recipe, gates: Sequence[Gate], tubes: Sequence[PanelTube]) -> Recipe:
-    labels = ({channel.label for channel in tube.channels} for tube in tubes)
-    usable = {gate.name for own in labels for gate in applicable(gates, own.__contains__)}
-    if unusable := [gate.name for gate in gates if gate.name not in usable]:
-        raise InputError(f"No tube has all the channels of gate “{unusable[0]}” and its parents.", field="gates")
-    return recipe.with_gates(gates)
-
-
-def _labelled(gates: Sequence[Gate], tubes: Sequence[PanelTube]) -> list[Gate]:
-    """Gates name channels by the panel's labels, since one detector measures another marker in each tube."""
-    names = {name for gate in gates for name in channels_of(gate)}
-    labels = {name: _label(name, tubes) for name in sorted(names)}
-    return [with_channels(gate, labels) for gate in gates]
-
-
-def _label(name: str, tubes: Sequence[PanelTube]) -> str:
-    if any(channel.label == name for tube in tubes for channel in tube.channels):
-        return name
-    found = {}
-    for tube in [tube for tube in tubes if not tube.set_aside] or tubes:
-        namings = [[getattr(channel, part) for channel in tube.channels] for part in ("label", "detector", "marker")]
-        if (column := find_column(Detector(name).plain_name, namings)) is not None:
-            found[tube.channels[column].label] = tube.name
-    if len(found) > 1:
-        meanings = " and ".join(f"{label} in {tube}" for label, tube in list(found.items())[:2])
-        raise InputError(f"{name} is {meanings}. Say which tube the gates were drawn on.", field="tube")
-    if not found:
-        raise InputError(f"A gate uses the channel {name}, which the panel lacks.", field="gates")
-    return next(iter(found))
+    imported = document.converted(convert)
+    if questions:
+        raise questions[0]
+    apart = unusable(imported.gates, panel)
+    left_out = imported.left_out | dict.fromkeys(apart, "No tube has all of its channels and its parents'.")
+    return replace(imported, gates=[gate for gate in imported.gates if gate.name not in apart], left_out=left_out)

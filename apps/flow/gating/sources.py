@@ -1,16 +1,15 @@
 """Gates as further data sets of a snapshot: the events within each, and the statistics of all."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
 from apps.analyses.datasets import DataSet, Member
 from apps.analyses.populations import PopulationTable
-from cytocore.errors import InputError
 from cytocore.progress import Progress, counted, unreported
 
 if TYPE_CHECKING:
@@ -102,31 +101,20 @@ class GateTable(PopulationTable):
 
     def statistics(self, members: Sequence[Member], tube: str) -> tuple[list[str], Iterator["GateStatistics | None"]]:
         """The labels of the tube's channels, and each member's statistics unless it lacks the tube."""
-        from cytocore.flow.gate_statistics import GateStatistics
+        from cytocore.flow.gate_statistics import GateStatistics, summarise
         from cytocore.threads import thread_map
 
         cohort, gates = self.flow.load(members, [tube]), self.gates[tube]
         key = hashlib.sha256(b"gate summary 1 " + msgspec.json.encode(gates)).hexdigest()[:32]
 
-        def describe(sample: Any) -> GateStatistics | None:
+        def describe(sample: Mapping[str, "CachedTube"]) -> GateStatistics | None:
             if tube not in sample:
                 return None
-            return GateStatistics(gates, sample[tube].remembered(key, partial(_summary, sample[tube], gates)))
+            summary = sample[tube].remembered(key, lambda: summarise(gates, sample[tube].gated(gates)))
+            return GateStatistics(gates, summary)
 
-        return [channel.label for channel in cohort.panel[tube]], thread_map(describe, cohort.samples)
+        samples = cast("list[Mapping[str, CachedTube]]", cohort.samples)
+        return [channel.label for channel in cohort.panel[tube]], thread_map(describe, samples)
 
     def _wanted(self, tubes: Collection[str] | None) -> list[str]:
         return [name for name in self.gates if name in (self.flow.tubes_in_use if tubes is None else tubes)]
-
-
-def _summary(tube: "CachedTube", gates: Sequence["Gate"]) -> Any:
-    from apps.flow.cache import read_original
-    from cytocore.flow.gate_statistics import summarise
-    from cytocore.flow.preprocessing import Preprocessor
-
-    try:
-        originals = ((read_original(tube.project_id, each.sha256, each.data_set), each) for each in tube.replicates)
-        gated = (Preprocessor(file, tube.recipe, each.labels).gated(each.columns, gates) for file, each in originals)
-        return summarise(gates, gated)
-    except InputError as error:
-        raise InputError(f"{tube.title}: {error}") from None

@@ -15,9 +15,9 @@ from apps.flow.panels import setup_of
 from apps.flow.quality import Flags, examine, written_channels
 from apps.imports.models import Import
 from cytocore.errors import InputError
-from cytocore.flow.acquisition import Metadata
+from cytocore.flow.acquisition import Acquisition
 from cytocore.flow.fcs_text import is_fcs
-from cytocore.flow.files import read_events, read_metadata
+from cytocore.flow.files import read_events
 from cytocore.flow.preprocessing import check_recipe
 from cytocore.flow.presets import default_preset, describe_instrument, preset_recipe
 from cytocore.flow.recipes import Recipe
@@ -59,10 +59,10 @@ def read_part(draft: Import, file_ids: Sequence[int] | None, progress: Progress)
     recipe, name = _choose_recipe(draft, described)
     chosen = [(pk, keys[pk]) for pk in (keys if file_ids is None else file_ids)]
     readings = counted(thread_map(partial(_read, recipe, data_set), chosen), len(chosen), progress)
-    return msgspec.to_builtins(Part(recipe, name, default_preset(described), list(readings)))
+    return msgspec.to_builtins(Part(recipe, name, "", list(readings)))
 
 
-def _choose_recipe(draft: Import, files: list[Metadata]) -> tuple[Recipe, str]:
+def _choose_recipe(draft: Import, files: list[Acquisition]) -> tuple[Recipe, str]:
     preset, cohort = draft.options["preset"], draft.existing_cohort()
     own = setup_of(cohort)[1] if cohort else None
     if draft.options["recipe"]:
@@ -74,17 +74,17 @@ def _choose_recipe(draft: Import, files: list[Metadata]) -> tuple[Recipe, str]:
         recipe, name = own.definition, own.name
     else:
         name = preset or default_preset(files)
-        recipe = preset_recipe(name, files)
+        recipe = preset_recipe(name, [file.metadata for file in files])
     if matrix := next(filter(None, map(find_matrix, draft.sheet_files())), None):
         return recipe.with_matrix(matrix), f"{name.removesuffix(' with a matrix')} with a matrix"
     return recipe, name
 
 
-def _describe(key: str, data_set: int) -> Metadata | None:
+def _describe(key: str, data_set: int) -> Acquisition | None:
     with suppress(InputError, FileNotFoundError):
-        metadata = read_metadata(local_path(key))
-        if metadata.format == "fcs" or not may_be_sheet(written_channels(metadata)):
-            return read_metadata(local_path(key), data_set - 1) if 1 < data_set <= metadata.datasets else metadata
+        file = read_events(local_path(key), data_set - 1)
+        if file.metadata.format == "fcs" or not may_be_sheet(written_channels(file.metadata)):
+            return file
     return None
 
 

@@ -1,5 +1,6 @@
 """The job that turns each sample's tubes into one row of a table of features."""
 
+from math import isfinite
 from typing import Any
 
 from rest_framework import serializers
@@ -10,6 +11,7 @@ from apps.flow.snapshots import FlowEvents
 from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Facts, Report, Table
+from apps.jobs.results import Result, SampleRow
 from cytocore.errors import InputError
 
 SAMPLES_IN_A_PART = 100
@@ -28,6 +30,17 @@ class FeatureParams(AnalysisParams):
     )
 
 
+class SampleFeatures(SampleRow, kw_only=True):
+    values: dict[str, float | None]
+
+
+class FeatureResult(Result, kw_only=True):
+    warnings: list[str]
+    features: list[str]
+    set_aside: list[str]  # the features of tubes that analyses do not use
+    samples: list[SampleFeatures]
+
+
 def _source(job: Job) -> Any:
     return job.snapshot.frozen.dataset(job.params["dataset"], ("events", "features"))
 
@@ -36,7 +49,7 @@ def _split(job: Job) -> list[int]:
     return list(range(0, job.snapshot.size, SAMPLES_IN_A_PART))
 
 
-def _describe(work: Work) -> list[dict[str, Any]]:
+def _describe(work: Work) -> list[SampleFeatures]:
     """Each sample's values by name. What a sample lacks is left out, never imputed."""
     from cytocore.measurements import SampleError
     from cytocore.progress import portion
@@ -44,7 +57,7 @@ def _describe(work: Work) -> list[dict[str, Any]]:
 
     source = _source(work.job)
     members = source.members[work.input : work.input + SAMPLES_IN_A_PART]
-    values: dict[int, dict[str, float]] = {member.sample_id: {} for member in members}
+    values: dict[int, dict[str, float | None]] = {member.sample_id: {} for member in members}
     batches: list[tuple[Any, Any]] = [(None, members)] if members else []
     if isinstance(source, FlowEvents):
         source = source.with_set_aside()
@@ -56,13 +69,15 @@ def _describe(work: Work) -> list[dict[str, Any]]:
         except SampleError as error:
             raise InputError(f"Sample {batch[error.row].sample} {error.problem}") from None
         for member, row in zip(batch, table.values.tolist(), strict=True):
-            values[member.sample_id].update(zip(table.names, row, strict=True))
-    return [{**member.ids, "values": values[member.sample_id]} for member in members]
+            values[member.sample_id].update(
+                zip(table.names, (each if isfinite(each) else None for each in row), strict=True)
+            )
+    return [SampleFeatures(**member.ids, values=values[member.sample_id]) for member in members]
 
 
-def _gather(work: Work) -> dict[str, Any]:
-    source, rows = _source(work.job), [row for part in work.earlier for row in part]
-    names = list(dict.fromkeys(name for row in rows for name in row["values"]))
+def _gather(work: Work) -> FeatureResult:
+    source, rows = _source(work.job), [row for part in work.earlier_as(list[SampleFeatures]) for row in part]
+    names = list(dict.fromkeys(name for row in rows for name in row.values))
     set_aside: list[str] = []
     if isinstance(source, FlowEvents):
         order = [
@@ -72,21 +87,24 @@ def _gather(work: Work) -> dict[str, Any]:
         names.sort(key=lambda name: places[":".join(name.split(":")[:2])])
         set_aside = [name for name in names if name.partition(":")[0] not in source.tubes]
     features = [name for name in names if name not in set_aside]
-    return {
-        "headline": f"{len(features):,} features describe {len(rows):,} samples.",
-        "warnings": source.doubts(source.members),
-        "features": features,
-        "set_aside": set_aside,
-        "samples": rows,
-    }
+    if not names:
+        raise InputError("No file of this cohort fits its panel. Choose the files' own panel on the cohort's page.")
+    return FeatureResult(
+        headline=f"{len(features):,} features describe {len(rows):,} samples.",
+        warnings=source.doubts(source.members),
+        features=features,
+        set_aside=set_aside,
+        samples=rows,
+    )
 
 
-class ExtractFeatures(Analysis):
+class ExtractFeatures(Analysis[FeatureResult]):
     name = "extract_features"
     place = 2
     title = "Extract features"
     description = "A table of each sample's statistics in each tube and channel, to download."
     params = FeatureParams
+    result_type = FeatureResult
     stages = (Stage("Describing tubes", _describe, _split, weight=9), Stage("Making the table", _gather, queue="short"))
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
@@ -94,13 +112,14 @@ class ExtractFeatures(Analysis):
         return params
 
     def present(self, job: Job) -> Report:
-        names, set_aside, rows = (job.result[key] for key in ("features", "set_aside", "samples"))
-        incomplete = sum(any(row["values"].get(name) is None for name in names) for row in rows)
+        result = self.result(job)
+        names, set_aside, rows = result.features, result.set_aside, result.samples
+        incomplete = sum(any(row.values.get(name) is None for name in names) for row in rows)
         lacking = f"{incomplete:,} of {len(rows):,} samples lack a tube or a channel. Their cells are empty."
-        warnings = [lacking] * bool(incomplete) + job.result["warnings"]
-        report = Report(job.headline, [self._table(job, "features", "Features", names)], warnings)
+        warnings = [lacking, *result.warnings] if incomplete else result.warnings
+        report = Report(job.headline, [self._table(job, rows, "features", "Features", names)], warnings)
         if set_aside:
-            report.blocks.append(self._table(job, "set-aside", "Tubes that are set aside", set_aside))
+            report.blocks.append(self._table(job, rows, "set-aside", "Tubes that are set aside", set_aside))
         if isinstance(source := self.dataset(job), FlowEvents):
             steps = "; ".join(source.recipe.describe())
             recipe = f"{source.reading.recipe_name}: {steps}"
@@ -117,19 +136,14 @@ class ExtractFeatures(Analysis):
 
         statistics.warm_up()
 
-    def _table(self, job: Job, key: str, title: str, names: list[str]) -> Table:
+    def _table(self, job: Job, samples: list[SampleFeatures], key: str, title: str, names: list[str]) -> Table:
         frozen = job.snapshot.frozen
         # A column of numbers would be taken for a feature if the table were imported again.
         labels = frozen.categorical
         annotations = {member.sample_id: member.annotations for member in frozen.members}
         rows = (
-            [
-                row["sample"],
-                row["patient"],
-                *map(annotations[row["sample_id"]].get, labels),
-                *map(row["values"].get, names),
-            ]
-            for row in job.result["samples"]
-            if any(name in row["values"] for name in names)
+            [row.sample, row.patient, *map(annotations[row.sample_id].get, labels), *map(row.values.get, names)]
+            for row in samples
+            if any(name in row.values for name in names)
         )
         return Table(key, title, ["sample", "patient", *labels, *names], list(rows), wide=True)

@@ -3,18 +3,50 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from apps.analyses.analysis import Analysis
 from apps.analyses.content import SnapshotContent
 from apps.flow.gating.sources import GateTable
+from apps.flow.snapshots import ADJUSTED_PART
 from apps.jobs.kinds import Params, Stage, Work
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Report, Table
+from apps.jobs.results import Result, SampleRow
 from cytocore.errors import InputError
 from cytocore.progress import counted
 
-SAMPLES_IN_A_PART = 100
+if TYPE_CHECKING:
+    from cytocore.flow.gate_statistics import GateStatistics
+
+SAMPLES_IN_A_PART = 50
+NO_TUBE = "All of its files are excluded, or it has none."
+NO_GATED_TUBE = "The tubes that have gates are excluded or absent."
+
+
+class GateRow(Struct):
+    tube: str
+    gate: str
+    parent: str | None
+    events: int
+    share: float  # of its parent
+    share_of_all: float
+    medians: dict[str, float | None]  # None where the gate is empty
+
+
+class SampleGates(SampleRow, kw_only=True):
+    gates: list[GateRow]
+
+
+class LeftOutSample(SampleRow, kw_only=True):
+    reason: str
+
+
+class GateResult(Result, kw_only=True):
+    samples: list[SampleGates]
+    left_out: list[LeftOutSample] = []
 
 
 def _source(frozen: SnapshotContent) -> GateTable:
@@ -28,44 +60,49 @@ def _split(job: Job) -> list[int]:
     return list(range(0, job.snapshot.size, SAMPLES_IN_A_PART))
 
 
-def _count(work: Work) -> list[dict[str, Any]]:
+def _count(work: Work) -> list[SampleGates]:
     source = _source(work.job.snapshot.frozen)
     members = source.members[work.input : work.input + SAMPLES_IN_A_PART]
-    rows: dict[int, list[dict[str, Any]]] = defaultdict(list)
-    for tube, gates in counted(source.gates.items(), len(source.gates), work.progress):
+    rows: dict[int, list[GateRow]] = defaultdict(list)
+    for tube in counted(source.gates, len(source.gates), work.progress):
         for alike in source.flow.alike_in(tube, members):
             labels, found = source.statistics(alike, tube)
-            for member, own in zip(alike, filter(None, found), strict=True):
-                columns = (each.tolist() for each in (own.counts, own.shares, own.shares_of_all, own.medians))
-                rows[member.sample_id] += [
-                    {
-                        "tube": tube,
-                        "gate": gate.name,
-                        "parent": gate.parent,
-                        "events": int(events),
-                        "share": share,
-                        "share_of_all": share_of_all,
-                        "medians": dict(zip(labels, medians, strict=True)),
-                    }
-                    for gate, events, share, share_of_all, medians in zip(gates, *columns, strict=True)
-                ]
-    return [{**member.ids, "gates": rows[member.sample_id]} for member in members if rows[member.sample_id]]
+            for member, statistics in zip(alike, filter(None, found), strict=True):
+                rows[member.sample_id] += _rows(tube, labels, statistics)
+    return [SampleGates(**member.ids, gates=rows[member.sample_id]) for member in members if rows[member.sample_id]]
 
 
-def _gather(work: Work) -> dict[str, Any]:
-    samples = [row for part in work.earlier for row in part]
-    count = len({row["gate"] for sample in samples for row in sample["gates"]})
+def _rows(tube: str, labels: list[str], statistics: "GateStatistics") -> Iterator[GateRow]:
+    columns = (statistics.counts, statistics.shares, statistics.shares_of_all, statistics.medians)
+    for gate, events, share, of_all, medians in zip(
+        statistics.gates, *(each.tolist() for each in columns), strict=True
+    ):
+        by_label = {label: median if events else None for label, median in zip(labels, medians, strict=True)}
+        yield GateRow(tube, gate.name, gate.parent, int(events), share, of_all, by_label)
+
+
+def _gather(work: Work) -> GateResult:
+    frozen, samples = work.job.snapshot.frozen, [row for part in work.earlier_as(list[SampleGates]) for row in part]
+    gated = {sample.sample_id for sample in samples}
+    with_tubes = {member.sample_id for member in _source(frozen).members}
+    left_out = [
+        LeftOutSample(**member.ids, reason=NO_GATED_TUBE if member.sample_id in with_tubes else NO_TUBE)
+        for member in frozen.members
+        if member.sample_id not in gated
+    ]
+    count = len({row.gate for sample in samples for row in sample.gates})
     gates = "1 gate was" if count == 1 else f"{count} gates were"
     whom = "1 sample" if len(samples) == 1 else f"{len(samples):,} samples"
-    return {"headline": f"{gates} applied to {whom}.", "samples": samples}
+    return GateResult(headline=f"{gates} applied to {whom}.", samples=samples, left_out=left_out)
 
 
-class TabulateGates(Analysis):
+class TabulateGates(Analysis[GateResult]):
     name = "gate_statistics"
     place = 2
     title = "Gate statistics"
     description = "A table of each gate's events, share and marker medians in every sample, to download."
     params = Params
+    result_type = GateResult
     reads = ("events",)
     stages = (Stage("Gating", _count, _split, weight=9), Stage("Making the table", _gather, queue="short"))
 
@@ -74,21 +111,20 @@ class TabulateGates(Analysis):
         return params
 
     def present(self, job: Job) -> Report:
-        frozen, samples = job.snapshot.frozen, job.result["samples"]
+        frozen, result = job.snapshot.frozen, self.result(job)
         annotations = {member.sample_id: member.annotations for member in frozen.members}
-        labels = list(dict.fromkeys(label for each in samples for row in each["gates"] for label in row["medians"]))
+        gates = [row for sample in result.samples for row in sample.gates]
+        labels = list(dict.fromkeys(label for row in gates for label in row.medians))
         shares = defaultdict(list)
-        for sample in samples:
-            for row in sample["gates"]:
-                shares[row["tube"], row["gate"], row["parent"] or "all events"].append(100 * row["share"])
+        for row in gates:
+            shares[row.tube, row.gate, row.parent or "all events"].append(100 * row.share)
 
-        def rows() -> Iterator[list[Any]]:
-            for sample in samples:
-                known = map(annotations[sample["sample_id"]].get, frozen.categorical)
-                who = [sample["sample"], sample["patient"], *known]
-                for row in sample["gates"]:
-                    counts = [row["events"], 100 * row["share"], 100 * row["share_of_all"]]
-                    yield [*who, row["tube"], row["gate"], row["parent"], *counts, *map(row["medians"].get, labels)]
+        def rows() -> Iterator[list[object]]:
+            for sample in result.samples:
+                who = [sample.sample, sample.patient, *map(annotations[sample.sample_id].get, frozen.categorical)]
+                for row in sample.gates:
+                    counts = [row.events, 100 * row.share, 100 * row.share_of_all]
+                    yield [*who, row.tube, row.gate, row.parent, *counts, *map(row.medians.get, labels)]
 
         overview = Table(
             "overview",
@@ -102,9 +138,18 @@ class TabulateGates(Analysis):
         columns += ["% of all", *(f"{label} median" for label in labels)]
         note = "Medians are on the recipe's scale, and empty where a gate holds no event."
         steps = "; ".join(_source(frozen).flow.recipe.describe())
-        return Report(
+        report = Report(
             job.headline,
             [overview, Table("gates", "Every sample", columns, rows, note, wide=True)],
             methods=f"Each file was preprocessed as follows. {steps}. Replicate acquisitions were pooled, and "
             "each gate was applied, as Gating-ML 2.0 defines it, to every tube that has its channels.",
         )
+        if result.left_out:
+            absent = [[each.sample, each.patient, each.reason] for each in result.left_out]
+            report.blocks.insert(
+                1, Table("left-out", "Left out", ["Sample", "Patient", "Why"], absent, in_summary=True)
+            )
+            report.warnings.append(f"{len(absent):,} of the cohort's {len(frozen.members):,} samples were left out.")
+        if adjusted := sum(ADJUSTED_PART in member.data for member in frozen.members):
+            report.methods += f" Gates were adjusted for {adjusted:,} of the samples."
+        return report

@@ -93,9 +93,16 @@ def test_gates_are_stored_exchanged_and_follow_the_recipe_and_the_panel(make_stu
 
     document = study.api.get(f"{study.url}gating-ml/", {"tube": "T2"}).content
     assert study.change(gates=[], preset="none").status_code == 200
-    assert "FL1-A is CD3 in T1 and Stem in T2" in problem(study.upload("gating-ml", document))
+    assert "FL1-A is CD3 in T1 and Stem in T2" in problem(
+        study.upload("gating-ml", document.replace(b"<channel", b"<other"))
+    )
     page, admin = reverse("admin:flow_tube_recipe", args=[study.tube.pk]), admin_as(manager)
-    assert admin.post(page, {"change": "gates", "file": SimpleUploadedFile("gates.xml", document)}).status_code == 302
+    assert (
+        admin.post(
+            page, {"change": "gates", "file": SimpleUploadedFile("gates.xml", document), "tube": "T2"}
+        ).status_code
+        == 302
+    )
     assert study.counts() == {"Big": 100, "CD34+": 20}
     assert Recipe.objects.count() <= 4
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from django.core.management import call_command
 
 from apps.catalog.models import Citation, Gene, GeneSet
-from apps.flow.models import MarkerAlias
+from apps.flow.models import AdjustedGate, MarkerAlias, Tube
 from apps.imports import services as imports
 from apps.imports import staging
 from apps.jobs.models import Job
@@ -68,6 +68,11 @@ def populated(folder):
     )
     world.run("bayes_abc", f"{SECRET} genes", components=2, clusters=2)
 
+    tube = Tube.objects.last()
+    gate = {"type": "rectangle", "name": SECRET, "axes": [{"channel": "SSC"}], "bounds": [[0, 1]]}
+    AdjustedGate.objects.create(
+        project=project, cohort=tube.sample.cohorts.last(), tube=tube, name=SECRET, content=gate
+    )
     MarkerAlias.objects.create(project=project, alias=SECRET, marker="CD3")
     gene = Gene.objects.first()
     GeneSet.objects.create(project=project, name=SECRET).genes.add(gene)

@@ -28,7 +28,7 @@ def test_every_vendor_file_gives_the_expected_events_and_passes_its_default_reci
         file = read_fcs(folder / expected["file"])
         assert file.values.shape == (expected["events"], expected["channels"]), expected["file"]
         assert_allclose(file.values.mean(axis=0, dtype=float), expected["means"], rtol=1e-9, err_msg=expected["file"])
-        recipe = preset_recipe(default_preset([file.metadata]), [file.metadata])
+        recipe = preset_recipe(default_preset([file]), [file.metadata])
         assert preprocess(file, recipe).shape == file.values.T.shape
 
 
@@ -83,7 +83,10 @@ def test_the_offsets_that_fit_the_event_count_are_used(fcs, offsets):
 @pytest.mark.parametrize(
     ("build", "cause"),
     [
-        (lambda fcs: fcs(EVENTS, text=lambda a, b: (a + 4, b + 4)) + bytes(8), "two places"),
+        (
+            lambda fcs: fcs(EVENTS, text=lambda a, b: (a + 4, b + 4), header=lambda a, b: (a + 2, b + 2)) + bytes(8),
+            "two places",
+        ),
         (lambda fcs: fcs(EVENTS)[:-5], "truncated"),
         (lambda fcs: fcs(EVENTS)[:100], "truncated"),
         (lambda fcs: gzip.compress(fcs(EVENTS))[:-20], "truncated"),

@@ -55,7 +55,7 @@ def drawn(file, recipe):
 
 
 def test_counts_equal_flowkits(reference_data):
-    found = members(read_fcs(reference_data / "vendor-fcs/data1.fcs"), Recipe(), read_gating_ml(DOCUMENT))
+    found = members(read_fcs(reference_data / "vendor-fcs/data1.fcs"), Recipe(), read_gating_ml(DOCUMENT).gates)
     assert {name: inside.sum() for name, inside in found.items()} == FLOWKIT_COUNTS
 
 
@@ -72,9 +72,9 @@ def test_edges_follow_the_standard(fcs):
 
 
 def test_imported_gates_survive_export_and_storage_and_ignore_the_recipe(calibur):
-    gates = read_gating_ml(DOCUMENT)
+    gates = read_gating_ml(DOCUMENT).gates
     recipe = Recipe.from_json(PRESETS["fluorescence"].with_gates(gates).to_json())
-    again = members(calibur, recipe, read_gating_ml(write_gating_ml(Preprocessor(calibur, recipe))))
+    again = members(calibur, recipe, read_gating_ml(write_gating_ml([Preprocessor(calibur, recipe)])).gates)
     for name, inside in members(calibur, Recipe(), gates).items():
         assert_array_equal(again[name], inside)
 
@@ -82,7 +82,7 @@ def test_imported_gates_survive_export_and_storage_and_ignore_the_recipe(calibur
 @pytest.mark.parametrize("preset", PRESETS)
 def test_exported_drawn_gates_hold_the_same_events(calibur, preset):
     recipe = PRESETS[preset].with_gates(drawn(calibur, PRESETS[preset]))
-    again = members(calibur, recipe, read_gating_ml(write_gating_ml(Preprocessor(calibur, recipe))))
+    again = members(calibur, recipe, read_gating_ml(write_gating_ml([Preprocessor(calibur, recipe)])).gates)
     for name, inside in members(calibur, recipe, recipe.gates).items():
         assert inside.sum() > 100
         assert (again[name] != inside).sum() <= (preset == "dream6")  # whose scale Gating-ML cannot state exactly
@@ -117,18 +117,18 @@ def test_shares_and_medians_pool_replicates(fcs):
 
 @pytest.mark.parametrize("preset", ["fluorescence", "none"])
 def test_a_plot_counts_every_event_and_outlines_enclose_their_gates(calibur, preset):
-    gates = [*drawn(calibur, PRESETS[preset]), *read_gating_ml(DOCUMENT)[:1]]
+    gates = [*drawn(calibur, PRESETS[preset]), *read_gating_ml(DOCUMENT).gates[:1]]
     file = Preprocessor(calibur, PRESETS[preset].with_gates(gates), NAMES)
     outlined = set()
     for x, y in (2, 0), (0, 1):
-        shown = plot(file, range(7), x, y, "Box")
+        shown = plot(lambda: [file], range(7), x, y, "Box")
         events, inside = file.gated([x, y], gates)
-        assert shown["density"].sum() == shown["histograms"][3]["counts"].sum() == inside["Box"].sum()
-        for gate in shown["gates"]:
-            if gate["outline"] is not None and not gate["parent"]:
-                enclosed = Outline(gate["outline"]).contains_points(events.T)
-                assert (enclosed != inside[gate["name"]]).sum() <= 5
-                outlined.add(gate["name"])
+        assert np.sum(shown.density) == sum(shown.histograms[3].counts) == inside["Box"].sum()
+        for gate in shown.gates:
+            if gate.outline is not None and not gate.parent:
+                enclosed = Outline(gate.outline).contains_points(events.T)
+                assert (enclosed != inside[gate.name]).sum() <= 5
+                outlined.add(gate.name)
     assert outlined == {"CD3+ (all)", "Triangle", "Oval", "Live cells"}
 
 
@@ -139,16 +139,27 @@ def test_a_plot_counts_every_event_and_outlines_enclose_their_gates(calibur, pre
         (b"</g:Gating-ML>", b"", "not a Gating-ML file"),
         (b"/v2.0/", b"/v1.5/", "not Gating-ML 2.0"),
         (b'g:id="Cells"', b'g:id="Cells" g:parent_id="Box"', "within itself"),
-        (b'g:parent_id="Early"', b'g:parent_id="Late"', "“Late”, which is no gate"),
         (b'g:id="Ratio"', b'g:id="Range"', "Two gates are named"),
-        (b't:id="log"', b't:id="other"', "does not define"),
-        (b'g:min="5"', b'g:min="five"', "“five” for a number"),
-        (b'd:value="0.02"', b'd:value="0"', "positive definite"),
     ],
 )
 def test_a_bad_document_is_refused_with_its_cause(old, new, cause):
     with pytest.raises(InputError, match=cause):
         read_gating_ml(DOCUMENT.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b'g:parent_id="Early"', b'g:parent_id="Late"', "“Late”, which is no gate"),
+        (b't:id="log"', b't:id="other"', "does not define"),
+        (b'g:min="5"', b'g:min="five"', "“five” for a number"),
+        (b'd:value="0.02"', b'd:value="0"', "a width and a height"),
+    ],
+)
+def test_a_bad_gate_is_left_out_with_its_cause_and_the_others_are_read(old, new, cause):
+    found = read_gating_ml(DOCUMENT.replace(old, new))
+    assert cause in " ".join(found.left_out.values())
+    assert {gate.name for gate in found.gates} == set(FLOWKIT_COUNTS) - set(found.left_out) != set()
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
@@ -157,8 +168,8 @@ def test_any_attribute_gives_gates_or_a_clear_error(calibur, random, value):
     parts = DOCUMENT.split(b'"')
     parts[random.randrange(1, len(parts), 2)] = value
     try:
-        file = Preprocessor(calibur, Recipe().with_gates(read_gating_ml(b'"'.join(parts))))
-        assert plot(file, range(7), 2, 3)["events"] == 3000
-        assert read_gating_ml(write_gating_ml(file))
+        file = Preprocessor(calibur, Recipe().with_gates(read_gating_ml(b'"'.join(parts)).gates))
+        assert plot(lambda: [file], range(7), 2, 3).events == 3000
+        assert read_gating_ml(write_gating_ml([file])).gates
     except InputError as error:
         assert str(error)

@@ -126,11 +126,11 @@ def test_the_result_does_not_depend_on_the_blocks(fcs, monkeypatch):
 
 
 def test_the_default_follows_from_the_files(fcs):
-    mass = read_fcs(fcs(TRUE, ["Time", "Nd142Di", "Yb176Di"])).metadata
-    light = read_fcs(fcs(TRUE, extra={f"$P{n}E": "4,0" for n in (1, 2, 3)})).metadata
-    table = read_events(as_csv("abc", TRUE)).metadata
+    mass = read_fcs(fcs(TRUE, ["Time", "Nd142Di", "Yb176Di"]))
+    light = read_fcs(fcs(TRUE, extra={f"$P{n}E": "4,0" for n in (1, 2, 3)}))
+    table = read_events(as_csv("abc", TRUE))
     assert [default_preset([each]) for each in (mass, light, table)] == ["mass", "fluorescence", "none"]
-    assert preset_recipe("fluorescence", [light]).steps[-1] == Transform(Logicle(top=10_000), "markers")
+    assert preset_recipe("fluorescence", [light.metadata]).steps[-1] == Transform(Logicle(top=10_000), "markers")
 
 
 def test_a_stored_recipe_keeps_opening():
@@ -154,7 +154,7 @@ def test_a_stored_recipe_keeps_opening():
         ({"steps": [{"step": "transform", "scale": {"type": "logicle", "width": 3}}]}, "W ≤ M / 2"),
         ({"steps": [{"step": "transform", "scale": {"type": "arcsinh", "cofactor": 0}}]}, "cofactor"),
         ({"within": "Blasts"}, "no gate “Blasts”"),
-        ({"version": 2}, "version"),
+        ({"version": 3}, "version"),
         ([], "not a valid recipe"),
     ],
 )

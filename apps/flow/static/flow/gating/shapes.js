@@ -15,7 +15,8 @@ function boundsOf(plot, [one, other]) {
 }
 
 function cornersOf(plot, [across, up = [null, null]]) {
-  return [0, 1].map((side) => toPlace(plot, [across[side] ?? plot.x.limits[side], up[side] ?? plot.y.limits[side]]));
+  const corners = [0, 1].map((side) => [across[side] ?? plot.x.limits[side], up[side] ?? plot.y.limits[side]]);
+  return corners.map((corner) => toPlace(plot, corner).map((at) => Math.min(Math.max(at, 0), SIDE)));
 }
 
 export const SHAPES = {
@@ -65,8 +66,4 @@ export const SHAPES = {
   },
 };
 
-// The shape in which a stored gate can be edited. Gates from Gating-ML lie on scales of their own, and cannot.
-export function shapeOf(gate) {
-  if (!gate?.axes || gate.axes.length > 2 || gate.axes.some((axis) => axis.own)) return null;
-  return gate.axes.length === 1 ? "range" : gate.type;
-}
+export const shapeOf = (gate) => (gate.axes.length === 1 ? "range" : gate.type);

@@ -7,11 +7,14 @@ const part = (name) => document.getElementById(`tube-${name}`);
 const overlay = part("overlay");
 const view = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 let plot, asked = 0, recipe = { gates: [] }, version;
-let draft = null; // { shape, handles, complete, edited: the stored gate that it replaces }
+let draft = null; // { shape, handles, complete, edited: the plotted gate that it replaces }
+let saving = false;
 let drag = null; // moves the draft to follow the pointer
 
 async function call(url, options) {
-  const response = await fetch(url, options);
+  const response = await fetch(url, options).catch(() => {
+    throw new Error("The server cannot be reached. Check your connection, and try again.");
+  });
   const body = await response.json().catch(() => null);
   if (!response.ok) throw new Error(body?.errors?.map((each) => each.message).join(" ") ?? "The server did not answer.");
   return { body, etag: response.headers.get("ETag") };
@@ -38,7 +41,8 @@ async function show(changes = {}) {
   history.replaceState(null, "", fragment);
   for (const link of document.querySelectorAll("[data-keeps-view]")) link.hash = fragment;
   drawDensity(part("density"), plot.density, plot.events);
-  part("count").textContent = `${plot.events.toLocaleString("en")} events`;
+  part("count").textContent = `${plot.events.toLocaleString("en")} events`
+    + (plot.one_in > 1 ? `, counting one in ${plot.one_in}` : "");
   listChannels();
   listGates();
   setDraft(null);
@@ -59,32 +63,38 @@ const stored = (name) => recipe.gates.find((gate) => gate.name === name);
 const button = (text, work) => element("button", { click: reporting(work) }, text);
 
 function listGates() {
+  const pooled = plot.gates.some((gate) => gate.pooled_share !== null);
+  part("pooled").hidden = !pooled;
   const row = (gate, depth, ...cells) => element("tr", { class: gate === view.gate ? "shown" : "" },
     element("td", { style: `padding-left: ${0.6 + depth}rem` }, button(gate || "All events", () => show({ gate }))),
     ...cells.map((cell) => element("td", { class: "number" }, ...[cell].flat())));
   const branch = (parent, depth) => plot.gates.filter((gate) => gate.parent === parent).flatMap((gate) => [
-    row(gate.name, depth, gate.events.toLocaleString("en"), percent(gate.share), actions(stored(gate.name))),
+    row(gate.name, depth, gate.events.toLocaleString("en"), percent(gate.share),
+      ...(pooled ? [percent(gate.pooled_share)] : []), actions(gate)),
     ...branch(gate.name, depth + 1),
   ]);
-  part("gates").replaceChildren(row("", 0, plot.all_events.toLocaleString("en"), "", ""), ...branch(null, 1));
+  part("gates").replaceChildren(row("", 0, plot.all_events.toLocaleString("en"), "", "", ...(pooled ? [""] : [])), ...branch(null, 1));
 }
 
 function actions(gate) {
-  if (!gate) return [];
-  const editable = "editable" in page;
-  const open = editable && shapeOf(gate) ? button("Edit", () => edit(gate)) : gate.axes && button("Plot", () => locate(gate));
-  return [open, editable && button("Delete", () => remove(gate))].filter(Boolean);
+  const editable = "editable" in page && stored(gate.name);
+  return [
+    gate.adjusted && element("span", { class: "cp-badge", title: "It has a shape of its own in this sample" }, "adjusted"),
+    gate.drawn && (editable ? button("Edit", () => edit(gate)) : button("Plot", () => locate(gate))),
+    editable && gate.adjusted && button("Reset", () => forSample("reset", { name: gate.name })),
+    editable && button("Delete", () => remove(gate)),
+  ].filter(Boolean);
 }
 
 function locate(gate) {
-  const [x, y = view.y === x ? view.x : view.y] = gate.axes.map((axis) => axis.channel);
+  const [x, y = view.y === x ? view.x : view.y] = gate.drawn.axes.map((axis) => axis.channel);
   return show({ x, y, gate: gate.parent });
 }
 
 async function edit(gate) {
   await locate(gate);
-  const shape = shapeOf(gate);
-  setDraft({ shape, handles: SHAPES[shape].toHandles(plot, gate), complete: true, edited: gate });
+  const shape = shapeOf(gate.drawn);
+  setDraft({ shape, handles: SHAPES[shape].toHandles(plot, gate.drawn), complete: true, edited: gate });
   part("draft").gate.value = gate.name;
 }
 
@@ -98,26 +108,42 @@ async function remove({ name }) {
   await show(gone.has(view.gate) ? { gate: "" } : {});
 }
 
+const JSON_HEADERS = { "Content-Type": "application/json", "X-CSRFToken": page.token };
+
+async function forSample(action, content) {
+  const body = JSON.stringify({ sample: Number(page.sample), ...content });
+  await call(`${page.recipe}${action}/`, { method: "POST", headers: JSON_HEADERS, body });
+  await show();
+}
+
 async function save(gates) {
-  const headers = { "Content-Type": "application/json", "X-CSRFToken": page.token, "If-Match": version };
+  const headers = { ...JSON_HEADERS, "If-Match": version };
   ({ body: recipe, etag: version } = await call(page.recipe, { method: "PATCH", headers, body: JSON.stringify({ gates }) }));
 }
 
 async function saveDraft(event) {
-  event.preventDefault();
   const { shape, handles, edited } = draft;
   if (handles.length < (shape === "polygon" ? 3 : 2)) throw new Error(SHAPES[shape].hint);
   const name = event.target.gate.value.trim();
   const axes = [view.x, view.y].slice(0, shape === "range" ? 1 : 2).map((channel) => ({ channel }));
   const drawn = { name, parent: view.gate || null, axes, ...SHAPES[shape].toGate(plot, handles) };
+  if (event.submitter?.name === "adjust") return forSample("adjusted", { gate: { ...drawn, name: edited.name } });
   const renamed = (other) => (edited && other === edited.name ? name : other);
-  const gates = recipe.gates.map((gate) => (gate === edited ? drawn : {
+  const gates = recipe.gates.map((gate) => (gate.name === edited?.name ? drawn : {
     ...gate,
     parent: renamed(gate.parent),
     operands: gate.operands?.map((operand) => ({ ...operand, gate: renamed(operand.gate) })),
   }));
   await save(edited ? gates : [...gates, drawn]);
-  await show();
+  await (edited?.adjusted ? forSample("reset", { name }) : show());
+}
+
+// A second click waits for nothing and does nothing.
+async function submitOnce(event) {
+  event.preventDefault();
+  if (saving || !draft) return;
+  saving = true;
+  await saveDraft(event).finally(() => (saving = false));
 }
 
 function setDraft(next) {
@@ -126,8 +152,10 @@ function setDraft(next) {
     part("tools").hidden = Boolean(draft);
     part("draft").hidden = !draft;
     if (!draft) part("draft").gate.value = "";
+    part("draft").adjust.hidden = !draft?.edited;
     part("hint").textContent = !draft
       ? `A new gate lies within ${view.gate || "all events"}, and applies to every tube of the cohort that has its channels.`
+      : draft.edited ? "Drag the gate or its handles. “Save gate” changes it for the whole cohort."
       : draft.complete ? "Drag the gate or its handles, then name and save it." : SHAPES[draft.shape].hint;
   }
   drawOverlay();
@@ -184,7 +212,7 @@ for (const axis of ["x", "y"]) part(axis).addEventListener("change", reporting((
 for (const tool of document.querySelectorAll("[data-tool]")) {
   tool.addEventListener("click", () => plot && setDraft({ shape: tool.dataset.tool, handles: [], complete: false }));
 }
-part("draft")?.addEventListener("submit", reporting(saveDraft));
+part("draft")?.addEventListener("submit", reporting(submitOnce));
 part("draft")?.addEventListener("reset", () => setDraft(null));
 
 reporting(async () => {

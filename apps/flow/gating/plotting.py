@@ -1,0 +1,64 @@
+"""The plot of one tube."""
+
+from collections import Counter
+from functools import partial
+
+from apps.cohorts.models import Cohort
+from apps.flow.gating.adjustments import adjusted_gates
+from apps.flow.gating.services import recipe_of
+from apps.flow.models import Tube
+from apps.flow.tube_files import TubeFile, reading_turn
+from cytocore.flow import plots
+from cytocore.flow.files import PART_VALUES
+from cytocore.flow.gates import Gate
+from cytocore.flow.recipes import Recipe
+
+MOST_POOLED_VALUES = 4 * PART_VALUES  # in the other replicates, which the plot does not wait long for
+
+
+def plot_tube(tube: Tube, cohort: Cohort | None, x: str = "", y: str = "", gate: str = "") -> plots.Plot:
+    recipe = (recipe_of(cohort) if cohort else tube.recipe).definition
+    replicates = Tube.objects.filter(sample=tube.sample_id, panel_tube=tube.panel_tube_id, exclusion="")
+    others = list(replicates.exclude(pk=tube.pk).select_related("panel_tube", "layout", "file").defer("sketch"))
+    adjusted = adjusted_gates(cohort, [each.pk for each in (tube, *others)]) if cohort else {}
+    own = adjusted.get(tube.pk, [])
+    with reading_turn:
+        plot = _plot(TubeFile(tube), recipe, own, x, y, gate)
+        is_quick = sum(each.events * len(each.layout.content) for each in others) <= MOST_POOLED_VALUES
+        if others and plot.gates and is_quick and plot.one_in == 1:
+            _pool(plot, tube, [(each, adjusted.get(each.pk, [])) for each in others], recipe)
+    for plotted in plot.gates:
+        plotted.adjusted = any(each.name == plotted.name for each in own)
+    return plot
+
+
+def _plot(file: TubeFile, recipe: Recipe, adjusted: list[Gate], x: str, y: str, gate: str) -> plots.Plot:
+    detectors, first_part = file.metadata.detectors, next(file.under(recipe))
+    clocks = [column for column, detector in enumerate(detectors) if detector.kind == "time"]
+    measured = [column for column, detector in enumerate(detectors) if detector.is_measurement]
+    columns = list(dict.fromkeys([*file.features, *measured, *clocks]))
+    side = next((column for column in columns if detectors[column].kind == "side_scatter"), columns[:2][-1])
+    # CD45 against side scatter is where a haematologist starts.
+    first = [column for column in columns if file.channels[column].marker == "CD45"]
+    first += [column for column in columns if detectors[column].kind == "forward_scatter"]
+    first += [column for column in columns if column != side]
+
+    def chosen(label: str, default: int) -> int:
+        return first_part.required_column(file.panel_tube.former_labels.get(label, label)) if label else default
+
+    across, up = chosen(x, next(iter(first), side)), chosen(y, side)
+    columns = list(dict.fromkeys([*columns, across, up]))
+    return plots.plot(partial(file.under, recipe, adjusted), columns, across, up, gate)
+
+
+def _pool(plot: plots.Plot, tube: Tube, others: list[tuple[Tube, list[Gate]]], recipe: Recipe) -> None:
+    """Give each gate the share that analyses see, which pool the replicates in use."""
+    counts: Counter[str | None] = Counter()
+    if not tube.exclusion:
+        counts[None] = plot.all_events
+        counts.update({gate.name: gate.events for gate in plot.gates})
+    for other, adjusted in others:
+        file = TubeFile(other)
+        counts += plots.count_gates(partial(file.under, recipe, adjusted), file.features)
+    for gate in plot.gates:
+        gate.pooled_share = counts[gate.name] / max(counts[gate.parent], 1)

@@ -1,0 +1,116 @@
+"""Gates on their way in from another program. One that cannot be used is left out, with the reason."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from cytocore.errors import InputError
+from cytocore.flow.acquisition import Metadata
+from cytocore.flow.detectors import Detector
+from cytocore.flow.gates import MAX_GATES, Axis, Boolean, Gate, Operand, channels_of, gate_key, in_order
+from cytocore.flow.recipes import Compensate, Recipe, checked
+
+Key = TypeVar("Key", bound=Hashable)
+
+_LONGEST_NAME = 85  # which leaves room for a suffix
+
+
+@dataclass
+class ImportedGates:
+    gates: list[Gate] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)  # the reason, by the gate's name
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)  # by gate and detector, where the file says
+
+    def add(self, name: str, make: Callable[[], Gate], *, outside: bool = False) -> None:
+        """Add the gate that `make` gives. With `outside`, the population is what that gate does not hold."""
+        try:
+            gate = checked(make())
+        except InputError as error:
+            self.left_out[name] = str(error)
+            return
+        if outside:
+            inside = replace(gate, name=f"{name} (inside)")
+            self.gates.append(inside)
+            gate = Boolean(name=name, parent=gate.parent, operator="and", operands=(Operand(inside.name, True),))
+        self.gates.append(gate)
+
+    def converted(self, convert: Callable[[Gate], Gate]) -> "ImportedGates":
+        """With each gate passed through `convert`, which may refuse it."""
+        found = ImportedGates([], dict(self.left_out), self.labels)
+        for gate in self.gates:
+            try:
+                found.gates.append(convert(gate))
+            except InputError as error:
+                found.left_out[gate.name] = str(error)
+        return found.settled()
+
+    def settled(self) -> "ImportedGates":
+        """In order, and without the gates that depend on one that is left out."""
+        gates, left_out = {gate.name: gate for gate in self.gates}, dict(self.left_out)
+        if len(self.gates) > MAX_GATES:
+            raise InputError(f"A recipe can hold at most {MAX_GATES} gates.")
+        while lacking := {name: other for name in gates for other in gates[name].references if other not in gates}:
+            for name, other in lacking.items():
+                state = "is left out" if other in left_out else "is no gate"
+                left_out[name] = f"It depends on “{other}”, which {state}."
+                del gates[name]
+        return ImportedGates(in_order([gate for gate in self.gates if gate.name in gates]), left_out, self.labels)
+
+
+def with_stated_matrix(gate: Gate, files: Sequence[Metadata], recipe: Recipe) -> Gate:
+    """A gate on "Comp-FITC-A" must see compensated events. If the files cannot give them, the recipe's matrix does."""
+    step = recipe.step(Compensate)
+
+    def compensated(axis: Axis) -> Axis:
+        is_marked = any(Detector(name).plain_name != name for name in axis.channels)
+        if not (is_marked and axis.own and not axis.own.matrix):
+            return axis
+        if step and step.matrix:
+            return replace(axis, own=replace(axis.own, matrix=step.matrix))
+        if not any(file.spillover or file.compensated or axis.channel in file.channels for file in files):
+            raise InputError(f"It lies on {axis.channel}, and the files hold no spillover matrix. Upload one first.")
+        return axis
+
+    return gate if isinstance(gate, Boolean) else replace(gate, axes=tuple(map(compensated, gate.axes)))
+
+
+def free_name(wish: str, taken: Iterable[str]) -> str:
+    keys, stem = set(map(gate_key, taken)), " ".join(wish.split())[-_LONGEST_NAME:]
+    names = (f"{stem} ({number})" if number > 1 else stem for number in count(1))
+    return next(name for name in names if gate_key(name) not in keys)
+
+
+def renamed(gate: Gate, names: Mapping[str, str]) -> Gate:
+    """The same gate where it, or those that it refers to, have other names."""
+    gate = replace(
+        gate, name=names.get(gate.name, gate.name), parent=gate.parent and names.get(gate.parent, gate.parent)
+    )
+    if isinstance(gate, Boolean):
+        operands = (replace(each, gate=names.get(each.gate, each.gate)) for each in gate.operands)
+        return replace(gate, operands=tuple(operands))
+    return gate
+
+
+def merge(files: Mapping[Key, Sequence[Gate]]) -> tuple[list[Gate], dict[Key, dict[str, Gate]]]:
+    """One tree from each file's ordered gates: the commonest shape of each gate, and each file's own by its old name.
+
+    Two panels may use one name for gates on different markers. Those become two gates.
+    """
+    names: dict[tuple[object, ...], str] = {}
+    shapes: dict[str, Counter[Gate]] = defaultdict(Counter)
+    own: dict[Key, dict[str, Gate]] = {}
+    for key, gates in files.items():
+        known: dict[str, str] = {}
+        for gate in gates:
+            meaning = (gate.name, frozenset(channels_of(gate)), *(known[name] for name in gate.references))
+            if meaning not in names:
+                names[meaning] = free_name(gate.name, names.values())
+            known[gate.name] = names[meaning]
+        own[key] = {gate.name: renamed(gate, known) for gate in gates}
+        for gate in own[key].values():
+            shapes[gate.name][gate] += 1
+    return in_order([counts.most_common(1)[0][0] for counts in shapes.values()]), own

@@ -1,0 +1,91 @@
+"""The XML of Gating-ML and of FlowJo, read without its namespaces."""
+
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
+
+from cytocore.errors import InputError
+
+MAX_DEPTH = 200
+MAX_ELEMENTS = 1_500_000
+# A workspace repeats every keyword of every file, patients' names among them.
+_KEPT_KEYWORDS = ("$FIL", "$TIMESTEP")
+
+
+def parse_xml(content: bytes, what: str) -> Element:
+    parser = XMLParser(target=_LocalNames())
+    try:
+        parser.feed(content.lstrip())
+        return parser.close()
+    except (ParseError, LookupError, ValueError) as error:
+        raise InputError(f"This is not a {what} file ({error}).") from None
+
+
+class _LocalNames(TreeBuilder):
+    """No two of the standard's namespaces share a name, and programs differ in which they put where."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.open: list[Element] = []
+        self.count = 0
+
+    def start(self, tag: str, attributes: dict[str, str], /) -> Element:
+        self.count += 1
+        if len(self.open) >= MAX_DEPTH or self.count > MAX_ELEMENTS:
+            raise ValueError(f"it nests deeper than {MAX_DEPTH}, or has more than {MAX_ELEMENTS:,} elements")
+        self.open.append(super().start(_local(tag), {_local(name): value for name, value in attributes.items()}))
+        return self.open[-1]
+
+    def end(self, tag: str, /) -> Element:
+        element = self.open.pop()
+        super().end(element.tag)
+        if self.open and element.tag == "Keyword" and element.get("name") not in _KEPT_KEYWORDS:
+            del self.open[-1][-1]
+            self.count -= 1
+        return element
+
+    def doctype(self, *_: object) -> None:
+        raise ValueError("it declares a document type")
+
+
+def _local(name: str) -> str:
+    return name.rpartition("}")[2].rpartition(":")[2]
+
+
+def child(element: Element, path: str) -> Element:
+    if (found := element.find(path)) is None:
+        raise InputError(f"A {element.tag} in the file is incomplete.")
+    return found
+
+
+def text(element: Element, attribute: str) -> str:
+    if not (value := element.get(attribute)):
+        raise InputError(f"A {element.tag} in the file lacks its “{attribute}”.")
+    return value
+
+
+def to_number(written: str | None, element: Element) -> float:
+    try:
+        return float(written or "")
+    except ValueError:
+        raise InputError(f"A {element.tag} in the file has “{(written or '')[:30]}” for a number.") from None
+
+
+def number(element: Element, attribute: str) -> float:
+    return to_number(text(element, attribute), element)
+
+
+def bound(element: Element, attribute: str) -> float | None:
+    """None where it is absent, or as good as infinite."""
+    value = number(element, attribute) if attribute in element.attrib else None
+    return None if value is None or abs(value) > 1e30 else value
+
+
+def values(element: Element) -> tuple[float, ...]:
+    return tuple(number(each, "value") for each in element)
+
+
+def channel_names(element: Element) -> list[str]:
+    return [text(each, "name") for each in element.findall("fcs-dimension")]
+
+
+def is_true(element: Element, attribute: str) -> bool:
+    return element.get(attribute) in ("true", "1")
