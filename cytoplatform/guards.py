@@ -26,6 +26,9 @@ def guard(respond: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpReque
     def middleware(request: HttpRequest) -> HttpResponse:
         if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):  # PostgreSQL holds no such text
             response = _api_error(400, "invalid", "The address contains a null character.")
+        elif "Transfer-Encoding" in request.headers and not request.META.get("CONTENT_LENGTH"):
+            # Django would take such a body for an empty one.
+            response = _api_error(411, "length_required", "Send the body with a Content-Length, not in chunks.")
         else:
             response = respond(request)
         response.headers.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)

@@ -14,6 +14,7 @@ PACKAGE = Path(__file__).parent
 
 HOME = Path(env.str("CYTOPLATFORM_HOME", "~/.local/share/cytoplatform")).expanduser().resolve()
 CACHE_ROOT = Path(env.str("CYTOPLATFORM_CACHE", str(HOME / "cache")))
+CACHE_MAX_BYTES = int(env.float("CYTOPLATFORM_CACHE_GB", 20) * 1e9)
 MEDIA_ROOT = HOME / "files"
 FILE_UPLOAD_PERMISSIONS = 0o600
 FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
@@ -193,7 +194,7 @@ CELERY_BEAT_SCHEDULE = {
 S3_BUCKET = env.str("CYTOPLATFORM_S3_BUCKET", "")
 if S3_BUCKET:
     STORAGES = {
-        "default": {"BACKEND": "cytoplatform.operations.storage.BucketStorage", "OPTIONS": {"bucket": S3_BUCKET}},
+        "default": {"BACKEND": "cytoplatform.operations.storage.BucketStorage", "OPTIONS": {"bucket_name": S3_BUCKET}},
         "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
     }
 

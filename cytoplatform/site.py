@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from django.conf import settings
@@ -8,13 +8,12 @@ from django.contrib.auth.forms import AuthenticationForm as MemberLoginForm
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
-from rest_framework.exceptions import APIException
 from unfold.forms import AuthenticationForm
 from unfold.sites import UnfoldAdminSite
 
-from apps.core.errors import describe
+from apps.core.errors import refusal_of
+from apps.projects.submissions import only_once
 from apps.projects.throttling import over_allowance
-from cytocore.errors import InputError
 from cytoplatform.guards import too_many
 
 
@@ -41,9 +40,11 @@ class Workbench(UnfoldAdminSite):
             if over_allowance(request.user.pk):
                 return too_many(request, "Too many requests. Try again in a minute.")
             try:
-                return view(request, *args, **kwargs)
-            except (InputError, APIException) as error:
-                return _refusal(request, describe(error))
+                return only_once(request, partial(view, request, *args, **kwargs))
+            except Exception as error:
+                if reason := refusal_of(error):
+                    return _refusal(request, reason)
+                raise
 
         return super().admin_view(guarded, cacheable)
 

@@ -9,11 +9,13 @@ from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataKind
 from apps.analyses.models import Snapshot
 from apps.analyses.snapshots import cohort_changed
+from apps.cohorts.models import Sample
 from apps.jobs import services as jobs
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import KINDS, JobKind, Params, ResultType
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Link
+from apps.jobs.results import sample_rows
 from apps.projects.models import User
 from cytocore.errors import InputError
 
@@ -64,6 +66,8 @@ class Analysis(JobKind[ResultType]):
     def start(self, *, user: User, snapshot: Snapshot, params: dict[str, Any], **fields: Any) -> Job:
         def attach(job: Job) -> None:
             snapshot.job = job
+            snapshot.sample_ids = [member.sample_id for member in snapshot.frozen.members]
+            snapshot.patient_ids = sorted({member.patient_id for member in snapshot.frozen.members})
             snapshot.save()
             self.attach(job)
 
@@ -77,6 +81,15 @@ class Analysis(JobKind[ResultType]):
             raise InputError("A patient of this snapshot has withdrawn. Start a new job from the cohort.")
         copy.pk, copy._state.adding = None, True
         return self.start(user=user, snapshot=copy, params=self.check(copy.frozen, job.params))
+
+    def settle(self, job: Job, result: ResultType) -> ResultType:
+        """A result may name samples beyond its snapshot, such as another result's. Withdrawal must find those too."""
+        own = Snapshot.objects.values_list("sample_ids", flat=True).get(job=job)
+        if beyond := {row.sample_id for row in sample_rows(result)} - set(own):
+            living = set(Sample.objects.filter(pk__in=beyond).values_list("pk", flat=True))
+            Snapshot.objects.filter(job=job).update(sample_ids=[*own, *living])
+            return result.without(beyond - living) if beyond - living else result
+        return result
 
     def provenance(self, job: Job) -> dict[str, Any]:
         snapshot = summary_of(job)
@@ -101,4 +114,4 @@ def analyses() -> dict[str, Analysis]:
 
 def summary_of(job: Job) -> Snapshot:
     """The job's snapshot without its content, which is as large as the cohort."""
-    return Snapshot.objects.defer("content").select_related("cohort").get(job=job)
+    return Snapshot.objects.defer(*Snapshot.BULKY).select_related("cohort").get(job=job)

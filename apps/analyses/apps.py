@@ -9,8 +9,10 @@ class AnalysesConfig(AppConfig):
         from apps.analyses.admin import cohorts
         from apps.analyses.content import register_part
         from apps.analyses.feature_tables import FeaturePart
+        from apps.analyses.readers import readers_view
         from apps.analyses.withdrawal import views as withdrawal
         from apps.analyses.withdrawal.imports import erase_from_imports
+        from apps.analyses.withdrawal.preview import recognise_by
         from apps.analyses.withdrawal.services import on_withdrawal
         from apps.cohorts.deletion import protect
         from apps.cohorts.models import Cohort, Patient, Sample
@@ -19,6 +21,7 @@ class AnalysesConfig(AppConfig):
         from apps.projects.models import Action
 
         register_part(FeaturePart)
+        recognise_by("feature_rows__sha256")
         on_withdrawal(erase_from_imports)
         protect(Sample, protection.jobs_using_samples)
         protect(FeatureSet, protection.jobs_using_tables)
@@ -29,3 +32,4 @@ class AnalysesConfig(AppConfig):
         add_subpage(Cohort, "overview.<slug:extension>", cohorts.overview_view, "overview")
         add_section(Patient, withdrawal.withdrawal_section)
         add_subpage(Patient, "withdraw/", withdrawal.withdraw_view, "withdraw", Action.CURATE)
+        add_subpage(Patient, "readers/", readers_view, "readers", Action.ADMINISTER)

@@ -1,5 +1,6 @@
 from functools import cached_property
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from apps.analyses.content import SnapshotContent
@@ -18,6 +19,16 @@ class Snapshot(ProjectOwned):
     digest = models.CharField(max_length=64)
     size = models.PositiveIntegerField(help_text="The number of samples.")
     withdrawn = models.PositiveIntegerField(default=0, help_text="How many of its samples were withdrawn since.")
+    sample_ids = ArrayField(
+        models.BigIntegerField(),
+        default=list,
+        editable=False,
+        help_text="Its own, and any that its job's result names.",
+    )
+    patient_ids = ArrayField(models.BigIntegerField(), default=list, editable=False)
+
+    values_kept_from_trail = ("sample_ids", "patient_ids")
+    BULKY = ("content", "sample_ids", "patient_ids")  # each is as large as the cohort
 
     class Meta:
         ordering = ["-pk"]

@@ -1,9 +1,8 @@
 """The jobs that keep a sample or a feature table from being deleted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
-from apps.analyses.content import SnapshotContent
 from apps.analyses.models import Snapshot
 from apps.cohorts.models import Sample
 from apps.imports.models import FeatureSet
@@ -13,17 +12,19 @@ MOST_NAMED = 5
 
 
 def jobs_using_samples(samples: Sequence[Sample]) -> list[Job]:
-    ids = {sample.pk for sample in samples}
-    return _jobs_using(samples, lambda frozen: any(member.sample_id in ids for member in frozen.members))
+    jobs = Job.objects.filter(
+        project__in={sample.project_id for sample in samples},
+        snapshot__sample_ids__overlap=[sample.pk for sample in samples],
+    )
+    return list(jobs.defer("result")[:MOST_NAMED])
 
 
 def jobs_using_tables(tables: Sequence[FeatureSet]) -> list[Job]:
     ids = {table.pk for table in tables}
-    return _jobs_using(tables, lambda frozen: any(each["id"] in ids for each in frozen.parts.get("features", [])))
-
-
-def _jobs_using(rows: Sequence[Sample | FeatureSet], holds: Callable[[SnapshotContent], bool]) -> list[Job]:
-    """The first few, one for each different snapshot."""
-    snapshots = Snapshot.objects.filter(project__in={row.project_id for row in rows}).order_by("digest", "pk")
-    found = (each.job_id for each in snapshots.distinct("digest").iterator(chunk_size=10) if holds(each.frozen))
+    snapshots = Snapshot.objects.filter(project__in={table.project_id for table in tables}).order_by("digest", "pk")
+    found = (
+        snapshot.job_id
+        for snapshot in snapshots.distinct("digest").iterator(chunk_size=10)
+        if any(table["id"] in ids for table in snapshot.frozen.parts.get("features", []))
+    )
     return list(Job.objects.defer("result").filter(pk__in=list(islice(found, MOST_NAMED))))

@@ -18,6 +18,10 @@ def acting(user_id: Callable[[], int | None], via: str) -> Iterator[None]:
         _actor.reset(previous)
 
 
+def current_via() -> str:
+    return _actor.get()[1]
+
+
 def signed(statement: str) -> str:
     """A comment needs no round trip and, unlike a session variable, survives a rollback and a connection pool."""
     user_id, via = _actor.get()

@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from django.utils.text import Truncator
 
 from apps.audit.export import export
-from apps.audit.models import Deed, Entry
+from apps.audit.models import Act, Entry
 from apps.projects.pages import ReadOnlyAdmin
 
 
@@ -14,15 +14,22 @@ class EntryAdmin(ReadOnlyAdmin):
     list_display = ["time", "user", "action", "record", "summary", "via"]
     list_filter = ["action", "via", "time", "project"]
     list_select_related = ["user"]
-    search_fields = ["user__username", "model", "before", "after", "route"]
+    search_fields = ["user__username", "action", "model", "subject", "before", "after", "route"]
     actions = ["export_as_csv"]
 
     def has_view_permission(self, request: Any, obj: Any = None) -> bool:
         return request.user.is_superuser or super().has_view_permission(request, obj)
 
+    def get_search_results(self, request: Any, queryset: Any, search_term: str) -> Any:
+        """Also finds an act by another form of its word, such as "withdrawal"."""
+        words = [
+            next((act for act in Act.values if word.lower().startswith(act)), word) for word in search_term.split()
+        ]
+        return super().get_search_results(request, queryset, " ".join(words))
+
     @admin.display(description="Details")
     def summary(self, entry: Entry) -> str:
-        if entry.action == Deed.UPDATE:
+        if entry.action == Act.UPDATE:
             return Truncator("; ".join(f"{name}: {old} → {new}" for name, old, new in entry.changes)).chars(100)
         return entry.route
 

@@ -44,7 +44,7 @@ class EntryViewSet(ReadViewSet):
     serializer_class = EntrySerializer
     pagination_class = LongListPagination
     filterset_class = EntryFilters
-    search_fields = ["before", "after", "route"]
+    search_fields = ["action", "subject", "before", "after", "route"]
 
     @extend_schema(responses={(200, "text/csv"): OpenApiTypes.STR}, filters=True)
     @action(detail=False)

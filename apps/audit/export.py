@@ -6,7 +6,21 @@ from apps.core.renderers import attachment
 from cytocore.errors import InputError
 
 MAX_ROWS = 1_000_000
-COLUMNS = ["id", "time", "project", "user", "via", "action", "model", "rows", "fields", "before", "after", "route"]
+COLUMNS = [
+    "id",
+    "time",
+    "project",
+    "user",
+    "via",
+    "action",
+    "model",
+    "rows",
+    "fields",
+    "before",
+    "after",
+    "route",
+    "subject",
+]
 
 
 def export(entries: Any) -> HttpResponse:

@@ -8,7 +8,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from apps.audit.actors import acting
-from apps.audit.models import Deed, Entry, Via
+from apps.audit.models import Act, Entry, Via
 from apps.projects.models import Restricted
 
 _loaded: ContextVar[list[Restricted] | None] = ContextVar("loaded", default=None)
@@ -35,13 +35,13 @@ def audit_requests(respond: Callable[[HttpRequest], HttpResponse]) -> Callable[[
         of_patients = [row for row in rows if row.holds_patient_data]
         is_file = response.get("Content-Disposition", "").startswith("attachment")
         if is_file and request.headers.get("Sec-Fetch-Dest") == "image":  # a figure within a page
-            _record(request, via, Deed.READ, of_patients or rows)
+            _record(request, via, Act.READ, of_patients or rows)
         elif is_file:
-            _record(request, via, Deed.DOWNLOAD, of_patients or rows)
+            _record(request, via, Act.DOWNLOAD, of_patients or rows)
         elif response.status_code == 200 and (request.method == "GET" or via == Via.ADMIN):
-            _record(request, via, Deed.READ, of_patients)
+            _record(request, via, Act.READ, of_patients)
         elif response.status_code in (200, 202):
-            _record(request, via, Deed.READ, [row for row in of_patients if _is_answer(row, response)])
+            _record(request, via, Act.READ, [row for row in of_patients if _is_answer(row, response)])
         return response
 
     return middleware

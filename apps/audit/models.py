@@ -9,12 +9,13 @@ from django.db.models.functions import Now
 from apps.projects.models import Action, Project, Restricted, User
 
 
-class Deed(models.TextChoices):
+class Act(models.TextChoices):
     INSERT = "insert", "Added"
     UPDATE = "update", "Changed"
     DELETE = "delete", "Deleted"
     READ = "read", "Read"
     DOWNLOAD = "download", "Downloaded"
+    WITHDRAW = "withdraw", "Withdrew"
 
 
 class Via(models.TextChoices):
@@ -25,10 +26,10 @@ class Via(models.TextChoices):
     DATABASE = "database"
 
 
-CHANGES_TO_DATA = models.Q(action__in=[Deed.INSERT, Deed.UPDATE, Deed.DELETE]) & ~models.Q(
+CHANGES_TO_DATA = models.Q(action__in=[Act.INSERT, Act.UPDATE, Act.DELETE]) & ~models.Q(
     model__in=["jobs.job", "analyses.snapshot"]
 )
-DELETED_PATIENTS = models.Q(action=Deed.DELETE, model="cohorts.patient")
+WITHDRAWALS = models.Q(action=Act.WITHDRAW)
 
 
 class Entry(Restricted):
@@ -38,9 +39,10 @@ class Entry(Restricted):
     project = models.ForeignKey(Project, models.DO_NOTHING, null=True, db_constraint=False, related_name="+")
     user = models.ForeignKey(User, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+")
     via = models.CharField(max_length=10, choices=Via)
-    action = models.CharField(max_length=10, choices=Deed)
+    action = models.CharField(max_length=10, choices=Act)
     model = models.CharField(max_length=100)
     rows = ArrayField(models.BigIntegerField(), help_text="The ids of the records.")
+    subject = models.TextField(db_default="", help_text="The name of an account, a project or a membership.")
     fields = ArrayField(models.TextField(), db_default=[], help_text="The fields that changed.")
     before = models.JSONField(null=True)
     after = models.JSONField(null=True)
@@ -57,7 +59,7 @@ class Entry(Restricted):
         verbose_name_plural = "audit entries"
         indexes = [
             models.Index(fields=["project", "id"], condition=CHANGES_TO_DATA, name="latest_change"),
-            models.Index(fields=["project"], condition=DELETED_PATIENTS, name="deleted_patients"),
+            models.Index(fields=["project"], condition=WITHDRAWALS, name="withdrawals"),
         ]
 
     def __str__(self) -> str:
@@ -72,6 +74,8 @@ class Entry(Restricted):
     @property
     def record(self) -> str:
         names = apps.get_model(self.model)._meta
+        if self.subject:
+            return f"{names.verbose_name}: {self.subject}"
         if len(self.rows) == 1:
             return f"{names.verbose_name} {self.rows[0]}"
         return f"{len(self.rows)} {names.verbose_name_plural}"
@@ -80,7 +84,7 @@ class Entry(Restricted):
     def changes(self) -> list[tuple[str, str, str]]:
         """Each field with its values before and after, as far as the trail holds them."""
         before, after = self.before or {}, self.after or {}
-        absent = "(not kept)" if self.action == Deed.UPDATE else ""
+        absent = "(not kept)" if self.action == Act.UPDATE else ""
         return [
             (name, _worded(before.get(name, absent)), _worded(after.get(name, absent)))
             for name in self.fields or before | after

@@ -1,8 +1,13 @@
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
 
-from django.db.models import Count, JSONField, Q, Value
+from django.db.models import JSONField, Max, Q, QuerySet, Value
 
-from apps.audit.models import CHANGES_TO_DATA, DELETED_PATIENTS, Deed, Entry
+from apps.audit.actors import current_via
+from apps.audit.models import CHANGES_TO_DATA, WITHDRAWALS, Act, Entry
+from apps.projects.models import User
 
 
 def latest_change(project_id: int) -> int:
@@ -10,27 +15,57 @@ def latest_change(project_id: int) -> int:
     return Entry.objects.filter(CHANGES_TO_DATA, project=project_id).values_list("pk", flat=True).first() or 0
 
 
-def deleted_patients() -> dict[int, int]:
-    """How many have gone from each project."""
-    return dict(Entry.objects.filter(DELETED_PATIENTS).order_by().values_list("project").annotate(Count("pk")))
-
-
-def erase_values(project_id: int, *, study_id: int, code: str, deleted_since: int) -> None:
-    """Erase what the trail knows of a deleted patient and of the rows deleted with them. Who, when and field stay.
-
-    Undoing a wrong import deletes samples and patients too, so earlier ones of this id count as the same person.
-    """
-    entries = Entry.objects.filter(project=project_id)
-    deletions = entries.filter(action=Deed.DELETE)
-    patients = deletions.filter(
-        model="cohorts.patient", before__study_id=study_id, before__code=Value(code, JSONField())
+def record_withdrawal(*, user: User, project_id: int, patient_id: int) -> None:
+    Entry.objects.create(
+        project_id=project_id,
+        user=user,
+        via=current_via(),
+        action=Act.WITHDRAW,
+        model="cohorts.patient",
+        rows=[patient_id],
     )
-    patient_ids = list(patients.values_list("patient_id", flat=True))
-    samples = deletions.filter(model="cohorts.sample", patient_id__in=patient_ids)
-    theirs = Q(patient_id__in=patient_ids) | Q(sample_id__in=list(samples.values_list("sample_id", flat=True)))
-    deleted: dict[str, list[int]] = defaultdict(list)
-    for model, rows in deletions.filter(pk__gt=deleted_since).values_list("model", "rows"):
-        deleted[model] += rows
-    for model, rows in deleted.items():
-        theirs |= Q(model=model, rows__overlap=rows)
-    entries.filter(theirs).update(before=None, after=None)
+
+
+def latest_withdrawals() -> dict[int, datetime]:
+    """By project."""
+    return dict(Entry.objects.filter(WITHDRAWALS).order_by().values_list("project").annotate(Max("time")))
+
+
+@dataclass
+class Identities:
+    """The rows that have stood for one person, each with the id that people knew it by."""
+
+    patients: dict[int, str]
+    samples: dict[int, str]
+
+
+def with_deleted_rows(project_id: int, study_id: int, living: Identities) -> Identities:
+    """Adds the person's rows that were deleted earlier, as when a wrong import was undone."""
+    entries = Entry.objects.filter(project=project_id)
+    deleted = entries.filter(action=Act.DELETE, before__study_id=study_id)
+    deleted_patients, deleted_samples = deleted.filter(model="cohorts.patient"), deleted.filter(model="cohorts.sample")
+
+    codes = [Value(code, JSONField()) for code in living.patients.values()]
+    patients = _codes(deleted_patients.filter(before__code__in=codes)) | living.patients
+    samples = _codes(deleted_samples.filter(patient_id__in=patients)) | living.samples
+    # A sample stood for its own patient until a sheet named the real one.
+    of_samples = entries.filter(model="cohorts.sample", sample_id__in=samples)
+    stand_ins = deleted_patients.filter(before__assumed=True, patient_id__in=of_samples.values("patient_id"))
+    return Identities(_codes(stand_ins) | patients, samples)
+
+
+def erase_values(project_id: int, person: Identities, *, file_ids: Iterable[int], deleted_since: int) -> None:
+    """Erase what the trail knows of a person and of the rows deleted with them. Who, when and which field stay."""
+    ids: dict[str, list[int]] = defaultdict(list, {"files.storedfile": list(file_ids)})
+    deletions = Entry.objects.filter(project=project_id, action=Act.DELETE, pk__gt=deleted_since)
+    for model, rows in deletions.values_list("model", "rows"):
+        ids[model] += rows
+    theirs = Q(patient_id__in=person.patients) | Q(sample_id__in=person.samples)
+    for model, own in ids.items():
+        theirs |= Q(model=model, rows__overlap=own)
+    entries = Entry.objects.filter(theirs, project=project_id)
+    entries.filter(Q(before__isnull=False) | Q(after__isnull=False)).update(before=None, after=None)
+
+
+def _codes(deletions: QuerySet[Entry]) -> dict[int, str]:
+    return {entry.rows[0]: entry.before["code"] for entry in deletions if entry.before}

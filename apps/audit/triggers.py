@@ -36,6 +36,7 @@ def _triggers(model: Any, owner: Any) -> Iterator[str]:
     values = [
         model._meta.label_lower,
         _project(model, owner),
+        getattr(model, "trail_subject", "NULL"),
         *documents,
         *getattr(model, "values_kept_from_trail", ()),
     ]

@@ -1,4 +1,4 @@
--- Arguments: the model's label, an expression for the project of the row `whole`, then the columns whose values stay out of the trail.
+-- Arguments: the model's label, expressions for the project and the name of the row `whole`, then the columns whose values stay out of the trail.
 CREATE OR REPLACE FUNCTION audit_record() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     actor text[] := regexp_match(left(current_query(), 40), '^/\*(\w+) (\d*)\*/');
@@ -12,9 +12,10 @@ DECLARE
 BEGIN
     EXECUTE format($insert$
         WITH pairs (old, new, changed) AS MATERIALIZED (%s)
-        INSERT INTO audit_entry (via, user_id, action, model, project_id, rows, fields, before, after, patient_id, sample_id)
+        INSERT INTO audit_entry (via, user_id, action, model, project_id, subject, rows, fields, before, after, patient_id, sample_id)
         SELECT $1, $2, $3, $4,
             %s,
+            coalesce(%s, ''),
             ARRAY[(whole ->> 'id')::bigint], changed, old - omitted, new - omitted,
             (whole ->> CASE $4 WHEN 'cohorts.patient' THEN 'id' ELSE 'patient_id' END)::bigint,
             (whole ->> CASE $4 WHEN 'cohorts.sample' THEN 'id' ELSE 'sample_id' END)::bigint
@@ -26,8 +27,8 @@ BEGIN
                 END AS omitted
             OFFSET 0
         ) parts
-    $insert$, pairs, TG_ARGV[1])
-    USING coalesce(actor[1], 'database'), nullif(actor[2], '')::bigint, lower(TG_OP), TG_ARGV[0], TG_ARGV[2:];
+    $insert$, pairs, TG_ARGV[1], TG_ARGV[2])
+    USING coalesce(actor[1], 'database'), nullif(actor[2], '')::bigint, lower(TG_OP), TG_ARGV[0], TG_ARGV[3:];
     RETURN NULL;
 END $$;
 

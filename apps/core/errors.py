@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.core import exceptions as django
-from django.db import DataError, IntegrityError
+from django.db import DataError, IntegrityError, OperationalError
 from django.db.models import ProtectedError, RestrictedError
+from psycopg.errors import DeadlockDetected, ForeignKeyViolation
 from rest_framework import exceptions, serializers
 from rest_framework.response import Response
 
@@ -38,6 +39,14 @@ def problems(detail: Any, field: str | None = None) -> Iterator[dict[str, Any]]:
         yield {"field": field, "code": getattr(detail, "code", "invalid"), "message": str(detail)}
 
 
+def refusal_of(error: Exception) -> str | None:
+    """What to tell the user of a page or a command, or None for a fault in the program."""
+    if isinstance(error, InputError):
+        return str(error)
+    refusal = _as_api_error(error)
+    return describe(refusal) if isinstance(refusal, exceptions.APIException) else None
+
+
 def describe(error: InputError | exceptions.APIException) -> str:
     """The refusal as text, for a command or a page."""
     if isinstance(error, InputError):
@@ -54,6 +63,10 @@ def _as_api_error(error: Exception) -> Exception:
             return exceptions.ValidationError(serializers.as_serializer_error(error))
         case ProtectedError() | RestrictedError():
             return Conflict("Other records depend on this one, so it cannot be deleted.")
+        case IntegrityError(__cause__=ForeignKeyViolation()) | OperationalError(__cause__=DeadlockDetected()):
+            return Conflict("Someone else changed these records at the same moment. Nothing was saved. Try again.")
+        case django.ObjectDoesNotExist():
+            return exceptions.NotFound("This record has been deleted meanwhile.")
         case IntegrityError():
             return Conflict("This conflicts with a record that already exists.")
         case DataError():

@@ -1,19 +1,30 @@
-"""Each host keeps a cache of its own, and empties a project's when the trail shows that a patient has gone."""
+"""Each host's cache of derived data, and the sweeper that bounds it and clears it after a withdrawal."""
 
 import logging
+import os
 import shutil
 import threading
 import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 from django.conf import settings
 from django.core.cache import cache
 from django.db import Error, connection
+from django.utils import timezone
 
-from apps.audit.services import deleted_patients
+from apps.audit.services import latest_withdrawals
 
 logger = logging.getLogger(__name__)
+
 SWEEP_SECONDS = 30
+# Requests and parts that began before a withdrawal may still write what they had read.
+STRAGGLERS = timedelta(minutes=3)
+EVICTED_TO = 0.8  # of the limit, so that not every sweep has to evict
+IN_USE_SECONDS = 60  # a file this new is about to be opened
 
 
 def folder(project_id: int) -> Path:
@@ -21,28 +32,73 @@ def folder(project_id: int) -> Path:
     return settings.CACHE_ROOT / str(project_id)
 
 
-def sweep_caches() -> None:
-    for project_id, deleted in deleted_patients().items():
-        mark = settings.CACHE_ROOT / "swept" / f"{project_id}-{deleted}"
-        if not mark.exists():
-            shutil.rmtree(folder(project_id), ignore_errors=True)
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            mark.touch()
+def cached_bytes(path: Path, compute: Callable[[], bytes]) -> bytes:
+    """A full disk only makes the next call slower."""
+    with suppress(OSError):
+        return path.read_bytes()
+    content, draft = compute(), path.with_name(uuid.uuid4().hex)
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        draft.write_bytes(content)
+        draft.replace(path)
+    return content
+
+
+def clear_after_withdrawals() -> None:
+    """Empty the folder of each project that has had one, again and again until no straggler can write to it."""
+    for project_id, withdrawn in latest_withdrawals().items():
+        done = settings.CACHE_ROOT / "swept" / f"{project_id}-{withdrawn.timestamp()}"
+        if done.exists():
+            continue
+        is_last_time = timezone.now() > withdrawn + STRAGGLERS
+        shutil.rmtree(folder(project_id), ignore_errors=True)
+        cache.clear()  # this process's summaries and overviews
+        if is_last_time:
+            done.parent.mkdir(parents=True, exist_ok=True)
+            done.touch()
+
+
+def evict() -> None:
+    """Over the limit, delete the files that were used longest ago."""
+    files = []
+    for parent, _, names in os.walk(settings.CACHE_ROOT):
+        for path in (Path(parent, name) for name in names):
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                files.append((max(status.st_atime, status.st_mtime), status.st_size, path))
+    total = sum(size for _, size, _ in files)
+    if total <= settings.CACHE_MAX_BYTES:
+        return
+    for used, size, path in sorted(files):
+        if total <= EVICTED_TO * settings.CACHE_MAX_BYTES or time.time() - used < IN_USE_SECONDS:
+            return
+        if size:  # the marks of finished sweeps are empty, and stay
+            path.unlink(missing_ok=True)
+            total -= size
 
 
 def keep_sweeping() -> None:
     """For every long-lived process that writes to the cache."""
 
     def sweep() -> None:
-        known: dict[int, int] = {}
         while True:
-            time.sleep(SWEEP_SECONDS)
             try:
-                sweep_caches()
-                if known != (known := deleted_patients()):
-                    cache.clear()  # this process's summaries and overviews
+                clear_after_withdrawals()
+                if _is_time_to_evict():
+                    evict()
             except (Error, OSError) as error:
                 logger.warning("Could not sweep the cache (%s).", type(error).__name__)
             connection.close()
+            time.sleep(SWEEP_SECONDS)
 
     threading.Thread(target=sweep, daemon=True).start()
+
+
+def _is_time_to_evict() -> bool:
+    """A host's processes take turns, since each would walk the same files."""
+    mark = settings.CACHE_ROOT / "evicted"
+    if mark.exists() and time.time() - mark.stat().st_mtime < SWEEP_SECONDS:
+        return False
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+    return True

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from django.db import OperationalError, connection, transaction
-from django.db.models import Exists, Model, OuterRef, Q
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 
 from apps.core import locks
 from apps.files import storage
@@ -94,6 +94,11 @@ def sweep() -> None:
             _settle(write)
     while _delete_some():
         pass
+
+
+def wanted_files() -> QuerySet[StoredFile]:
+    """All but those that only wait for the sweeper."""
+    return StoredFile.objects.filter(Q(unwanted=False) | _is_used())
 
 
 @contextmanager

@@ -7,6 +7,7 @@ class FlowConfig(AppConfig):
 
     def ready(self) -> None:
         from apps.analyses.content import register_part
+        from apps.analyses.withdrawal.preview import recognise_by
         from apps.analyses.withdrawal.services import on_withdrawal
         from apps.cohorts.models import Cohort, Sample
         from apps.flow.admin.grid import sample_tubes, tube_grid
@@ -24,6 +25,7 @@ class FlowConfig(AppConfig):
         register_part(FlowPart)
         register_part(AdjustedGatesPart)
         m2m_changed.connect(on_samples_added, Cohort.samples.through)
+        recognise_by("tubes__file__sha256")
         on_withdrawal(erase_tubes)
         add_section(Cohort, tube_grid)
         add_section(Cohort, gates_section)

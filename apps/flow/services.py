@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from apps.analyses.models import Snapshot
 from apps.analyses.withdrawal.services import Withdrawal
@@ -67,12 +67,19 @@ def delete_tubes(*, user: User, tube_ids: Collection[int]) -> None:
 
 
 def erase_tubes(withdrawal: Withdrawal) -> None:
-    """A file is the patient's under whichever other ids it was imported, so those tubes and results go too."""
-    files = list(StoredFile.objects.filter(tubes__sample__in=withdrawal.sample_ids).distinct())
-    Tube.objects.filter(file__in=files).delete()
-    withdrawal.discard(files)
-    if files:
-        withdrawal.erase_from_analyses("|".join(file.sha256 for file in files))
+    """Their files leave the snapshots in which they lay under another id, unless they still lie there as tubes."""
+    files = StoredFile.objects.filter(tubes__sample__in=withdrawal.sample_ids)
+    elsewhere = Tube.objects.filter(file__in=files).exclude(sample__in=withdrawal.sample_ids)
+    if withdrawal.copies:
+        elsewhere.delete()
+    hashes = set(files.exclude(tubes__in=elsewhere).values_list("sha256", flat=True))
+    holds_one = Q(pk__in=[])
+    for sha256 in hashes:
+        holds_one |= Q(content__contains=sha256)
+    withdrawal.erase_from_analyses(
+        Snapshot.objects.filter(holds_one, project=withdrawal.patient.project_id),
+        lambda member: any(file[1] in hashes for file in member.data.get(PART, ())),
+    )
 
 
 def _curated(user: User, tube_ids: Collection[int]) -> QuerySet[Tube]:

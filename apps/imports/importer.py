@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 from rest_framework import serializers
 
+from apps.core import locks
 from apps.core.serializers import StrictSerializer
 from apps.imports import staging
 from apps.imports.models import Import, ImportFile
+from apps.imports.withdrawn import data_hash
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import KINDS, JobKind, Params, Stage, Work
 from apps.jobs.models import Job
@@ -47,6 +49,12 @@ class ImportOptions(Params):
     corrections = CorrectionSerializer(many=True, default=list, help_text="Cells of the sheets to read differently.")
     conflicts = serializers.ChoiceField(
         CONFLICT_CHOICES, default="stop", label="Values that differ from those already stored"
+    )
+    readmit = serializers.BooleanField(
+        default=False,
+        label="Import withdrawn patients too",
+        help_text="Only where they have consented again.",
+        style={"advanced": True},
     )
 
 
@@ -89,7 +97,7 @@ class Importer(JobKind):
         return [
             Stage("Unpacking", _unpack, split=_has_zips, weight=0.3),
             *self.reading,
-            Stage("Matching samples", self._plan, commit=self._finish, queue="short"),
+            Stage("Matching samples", self._plan, commit=self._finish),
         ]
 
     def present(self, job: Job) -> Report:
@@ -117,8 +125,7 @@ class Importer(JobKind):
     def _finish(self, job: Job, plan: Any) -> dict[str, Any]:
         from apps.imports.destination import Destination
 
-        with connection.cursor() as cursor:  # two imports may bring the same patient
-            cursor.execute("SELECT pg_advisory_xact_lock(hashtext('import'), %s::int)", [job.project_id])
+        locks.take("import", job.project_id)  # two imports may bring the same patient
         draft = draft_of(job)
         with transaction.atomic():
             destination = Destination(draft, job.user, is_preview=not job.params["commit"])
@@ -126,6 +133,7 @@ class Importer(JobKind):
             transaction.set_rollback(destination.is_preview)
         if not destination.is_preview:
             draft.committed, draft.cohort = timezone.now(), destination.cohort
+            draft.data_hash = data_hash(draft)
             draft.options |= self.options_that_name_people
             draft.save()
             staging.remove(draft.files.all())

@@ -3,11 +3,11 @@
 from django.db import models
 from django.db.models.functions import Lower
 
-from apps.cohorts.models import Cohort, Sample
+from apps.cohorts.models import Cohort, Sample, Study
 from apps.files.models import StoredFile
 from apps.jobs.models import Job
 from apps.projects.documents import DocumentField
-from apps.projects.models import Action, ProjectOwned, User
+from apps.projects.models import Action, Project, ProjectOwned, User
 
 
 class FeatureSet(ProjectOwned):
@@ -68,6 +68,7 @@ class Import(ProjectOwned):
     cohort = models.ForeignKey(Cohort, models.SET_NULL, null=True, related_name="imports", editable=False)
     created = models.DateTimeField(auto_now_add=True)
     committed = models.DateTimeField(null=True, editable=False)
+    data_hash = models.CharField(max_length=64, default="", editable=False, help_text="Of all its data files together.")
 
     view_action = Action.CURATE
 
@@ -112,3 +113,14 @@ class ImportFile(ProjectOwned):
 
     def __str__(self) -> str:
         return self.name
+
+
+class WithdrawalMark(models.Model):
+    """The keyed hash of a withdrawn patient's id in a study or, with no study, of one of their files."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    study = models.ForeignKey(Study, models.CASCADE, null=True, related_name="+")
+    digest = models.CharField(max_length=64)
+
+    def __str__(self) -> str:
+        return self.digest[:12]

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from apps.files import services as files
 from apps.files.storage import local_path
 from apps.jobs.models import ACTIVE, Artifact, Job
+from apps.projects.models import lock_project
 from cytocore.errors import InputError
 
 
@@ -19,6 +20,7 @@ def save_artifact(job: Job, name: str, content: bytes | Path, sample_ids: Collec
     `sample_ids` are those whose own values it holds. It is deleted when one of them is withdrawn, so keep one artifact
     for each sample where the result should outlive that.
     """
+    lock_project(job.project_id)
     if not Job.objects.select_for_update(no_key=True).filter(pk=job.pk, status__in=ACTIVE).values_list("pk"):
         raise InputError("The job has ended.")
     delete_artifacts(Artifact.objects.filter(job=job, name=name))

@@ -9,18 +9,16 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import InterfaceError, OperationalError, connection
 from django.db.models.signals import post_save
-from rest_framework.exceptions import APIException
 
 from apps.audit.actors import acting
 from apps.audit.models import Via
-from apps.core.errors import Conflict, describe
+from apps.core.errors import Conflict, refusal_of
 from apps.jobs import services
 from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Report
 from apps.jobs.reports.terminal import print_report
 from apps.projects.models import Project, User
 from apps.projects.services import DEFAULT_PROJECT, ensure_default_owner, find_project
-from cytocore.errors import InputError
 
 DATABASE_PATIENCE_SECONDS = 60
 
@@ -46,8 +44,10 @@ class ProjectCommand(BaseCommand):
             with acting(lambda: self.user.pk, Via.COMMAND), _cancelling_at_ctrl_c():
                 self.project = find_project(self.user, project, create=self.creates_project)
                 self.work(**options)
-        except (InputError, APIException) as error:
-            raise CommandError(describe(error)) from None
+        except Exception as error:
+            if reason := refusal_of(error):
+                raise CommandError(reason) from None
+            raise
 
     def work(self, **options: Any) -> None:
         raise NotImplementedError

@@ -80,6 +80,10 @@ class JobKind(Generic[ResultType]):
         """The JSON of an earlier version of the result, made to fit `result_type`. One with no `version` is 1."""
         return stored
 
+    def settle(self, job: Job, result: ResultType) -> ResultType:
+        """The result as it is to be stored. Called in the transaction that ends the job."""
+        return result
+
     def present(self, job: Job) -> Report:
         """The result, for people. Keep it quick: figures and long tables are callables."""
         return Report(job.headline)

@@ -4,7 +4,6 @@ import errno
 import logging
 import threading
 import traceback
-from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
@@ -14,9 +13,11 @@ from psycopg.errors import DiskFull
 
 from apps.audit.actors import acting
 from apps.audit.models import Via
+from apps.files.cache import clear_after_withdrawals
 from apps.jobs import services
 from apps.jobs.kinds import KINDS, Work, kind_of
 from apps.jobs.models import Job, Part, Status
+from apps.projects.models import lock_project
 from cytocore.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -63,8 +64,10 @@ def run_part(part_id: int) -> None:
     heartbeat = Heartbeat(part)
     heartbeat.start()
     try:
-        with acting(lambda: part.job.user_id, Via.WORKER), suppress(Superseded):
+        with acting(lambda: part.job.user_id, Via.WORKER):
             _run(part, heartbeat)
+    except Superseded:
+        clear_after_withdrawals()  # if one stopped this part, the part may have cached the patient's values since
     except (OperationalError, InterfaceError) as error:
         logger.warning("Lost the database in %s (%s); its lease will lapse.", part, type(error).__name__)
         connection.close()
@@ -106,6 +109,7 @@ def _complete(part: Part, output: Any) -> None:
 def _lock(part: Part) -> Job:
     with connection.cursor() as cursor:  # a worker that freezes here must not hold the job for ever
         cursor.execute("SET LOCAL idle_in_transaction_session_timeout = '5min'")
+    lock_project(part.job.project_id)
     job = services.lock(part.job_id)
     if job is None or not _attempt(part).exists():
         raise Superseded

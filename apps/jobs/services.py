@@ -16,6 +16,7 @@ from apps.jobs.artifacts import delete_artifacts
 from apps.jobs.broker import publish_on_commit
 from apps.jobs.kinds import JobKind, kind_of
 from apps.jobs.models import ACTIVE, Job, Part, Status, with_progress
+from apps.jobs.results import Result
 from apps.projects.models import Action, Project, User, require
 from cytocore import __version__
 
@@ -87,13 +88,18 @@ def end(job: Job, status: Status, *, result: Any = None, error: str = "") -> Non
         delete_artifacts(job.artifacts.all())
     job.status, job.error, job.finished = status, error, timezone.now()
     if status == Status.SUCCEEDED:
+        kind = kind_of(job)
         job.result = msgspec.json.decode(encode(result))
-        job.headline = job.result.get("headline", "")
-        kind_of(job).result(job)  # what is stored must open again
+        set_result(job, kind.settle(job, kind.result(job)))  # opened as a page will, so a misfit fails now
     job.save(update_fields=["status", "result", "error", "finished", "headline"])
     job.parts.all().delete()
     with connection.cursor() as cursor:
         cursor.execute(f"NOTIFY job_{job.pk:d}")
+
+
+def set_result(job: Job, result: Result) -> None:
+    job.result = msgspec.to_builtins(result)
+    job.headline = job.result.get("headline", "")
 
 
 @transaction.atomic
@@ -106,6 +112,7 @@ def cancel(*, user: User, job: Job) -> Job:
     return active
 
 
+@transaction.atomic
 def run_again(*, user: User, job: Job) -> Job:
     require(user, Action.ANALYSE, job.project_id)
     return kind_of(job).run_again(job, user)

@@ -16,9 +16,18 @@ from apps.projects.pages import RestrictedAdmin, RestrictedInline
 admin.site.unregister(Group)
 
 
+class UserForm(unfold_forms.UserChangeForm):
+    successor = forms.ModelChoiceField(
+        User.objects.filter(is_active=True),
+        required=False,
+        widget=widgets.UnfoldAdminSelectWidget,
+        help_text="Becomes an owner of the projects that this user owns alone.",
+    )
+
+
 @admin.register(User)
 class UserAdmin(auth_admin.UserAdmin, ModelAdmin):
-    form = unfold_forms.UserChangeForm
+    form = UserForm
     add_form = unfold_forms.UserCreationForm
     change_password_form = unfold_forms.AdminPasswordChangeForm
     list_display = ["username", "email", "is_active", "is_superuser", "last_login"]
@@ -34,12 +43,18 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):
                     "last_name",
                     "email",
                     "is_active",
+                    "successor",
                     "is_superuser",
                     "sso_subject",
                 ]
             },
         )
     ]
+
+    def save_model(self, request: Any, obj: User, form: Any, change: bool) -> None:
+        if successor := form.cleaned_data.get("successor"):
+            services.hand_over(user=request.user, leaving=obj, successor=successor)
+        obj.save()
 
     def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
         return False  # the audit trail names them; they are deactivated instead
@@ -60,6 +75,7 @@ class MemberForm(forms.ModelForm):
         if self.instance.pk:
             self.initial["user"] = self.instance.user
             self.fields["user"].disabled = True
+            self.fields["user"].queryset = User.objects.all()  # type: ignore[attr-defined]  # they may be inactive by now
 
 
 class MemberInline(RestrictedInline):

@@ -109,6 +109,13 @@ class UserSerializer(StrictModelSerializer):
     password = serializers.CharField(
         write_only=True, required=False, trim_whitespace=False, help_text="Only for a new account."
     )
+    successor = serializers.SlugRelatedField(
+        slug_field="username",
+        queryset=User.objects.filter(is_active=True),
+        write_only=True,
+        required=False,
+        help_text="Becomes an owner of the projects that this user owns alone.",
+    )
 
     class Meta:
         model = User
@@ -120,6 +127,7 @@ class UserSerializer(StrictModelSerializer):
             "last_name",
             "email",
             "is_active",
+            "successor",
             "is_superuser",
             "last_login",
         ]
@@ -132,7 +140,13 @@ class UserSerializer(StrictModelSerializer):
         return password
 
     def create(self, validated_data: dict[str, Any]) -> User:
+        validated_data.pop("successor", None)  # a new account owns nothing
         return User.objects.create_user(**validated_data)
+
+    def update(self, instance: User, validated_data: dict[str, Any]) -> User:
+        if successor := validated_data.pop("successor", None):
+            services.hand_over(user=context_user(self.context), leaving=instance, successor=successor)
+        return super().update(instance, validated_data)
 
 
 class UserViewSet(mixins.CreateModelMixin, UpdateMixin, ReadViewSet):

@@ -12,6 +12,15 @@ from apps.projects.models import Token, User
 
 
 class TokenAuthentication(authentication.TokenAuthentication):
+    def authenticate(self, request: Request) -> tuple[User, Token] | None:
+        """A header that holds no valid token is refused: a browser's login must not do the work in its place."""
+        scheme, _, secret = request.headers.get("Authorization", "").strip().partition(" ")
+        if scheme.lower() in ("", "basic"):
+            return None
+        if scheme.lower() not in ("token", "bearer"):
+            raise AuthenticationFailed("Send the token as `Authorization: Token SECRET`.")
+        return self.authenticate_credentials(secret.strip())
+
     def authenticate_credentials(self, key: str) -> tuple[User, Token]:
         valid = Token.objects.filter(digest=Token.digest_of(key), expiry__gt=now(), user__is_active=True)
         token = valid.select_related("user").first()
@@ -32,7 +41,7 @@ class TokenScheme(OpenApiAuthenticationExtension):
     name = "token"
 
     def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
-        return {"type": "apiKey", "in": "header", "name": "Authorization", "description": "`Token <secret>`"}
+        return {"type": "http", "scheme": "bearer", "description": "The token's secret alone."}
 
 
 class PasswordScheme(BasicScheme):

@@ -1,14 +1,19 @@
 """Users, projects and the one access rule: `restrict(user, action)`."""
 
 import hashlib
+import hmac
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
 from django.contrib.auth.models import AbstractUser
+from django.contrib.postgres.functions import RandomUUID
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db import models
+from django.db import connection, models, transaction
+from django.db.models.functions import Now
 from django.urls import reverse
+
+from apps.core import locks
 
 Owned = TypeVar("Owned", bound=models.Model)
 
@@ -32,7 +37,35 @@ class Role(models.TextChoices):
 HIGHEST_ACTION = dict(zip(Role.values, Action, strict=True))
 
 
-class User(AbstractUser):
+class UniquelyNamed(models.Model):
+    """No new name may equal another but for letter case. No constraint says so: stored rows may share one."""
+
+    unique_name: ClassVar[str]
+
+    class Meta:
+        abstract = True
+
+    @transaction.atomic
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if self.unique_name in (kwargs.get("update_fields") or [self.unique_name]):
+            locks.take(f"naming a {self._meta.model_name}")
+            self._refuse_taken_name()
+        super().save(*args, **kwargs)
+
+    def clean(self) -> None:
+        super().clean()
+        self._refuse_taken_name()
+
+    def _refuse_taken_name(self) -> None:
+        namesakes = type(self)._default_manager.filter(
+            **{f"{self.unique_name}__iexact": getattr(self, self.unique_name)}
+        )
+        ids = list(namesakes.values_list("pk", flat=True))
+        if ids and self.pk not in ids:
+            raise ValidationError({self.unique_name: "This name is taken. Choose another."}, code="unique")
+
+
+class User(UniquelyNamed, AbstractUser):  # noqa: DJ008
     sso_subject = models.CharField(
         "single sign-on identity",
         max_length=500,
@@ -45,6 +78,34 @@ class User(AbstractUser):
     token: "Token | None" = None  # set for a request made with a token, which may narrow the user's rights
     audited = True
     values_kept_from_trail = ("password",)
+    trail_subject = "whole ->> 'username'"
+    unique_name = "username"
+
+    class Meta(AbstractUser.Meta):
+        pass
+
+    @transaction.atomic
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self._refuse_locking_out()
+        super().save(*args, **kwargs)
+
+    def _refuse_locking_out(self) -> None:
+        """Somebody active must be left to manage the accounts, and each project's members."""
+        if not self.pk or (self.is_active and self.is_superuser):
+            return
+        locks.take("roles")
+        before = User.objects.filter(pk=self.pk, is_active=True).first()
+        others = User.objects.filter(is_active=True).exclude(pk=self.pk)
+        if before and before.is_superuser and not others.filter(is_superuser=True).exists():
+            raise ValidationError("This is the only active superuser. Make another one first.")
+        if before and not self.is_active and (orphans := self.owned_alone()):
+            raise ValidationError(f"This is the only active owner of project no. {orphans[0]}. Name a successor.")
+
+    def owned_alone(self) -> list[int]:
+        """The ids of the projects that they own, and nobody else who is active does."""
+        owners = Membership.objects.filter(role=Role.OWNER)
+        shared = owners.filter(user__is_active=True).exclude(user=self).values("project")
+        return list(owners.filter(user=self).exclude(project__in=shared).values_list("project", flat=True))
 
     @cached_property
     def roles(self) -> dict[int, str]:
@@ -70,8 +131,16 @@ class User(AbstractUser):
 
 
 def require(user: User, action: Action, project_id: int) -> None:
+    """Every write begins here: it is refused, or it waits for a withdrawal in the project to end."""
     if not user.may(action, project_id):
         raise PermissionDenied(f"This needs the role of {Role.values[action - 1]} or higher in the project.")
+    if action > Action.VIEW and connection.in_atomic_block:
+        lock_project(project_id)
+
+
+def lock_project(project_id: int, *, alone: bool = False) -> None:
+    """Until the transaction ends. Edits, imports and new snapshots share this lock; a withdrawal holds it alone."""
+    locks.take("project", project_id, shared=not alone)
 
 
 class RestrictedQuerySet(models.QuerySet[Owned]):
@@ -89,6 +158,7 @@ class Restricted(models.Model):
     write_action: ClassVar[Action] = Action.CURATE
     audited: ClassVar[bool] = True  # the database records each change
     values_kept_from_trail: ClassVar[tuple[str, ...]] = ()  # columns of which it records only that they changed
+    trail_subject: ClassVar[str] = "NULL"  # SQL that names the row `whole` in the trail, where its id would not do
     holds_patient_data: Any = True  # a request that loads such a row is recorded as a read
     project_id: Any
 
@@ -111,13 +181,17 @@ class Restricted(models.Model):
         return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
-class Project(Restricted):
+class Project(UniquelyNamed, Restricted):
     name = models.CharField(max_length=100)
     description = models.TextField(blank=True)
     created = models.DateTimeField(auto_now_add=True)
+    hash_key = models.UUIDField(db_default=RandomUUID(), editable=False, help_text="For `keyed_hash`. Never shown.")
 
     write_action = Action.ADMINISTER
     holds_patient_data = False
+    values_kept_from_trail = ("hash_key",)
+    trail_subject = "whole ->> 'name'"
+    unique_name = "name"
 
     class Meta:
         ordering = ["name", "pk"]
@@ -132,6 +206,10 @@ class Project(Restricted):
     @property
     def project_id(self) -> int:
         return self.pk
+
+    def keyed_hash(self, text: str) -> str:
+        """Recognises the text again within this project, without holding it."""
+        return hmac.new(self.hash_key.bytes, text.encode(), "sha256").hexdigest()
 
 
 class ProjectOwned(Restricted):
@@ -161,6 +239,10 @@ class Membership(ProjectOwned):
 
     write_action = Action.ADMINISTER
     holds_patient_data = False
+    trail_subject = """
+        (SELECT username FROM projects_user WHERE id = (whole ->> 'user_id')::bigint)
+        || coalesce(' in ' || (SELECT name FROM projects_project WHERE id = (whole ->> 'project_id')::bigint), '')
+    """
 
     class Meta:
         ordering = ["pk"]
@@ -197,3 +279,14 @@ class Token(models.Model):
     @staticmethod
     def digest_of(secret: str) -> str:
         return hashlib.sha256(secret.encode()).hexdigest()  # a secret of 256 random bits needs no slow hash
+
+
+class Submission(models.Model):
+    """A form that has just acted, and where it led."""
+
+    digest = models.CharField(max_length=64, db_index=True)
+    location = models.TextField()
+    time = models.DateTimeField(db_default=Now())
+
+    def __str__(self) -> str:
+        return self.digest[:12]

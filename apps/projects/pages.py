@@ -14,7 +14,7 @@ from unfold import admin as unfold
 
 from apps.core.errors import STALE_EDIT
 from apps.projects.extensions import SUBPAGES, Subpage, sections
-from apps.projects.models import Action, Project, ProjectOwned, Restricted, RestrictedQuerySet, require
+from apps.projects.models import Action, Project, ProjectOwned, Restricted, RestrictedQuerySet, lock_project, require
 from cytocore.errors import InputError
 
 
@@ -142,7 +142,8 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
         return super().changeform_view(request, object_id, *args, **kwargs)
 
     def _refuse_stale_edit(self, request: Any, object_id: str) -> None:
-        self.model.objects.select_for_update(no_key=True).get(pk=self.get_row(request, object_id).pk)
+        row = self.get_row(request, object_id, self.model.write_action)
+        self.model.objects.select_for_update(no_key=True).get(pk=row.pk)
         current = self.fingerprint(self.get_row(request, object_id))
         if request.POST.get("_fingerprint", current) != current:
             raise InputError(STALE_EDIT)
@@ -171,6 +172,8 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
     @transaction.atomic
     def response_action(self, request: Any, queryset: Any) -> Any:
         """Bulk actions act only on rows that the user may change."""
+        for project_id in sorted(request.user.project_ids(self.model.write_action)):
+            lock_project(project_id)
         return super().response_action(request, queryset.restrict(request.user, self.model.write_action))
 
     # Django's own log would copy ids and labels to a table that withdrawal does not erase; the audit trail replaces it.

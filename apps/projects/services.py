@@ -2,9 +2,10 @@ import secrets
 from datetime import timedelta
 
 from django.core.exceptions import PermissionDenied
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils.timezone import now
 
+from apps.core import locks
 from apps.projects.models import Action, Membership, Project, Role, Token, User, require
 from cytocore.errors import InputError
 
@@ -17,12 +18,12 @@ MAX_TOKEN_DAYS = 366
 @transaction.atomic
 def ensure_default_owner() -> User:
     """The user that commands act as. They have no password until the site is first served, or one is set."""
-    with connection.cursor() as cursor:  # two first commands may start at once
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtext('default owner'))")
-    if user := User.objects.filter(username=DEFAULT_USER).first():
+    locks.take("default owner")  # two first commands may start at once
+    if user := User.objects.filter(username__iexact=DEFAULT_USER).order_by("pk").first():
         return user
     user = User.objects.create_superuser(DEFAULT_USER)
-    create_project(user=user, name=DEFAULT_PROJECT)
+    if not Project.objects.filter(name__iexact=DEFAULT_PROJECT).exists():
+        create_project(user=user, name=DEFAULT_PROJECT)
     return user
 
 
@@ -51,16 +52,26 @@ def create_project(*, user: User, name: str, description: str = "") -> Project:
 def set_role(*, user: User, project: Project, member: User, role: str | None) -> Membership | None:
     """Add a member, change their role or, with no role, remove them."""
     require(user, Action.ADMINISTER, project.pk)
-    Project.objects.select_for_update(no_key=True).get(pk=project.pk)  # two owners may demote each other at once
+    locks.take("roles")  # two owners may demote each other at once
     membership = None
     if role:
         membership, _ = Membership.objects.update_or_create(project=project, user=member, defaults={"role": role})
     else:
         project.memberships.filter(user=member).delete()
-    if not project.memberships.filter(role=Role.OWNER).exists():
-        raise InputError("A project needs an owner. Make someone else an owner first.", field="role")
+    if not project.memberships.filter(role=Role.OWNER, user__is_active=True).exists():
+        raise InputError("A project needs an active owner. Make someone else an owner first.", field="role")
     member.forget_roles()
     return membership
+
+
+@transaction.atomic
+def hand_over(*, user: User, leaving: User, successor: User) -> None:
+    """Make the successor an owner of each project that has no other active owner than the one who leaves."""
+    if not user.manages_installation:
+        raise PermissionDenied("This needs a superuser.")
+    locks.take("roles")
+    for project_id in leaving.owned_alone():
+        Membership.objects.update_or_create(project_id=project_id, user=successor, defaults={"role": Role.OWNER})
 
 
 def issue_token(

@@ -32,7 +32,7 @@ def finish(request: HttpRequest) -> HttpResponse:
 
     client = _client(settings.OIDC_ISSUER)
     try:
-        user = _account_of(client.authorize_access_token(request)["userinfo"])
+        user = _account_of(_claims(client, client.authorize_access_token(request)))
     except InputError as error:
         return _back_to_login(request, str(error))
     except (AuthlibBaseError, JoseError, KeyError, OSError) as error:
@@ -43,6 +43,17 @@ def finish(request: HttpRequest) -> HttpResponse:
     return redirect(destination if destination.startswith("/") else "admin:index")
 
 
+def _claims(client: Any, token: dict[str, Any]) -> dict[str, Any]:
+    """A provider may give the name and address only at its UserInfo endpoint (OpenID Connect Core 5.4)."""
+    signed = dict(token["userinfo"])
+    if {"preferred_username", "email"} <= signed.keys() or "userinfo_endpoint" not in client.load_server_metadata():
+        return signed
+    asked = dict(client.userinfo(token=token))
+    if asked["sub"] != signed["sub"]:
+        raise InputError("The sign-on provider described someone else.")
+    return asked | signed
+
+
 def _account_of(claims: dict[str, Any]) -> User:
     """Only the provider's subject identifies an account: names and addresses can be claimed by someone else."""
     subject = f"{claims['iss']} {claims['sub']}"
@@ -51,7 +62,13 @@ def _account_of(claims: dict[str, Any]) -> User:
         name = (claims.get("preferred_username") or claims.get("email") or claims["sub"])[:150]
         if User.objects.filter(username__iexact=name).exists():
             raise InputError(f'An account "{name}" exists already. Ask an administrator to link it to: {subject}')
-        user = User.objects.create_user(name, claims.get("email", ""), sso_subject=subject)
+        user = User.objects.create_user(
+            name,
+            claims.get("email", ""),
+            first_name=claims.get("given_name", "")[:150],
+            last_name=claims.get("family_name", "")[:150],
+            sso_subject=subject,
+        )
     if not user.is_active:
         raise InputError("Your account is deactivated.")
     return user

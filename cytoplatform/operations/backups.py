@@ -22,7 +22,7 @@ from psycopg.conninfo import make_conninfo
 
 from apps.cohorts.models import Cohort, Patient
 from apps.files.models import StoredFile
-from apps.files.services import no_deletions
+from apps.files.services import no_deletions, sweep, wanted_files
 from apps.jobs.models import Job
 from apps.projects.models import User
 from cytocore import __version__
@@ -56,6 +56,7 @@ def write_backup(path: Path) -> dict[str, Any]:
             output.flush()
             os.fsync(output)
         draft.rename(path)
+    sweep()  # what was given up meanwhile
     return manifest
 
 
@@ -101,7 +102,7 @@ def _dump_database(dump: Path) -> tuple[dict[str, Any], list[StoredFile]]:
         "created": timezone.now().isoformat(timespec="seconds"),
         "migrations": sorted(MigrationRecorder(connection).applied_migrations()),
     }
-    return manifest, list(StoredFile.objects.all())
+    return manifest, list(wanted_files())
 
 
 def _add_files(archive: tarfile.TarFile, files: list[StoredFile]) -> tuple[int, list[str]]:

@@ -40,7 +40,7 @@ def storage_fault() -> str | None:
     from django.core.files.storage import default_storage
 
     try:
-        default_storage.client.head_bucket(Bucket=settings.S3_BUCKET)  # type: ignore[attr-defined]
+        default_storage.bucket.meta.client.head_bucket(Bucket=settings.S3_BUCKET)  # type: ignore[attr-defined]
     except (BotoCoreError, ClientError) as error:
         return f"Storage (CYTOPLATFORM_S3_BUCKET) does not answer: {_first_line(error)}"
     return None

@@ -119,10 +119,12 @@ def test_a_forked_worker_shares_no_connection_with_its_parent(site, monkeypatch)
         "no_proxy",
     ):
         monkeypatch.setenv(name, site.environment[name])
-    storage, key = BucketStorage(BUCKET), keys_in(site)[0]
+    storage, key = BucketStorage(bucket_name=BUCKET), keys_in(site)[0]
     assert storage.exists(key) and not storage.exists("absent")
-    parents = storage.client
-    child = get_context("fork").Process(target=lambda: sys.exit(storage.client is parents or not storage.exists(key)))
+    parents = storage.connection
+    child = get_context("fork").Process(
+        target=lambda: sys.exit(storage.connection is parents or not storage.exists(key))
+    )
     child.start()
     child.join()
     assert child.exitcode == 0

@@ -20,7 +20,7 @@ class SnapshotAdmin(ReadOnlyAdmin):
     empty_hint = "Starting a job freezes its cohort in a snapshot."
 
     def get_queryset(self, request: Any) -> Any:
-        return super().get_queryset(request).select_related("job").defer("content", "job__result")
+        return super().get_queryset(request).select_related("job").defer(*Snapshot.BULKY, "job__result")
 
     def get_urls(self) -> list[Any]:
         view = self.admin_site.admin_view(self.export_view)

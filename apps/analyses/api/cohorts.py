@@ -65,7 +65,7 @@ class SnapshotSerializer(serializers.ModelSerializer):
 class SnapshotViewSet(ReadViewSet):
     """Cohorts as they were when a job was queued."""
 
-    queryset = Snapshot.objects.defer("content")
+    queryset = Snapshot.objects.defer(*Snapshot.BULKY)
     serializer_class = SnapshotSerializer
     filterset_fields = ["project", "cohort", "job", "digest"]
     ordering_fields = ["id", "size"]

@@ -1,29 +1,36 @@
 """A patient's withdrawal: their files and values are erased everywhere, and the results that used them are marked."""
 
-import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q, QuerySet
 
+from apps.analyses.datasets import Member
 from apps.analyses.models import Snapshot
 from apps.audit import services as trail
+from apps.cohorts.deletion import deleted_with
 from apps.cohorts.models import Patient
-from apps.core.encoding import encode
 from apps.files import services as files
-from apps.files.cache import sweep_caches
+from apps.files.cache import clear_after_withdrawals
 from apps.files.models import StoredFile
+from apps.imports.withdrawn import mark_withdrawn
 from apps.jobs import services as jobs
-from apps.jobs.kinds import kind_of
-from apps.jobs.models import Job, Status
-from apps.projects.models import Action, User, require
+from apps.jobs.artifacts import delete_artifacts
+from apps.jobs.kinds import kind_of, result_of
+from apps.jobs.models import Artifact, Job, Status
+from apps.jobs.results import Result
+from apps.projects.models import Action, User, lock_project, require
+
+STOPPED = "A patient of this job has withdrawn. Start it anew."
 
 
 @dataclass
 class Withdrawal:
     patient: Patient
-    sample_ids: set[int]
+    sample_ids: set[int]  # also those that were deleted earlier
+    copies: bool  # whether their files go too where they lie under other people's ids
     files: set[int] = field(default_factory=set)
     marked: set[int] = field(default_factory=set)  # the jobs that had used them
 
@@ -31,24 +38,15 @@ class Withdrawal:
         """Have these deleted after the commit, if no row points to them then."""
         self.files |= {file.pk for file in stored}
 
-    def erase_from_analyses(self, pattern: str) -> None:
-        """Take each sample whose JSON matches out of its snapshot and that snapshot's job."""
-        snapshots = Snapshot.objects.filter(project=self.patient.project_id, content__regex=pattern)
+    def erase_from_analyses(self, snapshots: QuerySet[Snapshot], is_theirs: Callable[[Member], bool]) -> None:
+        """Take the members that are theirs out of these snapshots, and out of the snapshots' jobs."""
         for job_id in snapshots.order_by("job").values_list("job", flat=True):
-            if running := jobs.lock(job_id):
-                jobs.end(running, Status.FAILED)
-            job = Job.objects.select_for_update(no_key=True).get(pk=job_id)
-            snapshot = job.snapshot
-            gone = [each for each in snapshot.content["samples"] if re.search(pattern, encode(each).decode())]
-            gone_ids = {each["sample_id"] for each in gone}
-            snapshot.content, snapshot.withdrawn = _without(snapshot.content, gone_ids), snapshot.withdrawn + len(gone)
-            snapshot.save(update_fields=["content", "withdrawn"])
-            job.result = _without(job.result, gone_ids)
-            if job.status == Status.FAILED:  # its message may name the sample that it is about
-                job.error = "A patient of this job has withdrawn. Start it anew."
-            kind_of(job).forget(job, gone)
-            job.save(update_fields=["params", "result", "error"])
-            self.marked.add(job_id)
+            snapshot = Snapshot.objects.get(job=job_id)
+            gone = {member.sample_id for member in snapshot.frozen.members if is_theirs(member)}
+            gone |= self.sample_ids.intersection(snapshot.sample_ids)
+            if gone:
+                _erase_from_job(snapshot, gone)
+                self.marked.add(job_id)
 
 
 Eraser = Callable[[Withdrawal], None]
@@ -56,44 +54,89 @@ ERASERS: list[Eraser] = []
 
 
 def on_withdrawal(eraser: Eraser) -> None:
-    """Registers an app's share. It runs in the transaction, while the patient and their samples still exist."""
+    """Registers an app's share. It runs in the transaction, while the patient and their samples still exist.
+
+    Rows that cascade from a patient or a sample need none: they go by themselves, with their stored files.
+    """
     ERASERS.insert(0, eraser)  # later apps first: their rows point to those of earlier ones
 
 
-@transaction.atomic
-def withdraw(*, user: User, patient: Patient) -> int:
+def withdraw(*, user: User, patient: Patient, copies: bool = False) -> int:
     """Erase the patient. Gives the number of results that had used them."""
     require(user, Action.CURATE, patient.project_id)
-    patient = Patient.objects.select_for_update().get(pk=patient.pk)
-    withdrawal = Withdrawal(patient, set(patient.samples.values_list("pk", flat=True)))
-    since = trail.latest_change(patient.project_id)
+    with transaction.atomic():
+        lock_project(patient.project_id, alone=True)
+        return _erase(user, Patient.objects.get(pk=patient.pk), copies)
 
-    # A snapshot also names the patient where a sample was given to another since.
-    of_samples = rf'"sample_id":({"|".join(map(str, withdrawal.sample_ids))})[,}}]'
-    withdrawal.erase_from_analyses(f'{of_samples}|"patient_id":{patient.pk},')
-    results = Job.objects.filter(project=patient.project_id, result__regex=of_samples)  # such as of other results
-    for job in results.select_for_update(no_key=True).iterator(1):
-        job.result = _without(job.result, withdrawal.sample_ids)
-        job.save(update_fields=["result"])
+
+def identities_of(patient: Patient) -> trail.Identities:
+    living = trail.Identities({patient.pk: patient.code}, dict(patient.samples.values_list("pk", "code")))
+    return trail.with_deleted_rows(patient.project_id, patient.study_id, living)
+
+
+def snapshots_naming(project_id: int, person: trail.Identities) -> QuerySet[Snapshot]:
+    """By the patient too, since a sample may have been given to another since it was frozen."""
+    named = Q(sample_ids__overlap=list(person.samples)) | Q(patient_ids__overlap=list(person.patients))
+    return Snapshot.objects.filter(named, project=project_id)
+
+
+def _erase(user: User, patient: Patient, copies: bool) -> int:
+    project_id, person = patient.project_id, identities_of(patient)
+    since = trail.latest_change(project_id)
+    trail.record_withdrawal(user=user, project_id=project_id, patient_id=patient.pk)
+    own_files = files.files_of(deleted_with([patient]) + deleted_with(list(patient.samples.all())))
+    withdrawal = Withdrawal(patient, set(person.samples), copies, files=set(own_files))
+
+    withdrawal.erase_from_analyses(
+        snapshots_naming(project_id, person), lambda each: each.patient_id in person.patients
+    )
     for eraser in ERASERS:
         eraser(withdrawal)
     patient.samples.all().delete()
     patient.delete()
     files.release(withdrawal.files)
-    trail.erase_values(patient.project_id, study_id=patient.study_id, code=patient.code, deleted_since=since)
 
-    transaction.on_commit(sweep_caches)
+    gone_files = StoredFile.objects.filter(pk__in=own_files).exclude(
+        pk__in=files.wanted_files().filter(pk__in=own_files)
+    )
+    mark_withdrawn(
+        patient.study,
+        patients=person.patients.values(),
+        samples=person.samples.values(),
+        sha256s=gone_files.values_list("sha256", flat=True),
+    )
+    trail.erase_values(project_id, person, file_ids=withdrawal.files, deleted_since=since)
+    transaction.on_commit(clear_after_withdrawals, robust=True)
     return len(withdrawal.marked)
 
 
-def _without(document: Any, sample_ids: Collection[int]) -> Any:
-    """The JSON without the entries of lists that carry one of these `sample_id`s."""
-    if isinstance(document, dict):
-        return {key: _without(value, sample_ids) for key, value in document.items()}
-    if isinstance(document, list):
-        return [_without(entry, sample_ids) for entry in document if _sample_id(entry) not in sample_ids]
-    return document
+def _erase_from_job(snapshot: Snapshot, gone: Collection[int]) -> None:
+    if running := jobs.lock(snapshot.job_id):
+        jobs.end(running, Status.FAILED)
+    job = Job.objects.select_for_update(no_key=True).get(pk=snapshot.job_id)
+    if result := result_of(job):  # while the snapshot is whole, since upgrading an old result may read it
+        jobs.set_result(job, _without(result, gone))
+    if job.status == Status.FAILED:  # its message may name the sample that it is about
+        job.error = STOPPED
+    entries = snapshot.content["samples"]
+    kind_of(job).forget(job, [entry for entry in entries if entry["sample_id"] in gone])
+    job.save(update_fields=["params", "result", "headline", "error"])
+    delete_artifacts(Artifact.objects.filter(job=job, sample_ids__overlap=list(gone)))
+
+    kept = [entry for entry in entries if entry["sample_id"] not in gone]
+    snapshot.content["samples"] = kept
+    snapshot.withdrawn += len(entries) - len(kept)
+    snapshot.sample_ids = [sample for sample in snapshot.sample_ids if sample not in gone]
+    snapshot.patient_ids = sorted({entry["patient_id"] for entry in kept})
+    snapshot.save(update_fields=[*Snapshot.BULKY, "withdrawn"])
 
 
-def _sample_id(entry: Any) -> int | None:
-    return entry["sample_id"] if isinstance(entry, dict) and isinstance(entry.get("sample_id"), int) else None
+def _without(result: Any, gone: Collection[int]) -> Any:
+    """A kind that declares no result type gives plain JSON."""
+    if isinstance(result, Result):
+        return result.without(gone)
+    if isinstance(result, dict):
+        return {key: _without(value, gone) for key, value in result.items()}
+    if isinstance(result, list):
+        return [_without(row, gone) for row in result if not (isinstance(row, dict) and row.get("sample_id") in gone)]
+    return result

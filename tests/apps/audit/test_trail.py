@@ -71,7 +71,7 @@ def test_withdrawal_erases_values_and_keeps_who_changed_which_field(sample, memb
     withdraw(user=manager, patient=sample.patient)
     trail = str(list(Entry.objects.values("before", "after")))
     assert not [text for text in ("P-771", "S-771", "S-772", "AML", "relapse") if text in trail]
-    assert [entry.fields for entry in Entry.objects.filter(user=manager)] == [["code"], ["value"]]
+    assert [entry.fields for entry in Entry.objects.filter(user=manager)] == [[], ["code"], ["value"]]
 
 
 def test_reads_and_downloads_are_recorded_and_only_owners_see_them(sample, project, member, admin_as, api_as):

@@ -36,7 +36,8 @@ def test_a_password_gives_a_token_that_is_stored_hashed_and_can_be_revoked(user,
     assert client.get("/api/v1/projects/", headers=headers).status_code == 401
 
 
-def test_a_token_expires_and_dies_with_its_account(user, api_as):
+def test_a_token_expires_and_dies_with_its_account(user, member, api_as):
+    member()  # another owner
     expired, orphaned = api_as(user), api_as(user)
     Token.objects.filter(pk=Token.objects.last().pk).update(expiry=timezone.now())
     assert [api.get("/api/v1/projects/").status_code for api in (expired, orphaned)] == [401, 200]

@@ -181,7 +181,7 @@ def test_each_role_changes_only_what_it_may(world, routes, outsider, admin_as):
 
 def test_bulk_actions_reach_only_what_the_user_may_change(world, routes, outsider, admin_as):
     for user in (outsider, world.users["viewer"]):
-        create_project(user=user, name="own")  # so that the pages offer every action
+        create_project(user=user, name=f"of {user}")  # so that the pages offer every action
         client = admin_as(user)
         for route in routes:
             if route.is_private and route.model is not Token and route.name.endswith("_changelist"):

@@ -1,0 +1,34 @@
+"""A form that is sent twice, as by a double click, acts once."""
+
+import hashlib
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.db.models.functions import Now
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+
+from apps.core import locks
+from apps.core.serializers import CSRF_FIELD
+from apps.projects.models import Submission
+
+REMEMBERED = timedelta(seconds=10)
+
+
+def only_once(request: HttpRequest, act: Callable[[], HttpResponse]) -> HttpResponse:
+    """A repeat leads to where the first one led. Only repeats match: each showing of a form has its own CSRF text."""
+    if CSRF_FIELD not in request.POST:
+        return act()
+    uploads = [(file.name, file.size) for _, files in request.FILES.lists() for file in files]
+    sent = repr([request.user.pk, request.get_full_path(), list(request.POST.lists()), uploads])
+    digest = hashlib.sha256(sent.encode()).hexdigest()
+    with locks.held(digest):
+        if first := Submission.objects.filter(digest=digest, time__gt=Now() - REMEMBERED).first():
+            return HttpResponseRedirect(first.location)
+        response = act()
+        if isinstance(response, HttpResponseRedirect):  # any other answer shows the form again, or changes nothing
+            Submission.objects.create(digest=digest, location=response.url)
+        return response
+
+
+def forget_old_submissions() -> None:
+    Submission.objects.filter(time__lt=Now() - REMEMBERED).delete()
