@@ -8,11 +8,13 @@ import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
+from cytocore.evaluation.hazards import martingale_residuals
 from cytocore.feature_names import parse_feature, spelling
 from cytocore.measurements import EventCohort, FeatureTable, Measurements
 from cytocore.panels.names import Kind, parse_channel
 from cytocore.predictors.linear import standardisation, standardised
 from cytocore.selection import channels_of, listed, take_channels, take_columns
+from cytocore.targets import Classes, Target
 
 Unit: TypeAlias = Literal["tubes", "antibodies"]
 
@@ -34,7 +36,7 @@ class Stain:
     cost: float
 
 
-class Menu:
+class PanelChoices:
     """What a panel can be made of. A panel is a tuple of the names of its channels."""
 
     def __init__(self, data: Measurements, costs: Costs) -> None:
@@ -59,7 +61,7 @@ class Menu:
             if tube:
                 self.tube_costs[tube] = prices.get(spelling(tube), costs.tube)
 
-    def choices(self, unit: Unit) -> list[str]:
+    def names(self, unit: Unit) -> list[str]:
         return list(self.tube_costs) if unit == "tubes" else self.antibodies(self.stains)
 
     def panel(self, unit: Unit, chosen: Collection[str]) -> tuple[str, ...]:
@@ -92,28 +94,29 @@ class Menu:
 class Ranker:
     """Forward selection: each step adds what most lowers a ridge regression's expected error, for its cost.
 
-    The regression of the classes on the features is a regularised linear discriminant, and Mallows's Cp estimates
+    The regression of classes on the features is a regularised linear discriminant, and Mallows's Cp estimates
     its error. Trying the method itself on every candidate would need a third level of cross-validation.
     """
 
-    def __init__(self, menu: Menu, table: FeatureTable, unit: Unit) -> None:
-        self.menu, self.values, self.unit = menu, table.values, unit
-        self.columns: dict[str, list[int]] = {name: [] for name in menu.stains}
+    def __init__(self, choices: PanelChoices, table: FeatureTable, unit: Unit) -> None:
+        self.choices, self.values, self.unit = choices, table.values, unit
+        self.columns: dict[str, list[int]] = {name: [] for name in choices.stains}
         for column, name in enumerate(table.names):
             self.columns[parse_feature(name).channel].append(column)
-        self.given = menu.panel(unit, ())
-        self.offers = {name: self._offer(name) for name in menu.choices(unit)}
+        self.given = choices.panel(unit, ())
+        self.offers = {name: self._offer(name) for name in choices.names(unit)}
 
-    def order(self, rows: IntArray, codes: IntArray, length: int) -> list[str]:
-        """The first `length` choices, learned from these rows alone. `codes` are their classes."""
-        blocks = self.values[rows], np.eye(codes.max() + 1)[codes]
-        values, classes = (standardised(block, *standardisation(block)) for block in blocks)
-        candidates = self._screen(values, classes)
+    def order(self, rows: IntArray, target: Target, length: int) -> list[str]:
+        """The first `length` choices, learned from these rows alone. `target` is theirs."""
+        values, response = (
+            standardised(each, *standardisation(each)) for each in (self.values[rows], _response(target))
+        )
+        candidates = self._screen(values, response)
         channels = list(dict.fromkeys([*self.given, *(each for name in candidates for each in self.offers[name])]))
         columns = [column for name in channels for column in self.columns[name]]
         place = {column: position for position, column in enumerate(columns)}
-        joint = np.hstack([values[:, columns], classes])
-        covariance = joint.T @ joint / len(rows) + np.diag([RIDGE] * len(columns) + [0.0] * classes.shape[1])
+        joint = np.hstack([values[:, columns], response])
+        covariance = joint.T @ joint / len(rows) + np.diag([RIDGE] * len(columns) + [0.0] * response.shape[1])
         targets = slice(len(columns), None)
 
         def positions(names: Sequence[str]) -> list[int]:
@@ -125,7 +128,7 @@ class Ranker:
             shared = covariance[block, targets]
             explained = np.sum(shared * np.linalg.solve(covariance[block][:, block], shared))
             gain = explained - 2 * len(block) / len(rows) * np.trace(covariance[targets, targets])
-            cost = max(self.menu.cost(added, running=tubes), 1e-9)
+            cost = max(self.choices.cost(added, running=tubes), 1e-9)
             return gain / cost if gain > 0 else gain * cost
 
         panel: set[str] = set()
@@ -136,7 +139,7 @@ class Ranker:
             block = positions(added)
             covariance -= covariance[:, block] @ np.linalg.solve(covariance[block][:, block], covariance[block])
             panel.update(added)
-            tubes.update(self.menu.tubes(added))
+            tubes.update(self.choices.tubes(added))
             order.append(max(candidates, key=worth))
             candidates.remove(order[-1])
             added = [each for each in self.offers[order[-1]] if each not in panel]
@@ -144,13 +147,20 @@ class Ranker:
 
     def _offer(self, name: str) -> list[str]:
         """The channels that come with a choice."""
-        stains = self.menu.stains
+        stains = self.choices.stains
         if self.unit == "antibodies" and not stains[name].tube:
             return [name]
-        return [each for each in self.menu.panel(self.unit, [name]) if stains[each].tube]
+        return [each for each in self.choices.panel(self.unit, [name]) if stains[each].tube]
 
-    def _screen(self, values: FloatArray, classes: FloatArray) -> list[str]:
+    def _screen(self, values: FloatArray, response: FloatArray) -> list[str]:
         if self.unit == "tubes" or len(self.offers) <= MAX_CANDIDATES:
             return list(self.offers)
-        strength = np.sum((values.T @ classes) ** 2, axis=1)
+        strength = np.sum((values.T @ response) ** 2, axis=1)
         return sorted(self.offers, key=lambda name: -strength[self.columns[name]].max())[:MAX_CANDIDATES]
+
+
+def _response(target: Target) -> FloatArray:
+    """Samples × what the regression predicts. A time's residual is the Cox model's gradient at no effect."""
+    if isinstance(target, Classes):
+        return np.eye(len(target.classes))[target.codes]
+    return martingale_residuals(target)[:, None]

@@ -1,145 +1,155 @@
-"""How well held-out scores and calls match the truth. Summaries are plain data, ready for JSON.
+"""How well held-out scores and calls match the true classes.
 
 With more than two classes, each is set against the rest and the areas are averaged over the classes.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from sklearn.metrics import average_precision_score, confusion_matrix
 
-from cytocore.arrays import FloatArray, IntArray
-from cytocore.evaluation import curves
-from cytocore.evaluation.delong import RocArea, compare_areas, mean_area, roc_area
+from cytocore.evaluation.curves import calibration_bins, mean_curves
+from cytocore.evaluation.delong import compare_areas, roc_area
 from cytocore.evaluation.dream import dream_score
-from cytocore.evaluation.outcome import Outcome
-from cytocore.targets import count_patients
+from cytocore.evaluation.held_out import HeldOut
+from cytocore.evaluation.intervals import wilson_interval
+from cytocore.evaluation.ranking import area_under_roc, rank, smallest_contrast
+from cytocore.evaluation.results import (
+    Call,
+    ClassMeasures,
+    ClassValidation,
+    Comparison,
+    Performance,
+    RepeatMeasures,
+    SampleCalls,
+    SiteMeasures,
+    Verdict,
+)
+from cytocore.targets import Classes, count_patients
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """What a method said of samples that it had not seen."""
-
-    scores: FloatArray  # repeats × scored classes × samples
-    calls: IntArray  # repeats × samples
-    are_log_odds: bool
-
-    @property
-    def shown_scores(self) -> FloatArray:
-        """Probabilities, where the method has them."""
-        return expit(self.scores) if self.are_log_odds else self.scores
-
-
-def area_under_roc(outcome: Outcome, scores: FloatArray) -> RocArea:
-    """The mean over the repeats and the scored classes."""
-    return mean_area(
-        [
-            roc_area(*column, outcome.patients)
-            for repeat in scores
-            for column in zip(outcome.is_case, repeat, strict=True)
-        ]
+def validate_classes(
+    target: Classes, methods: Mapping[str, HeldOut], verdicts: Mapping[str, Verdict], sites: Sequence[str] | None
+) -> ClassValidation:
+    calls = {name: _calls(target, held_out) for name, held_out in methods.items()}
+    fold_of = next(iter(methods.values())).fold_of
+    return ClassValidation(
+        classes=list(target.classes),
+        positive=target.positive,
+        sample_count=len(target),
+        patient_count=int(target.patients.max()) + 1,
+        patients_by_class=target.patients_by_class(),
+        folds=int(fold_of.max()) + 1,
+        repeats=len(fold_of),
+        methods={name: _performance(target, held_out, verdicts[name], sites) for name, held_out in methods.items()},
+        comparisons=_compare(target, methods),
+        samples=[
+            SampleCalls(
+                label=target.classes[code],
+                methods={name: calls[name][row] for name in methods},
+                missed_by_all=all(calls[name][row].wrong > 0.5 for name in methods),
+            )
+            for row, code in enumerate(target.codes)
+        ],
     )
 
 
-def discrimination(outcome: Outcome, held_out: HeldOut) -> dict[str, Any]:
-    """The area under the ROC curve and the number of errors, as means over the repeats."""
-    area = area_under_roc(outcome, held_out.scores)
-    cases, controls = _smallest_contrast(outcome)
-    errors = float(np.sum(held_out.calls != outcome.codes) / len(held_out.calls))
-    return {
-        "auc_roc": area.value,
-        "auc_roc_ci": curves.roc_interval(area, cases, controls),
-        "errors": errors,
-        "error_rate": errors / len(outcome.codes),
-    }
+def count_errors(target: Classes, held_out: HeldOut) -> float:
+    return float(np.sum(held_out.calls != target.codes) / len(held_out.calls))
 
 
-def summarise(outcome: Outcome, held_out: HeldOut) -> dict[str, Any]:
-    confusion = _confusion(outcome, held_out.calls)
-    recalls = np.diag(confusion) / confusion.sum(axis=1)
-    by_class = {name: _summarise_class(outcome, held_out, column) for column, name in enumerate(outcome.scored_classes)}
-    auc_pr = float(np.mean([summary["auc_pr"] for summary in by_class.values()]))
-    summary: dict[str, Any] = discrimination(outcome, held_out) | {
-        "auc_pr": auc_pr,
-        "auc_pr_ci": curves.wilson_interval(auc_pr, _smallest_contrast(outcome)[0]),
-        "balanced_accuracy": float(recalls.mean()),
-        "confusion": confusion.tolist(),
-        "scores_are_probabilities": held_out.are_log_odds,
-        "brier_score": None,
-        "dream_score": None,
-        "by_class": by_class,
-        "by_repeat": [
-            {"auc_roc": area_under_roc(outcome, scores[None]).value, "errors": int(np.sum(calls != outcome.codes))}
+def _performance(target: Classes, held_out: HeldOut, verdict: Verdict, sites: Sequence[str] | None) -> Performance:
+    repeats = len(held_out.calls)
+    confusion = confusion_matrix(np.tile(target.codes, repeats), held_out.calls.ravel()) / repeats
+    by_class = {name: _class_measures(target, held_out, name) for name in target.scored_classes}
+    auc_pr = float(np.mean([measures.auc_pr for measures in by_class.values()]))
+    ranking, errors = rank(target, held_out.scores, held_out.fold_of), count_errors(target, held_out)
+    found = Performance(
+        auc_roc=ranking.area.value,
+        auc_roc_ci=ranking.interval_under(verdict),
+        auc_pr=auc_pr,
+        auc_pr_ci=wilson_interval(auc_pr, smallest_contrast(target)[0]),
+        errors=errors,
+        error_rate=errors / len(target),
+        withheld=float(held_out.withheld.sum() / repeats),
+        balanced_accuracy=float(np.mean(np.diag(confusion) / confusion.sum(axis=1))),
+        confusion=confusion.tolist(),
+        scores_are_probabilities=held_out.are_log_odds,
+        brier_score=None,
+        dream_score=None,
+        by_class=by_class,
+        by_repeat=[
+            RepeatMeasures(
+                auc_roc=area_under_roc(target, scores[None]).value, errors=int(np.sum(calls != target.codes))
+            )
             for scores, calls in zip(held_out.scores, held_out.calls, strict=True)
         ],
-    }
+        by_site=[_site_measures(target, held_out, sites, site) for site in sorted(set(sites))] if sites else None,
+        verdict=verdict,
+    )
     if held_out.are_log_odds:
-        summary["brier_score"] = float(np.mean(np.sum((held_out.shown_scores - outcome.is_case) ** 2, axis=1)))
-    if outcome.positive is not None:
-        controls, cases = outcome.patients_by_class().values()
-        summary["dream_score"] = dream_score(summary["auc_roc"], auc_pr, cases, controls)
-        summary |= {key: by_class[outcome.positive][key] for key in ("sensitivity", "specificity")}
-    return summary
+        found.brier_score = float(np.mean(np.sum((held_out.shown(held_out.scores) - target.is_case) ** 2, axis=1)))
+    if target.positive is not None:
+        controls, cases = target.patients_by_class().values()
+        found.dream_score = dream_score(found.auc_roc, auc_pr, cases, controls)
+        found.sensitivity = by_class[target.positive].sensitivity
+        found.specificity = by_class[target.positive].specificity
+        found.threshold = float(np.median(held_out.shown(held_out.thresholds)))
+    return found
 
 
-def compare(outcome: Outcome, methods: Mapping[str, HeldOut]) -> list[dict[str, Any]]:
-    """DeLong's test of each pair, on the mean score over the repeats, which are not independent samples."""
-    areas = {name: area_under_roc(outcome, one.scores.mean(axis=0, keepdims=True)) for name, one in methods.items()}
-    return [
-        {"a": a, "b": b, "auc_a": areas[a].value, "auc_b": areas[b].value}
-        | {"p_value": compare_areas(areas[a], areas[b]).p_value}
-        for a, b in combinations(areas, 2)
-    ]
-
-
-def by_sample(outcome: Outcome, methods: Mapping[str, HeldOut]) -> list[dict[str, Any]]:
-    """Each sample's mean score, commonest call and share of wrong calls. Of many classes, its own class's score."""
-    samples = np.arange(len(outcome.codes))
-    own_column = outcome.codes if outcome.positive is None else 0
-    rows: list[dict[str, Any]] = [{"label": outcome.classes[code], "methods": {}} for code in outcome.codes]
-    for name, held_out in methods.items():
-        means = held_out.shown_scores.mean(axis=0)
-        scores = means[own_column, samples]
-        leaning = means if outcome.positive is None else np.vstack([held_out.are_log_odds - means, means])
-        votes = np.mean(held_out.calls == np.arange(len(outcome.classes))[:, None, None], axis=1)
-        wrong = 1 - votes[outcome.codes, samples]
-        calls = np.where(votes == votes.max(axis=0), leaning, -np.inf).argmax(axis=0)  # the score breaks a tied vote
-        for row, score, call, share in zip(rows, scores.tolist(), calls, wrong.tolist(), strict=True):
-            row["methods"][name] = {"score": score, "call": outcome.classes[call], "wrong": share}
-    for row in rows:
-        row["missed_by_all"] = all(verdict["wrong"] > 0.5 for verdict in row["methods"].values())
-    return rows
-
-
-def _summarise_class(outcome: Outcome, held_out: HeldOut, column: int) -> dict[str, Any]:
-    is_case, repeats = outcome.is_case[column], held_out.scores[:, column]
-    called = held_out.calls == outcome.classes.index(outcome.scored_classes[column])
+def _class_measures(target: Classes, held_out: HeldOut, name: str) -> ClassMeasures:
+    column = target.scored_classes.index(name)
+    is_case, repeats = target.is_case[column], held_out.scores[:, column]
+    called = held_out.calls == target.classes.index(name)
     sensitivity, specificity = float(called[:, is_case].mean()), float(1 - called[:, ~is_case].mean())
-    calibration = None
-    if held_out.are_log_odds:
-        calibration = curves.calibration_bins(np.tile(is_case, len(repeats)), expit(repeats.ravel()))
-        calibration = [row | {"samples": row["samples"] / len(repeats)} for row in calibration]
-    return {
-        "auc_roc": mean_area([roc_area(is_case, scores, outcome.patients) for scores in repeats]).value,
-        "auc_pr": float(np.mean([curves.average_precision(is_case, scores) for scores in repeats])),
-        "sensitivity": sensitivity,
-        "sensitivity_ci": curves.wilson_interval(sensitivity, count_patients(outcome, is_case)),
-        "specificity": specificity,
-        "specificity_ci": curves.wilson_interval(specificity, count_patients(outcome, ~is_case)),
-        "curves": curves.mean_curves(is_case, repeats),
-        "calibration": calibration,
-    }
+    return ClassMeasures(
+        auc_roc=float(np.mean([roc_area(is_case, scores, target.patients).value for scores in repeats])),
+        auc_pr=float(np.mean([average_precision_score(is_case, scores) for scores in repeats])),
+        sensitivity=sensitivity,
+        sensitivity_ci=wilson_interval(sensitivity, count_patients(target, is_case)),
+        specificity=specificity,
+        specificity_ci=wilson_interval(specificity, count_patients(target, ~is_case)),
+        curves=mean_curves(is_case, repeats),
+        calibration=calibration_bins(is_case, held_out.shown(repeats)) if held_out.are_log_odds else None,
+    )
 
 
-def _confusion(outcome: Outcome, calls: IntArray) -> FloatArray:
-    """True class × call, as mean counts over the repeats."""
-    size = len(outcome.classes)
-    return np.bincount((outcome.codes * size + calls).ravel(), minlength=size**2).reshape(size, size) / len(calls)
+def _site_measures(target: Classes, held_out: HeldOut, sites: Sequence[str], site: str) -> SiteMeasures:
+    here = np.flatnonzero(np.array(sites) == site)
+    local = target.take(here)
+    has_every_class = len(np.unique(local.codes)) == len(target.classes)
+    return SiteMeasures(
+        site=str(site),
+        samples=len(here),
+        errors=float(np.sum(held_out.calls[:, here] != local.codes) / len(held_out.calls)),
+        auc_roc=area_under_roc(local, held_out.scores[:, :, here]).value if has_every_class else None,
+    )
 
 
-def _smallest_contrast(outcome: Outcome) -> tuple[int, int]:
-    """The patients in the rarest scored class, and the patients outside it."""
-    return min((count_patients(outcome, is_case), count_patients(outcome, ~is_case)) for is_case in outcome.is_case)
+def _compare(target: Classes, methods: Mapping[str, HeldOut]) -> list[Comparison]:
+    """DeLong's test of each pair, on the mean score over the repeats, which are not independent samples."""
+    areas = {name: area_under_roc(target, one.scores.mean(axis=0, keepdims=True)) for name, one in methods.items()}
+    tests = {(a, b): compare_areas(areas[a], areas[b]) for a, b in combinations(areas, 2)}
+    return [Comparison(a=a, b=b, auc_a=t.auc_a, auc_b=t.auc_b, p_value=t.p_value) for (a, b), t in tests.items()]
+
+
+def _calls(target: Classes, held_out: HeldOut) -> list[Call]:
+    """Each sample's mean score and commonest call. The scores break a tied vote."""
+    means = held_out.shown(held_out.scores).mean(axis=0)
+    thresholds = held_out.shown(held_out.thresholds).mean(axis=0)
+    votes = np.array([np.mean(held_out.calls == code, axis=0) for code in range(len(target.classes))])
+    is_binary = target.positive is not None
+    leaning = np.vstack([thresholds, means]) if is_binary else means
+    commonest = np.where(votes == votes.max(axis=0), leaning, -np.inf).argmax(axis=0)
+    return [
+        Call(
+            score=float(means[0 if is_binary else code, row]),
+            call=target.classes[call],
+            threshold=float(thresholds[row]) if is_binary else None,
+            call_score=None if is_binary else float(means[call, row]),
+            wrong=float(1 - votes[code, row]),
+        )
+        for row, (code, call) in enumerate(zip(target.codes, commonest, strict=True))
+    ]

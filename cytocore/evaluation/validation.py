@@ -1,191 +1,239 @@
 """Nested, repeated cross-validation of several methods on the same folds.
 
 The work comes in pieces, one repeat of one method each, that can be run anywhere in any grouping and then reported
-together. A piece is plain data, and no number in it depends on what else was run with it.
+together. No number in a piece depends on what else was run with it.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import numpy as np
+from msgspec import Struct
+from numpy.typing import ArrayLike
+from sklearn.base import clone
 
-from cytocore.arrays import FloatArray, IntArray
+from cytocore.errors import InputError
 from cytocore.evaluation.design import Design, plan
-from cytocore.evaluation.outcome import Outcome, define_outcome
-from cytocore.evaluation.performance import HeldOut, area_under_roc, by_sample, compare, summarise
-from cytocore.feature_names import parse_feature
-from cytocore.measurements import Measurements
-from cytocore.predictors.base import FoldResult, Predictor
+from cytocore.evaluation.fitting import score_folds
+from cytocore.evaluation.held_out import HeldOut, Repeat, frequencies, gather
+from cytocore.evaluation.performance import validate_classes
+from cytocore.evaluation.prognosis import Annotations, validate_survival
+from cytocore.evaluation.ranking import Ranking, rank, verdict_of
+from cytocore.evaluation.results import ClassValidation, PermutationTest, SurvivalValidation, Verdict
+from cytocore.measurements import EventCohort, FeatureTable, Measurements
+from cytocore.predictors.base import Predictor
 from cytocore.predictors.model import Predictions
 from cytocore.predictors.registry import make_predictor
 from cytocore.progress import Progress, portion, unreported
+from cytocore.targets import Classes, Target, define_target
 
-LEAST_PROBABILITY = 1e-300
-LEADING = 10  # a model that uses every feature is told by those with the largest weights
+Validation: TypeAlias = ClassValidation | SurvivalValidation
+
+VERDICT_SEED = 0
+VERDICT_REPEATS = 10
+UNSETTLED = (0.0025, 0.25)  # a first repeat with a p-value between these could be a lucky or an unlucky one
 
 
-class Repeat(TypedDict):
-    scores: list[list[float]]  # scored classes × samples
-    calls: list[int]
-    are_log_odds: bool
-    folds: int
-    chosen: dict[str, dict[str, int]]  # for features, markers and tubes: the number of folds whose model uses each
+class Trial(Struct):
+    """All that was run of one method."""
+
+    repeats: list[Repeat]
+    verdict: Verdict
+    null_areas: list[float] = []
+
+
+@dataclass
+class Runner:
+    """Cross-validates one method, and remembers the repeats that are `done`, from the first on."""
+
+    predictor: Predictor
+    data: Measurements
+    design: Design
+    done: list[Repeat] = field(default_factory=list)
+
+    def run(self, repeats: Iterable[int], progress: Progress = unreported) -> list[Repeat]:
+        splits = [self.design.splits(repeat) for repeat in repeats]
+        every_fold = [fold for folds in splits for fold in folds]
+        scored = iter(score_folds(self.predictor, self.data, self.design, every_fold, progress))
+        gathered = []
+        for folds in splits:
+            results = [next(scored) for _ in folds]
+            predictions, weights = [each.predictions for each in results], [each.weights for each in results]
+            gathered.append(gather([test for _, test in folds], predictions, weights))
+        return gathered
+
+    def first(self, count: int, progress: Progress = unreported) -> list[Repeat]:
+        if count > len(self.done):
+            self.done = self.done + self.run(range(len(self.done), count), progress)
+        return self.done[:count]
+
+    def null_areas(self, shuffles: Sequence[int], progress: Progress = unreported) -> list[float]:
+        """The AUC, or the C index, of one whole cross-validation on each shuffle of the target."""
+        areas = []
+        for done, number in enumerate(shuffles):
+            null = Runner(self.predictor, self.data, self.design.shuffled(number))
+            repeats = null.run([0], portion(progress, done / len(shuffles), (done + 1) / len(shuffles)))
+            areas.append(ranking_of(null.design.target, repeats).area.value)
+        return areas
+
+    def verdict(self, progress: Progress = unreported) -> Verdict:
+        """It has its own seed and number of repeats, so that no job's settings can turn it."""
+        if self.design.seed != VERDICT_SEED or self.predictor.seed != VERDICT_SEED:
+            predictor = clone(self.predictor).set_params(seed=VERDICT_SEED)
+            design = replace(self.design, seed=VERDICT_SEED, sensitivity=None)
+            return Runner(predictor, self.data, design).verdict(progress)
+        repeats = self.first(1, portion(progress, 0, 0.1))
+        p_value = ranking_of(self.design.target, repeats).p_value(cross_validated=True)
+        if UNSETTLED[0] < p_value < UNSETTLED[1] and not self.design.has_fixed_folds:
+            repeats = self.first(VERDICT_REPEATS, portion(progress, 0.1, 1))
+            p_value = ranking_of(self.design.target, repeats).p_value(cross_validated=True)
+        return verdict_of(p_value, len(repeats))
 
 
 def cross_validate(
-    data: Measurements,
-    labels: Sequence[str],
-    patients: Sequence[str] | None = None,
+    data: Measurements | ArrayLike,
+    labels: Sequence[Hashable] | None = None,
+    patients: Sequence[Hashable] | None = None,
     *,
+    time: ArrayLike | None = None,
+    event: ArrayLike | None = None,
     methods: Sequence[str | Predictor] = ("mean_lasso",),
     positive: str | None = None,
     folds: int | None = None,
     repeats: int = 10,
     seed: int = 0,
     sites: Sequence[str] | None = None,
+    sensitivity: float | None = None,
+    covariates: Annotations | None = None,
     permutations: int = 0,
     progress: Progress = unreported,
-) -> dict[str, Any]:
-    """Compare methods, given by name or as estimators. With `sites`, each sample's site is held out whole."""
-    design = plan(define_outcome(labels, patients, positive), folds=folds, repeats=repeats, seed=seed, sites=sites)
-    runs, null_areas = {}, {}
-    for position, method in enumerate(methods):
-        predictor = make_predictor(method, seed=seed) if isinstance(method, str) else method
+) -> Validation:
+    """Estimate how well methods would do on new patients, with everything learned inside the training folds.
+
+    Parameters
+    ----------
+    data : DataFrame, array, FeatureTable or EventCohort
+        The samples' measurements.
+    labels : sequence, optional
+        Each sample's class.
+    patients : sequence, optional
+        Each sample's patient. A patient's samples are held out together.
+    time, event : array-like, optional
+        In place of `labels`: how long each patient was followed, and 1 if that ended in the event or 0 if not.
+    methods : sequence of names or predictors
+        Two settings of one method are reported under names that say how they differ.
+    positive : str, optional
+        The disease, where the classes' names do not tell. Among many classes it is set against the rest.
+    folds, repeats, seed : int
+        By default 10 folds, or as many as the rarest class has patients.
+    sites : sequence of str, optional
+        Each sample's site or batch, to hold each out whole.
+    sensitivity : float, optional
+        Choose each model's threshold to find this share of the positive class.
+    covariates : DataFrame or dict of sequences, optional
+        Of a time to an event: annotations, such as age, to which the model's risk may add.
+    permutations : int
+        The number of shuffles of a permutation test.
+    progress : callable, optional
+        Is told the share of the work that is done.
+
+    Returns
+    -------
+    ClassValidation or SurvivalValidation
+        With the keys of the `cross_validate` job, and `to_frame()`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> values = np.random.default_rng(0).normal(size=(40, 3))
+    >>> values[:20, 0] += 8
+    >>> result = cross_validate(values, ["AML"] * 20 + ["normal"] * 20, methods=["mean_lda"], repeats=1)
+    >>> result["methods"]["mean_lda"]["auc_roc"], result.methods["mean_lda"].tells
+    (1.0, True)
+    """
+    target = define_target(labels, patients, positive=positive, time=time, event=event)
+    if repeats < 1 or not methods:
+        raise InputError("Cross-validation needs at least one method and one repeat.")
+    design = plan(target, folds=folds, repeats=repeats, seed=seed, sites=sites, sensitivity=sensitivity)
+    predictors = [make_predictor(each, seed=seed) if isinstance(each, str) else each for each in methods]
+    trials = {}
+    for position, (name, predictor) in enumerate(zip(_distinct_names(predictors), predictors, strict=True)):
         share = portion(progress, position / len(methods), (position + 1) / len(methods))
         middle = design.repeats / (design.repeats + permutations)
-        runs[predictor.name] = run_repeats(predictor, data, design, range(design.repeats), portion(share, 0, middle))
-        null_areas[predictor.name] = run_permutations(
-            predictor, data, design, range(permutations), portion(share, middle, 1)
-        )
-    return report(design, runs, null_areas)
+        runner = Runner(predictor, as_measurements(data), design)
+        done = runner.first(design.repeats, portion(share, 0, middle))
+        trials[name] = Trial(done, runner.verdict(), runner.null_areas(range(permutations), portion(share, middle, 1)))
+    return report(design, trials, covariates)
 
 
-def run_repeats(
-    predictor: Predictor, data: Measurements, design: Design, repeats: Iterable[int], progress: Progress = unreported
-) -> list[Repeat]:
-    splits = [design.splits(repeat) for repeat in repeats]
-    folds = [fold for repeat in splits for fold in repeat]
-    results = iter(predictor.score_folds(data, design.outcome.codes, design.outcome.patients, folds, progress))
-    return [gather([(test, next(results)) for _, test in repeat]) for repeat in splits]
+def report(design: Design, trials: Mapping[str, Trial], covariates: Annotations | None = None) -> Validation:
+    held_out = {name: HeldOut.of(trial.repeats) for name, trial in trials.items()}
+    verdicts = {name: trial.verdict for name, trial in trials.items()}
+    found = _validate(design.target, held_out, verdicts, design.sites, covariates)
+    for name, trial in trials.items():
+        found.methods[name].chosen = frequencies(trial.repeats)
+        if trial.null_areas:
+            found.methods[name].permutation_test = _permutation_test(design.target, trial)
+    return found
 
 
-def run_permutations(
-    predictor: Predictor, data: Measurements, design: Design, numbers: Sequence[int], progress: Progress = unreported
-) -> list[float]:
-    """The area under the ROC curve of one whole cross-validation on each shuffle of the labels."""
-    areas = []
-    for done, number in enumerate(numbers):
-        null = design.shuffled(number)
-        runs = run_repeats(
-            predictor, data, null, [0], portion(progress, done / len(numbers), (done + 1) / len(numbers))
-        )
-        areas.append(area_under_roc(null.outcome, held_out(runs).scores).value)
-    return areas
+def assess(target: Target, name: str, predictions: Predictions, covariates: Annotations | None = None) -> Validation:
+    """A fitted model's performance on other patients, in the shape of a cross-validation with one fold."""
+    repeats = [gather([np.arange(len(target))], [predictions], [])]
+    verdict = verdict_of(ranking_of(target, repeats).p_value(cross_validated=False), repeats=1)
+    return _validate(target, {name: HeldOut.of(repeats)}, {name: verdict}, None, covariates)
 
 
-def gather(folds: Sequence[tuple[IntArray, FoldResult]]) -> Repeat:
-    """One repeat, from each fold's held-out rows and its result."""
-    order = np.argsort(np.concatenate([rows for rows, _ in folds]))
-    chosen: dict[str, Counter[str]] = defaultdict(Counter)
-    for _, result in folds:
-        sizes = result.weights.magnitudes
-        used = [result.weights.names[column] for column in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
-        features = [parse_feature(name) for name in used]
-        chosen["features"].update(used)
-        chosen["leading_features"].update(used[:LEADING])
-        chosen["markers"].update({feature.channel for feature in features})
-        chosen["leading_markers"].update({feature.channel for feature in features[:LEADING]})
-        chosen["tubes"].update({feature.tube for feature in features if feature.tube})
-    return {
-        "scores": np.hstack([class_scores(result.predictions) for _, result in folds])[:, order].tolist(),
-        "calls": np.concatenate([result.predictions.calls for _, result in folds])[order].tolist(),
-        "are_log_odds": folds[0][1].predictions.probabilities is not None,
-        "folds": len(folds),
-        "chosen": {level: dict(counts) for level, counts in chosen.items()},
-    }
+def ranking_of(target: Target, repeats: Sequence[Repeat]) -> Ranking:
+    held_out = HeldOut.of(repeats)
+    return rank(target, held_out.scores, held_out.fold_of)
 
 
-def class_scores(predictions: Predictions) -> FloatArray:
-    """Scored classes × samples. Probabilities saturate, so they become log-odds against the rest."""
-    if predictions.probabilities is None:
-        scores = np.atleast_2d(predictions.scores.T)
-        if len(scores) == 1:
-            return scores
-        return np.array([own - np.delete(scores, code, axis=0).max(axis=0) for code, own in enumerate(scores)])
-    shares = np.maximum(predictions.probabilities.T, LEAST_PROBABILITY)
-    log_odds = np.array([np.log(own / np.delete(shares, code, axis=0).sum(axis=0)) for code, own in enumerate(shares)])
-    return log_odds[1:] if len(shares) == 2 else log_odds
+def as_measurements(data: Measurements | ArrayLike) -> Measurements:
+    """A DataFrame's columns go by their names, and an array's are named x0, x1, … as in scikit-learn."""
+    if isinstance(data, EventCohort | FeatureTable):
+        return data
+    names = getattr(data, "columns", [f"x{column}" for column in range(np.shape(data)[-1])])
+    return FeatureTable([str(name) for name in names], np.asarray(data))
 
 
-def held_out(runs: Sequence[Repeat]) -> HeldOut:
-    scores, calls = np.array([run["scores"] for run in runs]), np.array([run["calls"] for run in runs])
-    return HeldOut(scores, calls, runs[0]["are_log_odds"])
+def _validate(
+    target: Target,
+    methods: Mapping[str, HeldOut],
+    verdicts: Mapping[str, Verdict],
+    sites: Sequence[str] | None,
+    covariates: Annotations | None,
+) -> Validation:
+    if isinstance(target, Classes):
+        return validate_classes(target, methods, verdicts, sites)
+    columns = {} if covariates is None else {name: list(covariates[name]) for name in covariates}
+    if any(len(values) != len(target) for values in columns.values()):
+        raise InputError(f"A covariate needs one value for each of the {len(target)} samples.", field="covariates")
+    return validate_survival(target, methods, verdicts, sites, columns)
 
 
-def report(
-    design: Design, runs: Mapping[str, Sequence[Repeat]], null_areas: Mapping[str, Sequence[float]] | None = None
-) -> dict[str, Any]:
-    """Everything that the pieces say, as plain data. `runs` holds each method's repeats in order."""
-    outcome = design.outcome
-    scored = {name: held_out(repeats) for name, repeats in runs.items()}
-    methods = {name: summarise(outcome, scored[name]) | {"chosen": _frequencies(runs[name])} for name in runs}
-    for name, summary in methods.items():
-        summary["permutation_test"] = _permutation_test(summary, (null_areas or {}).get(name, []))
-        summary["by_site"] = _by_site(outcome, scored[name], design.sites) if design.sites else None
-    return describe_outcome(outcome) | {
-        "folds": design.folds,
-        "repeats": design.repeats,
-        "methods": methods,
-        "comparisons": compare(outcome, scored),
-        "samples": by_sample(outcome, scored),
-    }
-
-
-def describe_outcome(outcome: Outcome) -> dict[str, Any]:
-    return {
-        "classes": list(outcome.classes),
-        "positive": outcome.positive,
-        "sample_count": len(outcome.codes),
-        "patient_count": int(outcome.patients.max()) + 1,
-        "patients_by_class": outcome.patients_by_class(),
-    }
-
-
-def _frequencies(runs: Sequence[Repeat]) -> dict[str, list[dict[str, Any]]]:
-    folds = sum(run["folds"] for run in runs)
-    frequencies = {}
-    for level in runs[0]["chosen"]:
-        counts = sum((Counter(run["chosen"][level]) for run in runs), Counter[str]())
-        ranked = sorted(counts, key=lambda name: (-counts[name], name))
-        frequencies[level] = [{"name": name, "frequency": counts[name] / folds} for name in ranked]
-    return frequencies
-
-
-def _permutation_test(summary: Mapping[str, Any], null_areas: Sequence[float]) -> dict[str, Any] | None:
-    if not null_areas:
-        return None
+def _permutation_test(target: Target, trial: Trial) -> PermutationTest:
     # Like is compared with like: a shuffle has one repeat, and a mean over repeats would vary less.
-    observed = summary["by_repeat"][0]["auc_roc"]
-    return {
-        "observed": observed,
-        "null_areas": list(null_areas),
-        "p_value": (1 + sum(area >= observed - 1e-12 for area in null_areas)) / (1 + len(null_areas)),
-    }
+    observed = ranking_of(target, trial.repeats[:1]).area.value
+    as_good = sum(area >= observed - 1e-12 for area in trial.null_areas)
+    p_value = (1 + as_good) / (1 + len(trial.null_areas))
+    return PermutationTest(observed=observed, null_areas=trial.null_areas, p_value=p_value)
 
 
-def _by_site(outcome: Outcome, scored: HeldOut, sites: Sequence[str]) -> list[dict[str, Any]]:
-    rows = []
-    for site in sorted(set(sites)):
-        here = np.flatnonzero(np.array(sites) == site)
-        local = outcome.take(here)
-        has_every_class = len(np.unique(local.codes)) == len(outcome.classes)
-        rows.append(
-            {
-                "site": site,
-                "samples": len(here),
-                "errors": float(np.sum(scored.calls[:, here] != local.codes) / len(scored.calls)),
-                "auc_roc": area_under_roc(local, scored.scores[:, :, here]).value if has_every_class else None,
-            }
-        )
-    return rows
+def _distinct_names(predictors: Sequence[Predictor]) -> list[str]:
+    """Each method's name, with the settings in which it differs from its namesakes: "gmlvq (steps=20)"."""
+    names = []
+    seen: Counter[str] = Counter()
+    for predictor in predictors:
+        namesakes = [other.params | {"seed": other.seed} for other in predictors if other.name == predictor.name]
+        differences = [
+            f"{key}={value}"
+            for key, value in (predictor.params | {"seed": predictor.seed}).items()
+            if any(other[key] != value for other in namesakes)
+        ]
+        name = f"{predictor.name} ({', '.join(differences)})" if differences else predictor.name
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return names

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 
 import cytocore
 from cytocore.errors import InputError
-from cytocore.evaluation.outcome import define_outcome
 from cytocore.measurements import FeatureTable
+from cytocore.targets import define_classes
 
 Y = np.arange(12) % 2
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 2)) + Y[:, None], columns=["CD34", "CD45"])
@@ -28,9 +28,9 @@ def test_missing_labels_are_never_a_class(labels):
     with pytest.raises(InputError, match="Sample 1 has no label"):
         cytocore.delong_test(labels, TABLE.CD34, TABLE.CD45)
     with pytest.raises(InputError, match="no label"):
-        define_outcome(labels)
+        define_classes(labels)
     with pytest.raises(InputError, match="no patient id"):
-        define_outcome(Y, labels)
+        define_classes(Y, labels)
 
 
 @pytest.mark.parametrize("gappy", [np.ma.masked_greater(TABLE, 1), TABLE.convert_dtypes().mask(TABLE > 1)])

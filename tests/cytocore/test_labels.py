@@ -1,11 +1,15 @@
 from functools import partial
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from cytocore.drawing import render
 from cytocore.evaluation.performance_figures import draw_confusion, draw_scores
+from cytocore.evaluation.validation import assess
 from cytocore.labels import elided
+from cytocore.predictors.model import Predictions
+from cytocore.targets import Classes
 
 CLASSES = ["_control \x1b$x_$ <b>", "Acute myeloid leukaemia with " + "myelodysplasia-related " * 6 + "changes"]
 
@@ -18,9 +22,8 @@ def test_long_names_that_differ_at_their_ends_stay_apart():
 @pytest.mark.filterwarnings("error:.*(layout|handles)")
 @pytest.mark.parametrize("draw", [draw_confusion, draw_scores])
 def test_any_name_of_a_class_leaves_a_figure_whole(draw):
-    summary = {"confusion": [[1, 0], [0, 1]], "scores_are_probabilities": True, "dream_score": None}
-    samples = [{"label": name, "methods": {"mean_lasso": {"score": code}}} for code, name in enumerate(CLASSES)]
-    report = {"classes": CLASSES, "positive": CLASSES[1], "methods": {"mean_lasso": summary}, "samples": samples}
+    predictions = Predictions(np.array([-1.0, 1]), np.arange(2), np.array([[0.7, 0.3], [0.3, 0.7]]), [None, None])
+    report = assess(Classes(tuple(CLASSES), np.arange(2), np.arange(2)), "mean_lasso", predictions)
     lines = list(ElementTree.fromstring(render(partial(draw, report=report), "svg")).itertext())
     assert max(len(line.strip()) for line in lines if "myelo" in line) <= 36
     assert "_control" in "".join(lines) and "$x_$" in "".join(lines) and "changes" in "".join(lines)

@@ -10,12 +10,20 @@ from sklearn import metrics
 
 import cytocore
 from cytocore.errors import InputError
-from cytocore.evaluation import curves
+from cytocore.evaluation import intervals
 from cytocore.evaluation.confounding import check_confounding
 from cytocore.evaluation.delong import roc_area
 from cytocore.evaluation.dream import dream_score
-from cytocore.evaluation.outcome import define_outcome
-from cytocore.evaluation.performance import HeldOut, by_sample, summarise
+from cytocore.evaluation.held_out import HeldOut
+from cytocore.evaluation.performance import validate_classes
+from cytocore.evaluation.ranking import rank, verdict_of
+from cytocore.targets import define_classes, define_survival
+
+
+def validate(target, log_odds, calls):
+    zeros = np.zeros(calls.shape, dtype=int)
+    held_out = HeldOut(log_odds, calls, zeros, zeros, zeros, True)
+    return validate_classes(target, {"one": held_out}, {"one": verdict_of(0.5, 1)}, None)
 
 
 def test_delong_matches_r_proc(reference_data):
@@ -49,9 +57,9 @@ def test_delong_refuses_what_it_cannot_test(y, scores):
 def test_two_class_measures_match_scikit_learn_with_ties(seed):
     rng = np.random.default_rng(seed)
     y = rng.random(80) < 0.3
-    scores = ((rng.random((3, 80)) + 0.6 * y) / 1.6).round(1)
-    outcome = define_outcome(["AML" if case else "normal" for case in y])
-    summary = summarise(outcome, HeldOut(logit(scores)[:, None], (scores > 0.5).astype(int), True))
+    scores = ((rng.random((3, 80)) + 0.6 * y) / 1.6).round(1).clip(0.1, 0.9)
+    target = define_classes(["AML" if case else "normal" for case in y])
+    summary = validate(target, logit(scores)[:, None], (scores > 0.5).astype(int))["methods"]["one"]
     for key, measure in {
         "auc_roc": metrics.roc_auc_score,
         "auc_pr": metrics.average_precision_score,
@@ -74,12 +82,13 @@ def test_many_class_measures_match_scikit_learn():
     rng = np.random.default_rng(1)
     y = rng.integers(4, size=90)
     shares = rng.dirichlet(np.ones(4), 90) * 0.8 + 0.2 * np.eye(4)[y]
-    outcome = define_outcome([f"type {code}" for code in y])
-    held_out = HeldOut(logit(shares).T[None], shares.argmax(axis=1)[None], True)
-    summary = summarise(outcome, held_out)
+    target = define_classes([f"type {code}" for code in y])
+    found = validate(target, logit(shares).T[None], shares.argmax(axis=1)[None])
+    summary = found["methods"]["one"]
     assert summary["auc_roc"] == pytest.approx(metrics.roc_auc_score(y, shares, multi_class="ovr"))
     assert summary["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(y, shares.argmax(axis=1)))
-    assert [row["missed_by_all"] for row in by_sample(outcome, {"one": held_out})] == list(shares.argmax(axis=1) != y)
+    assert [row["missed_by_all"] for row in found["samples"]] == list(shares.argmax(axis=1) != y)
+    assert [row.methods["one"].call_score for row in found.samples] == pytest.approx(shares.max(axis=1))
 
 
 @pytest.mark.parametrize(("cases", "controls", "shift"), [(10, 10, 3.0), (20, 100, 1.0)])
@@ -89,13 +98,15 @@ def test_roc_intervals_cover_the_true_area(cases, controls, shift):
     covered = 0
     for _ in range(300):
         area = roc_area(is_case, rng.normal(size=len(is_case)) + shift * is_case, np.arange(len(is_case)))
-        low, high = curves.roc_interval(area, cases, controls)
+        low, high = intervals.roc_interval(area, cases, controls)
         covered += low <= stats.norm.cdf(shift / np.sqrt(2)) <= high
     assert covered / 300 >= 0.94
 
 
 def test_wilson_interval_matches_scipy():
-    assert curves.wilson_interval(39 / 43, 43) == pytest.approx(stats.binomtest(39, 43).proportion_ci(method="wilson"))
+    assert intervals.wilson_interval(39 / 43, 43) == pytest.approx(
+        stats.binomtest(39, 43).proportion_ci(method="wilson")
+    )
 
 
 @pytest.mark.parametrize("ranks", [(1, 2, 3, 4), (1, 2, 3, 7), (1, 3, 6, 12), (4, 9, 15, 20)])
@@ -130,25 +141,25 @@ def test_only_an_annotation_that_tells_the_label_is_a_confounder():
         "barcode": np.arange(80).astype(str),
         "subtype": np.where(sick, rng.choice(["M1", "M2"], 80), None),
     }
-    outcome = define_outcome(np.where(sick, "AML", "normal")[patients].tolist(), patients.tolist())
-    rows = check_confounding(outcome, {name: values[patients].tolist() for name, values in annotations.items()})
-    assert {row["annotation"]: row["confounded"] for row in rows} == {
+    target = define_classes(np.where(sick, "AML", "normal")[patients].tolist(), patients.tolist())
+    rows = check_confounding(target, {name: values[patients].tolist() for name, values in annotations.items()})
+    assert {row.annotation: row.confounded for row in rows} == {
         "site": True,
         "age": True,
         "sex": False,
         "barcode": False,
     }
-    site = next(row for row in rows if row["annotation"] == "site")
+    site = next(row for row in rows if row.annotation == "site")
     table = stats.contingency.crosstab(annotations["site"], sick).count
-    assert site["p_value"] == pytest.approx(stats.chi2_contingency(table, correction=False).pvalue)
+    assert site.p_value == pytest.approx(stats.chi2_contingency(table, correction=False).pvalue)
 
 
 def test_numbered_batches_and_a_drift_are_found_and_unrelated_numbers_seldom():
     random = np.random.default_rng(0)
-    outcome = define_outcome(np.repeat(np.arange(40) % 2, 4))
+    target = define_classes(np.repeat(np.arange(40) % 2, 4))
     unrelated = {f"noise {number}": random.integers(20, 80, 160).tolist() for number in range(100)}
-    annotations = {"run": np.repeat(np.arange(40), 4).tolist(), "day": (outcome.codes + random.random(160)).tolist()}
-    found = {row["annotation"] for row in check_confounding(outcome, annotations | unrelated) if row["confounded"]}
+    annotations = {"run": np.repeat(np.arange(40), 4).tolist(), "day": (target.codes + random.random(160)).tolist()}
+    found = {row.annotation for row in check_confounding(target, annotations | unrelated) if row.confounded}
     assert {"run", "day"} <= found
     assert len(found) <= 4
 
@@ -156,8 +167,24 @@ def test_numbered_batches_and_a_drift_are_found_and_unrelated_numbers_seldom():
 def test_a_site_has_the_auc_that_it_would_have_for_new_patients():
     sick = np.arange(200) < 100
     north = np.arange(200) % 100 < np.where(sick, 70, 25)
-    rows = check_confounding(define_outcome(sick), {"site": north.tolist(), "sex": (np.arange(200) % 2).tolist()})
-    assert [(row["auc_roc"], row["confounded"]) for row in rows] == [
+    rows = check_confounding(define_classes(sick), {"site": north.tolist(), "sex": (np.arange(200) % 2).tolist()})
+    assert [(row.auc_roc, row.confounded) for row in rows] == [
         (pytest.approx(metrics.roc_auc_score(sick, north)), True),
         (0.5, False),
     ]
+
+
+@pytest.mark.parametrize("kind", ["two classes", "four classes", "times"])
+def test_the_variance_by_chance_is_that_of_random_scores(kind):
+    random = np.random.default_rng(0)
+    patients = np.repeat(np.arange(40), random.integers(1, 4, 40))
+    if kind == "times":
+        target = define_survival(random.exponential(size=40)[patients], (random.random(40) < 0.7)[patients], patients)
+    else:
+        target = define_classes(random.integers(2 if kind == "two classes" else 4, size=40)[patients], patients)
+    columns, fold_of = 4 if kind == "four classes" else 1, (patients % 3)[None]
+    rankings = []
+    for _ in range(300):
+        scores = random.normal(size=(columns, 40))[:, patients]
+        rankings.append(rank(target, (scores - scores.mean(axis=0) if columns > 1 else scores)[None], fold_of))
+    assert np.var([each.area.value for each in rankings]) == pytest.approx(rankings[0].chance_variance, rel=0.25)
