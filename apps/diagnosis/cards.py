@@ -6,21 +6,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from apps.analyses.targets import FollowUp
+from cytocore.evaluation.results import Summary
+
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
-Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
-
-
-class Validation(Struct):
-    folds: Count
-    repeats: Count
-    auc_roc: Share
-    auc_roc_ci: tuple[Share, Share]
-    auc_pr: Share
-    errors: Annotated[float, Meta(ge=0)]
-    balanced_accuracy: Share
-    sensitivity: Share | None = None
-    specificity: Share | None = None
 
 
 class Origin(Struct):
@@ -32,9 +22,10 @@ class Origin(Struct):
     sample_count: Count
     patients_by_class: dict[str, Count]
     preprocessing: list[str]
-    validation: Validation | None
+    validation: Summary | None
     warnings: list[str]
     methods: str
+    follow_up: FollowUp | None = None  # of a model of a time to an event, whose `label` names the event
 
 
 class Context(Struct):

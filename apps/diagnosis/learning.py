@@ -1,81 +1,101 @@
-"""What the jobs that learn from a labelled cohort do: choose its samples, cross-validate, and fit a model."""
+"""A snapshot as the parameters of a job that learns see it: its samples, their target, and the folds."""
 
 from collections.abc import Mapping, Sequence
-from datetime import date
 from functools import cached_property
 from typing import Any
 
+from msgspec import structs
+
 from apps.analyses.content import SnapshotContent
-from apps.cohorts.models import AnnotationKind
-from apps.diagnosis.params import check_options, method_options
+from apps.analyses.targets import FollowUp, follow_ups, match_values, typed_values
+from apps.diagnosis.params import LearningSettings, check_options, method_options
+from apps.diagnosis.results.learning import (
+    ClassReport,
+    CohortResult,
+    HeldOutCalls,
+    HeldOutRisks,
+    SurvivalReport,
+    Validated,
+)
 from apps.diagnosis.roster import Roster, source_of
 from cytocore.errors import InputError
-from cytocore.evaluation.design import MIN_TRAINING_PATIENTS, Design, plan, require_patients
-from cytocore.evaluation.outcome import Outcome, define_outcome
+from cytocore.evaluation.design import Design, plan
+from cytocore.evaluation.results import ClassValidation, Confounding, SurvivalValidation
 from cytocore.measurements import EventCohort, Measurements
-from cytocore.predictors.registry import METHODS
+from cytocore.predictors.registry import METHODS, make_predictor
 from cytocore.selection import channels_of, select, tubes_of
-
-READERS: dict[str, Any] = {
-    AnnotationKind.NUMBER: float,
-    AnnotationKind.DATE: lambda text: date.fromisoformat(text).toordinal(),
-}
+from cytocore.targets import RISK_GROUPS, Classes, Target, count_patients, define_classes
 
 
 class Task:
-    """A snapshot as a job's parameters see it. Until `load` is called it touches no measurement."""
+    """Until `load` is called it touches no measurement."""
 
     def __init__(self, frozen: SnapshotContent, params: Mapping[str, Any]) -> None:
         self.frozen, self.params = frozen, params
-        self.label: str = params["label"]
+        self.settings = settings = LearningSettings.of(params)
+        self.follow_up = None if settings.label else FollowUp.settle(frozen, params)
         self.roster = roster = Roster(source_of(frozen, params), frozen.members)
-        roster.require_annotation(self.label)
-        if params["classes"]:
-            self._keep_classes(params["classes"])
-        if params["hold_out"]:
-            roster.require_annotation(params["hold_out"])
-        roster.require_tubes(self._needed() if params["tubes"] or params["channels"] else None)
+        if self.follow_up:
+            roster.leave_out(self.follow_up.lacks)
+        if settings.label:
+            roster.require_annotation(settings.label)
+        if settings.label and settings.classes:
+            self._keep_classes(settings.label, settings.classes)
+        if settings.hold_out:
+            roster.require_annotation(settings.hold_out)
+        roster.require_tubes(self._needed() if settings.tubes or settings.channels else None)
 
     def load(self) -> Measurements:
-        """Call it before asking for the outcome or the design: it may leave out more samples."""
+        """Call it before asking for the target or the design: it may leave out more samples."""
         return self.roster.load(self._select)
 
     @cached_property
-    def outcome(self) -> Outcome:
+    def target(self) -> Target:
+        if self.follow_up:
+            return self.follow_up.target(self.roster.members)
         patients = [member.patient_id for member in self.roster.members]
-        return define_outcome(self.roster.values(self.label), patients, self.params["positive"])
+        return define_classes(self.roster.values(self.params["label"]), patients, self.settings.positive)
 
     @cached_property
     def design(self) -> Design:
-        sites = self.roster.values(self.params["hold_out"]) if self.params["hold_out"] else None
-        settings = {name: self.params[name] for name in ("folds", "repeats", "seed")}
-        return plan(self.outcome, sites=sites, **settings)
+        settings = self.settings
+        return plan(
+            self.target,
+            folds=settings.folds,
+            repeats=settings.first_repeats,
+            seed=settings.seed,
+            sites=self.roster.values(settings.hold_out) if settings.hold_out else None,
+            sensitivity=settings.sensitivity,
+        )
+
+    @property
+    def covariates(self) -> dict[str, list[str | float | None]]:
+        return {name: typed_values(self.frozen, self.roster.members, name) for name in self.settings.covariates or []}
 
     def predictor(self, method: str) -> Any:
-        return METHODS[method].load()(seed=self.params["seed"], **method_options(self.params, method))
+        return make_predictor(method, seed=self.settings.seed, **method_options(self.params, method))
 
-    def check(self, methods: list[str], field: str) -> dict[str, Any]:
-        """Refuse what cannot work, and give the parameters that were left open."""
-        check_options(self.params, methods)
-        for method in (METHODS[name] for name in methods):
+    def check(self, field: str) -> dict[str, Any]:
+        """Refuse what cannot work, and give the parameters that were left open. `field` names the methods."""
+        check_options(self.params, self.settings.method_names)
+        for method in (METHODS[name] for name in self.settings.method_names):
             if method.needs_events and self.roster.source.kind != "events":
                 raise InputError(f"{method.name} needs each tube's events, and a feature table has none.", field=field)
+            if self.follow_up and not method.survival:
+                able = ", ".join(name for name, each in METHODS.items() if each.survival)
+                raise InputError(f"{method.name} cannot learn from a time to an event. Use {able}.", field=field)
         self.roster.refuse_shared_files()
-        require_patients(self.outcome, MIN_TRAINING_PATIENTS, "a model")
-        return {"positive": self.outcome.positive, "repeats": self.params["repeats"] and self.design.repeats}
+        design = self.design
+        settled = {"repeats": design.repeats} if self.settings.repeats else {}
+        if self.follow_up:
+            return settled | self.follow_up.params
+        assert isinstance(design.target, Classes)
+        return settled | {"positive": design.target.positive}
 
-    def describe(self) -> dict[str, Any]:
-        """What every result says of its cohort."""
-        from cytocore.evaluation.validation import describe_outcome
-
-        return {
-            "label": self.label,
-            **describe_outcome(self.outcome),
-            "hold_out": self.params["hold_out"],
-            "preprocessing": preprocessing(self.roster),
-            "confounding": confounding(self.frozen, self.roster, self.outcome, self.label),
-            **self.roster.describe(),
-        }
+    def describe(self) -> CohortResult:
+        found = describe_cohort(self.frozen, self.roster, self.target, self.settings.label, self.follow_up)
+        found.hold_out = self.settings.hold_out
+        return found
 
     def _needed(self) -> list[str]:
         """Samples may lack whatever was not asked for."""
@@ -83,30 +103,57 @@ class Task:
         return [each.name for each in channels_of(chosen)] if isinstance(chosen, EventCohort) else tubes_of(chosen)
 
     def _select(self, data: Measurements) -> Measurements:
-        tubes, channels = self.params["tubes"], self.params["channels"]
+        tubes, channels = self.settings.tubes, self.settings.channels
         return select(data, tubes=tubes, channels=channels) if tubes or channels else data
 
-    def _keep_classes(self, wanted: Sequence[str]) -> None:
-        present = {value.casefold(): value for value in self.roster.values(self.label)}
-        if unknown := [name for name in wanted if name.casefold() not in present]:
-            known = ", ".join(sorted(present.values())[:30])
-            raise InputError(f'No sample is labelled "{unknown[0]}". The classes are: {known}.', field="classes")
-        kept = {name.casefold() for name in wanted}
-        self.roster.leave_out(
-            lambda member: None if member.annotations[self.label].casefold() in kept else "is of another class"
-        )
+    def _keep_classes(self, label: str, wanted: Sequence[str]) -> None:
+        present = sorted(set(self.roster.values(label)))
+        kept = match_values(wanted, present, 'No sample is labelled "{value}". The classes are: {known}.', "classes")
+        self.roster.leave_out(lambda member: None if member.annotations[label] in kept else "is of another class")
 
 
-def confounding(frozen: SnapshotContent, roster: Roster, outcome: Outcome, label: str) -> list[dict[str, Any]]:
-    from cytocore.evaluation.confounding import check_confounding
+def describe_cohort(
+    frozen: SnapshotContent, roster: Roster, target: Target, label: str | None, follow_up: FollowUp | None
+) -> CohortResult:
+    """The beginning of a result. Its headline is yet to be written."""
+    patients, warnings = int(target.patients.max()) + 1, []
+    if isinstance(target, Classes):
+        classes, counts = list(target.classes), target.patients_by_class()
+        times = [time for time, event in follow_ups(frozen) if event == label]
+        confounding = _confounding(frozen, roster, target, ignored={label, *times})
+        warnings = [
+            f"“{label}” looks like the event of the time “{time}”. As a label it counts a patient whose follow-up was "
+            "short as one who stayed well. Run this again with that time and event in place of the label."
+            for time in times[:1]
+        ]
+    else:
+        events = count_patients(target, target.event)
+        classes, counts, confounding = list(RISK_GROUPS), {"event": events, "censored": patients - events}, []
+    return CohortResult(
+        headline="",
+        warnings=warnings,
+        label=label,
+        follow_up=follow_up,
+        classes=classes,
+        positive=classes[1] if len(classes) == 2 else None,
+        sample_count=len(target),
+        patient_count=patients,
+        patients_by_class=counts,
+        preprocessing=preprocessing(roster),
+        confounding=confounding,
+        **roster.describe(),
+    )
 
-    annotations: dict[str, list[Any]] = {}
-    for name, kind in frozen.annotations.items():
-        if name != label:
-            read = READERS.get(kind, str)
-            values = (member.annotations.get(name) for member in roster.members)
-            annotations[name] = [read(value) if value else None for value in values]
-    return check_confounding(outcome, annotations)
+
+def identified(roster: Roster, found: ClassValidation | SurvivalValidation) -> Validated:
+    """The same validation, with each sample's ids."""
+    rows = [{**member.ids, **structs.asdict(row)} for member, row in zip(roster.members, found.samples, strict=True)]
+    fields = structs.asdict(found)
+    del fields["samples"]
+    if isinstance(found, SurvivalValidation):
+        return SurvivalReport(**fields, samples=[HeldOutRisks(**row) for row in rows])
+    samples = [HeldOutCalls(**row) for row in rows]
+    return ClassReport(**fields, samples=samples, missed_by_all=[row for row in samples if row.missed_by_all])
 
 
 def preprocessing(roster: Roster) -> list[str]:
@@ -114,3 +161,12 @@ def preprocessing(roster: Roster) -> list[str]:
 
     recipe = roster.source.definition().get("recipe")
     return [] if recipe is None else Recipe.from_json(recipe).describe()
+
+
+def _confounding(
+    frozen: SnapshotContent, roster: Roster, target: Classes, ignored: set[str | None]
+) -> list[Confounding]:
+    from cytocore.evaluation.confounding import check_confounding
+
+    names = [name for name in frozen.annotations if name not in ignored]
+    return check_confounding(target, {name: typed_values(frozen, roster.members, name) for name in names})

@@ -4,15 +4,18 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 from rest_framework import serializers
 
 from apps.analyses.analysis import AnalysisParams, AnnotationField
+from apps.analyses.targets import FollowUpParams
 from apps.diagnosis.models import TrainedModel
 from apps.projects.viewsets import RestrictedRelatedField
 from cytocore.errors import InputError
 from cytocore.predictors.registry import METHODS, Parameter
 
 DEFAULT_METHOD = "auto"
+REDUCTION_METHOD = "mean_lasso"
 METHOD_CHOICES = [(name, f"{method.title} ({name})") for name, method in METHODS.items()]
 MAX_REPEATS = 100
 ADVANCED = {"advanced": True}
@@ -28,10 +31,19 @@ def names(help_text: str, *, advanced: bool = True) -> serializers.ListField:
     )
 
 
-def repeats(default: int, least: int = 1, note: str = "") -> serializers.IntegerField:
-    help_text = f"How often the cross-validation is repeated with new folds. {note}".strip()
+def repeats(default: int) -> serializers.IntegerField:
+    help_text = "How often the cross-validation is repeated with new folds."
     return serializers.IntegerField(
-        default=default, min_value=least, max_value=MAX_REPEATS, help_text=help_text, style=ADVANCED
+        default=default, min_value=1, max_value=MAX_REPEATS, help_text=help_text, style=ADVANCED
+    )
+
+
+def covariates() -> serializers.ListField:
+    return serializers.ListField(
+        child=AnnotationField(),
+        max_length=20,
+        help_text="Of a time to an event: annotations to which the model's risk may add. By default, the age.",
+        **optional("Automatic"),
     )
 
 
@@ -51,6 +63,12 @@ class LearningParams(AnalysisParams):
         help_text="By default, the class not named like a control. Of many classes, it sets one against the rest.",
         **optional("Automatic", advanced=False),
     )
+    sensitivity = AmountField(
+        max_value=1,
+        help_text="The share of the positive class that must be found, such as 0.95. It sets the threshold.",
+        **optional("The method's own threshold"),
+    )
+    covariates = covariates()
     hold_out = AnnotationField(
         help_text="An annotation such as site, instrument or batch. Each of its values is held out whole.",
         **optional("Nothing but whole patients"),
@@ -66,7 +84,7 @@ class LearningParams(AnalysisParams):
     )
 
     def get_fields(self) -> dict[str, Any]:
-        return super().get_fields() | {name: _option_field(name) for name in _options()}
+        return _with_follow_up(super().get_fields()) | {name: _option_field(name) for name in _options()}
 
 
 class CrossValidationParams(LearningParams):
@@ -89,11 +107,16 @@ class CrossValidationParams(LearningParams):
 class TrainingParams(LearningParams):
     method = serializers.ChoiceField(METHOD_CHOICES, default=DEFAULT_METHOD)
     name = serializers.CharField(max_length=200, help_text="The model's name.", **optional("Automatic", advanced=False))
-    repeats = repeats(1, least=0, note="It gives the figures on the model's card; 0 trains without it.")
+    repeats = serializers.IntegerField(
+        min_value=0,
+        max_value=MAX_REPEATS,
+        help_text="Of the cross-validation that gives the figures on the model's card; 0 trains without it.",
+        **optional("1, or 10 where one leaves the verdict open"),
+    )
 
 
 class ReductionParams(TrainingParams):
-    method = serializers.ChoiceField(METHOD_CHOICES, default="mean_lasso")
+    method = serializers.ChoiceField(METHOD_CHOICES, default=REDUCTION_METHOD)
     repeats = repeats(3)
     margin = AmountField(
         max_value=0.5,
@@ -124,10 +147,41 @@ class EvaluationParams(ModelParams):
         help_text="Needed if this cohort has another name for the model's positive class.",
         **optional("As in training"),
     )
+    covariates = covariates()
+
+    def get_fields(self) -> dict[str, Any]:
+        return _with_follow_up(super().get_fields())
 
 
-def methods_of(params: Mapping[str, Any]) -> list[str]:
-    return list(dict.fromkeys(params["methods"])) if "methods" in params else [params["method"]]
+class LearningSettings(msgspec.Struct, kw_only=True):
+    """The parameters that the jobs that learn share, as they are stored. Earlier releases stored fewer."""
+
+    label: str | None = None
+    positive: str | None = None
+    classes: list[str] | None = None
+    sensitivity: float | None = None
+    covariates: list[str] | None = None
+    hold_out: str | None = None
+    tubes: list[str] | None = None
+    channels: list[str] | None = None
+    folds: int | None = None
+    repeats: int | None = None  # None leaves it to the verdict
+    permutations: int = 0
+    seed: int = 0
+    method: str = DEFAULT_METHOD
+    methods: list[str] | None = None
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> "LearningSettings":
+        return msgspec.convert(params, cls)
+
+    @property
+    def method_names(self) -> list[str]:
+        return list(dict.fromkeys(self.methods or [self.method]))
+
+    @property
+    def first_repeats(self) -> int:
+        return 1 if self.repeats is None else self.repeats
 
 
 def method_options(params: Mapping[str, Any], method: str) -> dict[str, Any]:
@@ -143,6 +197,13 @@ def check_options(params: Mapping[str, Any], methods: list[str]) -> None:
         is_set = params.get(name) not in (None, *(parameter.default for parameter in declared.values()))
         if is_set and not declared.keys() & methods:
             raise InputError(f"{name} is a setting of {', '.join(declared)} only.", field=name)
+
+
+def _with_follow_up(fields: dict[str, Any]) -> dict[str, Any]:
+    """A form shows them right after the label and its positive class, for which they stand."""
+    names = list(fields)
+    before = {name: fields[name] for name in names[: names.index("positive") + 1]}
+    return before | FollowUpParams().get_fields() | fields
 
 
 def _options() -> dict[str, dict[str, Parameter]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataSet, Member
+from apps.diagnosis.results.learning import LeftOut
 from cytocore.errors import InputError
 from cytocore.measurements import FeatureTable, Measurements, SampleError
 from cytocore.selection import listed
@@ -20,13 +21,13 @@ class Roster:
     def __init__(self, source: DataSet, members: Collection[Member]) -> None:
         self.source = source
         self.members = list(members)
-        self.left_out: list[dict[str, Any]] = []
+        self.left_out: list[LeftOut] = []
         self.tubes: Collection[str] | None = None
 
     def leave_out(self, reason: Callable[[Member], str | None]) -> None:
         """Drop each member for whom there is a reason, and refuse to go on with nobody."""
         reasons = [(member, reason(member)) for member in self.members]
-        self.left_out += [{**member.ids, "reason": why} for member, why in reasons if why]
+        self.left_out += [LeftOut(**member.ids, reason=why) for member, why in reasons if why]
         self.members = [member for member, why in reasons if not why]
         if not self.members:
             whys = listed((why for _, why in reasons if why), limit=3)

@@ -1,24 +1,34 @@
 """What the jobs that apply a trained model do."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import structs
 
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DATA_NAMES, DataKind, DataSet, Member
+from apps.analyses.targets import FollowUp, typed_values
 from apps.diagnosis.cards import fingerprints
-from apps.diagnosis.learning import confounding, preprocessing
+from apps.diagnosis.learning import describe_cohort, identified, preprocessing
 from apps.diagnosis.models import Prediction, TrainedModel
 from apps.diagnosis.reports import sentences
+from apps.diagnosis.reports.prediction import prediction_headline, prediction_warnings, unlike_warnings
+from apps.diagnosis.reports.warnings import warnings
+from apps.diagnosis.results.learning import EvaluationResult
 from apps.diagnosis.roster import Roster
 from apps.jobs.kinds import Work
 from apps.jobs.models import Job
 from cytocore.errors import InputError
-from cytocore.evaluation.outcome import Outcome, is_control, number_patients
 from cytocore.measurements import FeatureTable, Measurements
+from cytocore.progress import Progress, unreported
 from cytocore.selection import listed, take_columns
+from cytocore.targets import Classes, Target, is_control, number_patients
+
+if TYPE_CHECKING:
+    from cytocore.predictors.base import Predictor
 
 OWN_COLUMNS = ("call", "score", "unlike_training", "in_training")
 
@@ -34,6 +44,9 @@ class Application:
         self.roster = Roster(source.read_as(self.model.definition), _named(frozen.members, params.get("samples")))
         if params.get("label"):
             self.roster.require_annotation(params["label"])
+        self.follow_up = FollowUp.settle(frozen, params) if params.get("event") else None
+        if self.follow_up:
+            self.roster.leave_out(self.follow_up.lacks)
         self.roster.require_tubes(self.model.card["needs" if self.model.card["source"] == "events" else "tubes"])
 
     def load(self) -> Measurements:
@@ -59,8 +72,10 @@ class Application:
             )
 
     @cached_property
-    def outcome(self) -> Outcome:
-        """The true classes, numbered as the model numbers them."""
+    def target(self) -> Target:
+        """The true classes, numbered as the model numbers them, or the times and events."""
+        if self.follow_up:
+            return self.follow_up.target(self.roster.members)
         classes, labels = tuple(self.model.card["classes"]), self.roster.values(self.params["label"])
         code_of = _match_classes(sorted(set(labels)), classes, self.params["positive"])
         if absent := [name for code, name in enumerate(classes) if code not in code_of.values()]:
@@ -69,7 +84,7 @@ class Application:
                 field="label",
             )
         patients = number_patients([member.patient_id for member in self.roster.members])
-        return Outcome(classes, np.array([code_of[label] for label in labels]), patients)
+        return Classes(classes, np.array([code_of[label] for label in labels]), patients)
 
     def describe(self) -> dict[str, Any]:
         model = self.model
@@ -84,8 +99,6 @@ class Application:
 
 
 def predict(work: Work) -> dict[str, Any]:
-    from cytocore.evaluation.interpretation import score_samples
-
     application = Application(work.job.snapshot.frozen, work.job.params)
     model, roster = application.model, application.roster
     with roster.naming_samples():
@@ -94,7 +107,7 @@ def predict(work: Work) -> dict[str, Any]:
         row["in_training"] = application.seen(member) is not None
         row["doubts"] = roster.source.doubts([member], roster.tubes)
     result = application.describe() | {"predictions": roster.identified(rows)}
-    return {"headline": sentences.prediction(result), "warnings": sentences.prediction_warnings(result), **result}
+    return {"headline": prediction_headline(result), "warnings": prediction_warnings(result), **result}
 
 
 def keep_predictions(job: Job, result: dict[str, Any]) -> dict[str, Any]:
@@ -114,23 +127,79 @@ def keep_predictions(job: Job, result: dict[str, Any]) -> dict[str, Any]:
     return result
 
 
-def evaluate(work: Work) -> dict[str, Any]:
-    from cytocore.evaluation import interpretation
+def evaluate(work: Work) -> EvaluationResult:
+    from cytocore.evaluation.validation import assess
 
     application = Application(work.job.snapshot.frozen, work.job.params)
-    roster, label, data = application.roster, work.job.params["label"], application.load()
+    frozen, params, model, roster = application.frozen, work.job.params, application.model, application.roster
     with roster.naming_samples():
-        report = interpretation.evaluate(application.model.predictor, data, application.outcome)
-    summary = report["methods"][application.model.method]
-    result = {
-        **{key: summary[key] for key in ("auc_roc", "auc_pr", "errors")},
-        "label": label,
-        **application.describe(),
-        **report,
-        "samples": roster.identified(report["samples"]),
-        "confounding": confounding(application.frozen, roster, application.outcome, label),
-    }
-    return {"headline": sentences.evaluation(result), "warnings": sentences.warnings(result), **result}
+        prepared = model.predictor.prepare(application.load())
+        predictions, departures = model.predictor.predictions(prepared), model.predictor.departures(prepared)
+    covariates = {name: typed_values(frozen, roster.members, name) for name in params.get("covariates") or []}
+    report = identified(roster, assess(application.target, model.method, predictions, covariates))
+    for row, own in enumerate(departures):
+        report.samples[row].unlike_training = bool(own)
+    cohort = describe_cohort(frozen, roster, application.target, params["label"], application.follow_up)
+    summary = report.summary(model.method)
+    result = EvaluationResult(
+        **structs.asdict(cohort) | structs.asdict(report),
+        model=model.pk,
+        model_name=model.name,
+        model_status=model.status,
+        method=model.method,
+        auc_roc=summary.auc_roc,
+        auc_pr=summary.auc_pr,
+        errors=summary.errors,
+        c_index=summary.c_index,
+    )
+    result.headline = sentences.evaluation(result)
+    result.warnings = [*warnings(result), *unlike_warnings([{"unlike_training": bool(own)} for own in departures])]
+    return result
+
+
+def score_samples(
+    predictor: "Predictor", data: Measurements, classes: Sequence[str], progress: Progress = unreported
+) -> list[dict[str, Any]]:
+    """Each sample's call, with the score and contributions of the positive class, or of the call among many."""
+    data = predictor.needs_.take(data)
+    predictions = predictor.predictions(data)
+    progress(0.5)
+    contributions = predictor.contributions(data)
+    populations = population_shares(predictor, data)
+    rows = []
+    for row, departures in enumerate(predictor.departures(data)):
+        call = int(predictions.calls[row])
+        column = () if len(classes) == 2 else (call,)
+        shown = 1 if len(classes) == 2 else call
+        decision = float(predictions.scores[(row, *column)])
+        terms = contributions.values[row].T[column]
+        shares = None if predictions.probabilities is None else predictions.probabilities[row].tolist()
+        rows.append(
+            {
+                "call": classes[call],
+                "score": shares[shown] if shares else decision,
+                "scored_class": classes[shown],
+                "probabilities": dict(zip(classes, shares, strict=True)) if shares else None,
+                "decision_value": decision,
+                "baseline": float(np.asarray(contributions.baseline)[column]),
+                "contributions": [
+                    {"marker": contributions.names[term], "contribution": float(terms[term])}
+                    for term in np.argsort(-np.abs(terms), kind="stable")
+                ],
+                "populations": populations[row],
+                "unlike_training": bool(departures),
+                "departures": [asdict(departure) for departure in departures],
+            }
+        )
+    return rows
+
+
+def population_shares(predictor: "Predictor", data: Measurements) -> list[list[dict[str, Any]]]:
+    names = [each.name for each in predictor.populations()]
+    return [
+        [{"name": name, "share": share} for name, share in zip(names, row, strict=True)]
+        for row in predictor.shares(data).tolist()
+    ]
 
 
 def _named(members: Sequence[Member], names: Sequence[str] | None) -> Sequence[Member]:

@@ -46,7 +46,7 @@ def describe_model(
     return {
         "method": predictor.name,
         "card": card,
-        "interpretation": interpret(predictor, classes),
+        "interpretation": msgspec.to_builtins(interpret(predictor, classes)),
         "definition": definition,
         "content": content,
         "digest": hashlib.sha256(content + msgspec.json.encode(definition, order="sorted")).hexdigest(),

@@ -1,73 +1,134 @@
-"""What workers do for the jobs that learn from a labelled cohort."""
+"""What workers do for the jobs that learn from a cohort."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import msgspec
+import numpy as np
+from msgspec import Struct, structs
+from scipy.special import expit
 
 from apps.diagnosis import services
 from apps.diagnosis.cards import Origin, fingerprints
-from apps.diagnosis.learning import Task
+from apps.diagnosis.learning import Task, identified
 from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.methods import learning_paragraph
+from apps.diagnosis.reports.warnings import warnings
+from apps.diagnosis.results.learning import (
+    CrossValidationResult,
+    PopulationShares,
+    ReductionResult,
+    Share,
+    TrainingResult,
+)
 from apps.jobs.kinds import Work
 from apps.jobs.models import Job
 from cytocore import __version__, statistics
-from cytocore.evaluation import validation
-from cytocore.evaluation.interpretation import population_shares
+from cytocore.evaluation.fitting import fit
+from cytocore.evaluation.hazards import hazard_ratios
+from cytocore.evaluation.held_out import Repeat
+from cytocore.evaluation.interpretation import interpret
 from cytocore.evaluation.panel_order import Costs
-from cytocore.evaluation.reduction import Reduction
-from cytocore.measurements import Measurements
+from cytocore.evaluation.reduction import PanelTrial, Reduction
+from cytocore.evaluation.results import HazardRatio, Verdict
+from cytocore.evaluation.validation import VERDICT_REPEATS, VERDICT_SEED, Runner, Trial, report
+from cytocore.measurements import FeatureTable, Measurements
 from cytocore.populations import kmeans
+from cytocore.predictors.base import Predictor
 from cytocore.predictors.registry import METHODS
+from cytocore.progress import portion
 from cytocore.solver import path
+from cytocore.statistics.tables import feature_table
+from cytocore.targets import Survival
+
+Trained = TypeVar("Trained", bound=TrainingResult)
+
+MOST_HAZARD_RATIOS = 1000  # in a result; `compare_groups` gives those of a whole matrix
 
 
-def run_folds(work: Work) -> dict[str, Any]:
+class Piece(Struct):
+    """A part's share of one method's repeats or permutations, and what came of it."""
+
+    method: str
+    unit: Literal["repeats", "permutations"]
+    start: int
+    stop: int
+    repeats: list[Repeat] = []
+    verdict: Verdict | None = None
+    null_areas: list[float] = []
+    panels: list[list[PanelTrial]] = []
+
+
+class Fitted(Struct):
+    """A result, and the fields of the model that `keep_model` will store."""
+
+    result: TrainingResult
+    model: dict[str, Any]
+
+
+def run_folds(work: Work) -> Piece:
     task, data = _load(work)
-    part = work.input
-    run = validation.run_repeats if part["unit"] == "repeats" else validation.run_permutations
+    piece = msgspec.convert(work.input, Piece)
+    runner, numbers = Runner(task.predictor(piece.method), data, task.design), range(piece.start, piece.stop)
+    # A job with the verdict's own seed and repeats runs all that it needs anyway.
+    must_judge = piece.start == 0 and (task.design.seed != VERDICT_SEED or task.design.repeats < VERDICT_REPEATS)
     with task.roster.naming_samples():
-        pieces = run(
-            task.predictor(part["method"]), data, task.design, range(part["start"], part["stop"]), work.progress
-        )
-    return part | {"pieces": pieces}
+        if piece.unit == "permutations":
+            piece.null_areas = runner.null_areas(numbers, work.progress)
+        elif not must_judge:
+            piece.repeats = runner.run(numbers, work.progress)
+        else:
+            piece.repeats = runner.first(piece.stop, portion(work.progress, 0, 0.7))
+            piece.verdict = runner.verdict(portion(work.progress, 0.7, 0.9))
+            if task.settings.repeats is None:
+                piece.repeats = runner.first(piece.verdict.repeats, portion(work.progress, 0.9, 1))
+    return piece
 
 
-def compare_methods(work: Work) -> dict[str, Any]:
-    task, _ = _load(work)
-    report = validation.report(task.design, _pieces(work, "repeats"), _pieces(work, "permutations"))
-    result = task.describe() | _identified(task, report)
-    return {"headline": sentences.cross_validation(result), "warnings": sentences.warnings(result), **result}
-
-
-def train(work: Work) -> dict[str, Any]:
+def compare_methods(work: Work) -> CrossValidationResult:
     task, data = _load(work)
-    report = validation.report(task.design, _pieces(work, "repeats")) if work.job.params["repeats"] else None
-    output = _fit(work, task, data, {"validation": report})
-    output["result"]["headline"] = sentences.training(output["result"])
-    return output
+    found = identified(task.roster, report(task.design, _trials(work, task, data), task.covariates))
+    result = CrossValidationResult(**structs.asdict(task.describe()) | structs.asdict(found))
+    result.hazard_ratios = _hazard_ratios(task, data)
+    result.headline, result.warnings = sentences.cross_validation(result), warnings(result, task.settings.sensitivity)
+    return result
 
 
-def try_panels(work: Work) -> dict[str, Any]:
+def train(work: Work) -> Fitted:
     task, data = _load(work)
+    trials = _trials(work, task, data)
+    found = identified(task.roster, report(task.design, trials, task.covariates)) if trials else None
     with task.roster.naming_samples():
-        pieces = _reduction(task, data).run(range(work.input["start"], work.input["stop"]), work.progress)
-    return work.input | {"pieces": pieces}
+        predictor = fit(task.predictor(task.params["method"]), data, task.design, work.progress)
+    result = _describe_model(TrainingResult, task, data, predictor, validation=found)
+    result.headline = sentences.training(result)
+    return _with_model(work.job, task, predictor, result)
 
 
-def recommend_panel(work: Work) -> dict[str, Any]:
+def try_panels(work: Work) -> Piece:
     task, data = _load(work)
-    reduction = _reduction(task, data)
-    found = reduction.report(_pieces(work, "repeats")[task.params["method"]], task.params["margin"])
-    output = _fit(work, task, reduction.menu.take(found["recommended"]["channels"]), found)
-    output["result"]["headline"] = sentences.reduction(output["result"])
-    return output
+    piece = msgspec.convert(work.input, Piece)
+    with task.roster.naming_samples():
+        piece.panels = _reduction(task, data).run(range(piece.start, piece.stop), work.progress)
+    return piece
 
 
-def keep_model(job: Job, output: dict[str, Any]) -> dict[str, Any]:
-    model = services.store_model(user=job.user, project=job.project, job=job, **output["model"])
-    return output["result"] | {"model": model.pk}
+def recommend_panel(work: Work) -> Fitted:
+    task, data = _load(work)
+    repeats = [repeat for piece in work.earlier_as(Piece) for repeat in piece.panels]
+    with task.roster.naming_samples():
+        reduction = _reduction(task, data)
+        found, predictor = reduction.recommend(repeats, task.params["margin"], task.covariates, work.progress)
+    found.validation = identified(task.roster, found.validation)
+    result = _describe_model(
+        ReductionResult, task, data, predictor, folds=task.design.folds, repeats=len(repeats), **structs.asdict(found)
+    )
+    result.headline = sentences.reduction(result)
+    return _with_model(work.job, task, predictor, result)
+
+
+def keep_model(job: Job, fitted: Fitted) -> TrainingResult:
+    model = services.store_model(user=job.user, project=job.project, job=job, **fitted.model)
+    return structs.replace(fitted.result, model=model.pk)
 
 
 def warm_up() -> None:
@@ -83,17 +144,15 @@ def _load(work: Work) -> tuple[Task, Measurements]:
     return task, task.load()
 
 
-def _pieces(work: Work, unit: str) -> dict[str, list[Any]]:
-    pieces: dict[str, list[Any]] = {}
-    for part in work.earlier:
-        if part["unit"] == unit:
-            pieces.setdefault(part["method"], []).extend(part["pieces"])
-    return pieces
-
-
-def _identified(task: Task, report: Mapping[str, Any]) -> dict[str, Any]:
-    samples = task.roster.identified(report["samples"])
-    return {**report, "samples": samples, "missed_by_all": [row for row in samples if row["missed_by_all"]]}
+def _trials(work: Work, task: Task, data: Measurements) -> dict[str, Trial]:
+    """Each method's pieces, put together."""
+    pieces, trials = work.earlier_as(Piece), {}
+    for method in dict.fromkeys(piece.method for piece in pieces):
+        own = [piece for piece in pieces if piece.method == method]
+        repeats = [repeat for piece in own for repeat in piece.repeats]
+        verdict = own[0].verdict or Runner(task.predictor(method), data, task.design, repeats).verdict()
+        trials[method] = Trial(repeats, verdict, [area for piece in own for area in piece.null_areas])
+    return trials
 
 
 def _reduction(task: Task, data: Measurements) -> Reduction:
@@ -101,31 +160,65 @@ def _reduction(task: Task, data: Measurements) -> Reduction:
     return Reduction(task.predictor(task.params["method"]), data, task.design, costs)
 
 
-def _fit(work: Work, task: Task, data: Measurements, found: Mapping[str, Any]) -> dict[str, Any]:
-    """The job's result, and the fields of the model that `keep_model` will store."""
-    job, roster, outcome, method = work.job, task.roster, task.outcome, task.params["method"]
-    with roster.naming_samples():
-        predictor = task.predictor(method).fit(data, outcome.codes, outcome.patients, work.progress)
-    report = found["validation"] and _identified(task, found["validation"])
-    result = {"headline": "", "model": None, "method": method, **task.describe(), **found, "validation": report}
-    result["warnings"] = sentences.warnings(result)
-    origin = result | {
-        "cohort": job.subject,
-        "snapshot": job.snapshot.digest,
-        "trained": f"{job.created:%Y-%m-%d}",
-        "software": __version__,
-        "validation": report and report | report["methods"][method],
-        "methods": learning_paragraph(job, result),
-    }
-    model = services.describe_model(
-        predictor, outcome.classes, msgspec.to_builtins(msgspec.convert(origin, Origin)), roster.source.definition()
+def _describe_model(kind: type[Trained], task: Task, data: Measurements, predictor: Predictor, **found: Any) -> Trained:
+    cohort = task.describe()
+    result = kind(
+        **structs.asdict(cohort),
+        **structs.asdict(interpret(predictor, cohort.classes)),
+        **found,
+        method=predictor.name,
+        population_shares=_population_shares(task, data, predictor),
     )
-    reduced = ", reduced panel" if "recommended" in found else ""
-    model["name"] = job.params["name"] or f"{method} on {job.subject}{reduced}"[:200]
-    model["seen"] = {member.sample_id: fingerprints(roster.source.hashes(member)) for member in roster.members}
-    shares = population_shares(predictor, data) if predictor.populations() else []
-    result["population_shares"] = [
-        {**member.ids, "label": member.annotations[task.label], "populations": own}
-        for member, own in zip(roster.members, shares, strict=False)
+    if task.follow_up:
+        result.hazard_ratios = _hazard_ratios(task, data, predictor.population_table(data))
+    elif result.positive is not None:
+        result.threshold = float(
+            expit(predictor.threshold_) if predictor.method.probabilities else predictor.threshold_
+        )
+    result.warnings = warnings(result, task.settings.sensitivity)
+    return result
+
+
+def _hazard_ratios(task: Task, data: Measurements, populations: FeatureTable | None = None) -> list[HazardRatio]:
+    if not isinstance(task.target, Survival):
+        return []
+    markers = feature_table(data)
+    if populations is not None:
+        markers = FeatureTable([*markers.names, *populations.names], np.hstack([markers.values, populations.values]))
+    return hazard_ratios(markers, task.target, most=MOST_HAZARD_RATIOS)
+
+
+def _population_shares(task: Task, data: Measurements, predictor: Predictor) -> list[PopulationShares]:
+    names = [each.name for each in predictor.populations()]
+    if not names:
+        return []
+    label = task.follow_up.event if task.follow_up else task.params["label"]
+    return [
+        PopulationShares(
+            **member.ids, label=member.annotations.get(label, ""), populations=list(map(Share, names, own))
+        )
+        for member, own in zip(task.roster.members, predictor.shares(data).tolist(), strict=True)
     ]
-    return {"result": result | model["interpretation"], "model": model}
+
+
+def _with_model(job: Job, task: Task, predictor: Predictor, result: TrainingResult) -> Fitted:
+    source = task.roster.source
+    origin = Origin(
+        label=task.follow_up.event if task.follow_up else task.params["label"],
+        follow_up=task.follow_up,
+        cohort=job.subject,
+        snapshot=job.snapshot.digest,
+        trained=f"{job.created:%Y-%m-%d}",
+        software=__version__,
+        sample_count=result.sample_count,
+        patients_by_class={name: count for name, count in result.patients_by_class.items() if count},
+        preprocessing=result.preprocessing,
+        validation=result.validation.summary(result.method) if result.validation else None,
+        warnings=result.warnings,
+        methods=learning_paragraph(job, result),
+    )
+    model = services.describe_model(predictor, result.classes, msgspec.to_builtins(origin), source.definition())
+    reduced = ", reduced panel" if isinstance(result, ReductionResult) else ""
+    model["name"] = job.params["name"] or f"{predictor.method.title} on {job.subject}{reduced}"[:200]
+    model["seen"] = {member.sample_id: fingerprints(source.hashes(member)) for member in task.roster.members}
+    return Fitted(result, model)

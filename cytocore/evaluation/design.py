@@ -144,7 +144,7 @@ def _patient_folds(target: Target, folds: int | None) -> int:
 def _site_folds(target: Target, sites: Sequence[str], folds: int | None) -> int:
     if len(sites) != len(target):
         raise InputError(f"There are {len(target)} samples but {len(sites)} sites.", field="hold_out")
-    places = {name: set(np.array(sites)[samples]) for name, samples in target.needed_groups().items()}
+    places = {name: set(np.array(list(sites))[samples]) for name, samples in target.needed_groups().items()}
     for name, found in places.items():
         if len(found) == 1:
             raise InputError(

@@ -10,7 +10,7 @@ from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.evaluation.concordance import c_index
 from cytocore.evaluation.results import HazardRatio, KaplanMeier
 from cytocore.measurements import FeatureTable
-from cytocore.targets import Survival
+from cytocore.targets import RISK_GROUPS, Survival
 
 MAX_STEPS = 40
 MAX_LOG_RATIO = 20.0  # per SD; the fit of a feature that parts the patients perfectly would run on for ever
@@ -137,6 +137,15 @@ def kaplan_meier(group: str, survival: Survival) -> KaplanMeier:
         at_risk=_at_risk(survival.time, times).tolist(),
         censored=np.bincount(times.searchsorted(survival.time[~survival.event]), minlength=len(times)).tolist(),
     )
+
+
+def risk_groups(survival: Survival, scores: FloatArray) -> tuple[list[KaplanMeier], float]:
+    """The curves of the patients whose score is at most 0 and above it, and the log-rank chi-square between them."""
+    patients, means = by_patient(survival, scores[:, None])
+    is_high = means[:, 0] > 0
+    groups = {name: np.flatnonzero(is_high == code) for code, name in enumerate(RISK_GROUPS)}
+    curves = [kaplan_meier(name, patients.take(rows)) for name, rows in groups.items() if len(rows)]
+    return curves, logrank(patients, is_high)
 
 
 def martingale_residuals(survival: Survival) -> FloatArray:

@@ -1,63 +1,15 @@
-"""What a fitted model says about itself: the paper's Figures 5 and 6 and its Table 3. It names no patient."""
-
-from __future__ import annotations
+"""Reading a fitted model: the paper's Figures 5 and 6 and its Table 3."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from msgspec import Struct
 
-if TYPE_CHECKING:  # a page that reads a stored interpretation need not wait for scikit-learn
-    from cytocore.predictors.base import Predictor
-    from cytocore.predictors.model import Path, Weights
+from cytocore.evaluation.model_results import BestSubset, Coefficient, Interpretation, NamedPopulation, PathSteps
+from cytocore.predictors.base import Predictor
+from cytocore.predictors.model import Path, Weights
 
 MAX_SUBSET_SIZE = 50
 MAX_PATH_FEATURES = 100
-
-
-class Coefficient(Struct, kw_only=True):
-    feature: str
-    coefficient: float  # per standard deviation; of many classes, the size over all of them
-    by_class: dict[str, float] | None
-
-
-class NamedPopulation(Struct, kw_only=True):
-    name: str
-    enriched_in: str
-    quartiles: dict[str, tuple[float, float, float]]  # of its share, in each class
-
-
-class PathSteps(Struct, kw_only=True):
-    lambdas: list[float]
-    l1_norms: list[float]
-    sizes: list[int]
-    criterion: str
-    errors: list[float]
-    standard_errors: list[float]
-    chosen: int
-    features: list[str]
-    coefficients: list[list[float]]  # features × steps
-
-
-class BestSubset(Struct, kw_only=True):
-    size: int
-    features: list[str]
-    step: int
-    l1_norm: float
-    error: float
-
-
-class Interpretation(Struct, kw_only=True):
-    weight_kind: Literal["coefficient", "relevance"]
-    coefficients: list[Coefficient]  # the largest first
-    candidate_features: int
-    tubes: list[str]
-    needs: list[str]
-    blend: dict[str, float]
-    populations: list[NamedPopulation]
-    path: PathSteps | None
-    subsets: list[BestSubset]
 
 
 def interpret(predictor: Predictor, classes: Sequence[str]) -> Interpretation:

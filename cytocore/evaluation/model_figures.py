@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cytocore.evaluation.interpretation import Interpretation, PathSteps
+from cytocore.evaluation.model_results import Interpretation, PathSteps
 from cytocore.evaluation.results import PanelReduction
 from cytocore.labels import elided, wrapped
 

@@ -1,5 +1,6 @@
 """The tubes and antibodies behind a set of measurements, what they cost, and the order in which they earn a place."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -49,17 +50,19 @@ class PanelChoices:
             for feature in map(parse_feature, data.names):
                 parsed = parse_channel(feature.label)
                 described[feature.channel] = feature.tube, feature.label, parsed.marker, parsed.kind is Kind.SCATTER
-        prices = {spelling(name): price for name, price in costs.named.items()}
-        known = {spelling(text or "") for name, facts in described.items() for text in (name, *facts[:3])}
-        if unknown := [name for name in costs.named if spelling(name) not in known]:
+        prices = {_price_key(name): price for name, price in costs.named.items()}
+        known = {_price_key(text or "") for name, facts in described.items() for text in (name, *facts[:3])}
+        if unknown := [name for name in costs.named if _price_key(name) not in known]:
             raise InputError(f"The data have no tube or antibody {listed(unknown)}. Check the spelling.", field="costs")
         self.stains: dict[str, Stain] = {}
         self.tube_costs: dict[str, float] = {}
         for name, (tube, label, marker, is_scatter) in described.items():
-            price = next((prices[key] for key in map(spelling, (name, label, marker)) if key in prices), costs.antibody)
+            price = next(
+                (prices[key] for key in map(_price_key, (name, label, marker)) if key in prices), costs.antibody
+            )
             self.stains[name] = Stain(tube, not is_scatter, 0.0 if is_scatter else price)
             if tube:
-                self.tube_costs[tube] = prices.get(spelling(tube), costs.tube)
+                self.tube_costs[tube] = prices.get(_price_key(tube), costs.tube)
 
     def names(self, unit: Unit) -> list[str]:
         return list(self.tube_costs) if unit == "tubes" else self.antibodies(self.stains)
@@ -108,8 +111,10 @@ class Ranker:
 
     def order(self, rows: IntArray, target: Target, length: int) -> list[str]:
         """The first `length` choices, learned from these rows alone. `target` is theirs."""
+        values, response = self.values[rows], _response(target)
         values, response = (
-            standardised(each, *standardisation(each)) for each in (self.values[rows], _response(target))
+            standardised(values, *standardisation(values)),
+            standardised(response, *standardisation(response)),
         )
         candidates = self._screen(values, response)
         channels = list(dict.fromkeys([*self.given, *(each for name in candidates for each in self.offers[name])]))
@@ -157,6 +162,11 @@ class Ranker:
             return list(self.offers)
         strength = np.sum((values.T @ response) ** 2, axis=1)
         return sorted(self.offers, key=lambda name: -strength[self.columns[name]].max())[:MAX_CANDIDATES]
+
+
+def _price_key(name: str) -> str:
+    """Tube T6 is also "6" and "tube 6", as results call it."""
+    return re.sub(r"^(t|tube)(?=\d+(:|$))", "", spelling(name))
 
 
 def _response(target: Target) -> FloatArray:

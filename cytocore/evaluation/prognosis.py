@@ -11,7 +11,7 @@ from scipy import stats
 from cytocore.arrays import FloatArray
 from cytocore.evaluation.concordance import c_index
 from cytocore.evaluation.delong import compare_areas
-from cytocore.evaluation.hazards import by_patient, fit_cox, kaplan_meier, logrank, standardise
+from cytocore.evaluation.hazards import by_patient, fit_cox, risk_groups, standardise
 from cytocore.evaluation.held_out import HeldOut
 from cytocore.evaluation.ranking import CROSS_VALIDATION_VARIANCE, rank
 from cytocore.evaluation.results import (
@@ -68,10 +68,7 @@ def _concordance(
     target: Survival, held_out: HeldOut, verdict: Verdict, sites: Sequence[str] | None, covariates: Annotations
 ) -> Concordance:
     ranking = rank(target, held_out.scores, held_out.fold_of)
-    patients, risks = by_patient(target, _mean_risks(held_out)[:, None])
-    is_high = risks[:, 0] > 0
-    groups = {name: np.flatnonzero(is_high == code) for code, name in enumerate(RISK_GROUPS)}
-    chi_square = logrank(patients, is_high) / _variance_factor(held_out)
+    curves, chi_square = risk_groups(target, _mean_risks(held_out))
     sets = [[name] for name in covariates]
     if len(covariates) > 1:
         sets.append(list(covariates))
@@ -82,8 +79,8 @@ def _concordance(
         c_index_ci=ranking.interval_under(verdict),
         by_repeat=[c_index(target, scores, fold_of) for scores, fold_of in repeats],
         by_site=[_site_concordance(target, held_out, sites, site) for site in sorted(set(sites))] if sites else None,
-        risk_groups=[kaplan_meier(name, patients.take(rows)) for name, rows in groups.items() if len(rows)],
-        logrank_p=float(stats.chi2.sf(chi_square, 1)) if all(map(len, groups.values())) else None,
+        risk_groups=curves,
+        logrank_p=float(stats.chi2.sf(chi_square / _variance_factor(held_out), 1)) if len(curves) > 1 else None,
         added_value=[each for each in added if each],
         withheld=float(held_out.withheld.sum() / len(held_out.withheld)),
         verdict=verdict,

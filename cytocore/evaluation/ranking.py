@@ -10,10 +10,9 @@ from cytocore.errors import InputError
 from cytocore.evaluation.concordance import pair_counts
 from cytocore.evaluation.delong import RocArea, mean_area, roc_area
 from cytocore.evaluation.intervals import cover_delong, roc_interval, wilson_interval
-from cytocore.evaluation.results import Interval, Verdict
+from cytocore.evaluation.results import CHANCE_LEVEL, Interval, Verdict
 from cytocore.targets import Classes, Survival, Target, count_patients
 
-SIGNIFICANCE = 0.025  # one-sided, as the lower end of a 95% interval is
 # In a cross-validation each of two patients helps to train the model that scores the other. So a chance likeness
 # between them counts twice, and a statistic varies up to twice as much as it would on patients who trained nothing.
 CROSS_VALIDATION_VARIANCE = 2.0
@@ -36,7 +35,7 @@ class Ranking:
 
 
 def verdict_of(p_value: float, repeats: int) -> Verdict:
-    return Verdict(tells=p_value < SIGNIFICANCE, p_value=p_value, repeats=repeats)
+    return Verdict(tells=p_value < CHANCE_LEVEL, p_value=p_value, repeats=repeats)
 
 
 def rank(target: Target, scores: FloatArray, fold_of: IntArray) -> Ranking:

@@ -13,6 +13,9 @@ Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
 Count: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
 
 
+CHANCE_LEVEL = 0.025  # of a one-sided p-value, as at the lower end of a 95% interval
+
+
 class Record(Struct, kw_only=True):
     """Read `record.methods`, or `record["methods"]` for plain lists and dicts, as the API gives them."""
 
@@ -34,6 +37,44 @@ class Verdict(Struct, kw_only=True):
     tells: bool
     p_value: Share  # one-sided
     repeats: Count  # of the cross-validation behind it
+
+
+class Ranked(Struct, kw_only=True):
+    """Has the AUC and the errors of classes, or the C index of a time to an event."""
+
+    auc_roc: Share | None = None
+    auc_roc_ci: tuple[Share, Share] | None = None
+    errors: Annotated[float, Meta(ge=0)] | None = None
+    c_index: Share | None = None
+    c_index_ci: tuple[Share, Share] | None = None
+    verdict: Verdict | None = None  # None if release 0.1.0 stored it
+
+    @property
+    def ranking(self) -> float:
+        return self.auc_roc or self.c_index or 0.0
+
+    @property
+    def interval(self) -> Interval:
+        return self.auc_roc_ci or self.c_index_ci or (0.0, 1.0)
+
+    @property
+    def tells(self) -> bool:
+        return self.verdict.tells if self.verdict else self.interval[0] > 0.5
+
+
+class Summary(Ranked, kw_only=True):
+    """A validation on a model's card. Cards come in anyone's file, so each figure has its limits."""
+
+    folds: Count
+    repeats: Count
+    auc_pr: Share | None = None
+    balanced_accuracy: Share | None = None
+    sensitivity: Share | None = None
+    specificity: Share | None = None
+
+    @classmethod
+    def of(cls, found: Struct, folds: int, repeats: int) -> "Summary":
+        return msgspec.convert(msgspec.structs.asdict(found) | {"folds": folds, "repeats": repeats}, cls)
 
 
 class Frequency(Struct):
@@ -94,7 +135,7 @@ class SiteMeasures(Struct, kw_only=True):
     auc_roc: float | None  # None where the site lacks a class
 
 
-class Performance(Struct, kw_only=True):
+class Performance(Struct, kw_only=True, tag_field="target", tag="classes"):
     """How well one method calls classes. Figures are means over the repeats."""
 
     auc_roc: float
@@ -124,11 +165,15 @@ class Performance(Struct, kw_only=True):
         return self.auc_roc
 
     @property
+    def interval(self) -> Interval:
+        return self.auc_roc_ci
+
+    @property
     def tells(self) -> bool:
         return self.verdict.tells if self.verdict else self.auc_roc_ci[0] > 0.5
 
 
-class Comparison(Struct, kw_only=True):
+class Comparison(Struct, kw_only=True, tag_field="target", tag="classes"):
     a: str
     b: str
     auc_a: float
@@ -165,6 +210,9 @@ class ClassValidation(Record, kw_only=True, tag_field="target", tag="classes"):
     methods: dict[str, Performance]
     comparisons: list[Comparison]
     samples: list[SampleCalls]
+
+    def summary(self, method: str) -> Summary:
+        return Summary.of(self.methods[method], self.folds, self.repeats)
 
     def to_frame(self) -> "DataFrame":
         """A row of measures for each method."""
@@ -228,7 +276,7 @@ class SiteConcordance(Struct, kw_only=True):
     c_index: float | None  # None where no two patients can be compared
 
 
-class Concordance(Struct, kw_only=True):
+class Concordance(Struct, kw_only=True, tag_field="target", tag="survival"):
     """How well one method orders patients by their time to the event."""
 
     c_index: float
@@ -248,11 +296,15 @@ class Concordance(Struct, kw_only=True):
         return self.c_index
 
     @property
+    def interval(self) -> Interval:
+        return self.c_index_ci
+
+    @property
     def tells(self) -> bool:
         return self.verdict.tells
 
 
-class ConcordanceComparison(Struct, kw_only=True):
+class ConcordanceComparison(Struct, kw_only=True, tag_field="target", tag="survival"):
     a: str
     b: str
     c_index_a: float
@@ -283,12 +335,15 @@ class SurvivalValidation(Record, kw_only=True, tag_field="target", tag="survival
     comparisons: list[ConcordanceComparison]
     samples: list[SampleRisks]
 
+    def summary(self, method: str) -> Summary:
+        return Summary.of(self.methods[method], self.folds, self.repeats)
+
     def to_frame(self) -> "DataFrame":
         """A row of measures for each method."""
         return frame(list(self.methods.values()), ["c_index", "c_index_ci", "logrank_p", "tells"], list(self.methods))
 
 
-class PanelPoint(Struct, kw_only=True):
+class PanelPoint(Ranked, kw_only=True):
     """A panel that all samples chose, with the figures of the panels of its size that the folds chose."""
 
     tubes: list[str] = []
@@ -299,30 +354,10 @@ class PanelPoint(Struct, kw_only=True):
     cost: float = 0.0
     agreement: float  # the share of folds that chose this very panel
     within_margin: bool = False
-    verdict: Verdict | None = None  # None in results of release 0.1.0
-    # Of classes:
-    auc_roc: float | None = None
-    auc_roc_ci: Interval | None = None
-    errors: float | None = None
     error_rate: float | None = None
-    # Of a time to an event:
-    c_index: float | None = None
-    c_index_ci: Interval | None = None
     # Of the recommended panel:
     unused: list[str] = []  # antibodies that were chosen, but left out because the model never reads them
     chosen: list[Frequency] = []  # how often the folds chose each of its antibodies
-
-    @property
-    def ranking(self) -> float:
-        return self.auc_roc or self.c_index or 0.0
-
-    @property
-    def interval(self) -> Interval:
-        return self.auc_roc_ci or self.c_index_ci or (0.0, 1.0)
-
-    @property
-    def tells(self) -> bool:
-        return self.verdict.tells if self.verdict else self.interval[0] > 0.5
 
 
 class PanelReduction(Record, kw_only=True):
@@ -337,49 +372,6 @@ class PanelReduction(Record, kw_only=True):
         measures = ["auc_roc", "errors"] if self.recommended.c_index is None else ["c_index"]
         columns = ["tube_count", "antibody_count", "cost", *measures, "within_margin", "agreement", "antibodies"]
         return frame([*self.frontier[:-1], *self.antibody_frontier], columns)
-
-
-class ClassSummary(Struct, kw_only=True):
-    """A validation on a model's card. Cards come in anyone's file, so each figure has its limits."""
-
-    folds: Count
-    repeats: Count
-    auc_roc: Share
-    auc_roc_ci: tuple[Share, Share]
-    auc_pr: Share
-    errors: Annotated[float, Meta(ge=0)]
-    balanced_accuracy: Share
-    sensitivity: Share | None = None
-    specificity: Share | None = None
-    verdict: Verdict | None = None  # None on cards of release 0.1.0
-
-    @classmethod
-    def of(cls, found: Performance, *, folds: int, repeats: int) -> "ClassSummary":
-        return msgspec.convert(msgspec.structs.asdict(found) | {"folds": folds, "repeats": repeats}, cls)
-
-    @property
-    def tells(self) -> bool:
-        return self.verdict.tells if self.verdict else self.auc_roc_ci[0] > 0.5
-
-
-class SurvivalSummary(Struct, kw_only=True):
-    """The same of a model of a time to an event."""
-
-    folds: Count
-    repeats: Count
-    c_index: Share
-    c_index_ci: tuple[Share, Share]
-    verdict: Verdict
-
-    @classmethod
-    def of(cls, found: Concordance, *, folds: int, repeats: int) -> "SurvivalSummary":
-        return cls(
-            folds=folds, repeats=repeats, c_index=found.c_index, c_index_ci=found.c_index_ci, verdict=found.verdict
-        )
-
-    @property
-    def tells(self) -> bool:
-        return self.verdict.tells
 
 
 def frame(rows: list[Any], columns: list[str], index: list[str] | None = None) -> "DataFrame":

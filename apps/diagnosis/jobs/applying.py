@@ -5,9 +5,11 @@ from typing import Any
 
 from apps.analyses.analysis import Analysis
 from apps.analyses.content import SnapshotContent
+from apps.analyses.targets import FollowUp, likely_label
 from apps.diagnosis import params as declared
-from apps.diagnosis.jobs.learning import late, likely_label
+from apps.diagnosis.jobs.learning import late, target_choices, with_target
 from apps.diagnosis.models import ModelStatus, ModelUse, Prediction, TrainedModel
+from apps.diagnosis.results.learning import EvaluationResult, upgrade_result
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage
 from apps.jobs.models import Job
@@ -79,26 +81,53 @@ class Evaluate(Applying):
     title = "Evaluation"
     description = "Test a trained model on a labelled cohort that shares no patient and no file with its training data."
     params = declared.EvaluationParams
+    result_type = EvaluationResult
     stages = (Stage("Scoring", late("scoring:evaluate")),)
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
         from apps.diagnosis.scoring import Application
         from cytocore.evaluation.design import require_patients
 
-        if not params["label"]:
-            trained_on = TrainedModel.objects.values_list("card", flat=True).get(pk=params["model"])["origin"]["label"]
-            label = trained_on if trained_on in frozen.annotations else likely_label(frozen) or trained_on
+        origin = TrainedModel.objects.values_list("card", flat=True).get(pk=params["model"])["origin"]
+        if trained_on := origin.get("follow_up"):
+            params = _with_follow_up(frozen, params, trained_on)
+        elif params.get("time") or params.get("event"):
+            raise InputError("This model learned classes, so it is tested against a label.", field="time")
+        elif not params["label"]:
+            label = (
+                origin["label"] if origin["label"] in frozen.annotations else likely_label(frozen) or origin["label"]
+            )
             params = params | {"label": frozen.annotation(label, field="label")}
         application = Application(frozen, params)
         application.refuse_overlap()
         application.roster.refuse_shared_files()
-        require_patients(application.outcome, 1, "an evaluation")
+        require_patients(application.target, 1, "an evaluation")
         return params
 
     def present(self, job: Job) -> Report:
-        from apps.diagnosis.reports.performance import evaluation_report
+        from apps.diagnosis.reports.methods import application_paragraph
+        from apps.diagnosis.reports.validation import cohort_blocks, validation_blocks
 
-        return evaluation_report(job)
+        result, card = self.result(job), _model(job).card
+        blocks = [*validation_blocks(result), *cohort_blocks(result)]
+        return Report(
+            job.headline, blocks, result.warnings, [], application_paragraph(job, card, result.method, result)
+        )
+
+    def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
+        return super().choices(frozen) | target_choices(frozen)
+
+    def upgrade(self, job: Job, stored: dict[str, Any]) -> dict[str, Any]:
+        return upgrade_result(stored)
+
+
+def _with_follow_up(frozen: SnapshotContent, params: dict[str, Any], trained_on: dict[str, Any]) -> dict[str, Any]:
+    """The annotations of the model's training cohort, unless others are named. Their coding is read anew."""
+    if params["label"]:
+        raise InputError('This model learned a time to an event. Give "time" and "event", not a label.', field="label")
+    if not params["time"] and not params["event"]:
+        params = params | {name: frozen.annotation(trained_on[name], field=name) for name in ("time", "event")}
+    return with_target(frozen, params) | FollowUp.settle(frozen, params).params
 
 
 def _model(job: Job) -> TrainedModel:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from apps.diagnosis.params import method_options, methods_of
-from apps.diagnosis.reports.sentences import Result, count, joined
+from apps.diagnosis.params import LearningSettings, method_options
+from apps.diagnosis.reports.wording import count, joined
+from apps.diagnosis.results.learning import CohortResult, ReductionResult, TrainingResult
 from apps.jobs.models import Job
 from cytocore.predictors.registry import METHODS
 
@@ -12,55 +13,75 @@ MEASURES = (
     "The 95% confidence interval of the area under the ROC curve (AUC) covers both DeLong's, on the logit scale, and "
     "Newcombe's; the area under the precision-recall curve is the average precision."
 )
+SURVIVAL_MEASURES = (
+    "Risk was modelled by penalised Cox regression with Breslow's ties. Harrell's C compared only patients who were "
+    "held out together. Risk groups lie below and above the average training patient's score."
+)
+CHANCE = "Tests against chance took twice the variance of independent scores, as patients train each other's models."
 
 
-def learning_paragraph(job: Job, result: Result) -> str:
-    params = job.params
-    report = result.get("validation", result)
-    said = [_data(result), *_preprocessing(result["preprocessing"])]
-    if chosen := [*(params["tubes"] or ()), *(params["channels"] or ())]:
+def learning_paragraph(job: Job, result: CohortResult) -> str:
+    asked, report = LearningSettings.of(job.params), result.validated
+    said = [_data(result), *_preprocessing(result.preprocessing)]
+    if chosen := [*(asked.tubes or ()), *(asked.channels or ())]:
         said.append(f"Measurements were restricted beforehand to {joined(chosen)}.")
-    used = [_method(name, method_options(params, name), result["source"]) for name in methods_of(params)]
+    used = [
+        _method(name, method_options(job.params, name), result.source, bool(result.follow_up))
+        for name in asked.method_names
+    ]
     said.append(f"{'The method was' if len(used) == 1 else 'The methods were:'} {'; '.join(used)}.")
     if report:
-        unit = f"each value of “{params['hold_out']}”" if params["hold_out"] else "all samples of a patient"
-        repeated = f", repeated {report['repeats']} times" if report["repeats"] > 1 else ""
-        stratified = "" if params["hold_out"] else "stratified "
+        unit = f"each value of “{asked.hold_out}”" if asked.hold_out else "all samples of a patient"
+        repeated = f", repeated {report.repeats} times" if report.repeats > 1 else ""
+        stratified = "" if asked.hold_out else "stratified "
         said += [
-            f"Performance was estimated by {stratified}{report['folds']}-fold cross-validation{repeated} (seed "
-            f"{params['seed']}), with {unit} held out together. Scaling, feature selection and tuning were learned "
+            f"Performance was estimated by {stratified}{report.folds}-fold cross-validation{repeated} (seed "
+            f"{asked.seed}), with {unit} held out together. Scaling, feature selection and tuning were learned "
             "inside each training fold.",
-            MEASURES,
+            SURVIVAL_MEASURES if result.follow_up else MEASURES,
         ]
-    if report and report["comparisons"]:
+        if any(found.verdict for found in report.methods.values()):
+            said.append(CHANCE)
+    if asked.sensitivity:
         said.append(
-            "Methods ran on the same folds and were compared by DeLong's paired test on each sample's mean score, "
-            "with patients as clusters and no correction for multiple comparisons."
+            f"Each model's threshold was set for a sensitivity of {asked.sensitivity:.1%} by a further "
+            "cross-validation within its training samples."
         )
-    if params.get("permutations"):
-        said.append(f"The cross-validation was rerun on {params['permutations']} permutations of the patients' labels.")
-    if "recommended" in result:
+    if report and report.comparisons:
+        said.append(
+            "Methods ran on the same folds and were compared by DeLong's paired test, with patients as clusters and no "
+            "correction for multiple comparisons."
+        )
+    if asked.permutations:
+        said.append(f"The cross-validation was rerun on {asked.permutations} permutations of the patients' outcomes.")
+    if result.hazard_ratios:
+        said.append("Single features were tested by Cox regression, with Benjamini and Hochberg's correction.")
+    if isinstance(result, ReductionResult):
+        measures = "C index" if result.follow_up else "AUC and error rate"
         said.append(
             "Tubes and antibodies were ranked inside each training fold by cost-weighted forward selection on a ridge "
-            "discriminant. The cheapest panel size whose AUC and error rate lay within "
-            f"{result['margin']:g} of the full panel's was taken, and its members were then chosen on all samples."
+            f"regression. The cheapest panel size whose {measures} lay within {result.margin:g} of the full panel's "
+            "was taken, and its members were then chosen on all samples."
         )
-    if "model" in result:
+    if isinstance(result, TrainingResult):
         said.append("The final model was fitted to all samples.")
     return " ".join([*said, _software(job)])
 
 
-def application_paragraph(job: Job, card: Mapping[str, Any], method: str, result: Result | None = None) -> str:
+def application_paragraph(job: Job, card: Mapping[str, Any], method: str, result: CohortResult | None = None) -> str:
     """`result` is an evaluation's."""
     origin = card["origin"]
     options = {name: value for name, value in card["parameters"].items() if name != "seed"}
+    classes = _classes(origin["patients_by_class"])
+    used = _method(method, options, card["source"], bool(origin.get("follow_up")))
     said = [
-        f"A model trained on {count(origin['sample_count'], 'sample')} ({_classes(origin)}) was applied unchanged.",
-        f"Its method was {_method(method, options, card['source'])}.",
+        f"A model trained on {count(origin['sample_count'], 'sample')} ({classes}) was applied unchanged.",
+        f"Its method was {used}.",
         *_preprocessing(origin["preprocessing"]),
     ]
     if result:
-        said += [_data(result), "They shared no patient and no measurement with the training data.", MEASURES]
+        said += [_data(result), "They shared no patient and no measurement with the training data."]
+        said.append(SURVIVAL_MEASURES if result.follow_up else MEASURES)
     else:
         said.append(
             "A marker's contribution is its term in the model's decision value. A sample was flagged when a value that "
@@ -70,13 +91,16 @@ def application_paragraph(job: Job, card: Mapping[str, Any], method: str, result
     return " ".join([*said, _software(job)])
 
 
-def _data(result: Result) -> str:
-    samples, patients = count(result["sample_count"], "sample"), count(result["patient_count"], "patient")
-    return f"We analysed {samples} from {patients} ({_classes(result)}), with “{result['label']}” as the outcome."
+def _data(result: CohortResult) -> str:
+    samples, patients = count(result.sample_count, "sample"), count(result.patient_count, "patient")
+    outcome = f"“{result.follow_up.time}” and “{result.follow_up.event}”" if result.follow_up else f"“{result.label}”"
+    return (
+        f"We analysed {samples} from {patients} ({_classes(result.patients_by_class)}), with {outcome} as the outcome."
+    )
 
 
-def _classes(result: Result) -> str:
-    return ", ".join(f"{name}: {count(number, 'patient')}" for name, number in result["patients_by_class"].items())
+def _classes(patients_by_class: Mapping[str, int]) -> str:
+    return ", ".join(f"{name}: {count(number, 'patient')}" for name, number in patients_by_class.items())
 
 
 def _preprocessing(preprocessing: Sequence[str]) -> list[str]:
@@ -84,15 +108,19 @@ def _preprocessing(preprocessing: Sequence[str]) -> list[str]:
     return [f"Every file went through one recipe: {steps}."] if steps else []
 
 
-def _method(name: str, options: Mapping[str, Any], source: str) -> str:
+def _method(name: str, options: Mapping[str, Any], source: str, is_survival: bool) -> str:
     method = METHODS[name]
     settings = method.resolve(options)
     if source == "features":
         settings.pop("features", None)
+    if is_survival and "criterion" in settings:
+        settings["criterion"] = "partial likelihood"
     if settings.get("criterion") == "error":
         settings["criterion"] = "error, or deviance where that would leave the model empty"
     shown = settings_in_words(settings)
     description = method.description[0].lower() + method.description[1:].rstrip(".")
+    if is_survival:
+        description = description.replace("logistic regression", "Cox regression")
     columns = ", here with the columns of a table as its features" if source == "features" else ""
     return f"{name}, {description}{columns}{f' ({shown})' if shown else ''}"
 

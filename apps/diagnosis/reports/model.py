@@ -1,71 +1,36 @@
 """A trained model, for people: the result of the job that made it, and its card."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any
 
-from django.urls import reverse
+import msgspec
 
 from apps.analyses.models import Snapshot
+from apps.diagnosis.cards import Origin
 from apps.diagnosis.models import ModelStatus, TrainedModel
-from apps.diagnosis.reports import sentences
-from apps.diagnosis.reports.methods import learning_paragraph, settings_in_words
-from apps.diagnosis.reports.performance import (
-    NUMBER_FORMATS,
-    Block,
-    cohort_blocks,
-    frequencies,
-    performance_blocks,
-    sample_blocks,
-)
-from apps.diagnosis.reports.populations import population_blocks, share_blocks
-from apps.diagnosis.reports.sentences import Result, count
+from apps.diagnosis.reports import sentences, wording
+from apps.diagnosis.reports.methods import settings_in_words
+from apps.diagnosis.reports.tables import Block
+from apps.diagnosis.reports.training import interpretation_blocks
+from apps.diagnosis.reports.validation import validation_blocks
+from apps.diagnosis.reports.wording import count
+from apps.jobs.kinds import kind_of
 from apps.jobs.models import Job, Status
-from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table, Text
-from apps.projects.models import Action
-from cytocore.evaluation import model_figures as figures
+from apps.jobs.reports.blocks import Facts, Link, Report, Table, Text
+from cytocore.evaluation.model_results import Interpretation
 from cytocore.predictors.registry import METHODS
-
-MOST_COEFFICIENTS = 30  # on a page; a dense model has hundreds
-
-
-def training_report(job: Job) -> Report:
-    result = job.result
-    report = result["validation"]
-    model = model_of(job)
-    blocks = [*interpretation_blocks(result, report, model), *share_blocks(result["population_shares"])]
-    if report:
-        blocks += [*performance_blocks(report), *sample_blocks(report)]
-    blocks += cohort_blocks(result)
-    return Report(job.headline, blocks, result["warnings"], model_buttons(model), learning_paragraph(job, result))
-
-
-def model_of(job: Job) -> TrainedModel | None:
-    """None once it has been deleted."""
-    return TrainedModel.objects.defer(*TrainedModel.BULKY).filter(job=job).first()
-
-
-def model_buttons(model: TrainedModel | None) -> list[Button]:
-    if model is None:
-        return []
-    apply_url = reverse("admin:diagnosis_trainedmodel_apply", args=[model.pk])
-    return [
-        Button("Open the model", model.get_absolute_url(), primary=True),
-        Button("Score samples", apply_url, needs=Action.ANALYSE),
-    ]
 
 
 def model_card(model: TrainedModel) -> Report:
     card, origin = model.card, model.card["origin"]
-    facts = origin | card | model.interpretation
-    report = model.job.result["validation"] if model.job else None
-    blocks: list[Block] = [_summary(model), _validation(origin), *_evaluations(model)]
+    facts, trained = msgspec.convert(model.interpretation, Interpretation), msgspec.convert(origin, Origin)
+    result = kind_of(model.job).result(model.job) if model.job else None
+    blocks: list[Block] = [_summary(model), _validation(trained), *_evaluations(model)]
     if model.notes:
         blocks.append(Text("Notes", model.notes.splitlines()))
     blocks.append(_limits(model))
-    blocks += interpretation_blocks(facts, report, model)
-    if report:
-        blocks += [block for block in performance_blocks(report) if block.key != "score-histograms"]  # type: ignore[union-attr]
+    blocks += interpretation_blocks(facts, card["classes"], result and result.validation, model)
+    if result:
+        blocks += [block for block in validation_blocks(result) if block.key != "score-histograms"]  # type: ignore[union-attr]
     provenance = {
         "Model": f"no. {model.pk}, digest {model.digest[:12]}",
         "Trained": f"{origin['trained']} with Cytoplatform {origin['software']}",
@@ -76,7 +41,15 @@ def model_card(model: TrainedModel) -> Report:
         "Parameters": settings_in_words(card["parameters"]),
     }
     warnings = [*model_cautions(model), *origin["warnings"]]
-    return Report(sentences.model(facts, origin["validation"]), blocks, warnings, [], origin["methods"], provenance)
+    contrast = sentences.contrast(trained.label, card["classes"], trained.follow_up)
+    return Report(
+        sentences.model(facts, contrast, trained.validation, trained.sample_count),
+        blocks,
+        warnings,
+        [],
+        origin["methods"],
+        provenance,
+    )
 
 
 def model_cautions(model: TrainedModel) -> list[str]:
@@ -90,65 +63,6 @@ def model_cautions(model: TrainedModel) -> list[str]:
     return said
 
 
-def interpretation_blocks(facts: Result, report: Result | None, model: TrainedModel | None) -> Iterator[Block]:
-    yield from population_blocks(facts, model)
-    summary = report and next(iter(report["methods"].values()))
-    if facts["coefficients"]:
-        table = _coefficients(facts, summary)
-        cut = f"The {figures.MAX_BARS} largest." * (len(facts["coefficients"]) > figures.MAX_BARS)
-        yield Figure("weights", "What the model rests on", partial(figures.draw_coefficients, model=facts), table, cut)
-        yield table
-    if facts["blend"]:
-        yield Table(
-            "blend",
-            "What the model blends",
-            ["Part", "Weight"],
-            list(facts["blend"].items()),
-            number_formats={"": ".0%"},
-        )
-    if path := facts["path"]:
-        steps = zip(
-            *(path[key] for key in ("lambdas", "l1_norms", "sizes", "errors", "standard_errors")),
-            *path["coefficients"],
-            strict=True,
-        )
-        error = f"Inner-fold {path['criterion']}"
-        columns = ["Lambda", "L1 norm", "Features", error, "Standard error", *path["features"]]
-        yield Figure(
-            "path",
-            "Regularisation path",
-            partial(figures.draw_path, path=path),
-            Table("path", "", columns, list(steps)),
-            "The dashed line is the chosen model. The curve below chose it, so its minimum is optimistic.",
-            wide=True,
-        )
-        rows = [[row["size"], row["l1_norm"], row["error"], "; ".join(row["features"])] for row in facts["subsets"]]
-        columns = ["Size", "L1 norm", error, "Features, the largest coefficient first"]
-        yield Table(
-            "subsets",
-            "The best subset of each size along the path",
-            columns,
-            [row for row in rows if row[0]],
-            wide=True,
-            number_formats=NUMBER_FORMATS,
-        )
-
-
-def _coefficients(facts: Result, summary: Result | None) -> Table:
-    rows = facts["coefficients"]
-    kind = facts["weight_kind"].title()
-    columns = ["Feature", *(rows[0]["by_class"] or [kind])]
-    cells = [[row["feature"], *(row["by_class"] or {kind: row["coefficient"]}).values()] for row in rows]
-    note = "Per standard deviation of the feature." if kind == "Coefficient" else "Relevances sum to 1."
-    if summary:
-        shares, is_dense = frequencies(summary, "features")
-        columns.append("Share of folds")
-        cells = [[*row, shares.get(row[0], 0.0)] for row in cells]
-        note += f" The last column says how often a fold's model {'has it in its top ten' if is_dense else 'uses it'}."
-    shown: dict[str, Any] = {"most_shown": MOST_COEFFICIENTS, "number_formats": NUMBER_FORMATS}
-    return Table("coefficients", f"{kind}s", columns, cells, note, wide=len(columns) > 4, in_summary=True, **shown)
-
-
 def _summary(model: TrainedModel) -> Facts:
     card, origin = model.card, model.card["origin"]
     needs = card["needs"]
@@ -160,29 +74,33 @@ def _summary(model: TrainedModel) -> Facts:
             "Predicts": f"{origin['label']}: {', '.join(card['classes'])}",
             "Positive class": card["positive"] or "None: it calls the likeliest class",
             "Trained on": f"{count(origin['sample_count'], 'sample')} of cohort {origin['cohort']}",
-            "Patients": sentences.patients(origin),
+            "Patients": wording.patients(origin["patients_by_class"]),
             "Takes": "Flow-cytometry files" if model.definition else "A feature table",
             **({"Tubes": ", ".join(card["tubes"])} if card["tubes"] else {}),
             "Needs": ", ".join(needs) if 0 < len(needs) <= 25 else count(len(needs), "measurement"),
-            **({"Preprocessing": sentences.steps(origin["preprocessing"])} if origin["preprocessing"] else {}),
+            **({"Preprocessing": wording.steps(origin["preprocessing"])} if origin["preprocessing"] else {}),
         },
     )
 
 
-def _validation(origin: Result) -> Facts:
-    found = origin["validation"]
+def _validation(origin: Origin) -> Facts:
+    found = origin.validation
     if found is None:
         return Facts("Validation", {"Cross-validation": "None was run"})
+    measure = "C index" if origin.follow_up else "AUC"
     items = {
-        "Design": f"Nested, {count(found['folds'], 'fold')}, {count(found['repeats'], 'repeat')}",
-        "AUC": f"{found['auc_roc']:.3f} (95% CI {sentences.interval(found['auc_roc_ci'])})",
-        "PR area": f"{found['auc_pr']:.3f}",
-        "Errors": f"{round(found['errors'], 1):g} in {origin['sample_count']}",
+        "Design": f"Nested, {count(found.folds, 'fold')}, {count(found.repeats, 'repeat')}",
+        measure: f"{found.ranking:.3f} (95% CI {wording.interval(found.interval)})",
+        "Better than chance": "Yes" if found.tells else "Not shown",
     }
-    shares = {"Sensitivity": "sensitivity", "Specificity": "specificity", "Balanced accuracy": "balanced_accuracy"}
-    return Facts(
-        "Validation", items | {name: f"{found[key]:.1%}" for name, key in shares.items() if found[key] is not None}
-    )
+    if found.auc_pr is not None and found.errors is not None:
+        items |= {"PR area": f"{found.auc_pr:.3f}", "Errors": f"{round(found.errors, 1):g} in {origin.sample_count}"}
+    shares = {
+        "Sensitivity": found.sensitivity,
+        "Specificity": found.specificity,
+        "Balanced accuracy": found.balanced_accuracy,
+    }
+    return Facts("Validation", items | {name: f"{share:.1%}" for name, share in shares.items() if share is not None})
 
 
 def _evaluations(model: TrainedModel) -> Iterator[Block]:
@@ -194,9 +112,9 @@ def _evaluations(model: TrainedModel) -> Iterator[Block]:
 
 def _limits(model: TrainedModel) -> Text:
     card, origin = model.card, model.card["origin"]
-    classes = [sentences.named(name) for name in card["classes"]]
+    classes = [wording.named(name) for name in card["classes"]]
     said = [
-        f"The model knows only {sentences.joined(classes)}. Any other condition is called as one of these.",
+        f"The model knows only {wording.joined(classes)}. Any other condition is called as one of these.",
         "It was trained on one cohort. Another instrument, reagent lot or way of preparing samples can shift its "
         "scores, so evaluate it on a held-out cohort from where it will be used.",
     ]

@@ -1,86 +1,36 @@
-"""The figures and tables of a cross-validation or an evaluation."""
+"""The figures and tables of how well classes are called."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, TypeAlias
-from urllib.parse import urlencode
 
-from django.urls import reverse
-
-from apps.analyses.analysis import summary_of
-from apps.diagnosis.models import TrainedModel
-from apps.diagnosis.reports import sentences
-from apps.diagnosis.reports.methods import application_paragraph, learning_paragraph
-from apps.diagnosis.reports.sentences import Result
-from apps.jobs.models import Job
-from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table, Text
-from apps.projects.models import Action
+from apps.diagnosis.reports.tables import NUMBER_FORMATS, Block, main_table, sample_link
+from apps.diagnosis.reports.wording import interval, patients, title
+from apps.diagnosis.results.learning import ClassReport, HeldOutCalls
+from apps.jobs.reports.blocks import Figure, Table
 from cytocore.evaluation import performance_figures as figures
-from cytocore.predictors.registry import METHODS
-
-Block: TypeAlias = Table | Figure | Facts | Text
-
-NUMBER_FORMATS = {
-    "": ".3f",
-    "Errors": ".1f",
-    "DREAM score": ".1f",
-    "Cost": "g",
-    "p": ".2g",
-    **dict.fromkeys(["Sensitivity", "Specificity", "Balanced accuracy"], ".1%"),
-    **dict.fromkeys(["Share of folds", "Folds that agree"], ".0%"),
-}
-CARRIED_OVER = ("dataset", "label", "positive", "classes", "tubes", "channels", "hold_out", "seed")
+from cytocore.evaluation.results import Performance
 
 
-def cross_validation_report(job: Job) -> Report:
-    result, best = job.result, sentences.best_method(job.result)
-    buttons = [Button(f"Train {best}", follow_up(job, "train", method=best), primary=True, needs=Action.ANALYSE)]
-    buttons.append(Button("Reduce the panel", follow_up(job, "reduce_panel"), needs=Action.ANALYSE))
-    if (suspects := sentences.confounders(result)) and not result["hold_out"]:
-        name = suspects[0]["annotation"]
-        url = follow_up(job, "cross_validate", hold_out=name, methods=job.params["methods"])
-        buttons.append(Button(f"Hold out “{name}”", url, needs=Action.ANALYSE))
-    blocks = [*performance_blocks(result), _chosen(result), *sample_blocks(result), *cohort_blocks(result)]
-    return Report(job.headline, blocks, result["warnings"], buttons, learning_paragraph(job, result))
-
-
-def evaluation_report(job: Job) -> Report:
-    result = job.result
-    card = TrainedModel.objects.values_list("card", flat=True).get(pk=result["model"])
-    blocks = [*performance_blocks(result), *sample_blocks(result), *cohort_blocks(result)]
-    return Report(
-        job.headline, blocks, result["warnings"], [], application_paragraph(job, card, result["method"], result)
-    )
-
-
-def follow_up(job: Job, kind: str, **changes: Any) -> str:
-    """The form of another job on the same cohort, filled in as this one was."""
-    names = [*CARRIED_OVER, *(parameter.name for method in METHODS.values() for parameter in method.parameters)]
-    params = {name: job.params[name] for name in names if job.params.get(name)} | changes
-    form = reverse("admin:cohorts_cohort_analyse", args=[summary_of(job).cohort_id, kind])
-    return f"{form}?{urlencode(params, doseq=True)}"
-
-
-def performance_blocks(report: Result) -> Iterator[Block]:
-    methods, many = report["methods"], len(report["methods"]) > 1
-    scored = list(next(iter(methods.values()))["by_class"])
+def performance_blocks(report: ClassReport) -> Iterator[Block]:
+    first, many = next(iter(report.methods.values())), len(report.methods) > 1
     yield _measures(report)
-    if len(scored) > 1:
+    if report.positive is None:
         yield _by_class(report)
-    if "repeats" in report and next(iter(methods.values()))["by_site"]:
+    if first.by_site:
         yield _by_site(report)
-    for number, name in enumerate(scored, start=1):
-        suffix, of = (f"-{number}", f": {name} against the rest") if len(scored) > 1 else ("", "")
+    for number, name in enumerate(first.by_class, start=1):
+        suffix, of = ("", "") if report.positive else (f"-{number}", f": {name} against the rest")
         draw = partial(figures.draw_curves, report=report, scored_class=name)
         yield Figure(f"curves{suffix}", f"ROC and precision-recall curves{of}", draw, _curves(report, name), wide=True)
-    if many:
-        yield _comparisons(report)
+    note = "The DREAM score is the mean of −log10 p for the two areas under a random ranking."
+    if first.threshold is not None:
+        note = f"Scores above the dashed line are called {report.positive}. {note}"
     yield Figure(
         "score-histograms",
         "Scores by true class",
         partial(figures.draw_scores, report=report),
-        _scores(report),
-        "The DREAM score is the mean of −log10 p for the two areas under a random ranking." * (len(scored) == 1),
+        _scores(report, report.samples),
+        note if report.positive else "",
         wide=many,
     )
     yield Figure(
@@ -88,10 +38,10 @@ def performance_blocks(report: Result) -> Iterator[Block]:
         "Calls against the truth",
         partial(figures.draw_confusion, report=report),
         _confusion(report),
-        "Counts are means over the repeats." * (report.get("repeats", 1) > 1),
+        "Counts are means over the repeats." if report.repeats > 1 else "",
         wide=many,
     )
-    if calibrated := sum(summary["scores_are_probabilities"] for summary in methods.values()):
+    if calibrated := sum(found.scores_are_probabilities for found in report.methods.values()):
         yield Figure(
             "calibration",
             "Calibration",
@@ -100,204 +50,136 @@ def performance_blocks(report: Result) -> Iterator[Block]:
             "On the diagonal, probabilities mean what they say. Larger dots hold more samples.",
             wide=calibrated > 1,
         )
-    if next(iter(methods.values())).get("permutation_test"):
-        rows = [[name, area] for name in methods for area in methods[name]["permutation_test"]["null_areas"]]
-        yield Figure(
-            "permutations",
-            "Permutation test",
-            partial(figures.draw_permutations, report=report),
-            Table("permutations", "", ["Method", "AUC on shuffled labels"], rows),
-            "Grey: shuffled labels. Line: the first repeat with the true labels.",
-            wide=many,
+
+
+def call_blocks(report: ClassReport) -> Iterator[Block]:
+    best = max(report.methods, key=lambda name: (report.methods[name].tells, report.methods[name].auc_roc))
+    missed = [row for row in report.samples if row.methods[best].wrong > 0.5]
+    note = "Their labels and tubes deserve a second look."
+    if report.repeats > 1:
+        note = f"Wrong in most repeats. {note}"
+    if len(report.methods) > 1:
+        by_all = [row for row in missed if row.missed_by_all]
+        yield _scores(report, by_all, "missed", "Missed by every method", note if by_all else "")
+        yield _scores(report, missed, "missed-by-best", f"Missed by “{title(best)}”", only=best)
+    else:
+        yield _scores(report, missed, "missed", "Called wrongly", note if missed else "")
+    if report.positive:
+        note = f"Scores speak for {report.positive}, which is called above the threshold."
+        note += " Each fold has its own; these are means." if report.folds > 1 else ""
+    else:
+        note = "The class with the highest score is called."
+    yield _scores(report, report.samples, "scores", "Each sample's held-out score", note)
+
+
+def _measures(report: ClassReport) -> Table:
+    rows = [_measures_of(name, found) for name, found in report.methods.items()]
+    columns = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+    note = f"Patients: {patients(report.patients_by_class)}."
+    if report.folds > 1:
+        note += (
+            f" {report.folds} folds, means of {report.repeats} repeats."
+            if report.repeats > 1
+            else f" {report.folds} folds."
         )
+    note += f" Positive class: {report.positive}." if report.positive else " Areas are means over the classes."
+    return main_table("performance", "Performance", columns, [[row[name] for name in columns] for row in rows], note)
 
 
-def sample_blocks(report: Result) -> Iterator[Block]:
-    missed = [row for row in report["samples"] if row["missed_by_all"]]
-    title = "Missed by every method" if len(report["methods"]) > 1 else "Called wrongly"
-    note = "Wrong in most repeats. " * (report.get("repeats", 1) > 1) + "Their labels and tubes deserve a second look."
-    yield _scores(report, missed, key="missed", title=title, note=note * bool(missed))
-    yield _scores(report, title="Each sample's held-out score")
-
-
-def cohort_blocks(result: Result) -> Iterator[Block]:
-    if result["confounding"]:
-        yield Table(
-            "confounding",
-            "Can the label be told from an annotation alone?",
-            ["Annotation", "Values", "AUC", "p", "Tells the label"],
-            [
-                [row["annotation"], row["levels"], row["auc_roc"], row["p_value"], row["confounded"]]
-                for row in result["confounding"]
-            ],
-            "Each patient is scored by the classes of the others with the same value; p is from a chi-square test.",
-            wide=True,
-            number_formats=NUMBER_FORMATS,
-        )
-    yield from left_out_blocks(result)
-
-
-def left_out_blocks(result: Result) -> Iterator[Block]:
-    if result["left_out"]:
-        rows = [[_sample(row), row["patient"], row["reason"]] for row in result["left_out"]]
-        yield Table("left-out", "Samples left out", ["Sample", "Patient", "Reason"], rows, wide=True, in_summary=True)
-
-
-def frequencies(summary: Result, level: str) -> tuple[dict[str, float], bool]:
-    """How often each name is chosen. A method that keeps nearly all is told by its largest weights, and says so."""
-    chosen = summary["chosen"]
-    always = sum(row["frequency"] == 1 for row in chosen["features"])
-    is_dense = always > 10 and (always == len(chosen["features"]) or always > 60)
-    return {row["name"]: row["frequency"] for row in chosen[f"leading_{level}" if is_dense else level]}, is_dense
-
-
-def _measures(report: Result) -> Table:
-    columns = {
-        "AUC": "auc_roc",
-        "95% CI": "auc_roc_ci",
-        "PR area": "auc_pr",
-        "PR 95% CI": "auc_pr_ci",
-        "Errors": "errors",
-        "Sensitivity": "sensitivity",
-        "Specificity": "specificity",
-        "Balanced accuracy": "balanced_accuracy",
-        "Brier score": "brier_score",
-        "DREAM score": "dream_score",
+def _measures_of(name: str, found: Performance) -> dict[str, object]:
+    return {
+        "Method": f"{title(name)} ({name})",
+        "AUC": found.auc_roc,
+        "95% CI": interval(found.auc_roc_ci),
+        "p against chance": found.verdict and found.verdict.p_value,
+        "PR area": found.auc_pr,
+        "PR 95% CI": interval(found.auc_pr_ci),
+        "Errors": found.errors,
+        "Sensitivity": found.sensitivity,
+        "Specificity": found.specificity,
+        "Threshold": found.threshold,
+        "Balanced accuracy": found.balanced_accuracy if found.sensitivity is None else None,
+        "Brier score": found.brier_score,
+        "DREAM score": found.dream_score,
+        "Permutation p": found.permutation_test and found.permutation_test.p_value,
     }
-    summaries = report["methods"]
-    columns = {title: key for title, key in columns.items() if any(s.get(key) is not None for s in summaries.values())}
-    if "Sensitivity" in columns:
-        del columns["Balanced accuracy"]
+
+
+def _by_class(report: ClassReport) -> Table:
     rows = [
-        [
-            f"{_title(name)} ({name})",
-            *(sentences.interval(s[key]) if key.endswith("_ci") else s[key] for key in columns.values()),
-        ]
-        for name, s in summaries.items()
-    ]
-    tests = [summary.get("permutation_test") for summary in summaries.values()]
-    if all(tests):
-        columns["Permutation p"] = ""
-        rows = [[*row, test["p_value"]] for row, test in zip(rows, tests, strict=True)]
-    note = f"Patients: {sentences.patients(report)}."
-    if "repeats" in report:
-        note += f" {report['folds']} folds" + f", means of {report['repeats']} repeats" * (report["repeats"] > 1) + "."
-    note += f" Positive class: {report['positive']}." if report["positive"] else " Areas are means over the classes."
-    return _main_table("performance", "Performance", ["Method", *columns], rows, note)
-
-
-def _main_table(key: str, title: str, columns: list[str], rows: list[list[Any]], note: str = "") -> Table:
-    return Table(key, title, columns, rows, note, wide=True, in_summary=True, number_formats=NUMBER_FORMATS)
-
-
-def _by_class(report: Result) -> Table:
-    keys = "auc_roc", "auc_pr", "sensitivity", "specificity"
-    rows = [
-        [_title(name), label, *(measures[key] for key in keys)]
-        for name, summary in report["methods"].items()
-        for label, measures in summary["by_class"].items()
+        [title(name), label, own.auc_roc, own.auc_pr, own.sensitivity, own.specificity]
+        for name, found in report.methods.items()
+        for label, own in found.by_class.items()
     ]
     columns = ["Method", "Class", "AUC", "PR area", "Sensitivity", "Specificity"]
-    return _main_table("classes", "Each class against the rest", columns, rows)
+    return main_table("classes", "Each class against the rest", columns, rows)
 
 
-def _by_site(report: Result) -> Table:
+def _by_site(report: ClassReport) -> Table:
     rows = [
-        [_title(name), row["site"], row["samples"], row["auc_roc"], row["errors"]]
-        for name, summary in report["methods"].items()
-        for row in summary["by_site"]
+        [title(name), row.site, row.samples, row.auc_roc, row.errors]
+        for name, found in report.methods.items()
+        for row in found.by_site or []
     ]
     columns = ["Method", "Held out", "Samples", "AUC", "Errors"]
     note = "A group that lacks a class has no AUC."
-    return _main_table("held-out-groups", "Each group that was held out", columns, rows, note)
+    return main_table("held-out-groups", "Each group that was held out", columns, rows, note)
 
 
-def _comparisons(report: Result) -> Table:
-    names = list(report["methods"])
-    p_values = {(pair["b"], pair["a"]): pair["p_value"] for pair in report["comparisons"]}
-    return Table(
-        "delong",
-        "Do the AUCs differ? DeLong's p-values",
-        ["Method", *map(_title, names[:-1])],
-        [[_title(row), *(p_values.get((row, column)) for column in names[:-1])] for row in names[1:]],
-        "Two-sided, on each sample's mean score over the repeats, and not corrected for the number of pairs.",
-        number_formats={"": ".2g"},
-        wide=True,
-        in_summary=True,
-    )
+def _scores(
+    report: ClassReport,
+    samples: Sequence[HeldOutCalls],
+    key: str = "scores",
+    heading: str = "",
+    note: str = "",
+    only: str = "",
+) -> Table:
+    """With `only`, the columns of that one method."""
+    columns: list[tuple[str, str, str]] = []  # a method, a field of its `Call`, and the heading
+    names = [only] if only else list(report.methods)
+    for name in names:
+        found = report.methods[name]
+        quantity = "Probability" if found.scores_are_probabilities else "Score"
+        if report.positive is None:
+            own = {"call": "Call", "call_score": f"{quantity} of the call", "score": f"{quantity} of the true class"}
+        elif found.threshold is None or (found.scores_are_probabilities and found.threshold == 0.5):
+            own = {"call": "Call", "score": f"{quantity} of {report.positive}"}
+        else:
+            own = {"call": "Call", "score": f"{quantity} of {report.positive}", "threshold": "Threshold"}
+        prefix = f"{title(name)}: " if len(names) > 1 else ""
+        columns += [(name, field, prefix + text) for field, text in own.items()]
+
+    def cells(row: HeldOutCalls) -> list[object]:
+        return [sample_link(row), row.patient, row.label, *(getattr(row.methods[n], field) for n, field, _ in columns)]
+
+    headings = ["Sample", "Patient", "True class", *(text for _, _, text in columns)]
+    return Table(key, heading, headings, lambda: map(cells, samples), note, wide=True, number_formats=NUMBER_FORMATS)
 
 
-def _chosen(report: Result) -> Table:
-    columns, shares = [], []
-    for name, summary in report["methods"].items():
-        markers, is_dense = frequencies(summary, "markers")
-        columns.append(_title(name) + " *" * is_dense)
-        shares.append(markers)
-    names = sorted({name for each in shares for name in each}, key=lambda n: (-sum(s.get(n, 0) for s in shares), n))
-    return Table(
-        "chosen",
-        "How often each marker is chosen",
-        ["Marker", *columns],
-        [[name, *(each.get(name) for each in shares)] for name in names],
-        "The share of folds whose model uses it."
-        + " * Uses nearly all, so this counts the ten largest weights." * any("*" in title for title in columns),
-        wide=len(columns) > 1,
-        number_formats={"": ".0%"},
-    )
+def _curves(report: ClassReport, scored_class: str) -> Table:
+    def rows() -> Iterator[list[object]]:
+        for name, found in report.methods.items():
+            curves = found.by_class[scored_class].curves
+            for point in zip(curves.sensitivity, curves.false_positive_rate, curves.precision, strict=True):
+                yield [name, *point]
+
+    return Table("curves", "", ["Method", "Sensitivity", "False positive rate", "Precision"], rows)
 
 
-def _scores(report: Result, rows: Any = None, key: str = "scores", title: str = "", note: str = "") -> Table:
-    names = list(report["methods"])
-    many = len(names) > 1
-    columns = [f"{name} {what}" if many else what.title() for name in names for what in ("score", "call")]
-    return Table(
-        key,
-        title,
-        ["Sample", "Patient", "True class", *columns],
-        lambda: (
-            [_sample(row), row["patient"], row["label"]]
-            + [row["methods"][name][what] for name in names for what in ("score", "call")]
-            for row in (report["samples"] if rows is None else rows)
-        ),
-        note,
-        wide=many,
-        number_formats=NUMBER_FORMATS,
-    )
-
-
-def _curves(report: Result, scored_class: str) -> Table:
-    keys = "sensitivity", "false_positive_rate", "precision"
-    curves = {name: summary["by_class"][scored_class]["curves"] for name, summary in report["methods"].items()}
-    return Table(
-        "curves",
-        "",
-        ["Method", "Sensitivity", "False positive rate", "Precision"],
-        lambda: ([name, *point] for name in curves for point in zip(*(curves[name][key] for key in keys), strict=True)),
-    )
-
-
-def _confusion(report: Result) -> Table:
+def _confusion(report: ClassReport) -> Table:
     rows = [
         [name, label, *counts]
-        for name, summary in report["methods"].items()
-        for label, counts in zip(report["classes"], summary["confusion"], strict=True)
+        for name, found in report.methods.items()
+        for label, counts in zip(report.classes, found.confusion, strict=True)
     ]
-    return Table("confusion", "", ["Method", "True class", *(f"Called {name}" for name in report["classes"])], rows)
+    return Table("confusion", "", ["Method", "True class", *(f"Called {name}" for name in report.classes)], rows)
 
 
-def _calibration(report: Result) -> Table:
+def _calibration(report: ClassReport) -> Table:
     rows = [
-        [name, label, row["predicted"], row["observed"], row["samples"]]
-        for name, summary in report["methods"].items()
-        for label, measures in summary["by_class"].items()
-        for row in measures["calibration"] or ()
+        [name, label, row.predicted, row.observed, row.samples]
+        for name, found in report.methods.items()
+        for label, measures in found.by_class.items()
+        for row in measures.calibration or ()
     ]
     return Table("calibration", "", ["Method", "Class", "Predicted", "Observed", "Samples"], rows)
-
-
-def _sample(row: Result) -> Link:
-    return Link(row["sample"], reverse("admin:cohorts_sample_change", args=[row["sample_id"]]))
-
-
-def _title(method: str) -> str:
-    return METHODS[method].title

@@ -5,27 +5,26 @@ from functools import partial
 from typing import Any
 
 from apps.diagnosis.models import TrainedModel
-from apps.diagnosis.reports.performance import Block
-from apps.diagnosis.reports.sentences import Result
+from apps.diagnosis.reports.tables import Block
+from apps.diagnosis.results.learning import PopulationShares
 from apps.jobs.reports.blocks import Figure, Table
+from cytocore.evaluation.model_results import NamedPopulation
 
 DRAWN = 4
 PERCENTAGES = {"": ".2f"}
 
 
-def population_blocks(facts: Result, model: TrainedModel | None) -> Iterator[Block]:
-    populations, classes = facts["populations"], facts["classes"]
+def population_blocks(
+    populations: Sequence[NamedPopulation], classes: Sequence[str], model: TrainedModel | None
+) -> Iterator[Block]:
     if not populations:
         return
     columns = ["Population", "More common in", *(f"Median % in {name}" for name in classes)]
-    rows = [
-        [each["name"], each["enriched_in"], *(100 * each["quartiles"][name][1] for name in classes)]
-        for each in populations
-    ]
+    rows = [[each.name, each.enriched_in, *(100 * each.quartiles[name][1] for name in classes)] for each in populations]
     note = "As a percentage of the tube's events in the training samples. The most telling comes first."
     table = Table(
         "populations",
-        "The populations behind the diagnosis",
+        "The populations that differ",
         columns,
         rows,
         note,
@@ -36,27 +35,24 @@ def population_blocks(facts: Result, model: TrainedModel | None) -> Iterator[Blo
     yield table
     for rank, each in enumerate(populations[:DRAWN] if model else ()):
         note = "The population in colour, the tube's other events in grey."
-        yield Figure(f"population-{rank + 1}", each["name"], partial(_draw, model, rank), table, note, wide=True)
+        yield Figure(f"population-{rank + 1}", each.name, partial(_draw, model, rank), table, note, wide=True)
 
 
-def share_blocks(samples: Sequence[Result]) -> Iterator[Block]:
-    """`samples` are rows of a result that have `populations`."""
-    if names := [each["name"] for each in samples[0]["populations"]] if samples else []:
+def share_blocks(samples: Sequence[PopulationShares], label: str) -> Iterator[Block]:
+    if names := [each.name for each in samples[0].populations] if samples else []:
         yield Table(
             "population-shares",
             "Each population's percentage in each sample",
-            ["Sample", "Patient", "Class" if "label" in samples[0] else "Call", *names],
+            ["Sample", "Patient", label, *names],
             lambda: (
-                [row["sample"], row["patient"], row.get("label") or row["call"]]
-                + [100 * each["share"] for each in row["populations"]]
-                for row in samples
+                [row.sample, row.patient, row.label, *(100 * each.share for each in row.populations)] for row in samples
             ),
             wide=True,
             number_formats=PERCENTAGES,
         )
 
 
-def patient_blocks(shares: Sequence[Result], model: TrainedModel) -> Iterator[Block]:
+def patient_blocks(shares: Sequence[dict[str, Any]], model: TrainedModel) -> Iterator[Block]:
     if not shares:
         return
     classes = model.card["classes"]

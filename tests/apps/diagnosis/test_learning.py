@@ -1,4 +1,3 @@
-import json
 from datetime import date, timedelta
 
 import numpy as np
@@ -22,7 +21,7 @@ def test_a_job_in_parts_gives_the_librarys_numbers_and_lists_whom_it_left_out(la
     names = list(rows[0])[2:]
     table = FeatureTable(names, np.array([[row[name] for name in names] for row in kept]))
     expected = cytocore.cross_validate(table, [row["label"] for row in kept], **params)
-    assert result["methods"] == json.loads(json.dumps(expected["methods"]))
+    assert result["methods"] == expected["methods"]
     assert result["positive"] == "AML"
     assert {row["sample"]: row["reason"] for row in result["left_out"]} == {
         "P0-1": 'has no value for "label"',

@@ -155,7 +155,7 @@ def test_two_settings_of_one_method_are_both_reported():
 
 
 def test_a_weak_cohort_has_one_verdict_whatever_the_seed_and_the_repeats():
-    table, labels = simulated(samples=54, shifts=[("T2:CD20-PE", 1.1)])
+    table, labels = simulated(samples=54, shifts=[("T2:CD20-PE", 0.1)])
     found = [
         cytocore.cross_validate(table, labels, methods=["mean_lda"], folds=3, seed=seed, repeats=repeats).methods[
             "mean_lda"

@@ -1,0 +1,59 @@
+"""Links from a result to the forms of the jobs that may follow it. Each fills in only what its form accepts."""
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import urlencode
+
+from django.urls import reverse
+
+from apps.analyses.analysis import summary_of
+from apps.diagnosis.params import REDUCTION_METHOD, method_options
+from apps.diagnosis.reports.sentences import best_method
+from apps.diagnosis.reports.warnings import confounders
+from apps.diagnosis.reports.wording import title
+from apps.diagnosis.results.learning import CrossValidationResult
+from apps.jobs.models import Job
+from apps.jobs.reports.blocks import Button
+from apps.projects.models import Action
+from cytocore.errors import InputError
+
+CARRIED_OVER = (
+    *("dataset", "label", "positive", "classes", "time", "event", "start", "event_values", "covariates"),
+    *("tubes", "channels", "hold_out", "folds", "sensitivity", "seed"),
+)
+
+
+def next_steps(job: Job, result: CrossValidationResult) -> list[Button]:
+    best, methods = best_method(result), list(result.methods)
+    training = form_url(job, "train", [best], method=best)
+    reduction = form_url(job, "reduce_panel", [REDUCTION_METHOD], method=REDUCTION_METHOD)
+    buttons = [
+        Button(f"Train “{title(best)}”", training, primary=True, needs=Action.ANALYSE),
+        Button("Reduce the panel", reduction, needs=Action.ANALYSE),
+    ]
+    suspects = [] if result.hold_out else [row.annotation for row in confounders(result)]
+    if suspect := next((name for name in suspects if _can_hold_out(job, name)), None):
+        url = form_url(job, "cross_validate", methods, methods=methods, hold_out=suspect, folds=None)
+        buttons.append(Button(f"Hold out “{suspect}”", url, needs=Action.ANALYSE))
+    return buttons
+
+
+def form_url(job: Job, kind: str, to_run: Sequence[str], **changes: Any) -> str:
+    """The form of another job on the same cohort, filled in as this one was, with the settings of these methods."""
+    params = {name: job.params.get(name) for name in CARRIED_OVER}
+    for method in to_run:
+        params |= method_options(job.params, method)
+    form = reverse("admin:cohorts_cohort_analyse", args=[summary_of(job).cohort_id, kind])
+    return f"{form}?{urlencode({name: value for name, value in (params | changes).items() if value}, doseq=True)}"
+
+
+def _can_hold_out(job: Job, annotation: str) -> bool:
+    """Not where all of a class comes from one site, nor a date, which the form does not offer."""
+    from apps.diagnosis.learning import Task
+
+    frozen = job.snapshot.frozen
+    try:
+        task = Task(frozen, job.params | {"hold_out": annotation, "folds": None, "repeats": 1})
+        return annotation in frozen.categorical and task.design.folds > 1
+    except InputError:
+        return False
