@@ -36,9 +36,9 @@ def run(quick: bool) -> Iterator[Comparison]:
     with one_core():
         yield from compare(*aml_means(), target=8, outer_folds=1 if quick else 10)
         yield from compare("359 × 186, simulated", *simulate(359, 186), outer_folds=1 if quick else 3)
-        yield from compare("100 × 2,000, simulated", *simulate(100, 2000), outer_folds=1 if quick else 10)
+        yield from compare("100 × 2,000, simulated", *simulate(100, 2000), target=4, outer_folds=1 if quick else 10)
         if not quick:
-            yield from compare("5,000 × 300, simulated", *simulate(5000, 300), outer_folds=1, repeats=2)
+            yield from compare("5,000 × 300, simulated", *simulate(5000, 300), target=4, outer_folds=1, repeats=2)
         yield from compare("359 × 49 in 4 classes, simulated", *simulate(359, 49, 4), outer_folds=1 if quick else 3)
 
 
@@ -67,14 +67,16 @@ def compare(
         inner[fold, outer != fold] = assign_folds(y[outer != fold])
     glmnet = run_r(GLMNET, X=X, y=y, outer=outer, inner=inner, repeats=repeats)
 
-    seconds, path = timed(lambda: lasso_path(X, y), repeats)
-    shared = min(len(path.lambdas), len(glmnet["lambdas"]))
-    optimum = lasso_path(X, y, path.lambdas[:shared], tolerance=1e-8)
+    # Each ends its default path by a rule of its own, so ours is timed on glmnet's penalties.
+    lambdas, own_lambdas = glmnet["lambdas"], lasso_path(X, y).lambdas
+    seconds, path = timed(lambda: lasso_path(X, y, lambdas), repeats)
+    shared = min(len(own_lambdas), len(lambdas))
+    optimum = lasso_path(X, y, lambdas[:shared], tolerance=1e-8)
     ours, theirs = (
-        _distance(coefficients[:shared], optimum.coefficients, path.scales)
+        distance(coefficients[:shared], optimum.coefficients, path.scales)
         for coefficients in (path.coefficients, glmnet["coefficients"].swapaxes(0, 1))
     )
-    agrees = np.allclose(path.lambdas[:shared], glmnet["lambdas"][:shared]) and all(optimum.converged)
+    agrees = np.allclose(own_lambdas[:shared], lambdas[:shared]) and all(optimum.converged)
     check = f"Largest distance from the optimum: {ours:.1g}; glmnet's {theirs:.1g}"
     peer_seconds = float(glmnet["path_seconds"])
     yield Comparison(f"Lasso path, {name}", "R glmnet", seconds, peer_seconds, target, agrees and ours <= theirs, check)
@@ -93,7 +95,7 @@ def compare(
     yield Comparison(work, "R cv.glmnet", seconds, float(glmnet["nested_seconds"]), target, agrees, check)
 
 
-def _distance(coefficients: FloatArray, optimum: FloatArray, scales: FloatArray) -> float:
+def distance(coefficients: FloatArray, optimum: FloatArray, scales: FloatArray) -> float:
     """On the standardised scale. Only differences between classes are determined, so their mean is taken out."""
     gaps = (coefficients - optimum).reshape(len(optimum), len(scales), -1) * scales[:, None]
     return float(np.abs(gaps - gaps.mean(axis=2, keepdims=True) * (gaps.shape[2] > 1)).max())

@@ -137,7 +137,18 @@ def feature_sets(names: Sequence[str]) -> dict[str, IntArray]:
 
 
 class Auto(Predictor):
-    """Blends shrinkage LDA and the lasso over channel statistics, their ranks and deviations, and cell populations."""
+    """A calibrated blend of regularised linear models, weighted by inner cross-validation.
+
+    It sees channel statistics or a table's columns, their ranks and deviations, and given events cell populations.
+    Classes get shrinkage LDA and the lasso; a time with an event gets Cox's model with ridge and with the lasso.
+
+    Examples
+    --------
+    >>> X = [[0.1, 0.5], [0.2, 0.4], [0.3, 0.6], [0.7, 0.5], [0.8, 0.6], [0.9, 0.4]]
+    >>> model = Auto().fit(X, ["normal"] * 3 + ["AML"] * 3)
+    >>> model.predict([[0.15, 0.5], [0.85, 0.5]]).tolist()
+    ['normal', 'AML']
+    """
 
     name = "auto"
     model_type = AutoModel

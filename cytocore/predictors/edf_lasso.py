@@ -102,8 +102,18 @@ class EdfModel(Model[EventCohort]):
 
 
 class EDFLasso(PenaltySettings, EventPredictor):
-    """Project each tube's expanded events on Fisher's direction, and take the mean squared difference between a
-    sample's distribution function and each class's. These distances go to sparse logistic regression.
+    """Sparse logistic regression on distances between distributions (Manninen et al., PLoS ONE 2013).
+
+    Each tube's expanded events are projected on Fisher's direction. A sample's features are the mean squared
+    differences between its distribution function and each class's. It needs an `EventCohort`.
+
+    Examples
+    --------
+    >>> from cytocore import simulate_cohort
+    >>> cohort, is_case = simulate_cohort(patients=30, events=200)
+    >>> model = EDFLasso(inner_folds=3).fit(cohort, is_case)
+    >>> model.score(cohort, is_case) > 0.9
+    True
     """
 
     name = "edf_lasso"

@@ -78,7 +78,18 @@ class GmlvqModel(Model[FeatureTable]):
 
 
 class GMLVQ(GmlvqSettings, Predictor):
-    """Minimise Σ (d_own − d_rival) / (d_own + d_rival) over one prototype a class and the metric Λ = ΩᵀΩ of trace 1."""
+    """The nearest class prototype under a learned metric (Biehl, Bunte and Schneider, PLoS ONE 2013).
+
+    It minimises Σ (d_own − d_rival) / (d_own + d_rival) over one prototype a class and the metric Λ = ΩᵀΩ of trace 1.
+    It gives scores and calls, but no probabilities.
+
+    Examples
+    --------
+    >>> X = [[0.1, 0.5], [0.2, 0.4], [0.3, 0.6], [0.7, 0.5], [0.8, 0.6], [0.9, 0.4]]
+    >>> model = GMLVQ(steps=20).fit(X, ["normal"] * 3 + ["AML"] * 3)
+    >>> model.predict([[0.15, 0.5], [0.85, 0.5]]).tolist()
+    ['normal', 'AML']
+    """
 
     name = "gmlvq"
     model_type = GmlvqModel

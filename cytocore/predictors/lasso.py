@@ -65,7 +65,18 @@ def _chosen_model(table: FeatureTable, selection: Selection, intercept: ArrayLik
 
 
 class MeanLasso(LassoSettings, Predictor):
-    """Minimise −log-likelihood / n + λ‖β‖₁ on standardised features. More than two classes make it multinomial."""
+    """Sparse logistic regression on channel means, or on a table's columns (Manninen et al., PLoS ONE 2013).
+
+    It minimises −log-likelihood / n + λ‖β‖₁ on standardised features, and chooses λ by inner cross-validation. More
+    than two classes give the multinomial model, and a time with an event gives Cox's.
+
+    Examples
+    --------
+    >>> X = [[0.1, 0.5], [0.2, 0.4], [0.3, 0.6], [0.7, 0.5], [0.8, 0.6], [0.9, 0.4]]
+    >>> model = MeanLasso().fit(X, ["normal"] * 3 + ["AML"] * 3)
+    >>> model.predict([[0.15, 0.5], [0.85, 0.5]]).tolist()
+    ['normal', 'AML']
+    """
 
     name = "mean_lasso"
     model_type = LinearModel
@@ -82,7 +93,17 @@ class MeanLasso(LassoSettings, Predictor):
 
 
 class GroupLasso(MeanLasso):
-    """The penalty is λ Σ √size · ‖β‖₂ over tubes. Features of no one tube are grouped by their channel."""
+    """`MeanLasso` that keeps or drops whole tubes: the penalty is λ Σ √size · ‖β‖₂ (Yuan and Lin, 2006).
+
+    A column named `T4:CD16` belongs to tube T4. Columns of no one tube are grouped by their channel.
+
+    Examples
+    --------
+    >>> X = [[0.1, 0.5], [0.2, 0.4], [0.3, 0.6], [0.7, 0.5], [0.8, 0.6], [0.9, 0.4]]
+    >>> model = GroupLasso().fit(X, ["normal"] * 3 + ["AML"] * 3)
+    >>> model.predict([[0.15, 0.5], [0.85, 0.5]]).tolist()
+    ['normal', 'AML']
+    """
 
     name = "group_lasso"
 

@@ -14,7 +14,17 @@ LEAST_SHRINKAGE = 1e-10  # matters only where features repeat each other or neve
 
 
 class MeanLDA(FeatureSettings, Predictor):
-    """Gaussian classes with one covariance Σ: score_k = xᵀΣ⁻¹μ_k − μ_kᵀΣ⁻¹μ_k / 2 + ln prior_k."""
+    """Linear discriminant analysis on channel means, or on a table's columns.
+
+    The classes are Gaussian with one covariance Σ: score_k = xᵀΣ⁻¹μ_k − μ_kᵀΣ⁻¹μ_k / 2 + ln prior_k.
+
+    Examples
+    --------
+    >>> X = [[0.1, 0.5], [0.2, 0.4], [0.3, 0.6], [0.7, 0.5], [0.8, 0.6], [0.9, 0.4]]
+    >>> model = MeanLDA().fit(X, ["normal"] * 3 + ["AML"] * 3)
+    >>> model.predict([[0.15, 0.5], [0.85, 0.5]]).tolist()
+    ['normal', 'AML']
+    """
 
     name = "mean_lda"
     model_type = LinearModel

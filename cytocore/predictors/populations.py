@@ -153,7 +153,19 @@ class PopulationModel(Model[CondensedCohort]):
 
 
 class PopulationLasso(PopulationSettings, Predictor):
-    """Cluster each tube's training events, and fit the lasso on the log shares of the clusters and their mergers."""
+    """The lasso on each sample's log shares of cell populations.
+
+    The populations are clusters of each tube's training events, and their mergers. It needs an `EventCohort`, and
+    learns classes or a time with an event.
+
+    Examples
+    --------
+    >>> from cytocore import simulate_cohort
+    >>> cohort, is_case = simulate_cohort(patients=30, events=200)
+    >>> model = PopulationLasso(clusters=20, inner_folds=3).fit(cohort, is_case)
+    >>> model.score(cohort, is_case) > 0.9
+    True
+    """
 
     name = "populations"
     model_type = PopulationModel

@@ -72,7 +72,19 @@ class VilarModel(Model[EventCohort]):
 
 
 class Vilar(EventPredictor):
-    """The log-odds is Σ P_sample · ln(P₁ / P₀) over the bins of each marker's histogram with its tube's backbone."""
+    """Relative entropies between histograms, as in Vilar's entry to the DREAM6 AML challenge.
+
+    The log-odds is Σ P_sample · ln(P₁ / P₀) over the bins of each marker's histogram with its tube's backbone. It
+    needs an `EventCohort`, and gives no probabilities.
+
+    Examples
+    --------
+    >>> from cytocore import simulate_cohort
+    >>> cohort, is_case = simulate_cohort(patients=30, events=200)
+    >>> model = Vilar().fit(cohort, is_case)
+    >>> model.score(cohort, is_case) > 0.9
+    True
+    """
 
     name = "vilar"
     model_type = VilarModel

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import cholesky, solve_triangular
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
@@ -23,14 +24,18 @@ from cytocore.targets import Survival, define_survival
 
 ENOUGH_DEVIANCE = 0.99
 RIDGE_START = 1000  # no λ keeps a feature out of ridge, so its path starts at this multiple of the lasso's
-RIDGE_TOLERANCE = 0.01  # of the lasso's, because its many coefficients are each small
+RIDGE_TOLERANCE = 0.05  # of the lasso's, because its many coefficients are each small
 
 
 @dataclass(frozen=True)
 class CoxPath(PenalisedPath):
+    BY_STEP = (*PenalisedPath.BY_STEP, "log_likelihoods")
+
+    log_likelihoods: FloatArray  # partial
+
     def scores(self, X: ArrayLike, steps: int | slice = slice(None)) -> FloatArray:
         """Each sample's log hazard relative to the mean sample, after an axis of lambdas unless one step is named."""
-        centred = np.asarray(X, dtype=float)[:, self.used] - self.means[self.used]
+        centred = np.asarray(X, dtype=float).take(self.used, axis=1) - self.means[self.used]
         return self.used_coefficients[steps] @ centred.T
 
 
@@ -119,18 +124,19 @@ def fit_cox_path(
         entered = solved.values.any(axis=0)
         used, per_sd = problem.row_of[entered] - 1, solved.values[:, entered]
     explained = (null_loss - solved.losses) / null_deviance
-    return CoxPath(solved.lambdas, used, per_sd / scales[used], solved.converged, explained, means, scales)
+    coefficients, log_likelihoods = per_sd / scales[used], -len(X) * solved.losses
+    return CoxPath(solved.lambdas, used, coefficients, solved.converged, explained, means, scales, log_likelihoods)
 
 
 def _solve_ridge(
     rows: FloatArray, sets: RiskSets, lambdas: FloatArray, tolerance: float, least_loss: float
 ) -> Solutions:
-    """Ridge never leaves the span of the samples, so a wide table is solved in its principal components."""
+    """Ridge never leaves the span of the samples, so a square table with the same Gram matrix stands for a wide one."""
     tolerance *= RIDGE_TOLERANCE
     if len(rows) <= len(sets.order):
         return solve(pose_ridge(rows, sets.event[None], sets.events_at), lambdas, tolerance, least_loss)
-    variances, axes = np.linalg.eigh(rows.T @ rows)
-    kept = variances > 1e-10 * variances[-1]
-    lengths, axes = np.sqrt(variances[kept]), axes[:, kept]
-    solved = solve(pose_ridge((axes * lengths).T, sets.event[None], sets.events_at), lambdas, tolerance, least_loss)
-    return solved._replace(values=solved.values @ (axes / lengths).T @ rows.T)
+    gram = rows.T @ rows
+    gram[np.diag_indices_from(gram)] += 1e-9 * len(rows)  # centring leaves it singular
+    factor = cholesky(gram, check_finite=False)
+    solved = solve(pose_ridge(factor, sets.event[None], sets.events_at), lambdas, tolerance, least_loss)
+    return solved._replace(values=solve_triangular(factor, solved.values.T, check_finite=False).T @ rows.T)

@@ -33,7 +33,7 @@ class RiskSets:
 
     def loss(self, scores: FloatArray) -> FloatArray:
         """The negative partial log-likelihood. Samples are on the last axis, in their original order."""
-        scores = scores[..., self.order] - scores.max(axis=-1, keepdims=True)
+        scores = scores.take(self.order, axis=-1) - scores.max(axis=-1, keepdims=True)
         at_risk = np.maximum(np.exp(scores).cumsum(axis=-1), np.finfo(float).tiny)
         return np.log(at_risk) @ self.events_at - scores @ self.event
 

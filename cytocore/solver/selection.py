@@ -103,9 +103,8 @@ def choose_cox_lambda(
     fold_losses = []
     for fold in range(fold_of.max() + 1):
         train = np.flatnonzero(fold_of != fold)
-        training = survival.take(train)
-        scores = fit_cox_path(X[train], training, path.lambdas, groups, ridge).scores(X)
-        fold_losses.append(2 * (everyone.loss(scores) - RiskSets.of(training).loss(scores[:, train])))
+        trained = fit_cox_path(X[train], survival.take(train), path.lambdas, groups, ridge)
+        fold_losses.append(2 * (everyone.loss(trained.scores(X)) + trained.log_likelihoods))
     step, losses, standard_errors = _least_loss(np.array(fold_losses), np.bincount(fold_of), one_standard_error)
     return Selection(path, step, "deviance", losses, standard_errors, len(fold_losses))
 

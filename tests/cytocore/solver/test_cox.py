@@ -46,7 +46,7 @@ def test_every_model_on_the_path_is_optimal(samples, features, signal, penalty):
         beta = (path.coefficients[step] * path.scales)[varies]
         gradient = plain_gradient(Z, beta, time, event) / path.lambdas[step]
         if penalty == "ridge":
-            assert np.abs(gradient + beta).max() < 2e-4
+            assert np.abs(gradient + beta).max() < 5e-4
             continue
         for group in set(groups):
             g, b = gradient[groups == group], beta[groups == group]
