@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from cytocore.names import fold
+
 MOMENTS = ("mean", "sd", "skew", "kurt", "median", "iqr")
 _STATISTICS = {*MOMENTS, "share", "count", "percent", "mfi", "geomean", "cv", "std", "var", "skewness", "kurtosis"}
 DEVIATION = " (deviation)"  # after a feature's name: its distance from the usual value, either way
@@ -28,5 +30,5 @@ def parse_feature(name: str) -> FeatureName:
 
 
 def spelling(name: str) -> str:
-    """Equal for names that differ only in letter case or spaces."""
-    return "".join(name.casefold().split())
+    """Equal for names that differ only as `fold` allows, or in their spaces."""
+    return fold(name).replace(" ", "")

@@ -2,12 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
+
+import numpy as np
 
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
 from cytocore.flow.scales import Scale
 from cytocore.inputs import as_numbers
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class SampleError(InputError):
@@ -21,6 +26,20 @@ class SampleError(InputError):
 
 @dataclass(frozen=True)
 class Channel:
+    """One measured channel of a panel's tube.
+
+    Parameters
+    ----------
+    tube, marker, label : str
+        The label is the marker with its dye or detector, and is unique within the tube.
+    is_scatter : bool
+
+    Examples
+    --------
+    >>> Channel("T4", "CD16", "CD16-PC5").name
+    'T4:CD16-PC5'
+    """
+
     tube: str  # "T4"
     marker: str  # "CD16", or a scatter: "FSC", "SSC"
     label: str  # "CD16-PC5": the marker with its dye or detector, unique within the tube
@@ -44,6 +63,20 @@ class Tube(Protocol):
 
 @dataclass
 class MemoryTube:
+    """One sample's events in one tube, held in memory.
+
+    Parameters
+    ----------
+    values : array, channels × events
+        Compensated and transformed, in single precision.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> MemoryTube(np.zeros((7, 1000), dtype=np.float32)).events().shape
+    (7, 1000)
+    """
+
     values: FloatArray
     statistics: dict[str, FloatArray] = field(default_factory=dict)
 
@@ -58,6 +91,23 @@ class MemoryTube:
 
 @dataclass(frozen=True)
 class EventCohort:
+    """Samples that were stained with one panel, as predictors take them.
+
+    Parameters
+    ----------
+    panel : dict
+        Each tube's `Channel`s, in the order of the rows of its events.
+    samples : list of dict
+        Each sample's tubes by name, such as `MemoryTube`s.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> panel = {"T1": [Channel("T1", "CD34", "CD34-PE"), Channel("T1", "CD45", "CD45-ECD")]}
+    >>> len(EventCohort(panel, [{"T1": MemoryTube(np.zeros((2, 1000), dtype=np.float32))}]))
+    1
+    """
+
     panel: Mapping[str, Sequence[Channel]]  # by tube, in the order of the rows of its events
     samples: Sequence[Mapping[str, Tube]]
 
@@ -67,9 +117,32 @@ class EventCohort:
     def take(self, rows: Iterable[int]) -> "EventCohort":
         return EventCohort(self.panel, [self.samples[row] for row in rows])
 
+    # With these two, scikit-learn's cross-validation can split a cohort as it does an array.
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self),)
+
+    def __getitem__(self, rows: Any) -> "EventCohort":
+        return self.take(np.arange(len(self))[rows])
+
 
 @dataclass(frozen=True)
 class FeatureTable:
+    """A row of numbers for each sample. The predictors also take arrays and DataFrames as they are.
+
+    Parameters
+    ----------
+    names : list of str
+        Such as "CD34", or with a tube and a statistic "T4:CD16-PC5:sd".
+    values : array, samples × features
+
+    Examples
+    --------
+    >>> FeatureTable(["CD34", "CD117"], [[0.2, 0.4], [0.6, 0.5]]).take([1]).to_frame()
+       CD34  CD117
+    0   0.6    0.5
+    """
+
     names: Sequence[str]  # such as "T4:CD16-PC5", "T4:CD16-PC5:sd" or "CD45-ECD:mean"
     values: FloatArray  # samples × features
 
@@ -84,6 +157,11 @@ class FeatureTable:
 
     def take(self, rows: Iterable[int]) -> Self:
         return replace(self, values=self.values[list(rows)])
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.values, columns=self.names)
 
 
 Measurements: TypeAlias = EventCohort | FeatureTable

@@ -1,7 +1,6 @@
 """The scikit-learn classifier that every method is."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from inspect import cleandoc
@@ -11,12 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
-from cytocore.inputs import as_labels
+from cytocore.inputs import column_names
 from cytocore.measurements import EventCohort, FeatureTable, Measurements, SampleError
 from cytocore.populations.population import Population
 from cytocore.predictors.model import (
@@ -35,10 +33,10 @@ from cytocore.predictors.registry import METHODS, Method
 from cytocore.predictors.settings import Settings
 from cytocore.predictors.sharing import Fold, SharedFolds
 from cytocore.predictors.steps import Prepared, Step, apply_steps, learn_steps, narrow_steps
+from cytocore.predictors.training_data import check_training_data
 from cytocore.progress import Progress, counted, portion, unreported
-from cytocore.selection import listed
 from cytocore.statistics.tables import summaries
-from cytocore.targets import RISK_GROUPS, Classes, Survival, Target
+from cytocore.targets import Survival, Target
 from cytocore.threads import one_blas_thread, thread_map
 
 Samples: TypeAlias = Measurements | Prepared | ArrayLike  # arrays and DataFrames are samples × features
@@ -55,6 +53,9 @@ preparation : list of callables, optional
 class FoldResult:
     predictions: Predictions  # of the held-out rows, in their order
     weights: Weights
+
+    def withholding(self, reasons: list[str | None]) -> "FoldResult":
+        return FoldResult(replace(self.predictions, withheld=reasons), self.weights)
 
 
 class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
@@ -169,29 +170,32 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         if not isinstance(labels, Survival) and any(len(set(labels[train])) < len(classes) for train, _ in folds):
             raise InputError("A training fold has no sample of one class. Use other folds, or add samples of it.")
         shared = SharedFolds(data)
+
+        def start(fold: Fold) -> list[Step] | FoldResult:
+            """The fold's steps, or its whole result if they change so much that it can share nothing."""
+            train, test = fold
+            steps, _ = self._learn_steps(data.take(train), labels.take(train), patients[train])
+            if shared.can_take(steps):
+                return steps
+            prepared = apply_steps(steps, data)
+            check_complete(prepared.data)
+            [result] = self.learn_folds(self.describe(prepared.data), labels, patients, [fold], unreported)
+            return result.withholding([prepared.withheld[row] for row in test])
+
         results: dict[int, FoldResult] = {}
         withheld: dict[int, list[str | None]] = {}
         with one_blas_thread():
-            for number, (train, test) in enumerate(folds):
-                steps = self._learn_steps(data.take(train), labels.take(train), patients[train])[0]
-                if shared.can_take(steps):
-                    withheld[number] = shared.add(number, (train, test), steps)
+            for number, started in enumerate(thread_map(start, folds)):
+                if isinstance(started, FoldResult):
+                    results[number] = started
                 else:
-                    prepared = apply_steps(steps, data)
-                    withheld[number] = [prepared.withheld[row] for row in test]
-                    [results[number]] = self._score_folds(prepared.data, labels, patients, [(train, test)], unreported)
+                    withheld[number] = shared.add(number, folds[number], started)
                 progress(len(results) / len(folds))
             if shared.folds:
-                rest = portion(progress, len(results) / len(folds), 1)
-                rows = shared.rows
-                scored = self._score_folds(
-                    shared.data, labels.take(rows), patients[rows], list(shared.folds.values()), rest
-                )
-                results.update(zip(shared.folds, scored, strict=True))
-        return [
-            FoldResult(replace(result.predictions, withheld=withheld[number]), result.weights)
-            for number, result in sorted(results.items())
-        ]
+                scored = self._score_shared(shared, labels, patients, portion(progress, len(results) / len(folds), 1))
+                for number, result in zip(shared.folds, scored, strict=True):
+                    results[number] = result.withholding(withheld[number])
+        return [results[number] for number in range(len(folds))]
 
     def prepare(self, X: Samples) -> Prepared:
         """What the model reads of these samples, after its fitted steps. Give this to ask several things of them."""
@@ -209,7 +213,8 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
     def predictions(self, X: Samples) -> Predictions:
         """Scores, calls as places in `classes_`, probabilities, and the reason for each sample that is withheld."""
         prepared = self.prepare(X)
-        return self._predictions(self.model_, self.decision_function(prepared), self.threshold_, prepared.withheld)
+        found = self._predictions(self.model_, self.decision_function(prepared), self.threshold_, prepared.withheld)
+        return replace(found, classes=self.classes_.tolist())
 
     def decision_function(self, X: Samples) -> FloatArray:
         described = self.describe(self.prepare(X).data)
@@ -270,12 +275,11 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         learners = default_preparation(data) if self.preparation is None else self.preparation
         return learn_steps(learners, data, classes, groups, self.seed)
 
-    def _score_folds(
-        self, data: Measurements, y: Labels, groups: IntArray, folds: Sequence[Fold], progress: Progress
-    ) -> list[FoldResult]:
-        check_complete(data)
-        described = self.describe(data, portion(progress, 0, 0.2))
-        return list(self.learn_folds(described, y, groups, folds, portion(progress, 0.2, 1)))
+    def _score_shared(self, shared: SharedFolds, y: Labels, groups: IntArray, progress: Progress) -> list[FoldResult]:
+        check_complete(shared.data)
+        described = self.describe(shared.data, portion(progress, 0, 0.2))
+        rows, folds = shared.rows, list(shared.folds.values())
+        return list(self.learn_folds(described, y.take(rows), groups[rows], folds, portion(progress, 0.2, 1)))
 
     def _predictions(
         self, model: Model, scores: FloatArray, threshold: float, withheld: list[str | None]
@@ -294,36 +298,23 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
     def _measurements(self, X: Samples, *, reset: bool) -> Measurements:
         """A DataFrame's columns go by their names, and an array's are named x0, x1, … as in scikit-learn."""
         if isinstance(X, Measurements):
+            if reset:
+                vars(self).pop("n_features_in_", None)
+                vars(self).pop("feature_names_in_", None)
             return X
-        values = validate_data(self, X, reset=reset, dtype=float, ensure_all_finite=True)
-        default = [f"x{column}" for column in range(values.shape[1])]
-        return FeatureTable(getattr(self, "feature_names_in_", getattr(X, "columns", default)), values)
+        names = column_names(X)
+        if reset or hasattr(self, "n_features_in_"):
+            values = validate_data(self, X, reset=reset, dtype=float)
+            names = getattr(self, "feature_names_in_", None)
+        else:  # the model came from a file or a `FeatureTable`, and finds its columns by name
+            values = check_array(X, dtype=float, ensure_all_finite=False)
+        return FeatureTable([f"x{column}" for column in range(values.shape[1])] if names is None else names, values)
 
     def _checked(
         self, data: Measurements, y: ArrayLike | Target, groups: ArrayLike | None
     ) -> tuple[NDArray[Any], Labels, IntArray]:
-        """The classes, what `learn` takes as `y`, and each sample's patient as a number."""
         self.method.resolve(self.params)
-        classes, labels = _read_labels(y)
-        if groups is None:
-            groups = y.patients if isinstance(y, Target) else np.arange(len(data))
-        patients = np.unique(groups, return_inverse=True)[1]
-        if len(labels) != len(data) or patients.shape != (len(data),):
-            raise InputError(f"Each of the {len(data)} samples needs one label and one group.")
-        if isinstance(labels, Survival):
-            labels = replace(labels, patients=patients)
-            if not self.method.survival:
-                able = listed(name for name, method in METHODS.items() if method.survival)
-                raise InputError(f"{self.name} cannot learn from a time to an event. Use {able}.", field="method")
-        if self.method.needs_events and isinstance(data, FeatureTable):
-            raise InputError(f"{self.name} needs each tube's events, and a feature table has none.")
-        if not (data.names if isinstance(data, FeatureTable) else data.panel):
-            raise InputError("There is no measurement to learn from.")
-        if isinstance(data, EventCohort):
-            check_complete(data)
-        elif twice := [name for name, count in Counter(data.names).items() if count > 1]:
-            raise InputError(f"More than one column is named {listed(twice)}. Give each feature its own name.")
-        return classes, labels, patients
+        return check_training_data(self.method, data, y, groups)
 
 
 class EventPredictor(Predictor):
@@ -333,21 +324,6 @@ class EventPredictor(Predictor):
         if isinstance(data, EventCohort):
             summaries(data, progress)  # refuses a tube without events
         return data
-
-
-def _read_labels(y: ArrayLike | Target) -> tuple[NDArray[Any], Labels]:
-    if isinstance(y, Survival):
-        return np.array(RISK_GROUPS), y
-    if isinstance(y, Classes):
-        if absent := [name for name, count in y.patients_by_class().items() if not count]:
-            raise InputError(f"No sample is of the class {listed(absent)}.", field="label")
-        return np.array(y.classes), y.codes
-    labels = as_labels(column_or_1d(y, warn=True))
-    check_classification_targets(labels)
-    classes, codes = np.unique(labels, return_inverse=True)
-    if len(classes) < 2:
-        raise InputError("The samples are all of one class. At least two classes are needed.", field="label")
-    return classes, codes
 
 
 def _risk_groups(scores: FloatArray) -> IntArray:

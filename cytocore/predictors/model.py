@@ -10,9 +10,10 @@ A model of a time to an event scores the log hazard relative to the average trai
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.feature_names import parse_feature
@@ -42,6 +43,17 @@ class Predictions:
     probabilities: FloatArray | None  # samples × classes, for two classes too
     withheld: list[str | None]  # why a sample must get no call, or None; its numbers above are not to be shown
     threshold: float = 0.0  # of two classes, a score above it is called positive
+    classes: list[Any] | None = None  # as the predictor was given them
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each sample. One that is withheld has its reason, and nothing else."""
+        classes = np.array(self.classes or range(2 if self.scores.ndim == 1 else self.scores.shape[1]))
+        frame = pd.DataFrame({"call": classes[self.calls]})
+        frame[["score"] if self.scores.ndim == 1 else [f"score of {name}" for name in classes]] = np.c_[self.scores]
+        if self.probabilities is not None:
+            frame[[f"probability of {name}" for name in classes]] = self.probabilities
+        withheld = pd.Series(self.withheld, dtype=object)
+        return frame.mask(withheld.notna(), axis=0).assign(withheld=withheld)
 
 
 @dataclass(frozen=True)
@@ -61,6 +73,10 @@ class Contributions:
         np.add.at(totals.swapaxes(0, 1), np.array(columns, dtype=int), values.swapaxes(0, 1))
         return cls(list(places), totals, baseline)
 
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each sample, and a column for each channel, or of more than two classes for each with each."""
+        return _frame(self.values, self.names)
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -77,6 +93,11 @@ class Weights:
     @property
     def magnitudes(self) -> FloatArray:
         return np.abs(self.values) if self.values.ndim == 1 else np.linalg.norm(self.values, axis=1)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each feature, and one column, or of more than two classes one for each."""
+        columns = [self.kind] if self.values.ndim == 1 else None
+        return pd.DataFrame(self.values, pd.Index(self.names, name="feature"), columns)
 
 
 @dataclass(frozen=True)
@@ -124,6 +145,17 @@ class Path:
             features = [self.names[column] for column in np.argsort(-magnitudes[step], kind="stable")[:size]]
             subsets.append(Subset(features, step, float(magnitudes[step].sum()), float(self.errors[step])))
         return subsets
+
+    def to_frame(self) -> pd.DataFrame:
+        """The coefficients per standard deviation, with a row for each λ."""
+        return _frame(self.coefficients, self.names).set_axis(pd.Index(self.lambdas, name="lambda"))
+
+
+def _frame(values: FloatArray, names: list[str]) -> pd.DataFrame:
+    if values.ndim == 2:
+        return pd.DataFrame(values, columns=names)
+    columns = pd.MultiIndex.from_product([names, range(values.shape[2])], names=["feature", "class"])
+    return pd.DataFrame(values.reshape(len(values), len(columns)), columns=columns)
 
 
 class Model(ABC, Generic[Data]):

@@ -131,6 +131,19 @@ def get_method(name: str) -> Method:
 
 
 def make_predictor(name: str, *, seed: int = 0, preparation: Any = None, **params: Any) -> Any:
-    """The `Predictor` of this method, with its parameters checked at once."""
+    """The `Predictor` of this method, with its parameters checked at once.
+
+    Parameters
+    ----------
+    name : str
+        As jobs name it, such as "auto" or "mean_lasso".
+    seed, preparation, **params
+        As for the method's class.
+
+    Examples
+    --------
+    >>> make_predictor("mean_lasso", criterion="deviance")
+    MeanLasso(criterion='deviance')
+    """
     method = get_method(name)
     return method.load()(seed=seed, preparation=preparation, **method.resolve(params))

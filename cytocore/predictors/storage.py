@@ -27,6 +27,24 @@ MAX_CHANNELS = 4096
 
 @dataclass(frozen=True)
 class StoredModel:
+    """What a model file holds.
+
+    Parameters
+    ----------
+    predictor : Predictor
+        Fitted. One that was read from a file calls classes by their places in `classes`.
+    classes : list of str
+    context : dict, optional
+        Any JSON that travels with the model.
+
+    Examples
+    --------
+    >>> from cytocore import MeanLDA
+    >>> model = MeanLDA().fit([[0.1], [0.2], [0.8], [0.9]], ["a", "a", "b", "b"])
+    >>> StoredModel(model, model.classes_.tolist()).classes
+    ['a', 'b']
+    """
+
     predictor: Predictor  # fitted
     classes: list[str]  # the name of class 0, class 1, …
     context: dict[str, Any] = field(default_factory=dict)  # any JSON that travels with it, such as panel and recipe
@@ -61,6 +79,20 @@ class _Array(msgspec.Struct):
 
 
 def write_model(stored: StoredModel) -> bytes:
+    """The model file: JSON that holds numbers and names, never code.
+
+    Parameters
+    ----------
+    stored : StoredModel
+
+    Examples
+    --------
+    >>> from cytocore import MeanLDA, StoredModel, read_model, write_model
+    >>> model = MeanLDA().fit([[0.1], [0.2], [0.8], [0.9]], [0, 0, 1, 1])
+    >>> content = write_model(StoredModel(model, ["normal", "AML"]))
+    >>> b'"format":"cytoplatform-model"' in content
+    True
+    """
     predictor = stored.predictor
     if len(stored.classes) != predictor.n_classes_:
         raise InputError(f"The model has {predictor.n_classes_} classes, and {len(stored.classes)} names were given.")
@@ -86,6 +118,20 @@ def write_model(stored: StoredModel) -> bytes:
 
 
 def read_model(content: bytes) -> StoredModel:
+    """A model that any release wrote or exported. A damaged file raises `InputError`.
+
+    Parameters
+    ----------
+    content : bytes
+
+    Examples
+    --------
+    >>> from cytocore import MeanLDA, StoredModel, read_model, write_model
+    >>> model = MeanLDA().fit([[0.1], [0.2], [0.8], [0.9]], [0, 0, 1, 1])
+    >>> content = write_model(StoredModel(model, ["normal", "AML"]))
+    >>> read_model(content).predictor.predict([[0.85]]).tolist()
+    [1]
+    """
     if len(content) > MAX_BYTES:
         raise InputError(f"A model file may have at most {MAX_BYTES >> 20} MB.")
     content = content.removeprefix(codecs.BOM_UTF8)

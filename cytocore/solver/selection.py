@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,9 @@ from cytocore.solver.folds import inner_folds, inner_survival_folds
 from cytocore.solver.path import LassoPath, PenalisedPath, check_features, check_samples, fit_path
 from cytocore.solver.risk_sets import RiskSets
 from cytocore.targets import Survival
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Path = TypeVar("Path", bound=PenalisedPath)
 
@@ -33,6 +36,14 @@ class Selection(Generic[Path]):
     @property
     def coefficients(self) -> FloatArray:
         return self.path.coefficients[self.step]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """For each λ, the held-out loss, its standard error, and whether it was chosen."""
+        import pandas as pd
+
+        chosen = np.arange(len(self.losses)) == self.step
+        columns = {self.criterion: self.losses, "standard_error": self.standard_errors, "chosen": chosen}
+        return pd.DataFrame(columns, pd.Index(self.path.lambdas, name="lambda"))
 
 
 class LassoSelection(Selection[LassoPath]):
@@ -59,6 +70,24 @@ def choose_lambda(
 
     With `one_standard_error`, any loss within one standard error of the least counts as least. Counting errors is
     blind to a model that ranks a few cases first but calls none, so where that leaves no feature, deviance decides.
+
+    Parameters
+    ----------
+    X, y, groups
+        As for `lasso_path`.
+    patients : array, optional
+        Each sample's patient. A patient's samples stay in one fold.
+    folds : int
+        Fewer are used if a class has fewer patients.
+    criterion : "error" or "deviance"
+    one_standard_error : bool
+    seed : int
+
+    Examples
+    --------
+    >>> chosen = choose_lambda([[0.1], [0.2], [0.3], [0.7], [0.8], [0.9]], [0, 0, 0, 1, 1, 1])
+    >>> chosen.probabilities([[0.15], [0.85]]).argmax(axis=1).tolist()
+    [0, 1]
     """
     if criterion not in ("error", "deviance"):
         raise InputError(f'The criterion is "error" or "deviance", not "{criterion}".', field="criterion")
@@ -95,6 +124,26 @@ def choose_cox_lambda(
 
     A fold's own risk sets would be too small to judge by. Its loss is that of all samples less that of its training
     samples (Verweij and van Houwelingen, 1993).
+
+    Parameters
+    ----------
+    X, groups, ridge
+        As for `cox_path`.
+    survival : Survival
+        From `define_survival`. A patient's samples stay in one fold.
+    folds : int
+        Fewer are used if fewer patients had the event.
+    one_standard_error : bool
+        Take the largest λ whose loss is within one standard error of the least.
+    seed : int
+
+    Examples
+    --------
+    >>> from cytocore import define_survival
+    >>> blasts = [[0.9], [0.7], [0.8], [0.5], [0.6], [0.3], [0.4], [0.1]]
+    >>> survival = define_survival(time=[1, 2, 3, 5, 8, 13, 21, 34], event=[1, 1, 1, 1, 1, 1, 0, 0])
+    >>> bool(choose_cox_lambda(blasts, survival).coefficients[0] > 0)
+    True
     """
     X = check_features(X, len(survival))
     fold_of = inner_survival_folds(survival, folds, seed)
