@@ -108,7 +108,21 @@ def count_patients(target: Target, samples: BoolArray) -> int:
 def define_classes(
     labels: Sequence[Hashable], patients: Sequence[Hashable] | None = None, positive: str | None = None
 ) -> Classes:
-    """The target of a diagnosis. Naming a `positive` among more than two classes sets it against all the rest."""
+    """The target of a diagnosis. Naming a `positive` among more than two classes sets it against all the rest.
+
+    Parameters
+    ----------
+    labels : list
+    patients : list, optional
+        Each sample's patient, where some have several samples.
+    positive : str, optional
+        By default, the one of two classes that is not named like a control.
+
+    Examples
+    --------
+    >>> define_classes(["AML", "normal", "AML"]).classes
+    ('normal', 'AML')
+    """
     if any(map(is_missing, labels)):
         raise InputError("Some samples have no label. Leave them out.", field="label")
     people = _patients_of(len(labels), patients)
@@ -131,7 +145,20 @@ def define_classes(
 
 
 def define_survival(time: ArrayLike, event: ArrayLike, patients: Sequence[Hashable] | None = None) -> Survival:
-    """The target of a prognosis. `event` is 1 or True where it happened at `time`, and 0 or False where censored."""
+    """The target of a prognosis. `event` is 1 or True where it happened at `time`, and 0 or False where censored.
+
+    Parameters
+    ----------
+    time, event : array
+        Times may be in any one unit.
+    patients : list, optional
+        Each sample's patient, where some have several samples.
+
+    Examples
+    --------
+    >>> define_survival(time=[3, 14, 60], event=[1, 1, 0]).event.tolist()
+    [True, True, False]
+    """
     times, events = as_numbers(time, "times"), as_numbers(event, "events")
     if times.ndim != 1 or times.shape != events.shape:
         raise InputError("Each sample needs one time and one event.", field="time")

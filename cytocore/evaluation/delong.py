@@ -4,9 +4,10 @@ After DeLong, DeLong and Clarke-Pearson (Biometrics 1988), with Obuchowski's ext
 patients who gave several samples.
 """
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
@@ -31,6 +32,9 @@ class DelongTest:
     auc_b: float
     z: float
     p_value: float
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame([asdict(self)])
 
 
 def roc_area(is_case: BoolArray, scores: FloatArray, patients: IntArray) -> RocArea:
@@ -64,7 +68,22 @@ def compare_areas(a: RocArea, b: RocArea) -> DelongTest:
 def delong_test(
     y: ArrayLike, scores_a: ArrayLike, scores_b: ArrayLike, patients: ArrayLike | None = None
 ) -> DelongTest:
-    """The paired two-sided test that two scores have the same area. The greater of `y`'s two values marks a case."""
+    """The paired two-sided test that two scores have the same area. The greater of `y`'s two values marks a case.
+
+    Parameters
+    ----------
+    y : array of two classes
+    scores_a, scores_b : array
+        Higher for a likelier case.
+    patients : array, optional
+        Each sample's patient, where some have several samples.
+
+    Examples
+    --------
+    >>> test = delong_test([0, 0, 1, 1], [1, 2, 3, 4], [1, 3, 2, 4])
+    >>> test.auc_a, test.auc_b
+    (1.0, 0.75)
+    """
     classes, codes = np.unique(as_labels(y), return_inverse=True)
     if len(classes) != 2 or np.bincount(codes).min() < 2:
         raise InputError("DeLong's test needs exactly two classes, with at least two samples in each.")

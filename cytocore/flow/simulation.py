@@ -161,7 +161,22 @@ def simulate_patients(count: int, seed: int = 0, *, planted: bool = False) -> li
 def simulate_cohort(
     patients: int = 60, events: int = 2_000, seed: int = 0, *, planted: bool = False
 ) -> tuple[EventCohort, IntArray]:
-    """The seven stained tubes after the dream6 recipe, and 1 for each case, 0 for each control."""
+    """The seven stained tubes after the dream6 recipe, and 1 for each case, 0 for each control.
+
+    Parameters
+    ----------
+    patients, events : int
+        How many to simulate, and how many events in each tube.
+    seed : int
+    planted : bool
+        Half the patients then differ from the healthy half in nothing but a population of 1%.
+
+    Examples
+    --------
+    >>> cohort, is_case = simulate_cohort(patients=10, events=100)
+    >>> len(cohort), len(cohort.panel)
+    (10, 7)
+    """
     _check_events(events)
     people = simulate_patients(patients, seed, planted=planted)
     panel = {

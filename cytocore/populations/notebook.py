@@ -67,20 +67,26 @@ def find_populations(
 ) -> FoundPopulations:
     """Cluster events without labels, keeping rare populations.
 
-    Args:
-        samples: One table of events × channels, or a list of them, on a transformed scale. The columns of a DataFrame
-            name the markers; those of an array are called "C1", "C2" and so on.
-        markers: Those to cluster by. By default all but phosphorylated proteins.
-        populations: How many to find. By default 20, or fewer where there are under 10,000 events.
-        seed: The same seed gives the same populations.
+    Parameters
+    ----------
+    samples : table of events × channels, or a list of them
+        On a transformed scale. The columns of a DataFrame name the markers; those of an array are called "C1", "C2"
+        and so on.
+    markers : list of str, optional
+        Those to cluster by. By default all but phosphorylated proteins.
+    populations : int, optional
+        How many to find. By default 20, or fewer where there are under 10,000 events.
+    seed : int
+        The same seed gives the same populations.
 
-    Example:
-        >>> import numpy as np, pandas as pd, cytocore
-        >>> events = np.random.default_rng(0).normal(size=(5000, 2))
-        >>> events[:50, 0] += 10
-        >>> found = cytocore.find_populations(pd.DataFrame(events, columns=["CD34", "CD45"]), populations=2)
-        >>> float(found.to_frame().loc[0, "CD34+"])
-        0.01
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, cytocore
+    >>> events = np.random.default_rng(0).normal(size=(5000, 2))
+    >>> events[:50, 0] += 10
+    >>> found = cytocore.find_populations(pd.DataFrame(events, columns=["CD34", "CD45"]), populations=2)
+    >>> float(found.to_frame().loc[0, "CD34+"])
+    0.01
     """
     tables = list(samples) if isinstance(samples, list | tuple) else [samples]
     if not tables or np.ndim(tables[0]) != 2:
