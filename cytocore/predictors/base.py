@@ -299,8 +299,8 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         """A DataFrame's columns go by their names, and an array's are named x0, x1, … as in scikit-learn."""
         if isinstance(X, Measurements):
             if reset:
-                vars(self).pop("n_features_in_", None)
-                vars(self).pop("feature_names_in_", None)
+                self.__dict__.pop("n_features_in_", None)
+                self.__dict__.pop("feature_names_in_", None)
             return X
         names = column_names(X)
         if reset or hasattr(self, "n_features_in_"):
