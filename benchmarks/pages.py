@@ -102,7 +102,7 @@ def _fill(folder: Path) -> Client:
     from apps.analyses.services import queue_analysis
     from apps.cohorts.models import Cohort
     from apps.imports.services import import_paths
-    from apps.jobs.services import wait
+    from apps.jobs.waiting import wait
     from apps.projects.models import Project
     from apps.projects.services import ensure_default_owner
     from cytocore.flow.simulation import write_study

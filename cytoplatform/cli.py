@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
@@ -26,6 +27,8 @@ CHECKOUT_MODULES = {"test": "pytest", "benchmark": "benchmarks"}
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' text may have letters that the locale lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     name, *arguments = sys.argv[1:] or ["help"]
     if name == "help" and arguments:
         name, arguments = arguments[0], ["--help"]

@@ -10,6 +10,7 @@ from apps.cohorts.models import Cohort
 from apps.diagnosis.models import ModelStatus, TrainedModel
 from apps.flow.models import Tube
 from apps.imports.models import Import
+from apps.jobs.kinds import mark_outdated
 from apps.jobs.models import ACTIVE, Job, Status, with_progress
 from apps.jobs.reports.blocks import Link
 from apps.projects.models import Action, Project, User
@@ -22,11 +23,13 @@ RECENT = timedelta(days=7)
 def context(request: Any, page: dict[str, Any]) -> dict[str, Any]:
     user = request.user
     jobs = Job.objects.restrict(user).defer("result")
+    results = list(jobs.filter(status=Status.SUCCEEDED, snapshot__isnull=False)[:ROWS])
+    mark_outdated(results)
     return page | {
         "projects": [(project, user.roles[project.pk]) for project in Project.objects.restrict(user)],
         "cohorts": Cohort.objects.restrict(user).select_related("project").order_by("-pk")[:ROWS],
         "running": with_progress(jobs.filter(status__in=ACTIVE))[:ROWS],
-        "results": jobs.filter(status=Status.SUCCEEDED, snapshot__isnull=False)[:ROWS],
+        "results": results,
         "attention": list(_needs_attention(user)),
         "may_curate": bool(user.project_ids(Action.CURATE)),
     }

@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 
+from apps.core.redis_urls import checking_certificates
+
 django_stubs_ext.monkeypatch()
 
 env = environ.Env()
@@ -33,7 +35,7 @@ DATABASES = {
     "default": env.db("DATABASE_URL", "postgres:///cytoplatform") | {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-REDIS_URL = env.str("REDIS_URL", "")
+REDIS_URL = checking_certificates(env.str("REDIS_URL", ""))
 
 INSTALLED_APPS = [
     "apps.core",
@@ -156,6 +158,7 @@ SPECTACULAR_SETTINGS = {
         "post its `kind`, `cohort` and `params`, then ask for it with `?wait=60` until it has `finished`."
     ),
     "VERSION": "1",
+    "OAS_VERSION": "3.1.0",  # whose schemas are JSON Schema, as those of the results are
     "COMPONENT_SPLIT_REQUEST": True,
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "SWAGGER_UI_DIST": "SIDECAR",
@@ -168,6 +171,7 @@ IMPORT_MAX_FILES = env.int("CYTOPLATFORM_IMPORT_MAX_FILES", 100_000)
 IMPORT_MAX_BYTES = int(env.float("CYTOPLATFORM_IMPORT_MAX_GB", 200) * 1e9)
 
 JOB_LEASE = timedelta(seconds=env.float("CYTOPLATFORM_LEASE_SECONDS", 20))
+JOB_RECOVERY_INTERVAL = JOB_LEASE / 4
 JOBS_PER_USER = env.int("CYTOPLATFORM_JOBS_PER_USER", 50)
 JOB_QUEUES = ["short", "long"]
 EMBEDDED_WORKERS = env.bool("CYTOPLATFORM_EMBEDDED_WORKERS", True)
@@ -185,7 +189,6 @@ CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_DB_REUSE_MAX = 1000  # or every part pays for a new database connection
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULE = {
-    "recover": {"task": "jobs.recover", "schedule": JOB_LEASE / 4, "options": {"expires": JOB_LEASE.total_seconds()}},
     "sweep files": {"task": "files.sweep", "schedule": timedelta(seconds=30), "options": {"expires": 30}},
     "discard stale imports": {"task": "imports.discard_stale", "schedule": timedelta(hours=1)},
     "forget ended logins": {"task": "logins.forget_ended", "schedule": timedelta(days=1)},
@@ -233,6 +236,7 @@ UNFOLD = {
     "SHOW_HISTORY": False,  # it reads Django's own log, which the audit trail replaces
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": STATIC_URL + "core/icon.svg"}],
     "STYLES": [STATIC_URL + "core/workbench.css", STATIC_URL + "cohorts/cohorts.css"],
+    "SCRIPTS": [STATIC_URL + "core/workbench.js"],
     "DASHBOARD_CALLBACK": "cytoplatform.home_page.context",
     "LOGIN": {"form": "cytoplatform.site.LoginForm"},
     "SIDEBAR": {"navigation": "cytoplatform.navigation.sidebar"},

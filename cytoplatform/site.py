@@ -7,11 +7,13 @@ from django.contrib import messages
 from django.contrib.auth.forms import AuthenticationForm as MemberLoginForm
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import path
 from django.utils.http import url_has_allowed_host_and_scheme
 from unfold.forms import AuthenticationForm
 from unfold.sites import UnfoldAdminSite
 
 from apps.core.errors import refusal_of
+from apps.jobs.queue import queue_view
 from apps.projects.submissions import only_once
 from apps.projects.throttling import over_allowance
 from cytoplatform.guards import too_many
@@ -32,7 +34,8 @@ class Workbench(UnfoldAdminSite):
 
     def get_urls(self) -> list[Any]:
         # That shortcut looks up a row of any table, which would tell what exists in other projects.
-        return [url for url in super().get_urls() if getattr(url, "name", None) != "view_on_site"]
+        own = [url for url in super().get_urls() if getattr(url, "name", None) != "view_on_site"]
+        return [path("queue/", self.admin_view(queue_view), name="queue"), *own]
 
     def admin_view(self, view: Callable[..., HttpResponse], cacheable: bool = False) -> Any:
         @wraps(view)

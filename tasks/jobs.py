@@ -7,14 +7,15 @@ from apps.files import cache
 from apps.jobs import recovery, runner
 
 
-@shared_task(name="jobs.run_part")
-def run_part(part_id: int) -> None:
-    runner.run_part(part_id)
+@shared_task(name="jobs.run_next")
+def run_next(queue: str) -> None:
+    runner.run_next(queue)
 
 
-@shared_task(name="jobs.recover")
-def recover() -> None:
-    recovery.recover()
+@signals.beat_init.connect
+def keep_recovering(**_: Any) -> None:
+    """In the scheduler's own process: as a task, recovery would wait behind the very parts that it should rescue."""
+    recovery.keep_recovering()
 
 
 @signals.worker_init.connect

@@ -81,9 +81,9 @@ def worker(transactional_db, services):
         pass
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
-    """Playwright's handle on the system's Chromium."""
+    """Playwright's handle on the system's Chromium. It ends with the module, and so does what it needs of Django."""
     from playwright.sync_api import sync_playwright
 
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

@@ -1,20 +1,22 @@
 """Jobs that run on a snapshot of a cohort."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.template.defaultfilters import pluralize
+from django.urls import reverse
 from rest_framework import serializers
 
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataKind
 from apps.analyses.models import Snapshot
-from apps.analyses.snapshots import cohort_changed
+from apps.analyses.snapshots import changed_snapshots, cohort_changed
 from apps.cohorts.models import Sample
 from apps.jobs import services as jobs
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import KINDS, JobKind, Params, ResultType
 from apps.jobs.models import Job
-from apps.jobs.reports.blocks import Link
+from apps.jobs.reports.blocks import Button, Link
 from apps.jobs.results import sample_rows
 from apps.projects.models import User
 from cytocore.errors import InputError
@@ -98,6 +100,15 @@ class Analysis(JobKind[ResultType]):
             "Snapshot": f"{snapshot.digest[:12]}, of {snapshot.size:,} sample{pluralize(snapshot.size)}",
             **super().provenance(job),
         }
+
+    def outdated(self, jobs: Sequence[Job]) -> set[int]:
+        snapshots = Snapshot.objects.filter(job__in=jobs).defer(*Snapshot.BULKY).select_related("cohort")
+        return {snapshot.job_id for snapshot in changed_snapshots(snapshots)}
+
+    def buttons(self, job: Job) -> list[Button]:
+        if not self.outdated([job]):
+            return []
+        return [Button("Run on today's cohort", reverse("admin:jobs_job_anew", args=[job.pk]), post=True)]
 
     def cautions(self, job: Job) -> list[str]:
         snapshot = summary_of(job)

@@ -17,6 +17,7 @@ class AnalysesConfig(AppConfig):
         from apps.cohorts.deletion import protect
         from apps.cohorts.models import Cohort, Patient, Sample
         from apps.imports.models import FeatureSet
+        from apps.jobs.models import Job
         from apps.projects.extensions import add_section, add_subpage
         from apps.projects.models import Action
 
@@ -33,3 +34,4 @@ class AnalysesConfig(AppConfig):
         add_section(Patient, withdrawal.withdrawal_section)
         add_subpage(Patient, "withdraw/", withdrawal.withdraw_view, "withdraw", Action.CURATE)
         add_subpage(Patient, "readers/", readers_view, "readers", Action.ADMINISTER)
+        add_subpage(Job, "anew/", cohorts.anew_view, "anew", Action.ANALYSE)

@@ -18,6 +18,7 @@ class Snapshot(ProjectOwned):
     content = DocumentField()
     digest = models.CharField(max_length=64)
     size = models.PositiveIntegerField(help_text="The number of samples.")
+    is_partial = models.BooleanField(default=False, help_text="It holds only some samples of its cohort.")
     withdrawn = models.PositiveIntegerField(default=0, help_text="How many of its samples were withdrawn since.")
     sample_ids = ArrayField(
         models.BigIntegerField(),

@@ -1,5 +1,6 @@
 import hashlib
 import json
+from collections.abc import Collection
 from typing import Any
 
 from django.db import transaction
@@ -8,7 +9,7 @@ from rest_framework.exceptions import ValidationError
 from apps.analyses.analysis import Analysis, analyses
 from apps.analyses.content import SnapshotContent
 from apps.analyses.models import Snapshot
-from apps.analyses.snapshots import freeze_and_note
+from apps.analyses.snapshots import freeze, freeze_and_note
 from apps.cohorts.models import Cohort
 from apps.core.errors import Conflict
 from apps.jobs.models import Job
@@ -18,7 +19,16 @@ from cytocore.errors import InputError
 
 
 @transaction.atomic
-def queue_analysis(*, user: User, cohort: Cohort, kind: str, params: Any, idempotency_key: str = "") -> Job:
+def queue_analysis(
+    *,
+    user: User,
+    cohort: Cohort,
+    kind: str,
+    params: Any,
+    idempotency_key: str = "",
+    sample_ids: Collection[int] | None = None,
+) -> Job:
+    """With `sample_ids`, only these samples of the cohort are frozen."""
     require(user, Action.ANALYSE, cohort.project_id)
     analysis = analyses().get(kind)
     if analysis is None:
@@ -30,18 +40,32 @@ def queue_analysis(*, user: User, cohort: Cohort, kind: str, params: Any, idempo
     checked = analysis.params(data=params, context={"user": user, "project": cohort.project})
     if not checked.is_valid():
         raise ValidationError({"params": checked.errors})
-    frozen = freeze_and_note(cohort)
+    frozen = freeze_and_note(cohort) if sample_ids is None else freeze(cohort, sample_ids)
     try:
         params = analysis.check(frozen, _spelled_as_in(frozen, analysis, dict(checked.data)))
     except InputError as error:
         raise InputError(str(error), field=f"params.{error.field}" if error.field else "cohort") from None
 
     snapshot = Snapshot(
-        project=cohort.project, cohort=cohort, content=frozen.content, digest=frozen.digest, size=len(frozen.members)
+        project=cohort.project,
+        cohort=cohort,
+        content=frozen.content,
+        digest=frozen.digest,
+        size=len(frozen.members),
+        is_partial=sample_ids is not None,
     )
     return analysis.start(
         user=user, snapshot=snapshot, params=params, idempotency_key=idempotency_key, request_digest=request_digest
     )
+
+
+def run_anew(*, user: User, job: Job) -> Job:
+    """The same settings, on the cohort as it is today."""
+    snapshot = Snapshot.objects.filter(job=job).defer("content").first()
+    if snapshot is None:
+        raise InputError("This kind of job is started again from where it was first started.")
+    sample_ids = snapshot.sample_ids if snapshot.is_partial else None
+    return queue_analysis(user=user, cohort=snapshot.cohort, kind=job.kind, params=job.params, sample_ids=sample_ids)
 
 
 def find_cohort(user: User, project: Project, name: str) -> Cohort:

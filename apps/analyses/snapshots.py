@@ -2,25 +2,29 @@
 
 import functools
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 from django.core.cache import cache
+from django.db.models import QuerySet
 
 from apps.analyses.content import PARTS, SnapshotContent
 from apps.analyses.datasets import DataKind
 from apps.analyses.models import Snapshot
 from apps.audit.services import latest_change
-from apps.cohorts.models import Annotation, AnnotationKind, Cohort
-from apps.cohorts.summaries import remembered
+from apps.cohorts.models import Annotation, AnnotationKind, Cohort, Sample
+from apps.cohorts.summaries import cohort_sizes, remembered
 from apps.jobs.reports.blocks import Table
 from cytocore.tables.values import fold
 
 FORMAT = 1
 
 
-def freeze(cohort: Cohort) -> SnapshotContent:
-    kinds, of_patients, of_samples = _annotations(cohort)
+def freeze(cohort: Cohort, sample_ids: Collection[int] | None = None) -> SnapshotContent:
+    """All of the cohort, or only these samples of it."""
+    chosen = cohort.samples.all() if sample_ids is None else cohort.samples.filter(pk__in=sample_ids)
+    kinds, of_patients, of_samples = _annotations(chosen)
     parts = {name: PARTS[name].freeze(cohort) for name in sorted(PARTS)}
-    rows = cohort.samples.order_by("pk").values_list("pk", "code", "patient", "patient__code", "patient__assumed")
+    rows = chosen.order_by("pk").values_list("pk", "code", "patient", "patient__code", "patient__assumed")
     samples = [
         {
             "sample_id": sample,
@@ -58,9 +62,28 @@ def snapshot_table(snapshot: Snapshot) -> Table:
 
 
 def cohort_changed(snapshot: Snapshot) -> bool:
-    if snapshot.cohort.samples.count() != snapshot.size:  # a cohort that new patients join can far outgrow its jobs
-        return True
-    return snapshot.digest != (cache.get(_digest_key(snapshot.cohort)) or freeze_and_note(snapshot.cohort).digest)
+    return bool(changed_snapshots([snapshot]))
+
+
+def changed_snapshots(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
+    """Those that differ from what freezing would give now. Each cohort is frozen once at most."""
+    size_of, digest_of = functools.cache(_size), functools.cache(_digest)
+
+    def has_changed(snapshot: Snapshot) -> bool:
+        if snapshot.is_partial:
+            return snapshot.digest != freeze(snapshot.cohort, snapshot.sample_ids).digest
+        # The size is far quicker to tell, and a cohort that new patients join can far outgrow its jobs.
+        return snapshot.size != size_of(snapshot.cohort) or snapshot.digest != digest_of(snapshot.cohort)
+
+    return [snapshot for snapshot in snapshots if snapshot.withdrawn or has_changed(snapshot)]
+
+
+def _size(cohort: Cohort) -> int:
+    return cohort_sizes(cohort.project_id).get(cohort.pk, 0)
+
+
+def _digest(cohort: Cohort) -> str:
+    return cache.get(_digest_key(cohort)) or freeze_and_note(cohort).digest
 
 
 def freeze_and_note(cohort: Cohort) -> SnapshotContent:
@@ -75,12 +98,14 @@ def _digest_key(cohort: Cohort) -> str:
     return f"cohort-digest:{cohort.pk}:{latest_change(cohort.project_id)}"
 
 
-def _annotations(cohort: Cohort) -> tuple[dict[str, str], dict[int, dict[str, str]], dict[int, dict[str, str]]]:
+def _annotations(
+    samples: QuerySet[Sample],
+) -> tuple[dict[str, str], dict[int, dict[str, str]], dict[int, dict[str, str]]]:
     kinds: dict[str, str] = {}
     owners: dict[str, dict[int, dict[str, str]]] = {"patient": defaultdict(dict), "sample": defaultdict(dict)}
     spellings: dict[tuple[str, str], str] = {}  # a cohort may join studies that spell one class differently
     spelled = functools.cache(lambda scope, text: spellings.setdefault((scope, fold(text)), text))
-    for owner, ids in (("patient", cohort.samples.values("patient")), ("sample", cohort.samples.values("pk"))):
+    for owner, ids in (("patient", samples.values("patient")), ("sample", samples.values("pk"))):
         rows = Annotation.objects.filter(**{f"{owner}__in": ids}).order_by("name", "pk")
         for owner_id, name, kind, value in rows.values_list(owner, "name", "kind", "value"):
             name = spelled("", name)

@@ -3,11 +3,12 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.template.loader import render_to_string
 from django.urls import path, reverse
 from django.utils.html import format_html
 
 from apps.jobs import services
-from apps.jobs.kinds import KINDS, kind_of, report_of
+from apps.jobs.kinds import KINDS, kind_of, mark_outdated, report_of
 from apps.jobs.models import Job, with_progress
 from apps.jobs.reports.blocks import Button, Report
 from apps.jobs.reports.views import ReportPages
@@ -57,15 +58,42 @@ class JobAdmin(ReportPages, ReadOnlyAdmin):
         return format_html('<span class="cp-badge {}">{}</span>', job.status, text)
 
     def outcome(self, job: Job) -> str:
-        return job.headline or job.error
+        mark = render_to_string("jobs/outdated.html", {"job": job}) if job.is_outdated else ""
+        return format_html("{} {}", mark, job.headline or job.error)
+
+    def get_changelist_instance(self, request: Any) -> Any:
+        page = super().get_changelist_instance(request)
+        mark_outdated(page.result_list)
+        return page
+
+    def has_delete_permission(self, request: Any, obj: Job | None = None) -> bool:
+        if obj is None:
+            return self.allows(request, Action.ANALYSE)
+        return not obj.is_active and self.allows(request, obj.managing_action(request.user), obj)
+
+    def get_deleted_objects(self, jobs: Any, request: Any) -> Any:
+        *_, protected = super().get_deleted_objects(jobs, request)
+        refused = {str(job) for job in jobs if not self.has_delete_permission(request, job)}
+        return [f"{job}, with its result" for job in jobs], {"jobs": len(jobs)}, refused, protected
+
+    def delete_model(self, request: Any, job: Job) -> None:
+        services.delete_job(user=request.user, job=job)
+
+    def delete_queryset(self, request: Any, jobs: Any) -> None:
+        for job in jobs:
+            self.delete_model(request, job)
 
     def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         job = self.get_row(request, object_id)
         context = self.report_context(request, job)
-        if job.is_active and request.user.may(job.cancel_action(request.user), job.project_id):
+        if job.is_active and request.user.may(job.managing_action(request.user), job.project_id):
             context["buttons"].append(Button("Cancel", reverse("admin:jobs_job_cancel", args=[job.pk]), post=True))
         if not job.is_active and kind_of(job).can_run_again and request.user.may(Action.ANALYSE, job.project_id):
             context["buttons"].append(Button("Run again", reverse("admin:jobs_job_again", args=[job.pk]), post=True))
+        if not job.is_active and request.user.may(Action.ANALYSE, job.project_id):
+            context["buttons"] += kind_of(job).buttons(job)
+        if self.has_delete_permission(request, job):
+            context["buttons"].append(Button("Delete", reverse("admin:jobs_job_delete", args=[job.pk])))
         return self.render_page(request, "jobs/page.html", str(job), job=job, original=job, **context)
 
     def cancel_view(self, request: Any, object_id: int) -> HttpResponse:

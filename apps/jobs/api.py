@@ -1,6 +1,8 @@
-"""What the endpoints that start jobs share."""
+"""The operator's queue, and what the endpoints that start jobs share."""
 
 from rest_framework import serializers
+
+from apps.jobs.queue import QueueViewSet
 
 MAX_WAIT_SECONDS = 60
 
@@ -12,3 +14,6 @@ class WaitSerializer(serializers.Serializer):
         default=0,
         help_text="Answer when the job ends, or after these seconds.",
     )
+
+
+routes = [("queue", QueueViewSet)]

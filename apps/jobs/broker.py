@@ -1,4 +1,4 @@
-"""Messages to the workers. Each carries only a part's id, and losing one loses nothing."""
+"""Messages to the workers. Each says only that its queue has a part waiting, and losing one loses nothing."""
 
 import logging
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def waiting_messages(queue: str) -> int:
 def _publish(parts: Sequence[Part]) -> None:
     try:
         for part in parts:
-            _app().send_task("jobs.run_part", [part.pk], queue=part.queue, ignore_result=True, retry=False)
+            _app().send_task("jobs.run_next", [part.queue], queue=part.queue, ignore_result=True, retry=False)
     except Exception as error:  # the job is safely stored, so no fault of the broker may fail the request
         logger.warning("Could not publish parts (%s); recovery will.", type(error).__name__)
 

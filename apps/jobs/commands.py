@@ -17,6 +17,7 @@ from apps.jobs import services
 from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Report
 from apps.jobs.reports.terminal import print_report
+from apps.jobs.waiting import wait
 from apps.projects.models import Project, User
 from apps.projects.services import DEFAULT_PROJECT, ensure_default_owner, find_project
 
@@ -103,7 +104,7 @@ def _wait_through_outage(job: Job) -> Job:
     deadline = time.monotonic() + DATABASE_PATIENCE_SECONDS
     while True:
         try:
-            return services.wait(job, 0.25)
+            return wait(job, 0.25)
         except (OperationalError, InterfaceError):
             if time.monotonic() > deadline:
                 raise

@@ -1,6 +1,7 @@
 """What a later app declares to add a kind of job. It registers each in its `AppConfig.ready()`."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
@@ -9,7 +10,7 @@ import msgspec
 
 from apps.core.serializers import StrictSerializer
 from apps.jobs.models import Job, Status
-from apps.jobs.reports.blocks import Report
+from apps.jobs.reports.blocks import Button, Report
 from apps.jobs.results import Result
 from apps.projects.models import Action, User
 from cytocore.errors import InputError
@@ -101,6 +102,14 @@ class JobKind(Generic[ResultType]):
         """What has happened since the job ran that a reader of its result must know."""
         return []
 
+    def outdated(self, jobs: Sequence[Job]) -> set[int]:
+        """The ids of those whose data has changed since they ran."""
+        return set()
+
+    def buttons(self, job: Job) -> list[Button]:
+        """What a reader can do with any ended job of this kind."""
+        return []
+
     def report(self, job: Job) -> Report:
         report = self.present(job) if job.status == Status.SUCCEEDED else Report("")
         report.warnings = [*self.cautions(job), *report.warnings]
@@ -130,6 +139,18 @@ def register(*kinds: type[JobKind]) -> None:
 
 def kind_of(job: Job) -> JobKind:
     return KINDS[job.kind]
+
+
+def mark_outdated(jobs: Iterable[Job]) -> None:
+    """Set `is_outdated` on each, for a list that shows their headlines."""
+    by_kind = defaultdict(list)
+    for job in jobs:
+        if job.status == Status.SUCCEEDED:
+            by_kind[job.kind].append(job)
+    for name, alike in by_kind.items():
+        outdated = KINDS[name].outdated(alike)
+        for job in alike:
+            job.is_outdated = job.pk in outdated
 
 
 def report_of(job: Job) -> Report:

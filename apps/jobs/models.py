@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from apps.files.models import StoredFile
 from apps.projects.documents import DocumentField
-from apps.projects.models import Action, ProjectOwned, User
+from apps.projects.models import Action, Project, ProjectOwned, User
 
 
 class Status(models.TextChoices):
@@ -46,6 +46,7 @@ class Job(ProjectOwned):
     write_action = Action.ANALYSE
     values_kept_from_trail = ("error", "headline")
     snapshot: Any  # an analysis has one
+    is_outdated = False  # see `mark_outdated`
     stage_progress: float | None  # see `with_progress`
 
     class Meta:
@@ -67,7 +68,8 @@ class Job(ProjectOwned):
             rule |= models.Q(visible_to=level, project__in=user.project_ids(max(action, level)))
         return rule
 
-    def cancel_action(self, user: User) -> Action:
+    def managing_action(self, user: User) -> Action:
+        """What it takes to cancel or delete it."""
         return Action.ANALYSE if user.pk == self.user_id else Action.CURATE
 
     @property
@@ -113,6 +115,20 @@ class Part(models.Model):
 
     def __str__(self) -> str:
         return f"part {self.pk} of job {self.job_id}"
+
+
+class Turn(models.Model):
+    """When a worker last took a part of this project from this queue."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    queue = models.CharField(max_length=10)
+    time = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "queue"], name="one_turn_in_a_queue")]
+
+    def __str__(self) -> str:
+        return f"the turn of project {self.project_id}"
 
 
 class Artifact(ProjectOwned):

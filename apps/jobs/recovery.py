@@ -1,10 +1,12 @@
 """Brings back the parts that a dead worker or a restarted Redis lost."""
 
+import logging
+import threading
+import time
 from typing import Any
 
 from django.conf import settings
-from django.db import transaction
-from django.db.models import Count
+from django.db import connection, transaction
 from django.db.models.functions import Now
 
 from apps.audit.actors import acting
@@ -12,7 +14,22 @@ from apps.audit.models import Via
 from apps.jobs import broker, services
 from apps.jobs.models import Part, Status
 
+logger = logging.getLogger(__name__)
+
 MAX_ATTEMPTS = 3
+
+
+def keep_recovering() -> None:
+    def watch() -> None:
+        while True:
+            time.sleep(settings.JOB_RECOVERY_INTERVAL.total_seconds())
+            try:
+                recover()
+            except Exception as error:  # the database or Redis may be restarting, and this thread must outlive that
+                logger.warning("Could not recover parts (%s).", type(error).__name__)
+                connection.close()
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def recover() -> None:
@@ -41,13 +58,10 @@ def _reclaim(job_id: int) -> None:
 
 def _republish_lost() -> None:
     """A long wait in a busy queue is no fault. A queue that holds fewer messages than parts wait has lost some."""
-    for queue, waiting in (
-        Part.objects.filter(status=Status.QUEUED).order_by().values_list("queue").annotate(Count("pk"))
-    ):
-        overdue = _overdue(Status.QUEUED).filter(queue=queue)
-        if overdue.exists() and broker.waiting_messages(queue) < waiting:
-            with transaction.atomic():
-                _requeue(list(overdue.select_for_update(skip_locked=True)))
+    for queue in Part.objects.order_by().values_list("queue", flat=True).distinct():
+        if _overdue(Status.QUEUED).filter(queue=queue).exists():
+            waiting = list(Part.objects.filter(status=Status.QUEUED, queue=queue).only("queue"))
+            broker.publish_on_commit(waiting[broker.waiting_messages(queue) :])
 
 
 def _requeue(parts: list[Part]) -> None:

@@ -14,7 +14,7 @@ from psycopg.errors import DiskFull
 from apps.audit.actors import acting
 from apps.audit.models import Via
 from apps.files.cache import clear_after_withdrawals
-from apps.jobs import services
+from apps.jobs import services, turns
 from apps.jobs.kinds import KINDS, Work, kind_of
 from apps.jobs.models import Job, Part, Status
 from apps.projects.models import lock_project
@@ -22,10 +22,6 @@ from cytocore.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-CLAIM = """
-    UPDATE jobs_part SET status = 'running', attempt = attempt + 1, renewed = now()
-    WHERE id = %s AND status = 'queued' RETURNING *
-"""
 REPORT_SECONDS = 0.5
 
 
@@ -57,10 +53,13 @@ class Heartbeat(threading.Thread):
         connection.close()
 
 
-def run_part(part_id: int) -> None:
-    part = next(iter(Part.objects.raw(CLAIM, [part_id])), None)
-    if part is None:
-        return
+def run_next(queue: str) -> None:
+    if part := turns.claim_next(queue):
+        run_part(part)
+
+
+def run_part(part: Part) -> None:
+    """Run a part that this worker has claimed."""
     heartbeat = Heartbeat(part)
     heartbeat.start()
     try:
@@ -68,6 +67,8 @@ def run_part(part_id: int) -> None:
             _run(part, heartbeat)
     except Superseded:
         clear_after_withdrawals()  # if one stopped this part, the part may have cached the patient's values since
+    except Job.DoesNotExist:  # cancelled and deleted since the claim
+        pass
     except (OperationalError, InterfaceError) as error:
         logger.warning("Lost the database in %s (%s); its lease will lapse.", part, type(error).__name__)
         connection.close()

@@ -1,12 +1,11 @@
 """A job's life. Every change of its state is made under its row lock."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 from rest_framework.exceptions import Throttled
 
@@ -15,8 +14,9 @@ from apps.core.errors import Conflict
 from apps.jobs.artifacts import delete_artifacts
 from apps.jobs.broker import publish_on_commit
 from apps.jobs.kinds import JobKind, kind_of
-from apps.jobs.models import ACTIVE, Job, Part, Status, with_progress
+from apps.jobs.models import ACTIVE, Job, Part, Status
 from apps.jobs.results import Result
+from apps.jobs.waiting import announce_end
 from apps.projects.models import Action, Project, User, require
 from cytocore import __version__
 
@@ -93,8 +93,7 @@ def end(job: Job, status: Status, *, result: Any = None, error: str = "") -> Non
         set_result(job, kind.settle(job, kind.result(job)))  # opened as a page will, so a misfit fails now
     job.save(update_fields=["status", "result", "error", "finished", "headline"])
     job.parts.all().delete()
-    with connection.cursor() as cursor:
-        cursor.execute(f"NOTIFY job_{job.pk:d}")
+    announce_end(job)
 
 
 def set_result(job: Job, result: Result) -> None:
@@ -104,7 +103,9 @@ def set_result(job: Job, result: Result) -> None:
 
 @transaction.atomic
 def cancel(*, user: User, job: Job) -> Job:
-    require(user, job.cancel_action(user), job.project_id)
+    """An operator may cancel any job, though they may not see it."""
+    if not user.manages_installation:
+        require(user, job.managing_action(user), job.project_id)
     active = lock(job.pk)
     if active is None:
         raise Conflict("This job has already ended.")
@@ -113,20 +114,16 @@ def cancel(*, user: User, job: Job) -> Job:
 
 
 @transaction.atomic
+def delete_job(*, user: User, job: Job) -> None:
+    """With its result, its snapshot and its artifacts."""
+    require(user, job.managing_action(user), job.project_id)
+    if lock(job.pk):
+        raise Conflict("This job has not ended. Cancel it first.")
+    delete_artifacts(job.artifacts.all())
+    job.delete()
+
+
+@transaction.atomic
 def run_again(*, user: User, job: Job) -> Job:
     require(user, Action.ANALYSE, job.project_id)
     return kind_of(job).run_again(job, user)
-
-
-def wait(job: Job, seconds: float) -> Job:
-    """The job as it is when it ends, or after `seconds`."""
-    deadline = time.monotonic() + seconds
-    with connection.cursor() as cursor:
-        cursor.execute(f"LISTEN job_{job.pk:d}")
-        try:
-            while Job.objects.filter(pk=job.pk, status__in=ACTIVE).exists() and time.monotonic() < deadline:
-                with connection.wrap_database_errors:
-                    list(connection.connection.notifies(timeout=max(deadline - time.monotonic(), 0), stop_after=1))
-        finally:
-            cursor.execute("UNLISTEN *")
-    return with_progress(Job.objects.filter(pk=job.pk)).get()

@@ -13,11 +13,14 @@ from django.db import connections
 
 from cytoplatform.celery import app
 
+LONG_WORK_NICENESS = 10  # on a shared host, pages and predictions get the cores first
 MOST_PROCESSES = 16  # each takes two of the database's connections
 
 
 def run_worker(queues: Sequence[str], processes: int | None = None) -> None:
     _prepare()
+    if "short" not in queues:
+        os.nice(LONG_WORK_NICENESS)
     worker = Worker(
         app=app,
         hostname=f"{'-'.join(queues)}-{os.getpid()}@{socket.gethostname()}",

@@ -2,8 +2,9 @@
 
 import os
 
+import psycopg
 from django.conf import settings
-from django.db import Error, connection
+from django.db import connection
 from kombu import Connection
 from kombu.exceptions import OperationalError
 from redis import RedisError
@@ -12,11 +13,10 @@ TIMEOUT_SECONDS = 3
 
 
 def database_fault() -> str | None:
+    """By a connection of its own, since the web server's pool would wait for the database to come back."""
     try:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT 1")
-    except Error as error:
-        connection.close()
+        psycopg.connect(**{"connect_timeout": TIMEOUT_SECONDS, **connection.get_connection_params()}).close()
+    except psycopg.Error as error:
         return f"PostgreSQL (DATABASE_URL) does not answer: {_first_line(error)}"
     return None
 

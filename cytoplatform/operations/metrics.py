@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
@@ -34,10 +35,9 @@ class Installation(Collector):
         answers = {(name,): check() is None for name, check in CHECKS.items()}
         yield _gauge("up", "Whether a server answers.", ["server"], answers)
         yield _gauge("home_free_bytes", "Free space in the home.", [], {(): shutil.disk_usage(settings.HOME).free})
-        try:
-            yield from _stored_state()
-        except Error:
-            return
+        if answers["database",]:
+            with suppress(Error):
+                yield from _stored_state()
 
 
 def exposition() -> bytes:

@@ -15,10 +15,12 @@ from django.core.wsgi import get_wsgi_application
 from django.db import connections
 from gunicorn.app.base import BaseApplication
 
+from apps.core.waiting import MOST_WAITING
 from apps.files.cache import keep_sweeping
 from cytoplatform.operations.production import LOOPBACK
 
-THREADS = 32  # a request that waits for a job holds one, with its database connection
+CONNECTIONS = 32  # to the database, and so the requests that work at once
+THREADS = MOST_WAITING + 2 * CONNECTIONS
 # Loaded before the processes fork, so that nobody's first figure, upload or job waits for them.
 PRELOADED = [
     "apps.diagnosis.learning", "cytocore.drawing", "cytocore.tables.reading", "cytoplatform.celery",
@@ -83,5 +85,8 @@ class _Gunicorn(BaseApplication):
             import_module(module)
         application = get_wsgi_application()
         connections.close_all()  # a connection must not be shared with the children
+        database = connections["default"].settings_dict
+        database["CONN_MAX_AGE"] = 0  # a request gives its connection back to the pool
+        database["OPTIONS"]["pool"] = {"min_size": 1, "max_size": CONNECTIONS, "timeout": 60}
         gc.freeze()  # or every full collection would walk all the libraries' objects, while a request waits
         return application

@@ -127,7 +127,7 @@ def test_the_whole_worker_is_killed(lab):
 
 
 def test_by_default_a_killed_workers_part_is_published_again_within_half_a_minute(settings):
-    assert (settings.JOB_LEASE + settings.CELERY_BEAT_SCHEDULE["recover"]["schedule"]).total_seconds() <= 30
+    assert (settings.JOB_LEASE + settings.JOB_RECOVERY_INTERVAL).total_seconds() <= 30
 
 
 def test_a_part_that_always_kills_its_worker_fails_its_job_visibly(lab):
@@ -184,8 +184,8 @@ def test_a_message_is_delivered_twice(lab):
         running = lab.train()
         lab.wait_until_held()
         waiting = lab.train()
-        for part, queue in lab.sql("SELECT id, queue FROM jobs_part"):
-            app.send_task("jobs.run_part", [part], queue=queue)
+        for (queue,) in lab.sql("SELECT queue FROM jobs_part"):
+            app.send_task("jobs.run_next", [queue], queue=queue)
     for job in running, waiting:
         lab.assert_ends_once_and_right(job)
 

@@ -10,14 +10,15 @@ from rest_framework.exceptions import APIException
 
 from apps.analyses.analysis import analyses
 from apps.analyses.overview import FORMATS, MOST_SAMPLES, overview_file
-from apps.analyses.services import queue_analysis
+from apps.analyses.services import queue_analysis, run_anew
 from apps.analyses.snapshots import dataset_kinds, freeze
 from apps.cohorts.models import AnnotationKind, Cohort
 from apps.cohorts.summaries import cohort_summary
 from apps.jobs.forms import ParamsForm
+from apps.jobs.kinds import mark_outdated
 from apps.jobs.models import Job
 from apps.projects.models import Action
-from apps.projects.pages import render_page
+from apps.projects.pages import render_page, require_post
 from cytocore.errors import InputError
 
 MOST_JOBS = 6
@@ -54,6 +55,7 @@ def overview_section(cohort: Cohort, request: Any) -> str:
 
 def jobs_section(cohort: Cohort, request: Any) -> str:
     jobs = list(Job.objects.restrict(request.user).filter(snapshot__cohort=cohort).defer("result")[:MOST_JOBS])
+    mark_outdated(jobs)
     return render_to_string("analyses/jobs.html", {"jobs": jobs, "cohort": cohort}) if jobs else ""
 
 
@@ -87,3 +89,8 @@ def analyse_view(request: Any, cohort: Cohort, kind: str) -> HttpResponse:
             form.refuse(error)
     context = {"form": form, "description": analysis.description, "back_url": cohort.get_absolute_url()}
     return render_page(request, "jobs/form.html", f"{analysis.title}: {cohort}", original=cohort, **context)
+
+
+def anew_view(request: Any, job: Job) -> HttpResponse:
+    require_post(request)
+    return redirect(run_anew(user=request.user, job=job))

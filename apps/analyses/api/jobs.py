@@ -4,15 +4,14 @@ import msgspec
 from django.db.models import F
 from django.urls import reverse
 from drf_spectacular.extensions import OpenApiSerializerExtension
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
-from rest_framework import serializers
+from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.analyses.analysis import analyses, summary_of
-from apps.analyses.services import queue_analysis
+from apps.analyses.services import queue_analysis, run_anew
 from apps.analyses.snapshots import cohort_changed
 from apps.cohorts.models import Cohort
 from apps.core.errors import Conflict
@@ -24,6 +23,8 @@ from apps.jobs.kinds import report_of, result_of
 from apps.jobs.models import Job, Status, with_progress
 from apps.jobs.reports.blocks import Report
 from apps.jobs.reports.views import ReportEndpoints
+from apps.jobs.schema import ResultSerializer
+from apps.jobs.waiting import wait
 from apps.projects.viewsets import ReadViewSet, RestrictedRelatedField
 
 
@@ -53,7 +54,7 @@ class JobDetailSerializer(JobSerializer):
     class Meta(JobSerializer.Meta):
         fields = [*JobSerializer.Meta.fields, "cohort_changed", "result"]
 
-    @extend_schema_field(serializers.JSONField(allow_null=True))
+    @extend_schema_field(ResultSerializer(allow_null=True))
     def get_result(self, job: Job) -> Any:
         return msgspec.to_builtins(result_of(job))
 
@@ -100,7 +101,7 @@ class JobFilters(FilterSet):
         fields = ["project", "kind", "status"]
 
 
-class JobViewSet(ReportEndpoints, ReadViewSet):
+class JobViewSet(ReportEndpoints, mixins.DestroyModelMixin, ReadViewSet):
     """Jobs, with their progress and results."""
 
     queryset = with_progress(Job.objects.select_related("user")).annotate(
@@ -143,7 +144,7 @@ class JobViewSet(ReportEndpoints, ReadViewSet):
     def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         return Response(self._show(self.get_object(), self._seconds_to_wait()))
 
-    @extend_schema(responses=OpenApiTypes.OBJECT, parameters=[WaitSerializer])
+    @extend_schema(responses=ResultSerializer, parameters=[WaitSerializer])
     @action(detail=True)
     def result(self, request: Request, pk: str) -> Response:
         """The result alone; 409 unless the job has succeeded."""
@@ -163,6 +164,15 @@ class JobViewSet(ReportEndpoints, ReadViewSet):
         """Run it again on the same snapshot, with the same parameters."""
         return self._accepted(services.run_again(user=self.user, job=self.get_object()))
 
+    @extend_schema(request=None, responses={202: JobDetailSerializer})
+    @action(detail=True, methods=["post"])
+    def anew(self, request: Request, pk: str) -> Response:
+        """Run the same parameters on the cohort as it is today."""
+        return self._accepted(run_anew(user=self.user, job=self.get_object()))
+
+    def perform_destroy(self, job: Job) -> None:
+        services.delete_job(user=self.user, job=job)
+
     def _seconds_to_wait(self) -> float:
         query = WaitSerializer(data=self.request.query_params)
         query.is_valid(raise_exception=True)
@@ -170,7 +180,7 @@ class JobViewSet(ReportEndpoints, ReadViewSet):
 
     def _show(self, job: Job, seconds: float = 0) -> Any:
         if seconds and job.is_active:
-            services.wait(job, seconds)
+            wait(job, seconds)
         return self.get_serializer(self.get_queryset().get(pk=job.pk)).data
 
     def _accepted(self, job: Job, seconds: float = 0) -> Response:

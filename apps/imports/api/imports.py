@@ -20,7 +20,7 @@ from apps.imports import services, staging
 from apps.imports.importer import importers
 from apps.imports.models import Import, ImportFile
 from apps.jobs.api import WaitSerializer
-from apps.jobs.services import wait
+from apps.jobs.waiting import wait
 from apps.projects.viewsets import DestroyMixin, ReadViewSet, RestrictedRelatedField, UpdateMixin, context_user
 
 STATES = ["draft", "running", "previewed", "failed", "imported"]

@@ -84,8 +84,13 @@ class Table:
         return len(self.first_rows) > self.most_shown
 
     @property
-    def fits_paper(self) -> bool:
-        return len(self.columns) <= PAPER_COLUMNS
+    def on_paper(self) -> list[tuple[list[Cell], list[list[Cell]]]]:
+        """Headers and rows. A table that is too wide goes on below itself, with its first column again."""
+        pieces = []
+        for start in range(1, max(len(self.columns), 2), PAPER_COLUMNS - 1):
+            header, *rows = ([row[0], *row[start : start + PAPER_COLUMNS - 1]] for row in [self.header, *self.shown])
+            pieces.append((header, rows))
+        return pieces
 
     @property
     def header(self) -> list[Cell]:

@@ -1,5 +1,7 @@
 """A row's report as a page, a printable file and downloads, in the admin and in the API."""
 
+import hashlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +16,41 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.audit.services import latest_change
 from apps.core.renderers import attachment
-from apps.jobs.reports.blocks import Report
+from apps.core.waiting import heavy_work
+from apps.files import cache
+from apps.jobs.reports.blocks import Report, Table
+from apps.jobs.reports.listing import Listing
 from apps.projects.pages import RestrictedAdmin
 from apps.projects.viewsets import RestrictedViewSet
+from cytocore import __version__
 
 
 def printable(title: str, report: Report) -> HttpResponse:
     """One HTML file that needs nothing else."""
     style = Path(str(finders.find("core/workbench.css"))).read_text()
     context = {"title": title, "report": report, "style": style, "printing": True}
-    return HttpResponse(render_to_string("jobs/printable.html", context))
+    with heavy_work():
+        return HttpResponse(render_to_string("jobs/printable.html", context))
 
 
-def report_file(report: Report, name: str) -> HttpResponse:
-    block = report.files.get(name)
-    if block is None:
-        raise Http404("The report has no such file.")
-    return attachment(name, block.content(name.rpartition(".")[2]))
+def report_file(row: Any, name: str, present: Callable[[Any], Report]) -> HttpResponse:
+    """Figures are kept until anything in the project changes, so a page that is seen again draws nothing."""
+    extension = name.rpartition(".")[2]
+
+    def make() -> bytes:
+        with heavy_work():
+            block = present(row).files.get(name)
+            if block is None:
+                raise Http404("The report has no such file.")
+            return block.content(extension)
+
+    if extension not in ("svg", "png"):
+        return attachment(name, make())
+    inputs = [row._meta.label, row.pk, name, latest_change(row.project_id), __version__]
+    path = cache.folder(row.project_id) / "figures" / hashlib.sha256(repr(inputs).encode()).hexdigest()
+    return attachment(name, cache.cached_bytes(path, make))
 
 
 class ReportPages(RestrictedAdmin):
@@ -45,15 +64,25 @@ class ReportPages(RestrictedAdmin):
         return [
             path("<int:object_id>/report/", view(self.printable_view), name=f"{name}_report"),
             path("<int:object_id>/files/<str:name>", view(self.file_view), name=f"{name}_file"),
+            path("<int:object_id>/tables/<slug:key>/", view(self.table_view), name=f"{name}_table"),
             *super().get_urls(),
         ]
+
+    def table_view(self, request: Any, object_id: int, key: str) -> HttpResponse:
+        """One table with all its rows, to search, sort and leaf through."""
+        row = self.get_row(request, object_id)
+        table = self.present(row).files.get(f"{key}.csv")
+        if not isinstance(table, Table):
+            raise Http404("The report has no such table.")
+        listing = Listing.of(table, request.GET)
+        return self.render_page(request, "jobs/listing.html", table.title, listing=listing, original=row)
 
     def printable_view(self, request: Any, object_id: int) -> HttpResponse:
         row = self.get_row(request, object_id)
         return printable(str(row), self.present(row))
 
     def file_view(self, request: Any, object_id: int, name: str) -> HttpResponse:
-        return report_file(self.present(self.get_row(request, object_id)), name)
+        return report_file(self.get_row(request, object_id), name, self.present)
 
     def report_context(self, request: Any, row: Any) -> dict[str, Any]:
         report = self.present(row)
@@ -63,6 +92,7 @@ class ReportPages(RestrictedAdmin):
             "buttons": [button for button in report.buttons if request.user.may(button.needs, row.project_id)],
             "report_url": report_url,
             "files_url": report_url.removesuffix("report/") + "files/",
+            "tables_url": report_url.removesuffix("report/") + "tables/",
         }
 
 
@@ -102,4 +132,4 @@ class ReportEndpoints(RestrictedViewSet):
     @action(detail=True, url_path=r"files/(?P<name>[^/]+)")
     def file(self, request: Request, pk: str, name: str) -> HttpResponse:
         """One figure or table."""
-        return report_file(self.present(self.get_object()), name)
+        return report_file(self.get_object(), name, self.present)

@@ -11,7 +11,7 @@ class Lab:
 
     def load(self, cohort, path, *sheets, commit=True, **options):
         from apps.imports.services import import_paths
-        from apps.jobs.services import wait
+        from apps.jobs.waiting import wait
 
         where = {"user": self.user, "project": self.project, "kind": "import_expression", "cohort": cohort}
         return wait(import_paths(**where, paths=[path], sheets=list(sheets), options=options, commit=commit), 120)
@@ -25,7 +25,7 @@ class Lab:
     def run(self, kind, cohort, **params):
         from apps.analyses.services import queue_analysis
         from apps.cohorts.models import Cohort
-        from apps.jobs.services import wait
+        from apps.jobs.waiting import wait
 
         cohort = Cohort.objects.get(name=cohort)
         params = {"resamples": 10} | params if kind == "bayes_abc" else params

@@ -13,7 +13,8 @@ from apps.cohorts.models import Annotation, Cohort, Patient, Sample
 from apps.expression.models import Matrix
 from apps.expression.source import StoredMatrix
 from apps.jobs.kinds import report_of
-from apps.jobs.services import run_again, wait
+from apps.jobs.services import run_again
+from apps.jobs.waiting import wait
 from cytocore import InputError
 
 

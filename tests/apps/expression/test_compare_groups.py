@@ -7,7 +7,7 @@ from apps.analyses.services import queue_analysis
 from apps.cohorts.models import Cohort
 from apps.imports.services import import_paths
 from apps.jobs.kinds import report_of
-from apps.jobs.services import wait
+from apps.jobs.waiting import wait
 from cytocore import InputError
 
 

@@ -38,7 +38,7 @@ class Bench:
 
     def attempt(self, path="", *sheets, cohort="c", commit=True, **options):
         from apps.imports.services import import_paths
-        from apps.jobs.services import wait
+        from apps.jobs.waiting import wait
 
         where = {"user": self.user, "project": self.project, "kind": "import_flow", "cohort": cohort}
         paths, sheets = [self.folder / path], [self.folder / sheet for sheet in sheets]
@@ -54,7 +54,7 @@ class Bench:
 
     def run(self, kind, cohort="c", **params):
         from apps.analyses.services import queue_analysis
-        from apps.jobs.services import wait
+        from apps.jobs.waiting import wait
 
         job = wait(queue_analysis(user=self.user, cohort=self.cohort(cohort), kind=kind, params=params), 120)
         assert (job.status, job.error) == ("succeeded", "")

@@ -1,4 +1,4 @@
-"""The runner's rules, with a toy kind of job whose parts the test runs in the order that it chooses."""
+"""The runner's rules."""
 
 import io
 import threading
@@ -8,86 +8,16 @@ import pytest
 from django.core.management import call_command
 from django.db import connection, transaction
 from django.utils import timezone
-from rest_framework import serializers
 
-from apps.analyses.analysis import Analysis, AnnotationField
 from apps.analyses.services import queue_analysis
 from apps.analyses.withdrawal.services import withdraw
-from apps.cohorts.models import Annotation, Cohort, Patient, Sample, Study
-from apps.jobs import broker, recovery, runner
-from apps.jobs.kinds import KINDS, Params, Stage, report_of
+from apps.cohorts.models import Annotation, Patient, Sample
+from apps.jobs import broker, recovery, turns
+from apps.jobs.kinds import Stage, report_of
 from apps.jobs.models import Job, Part
-from apps.jobs.reports.blocks import Figure, Report, Table
 from apps.jobs.reports.terminal import print_report
 from cytocore.errors import InputError
-
-
-class SquaresParams(Params):
-    label = AnnotationField(default=None, allow_null=True)
-    numbers = serializers.ListField(child=serializers.IntegerField(), default=[1, 2, 3])
-
-
-class Squares(Analysis):
-    name, title, params = "squares", "Squares", SquaresParams
-
-    def __init__(self):
-        self.during = lambda work: None
-        self.commits = []
-        self.stages = [
-            Stage("Squaring", self.square, lambda job: job.params["numbers"], self.commit, weight=3),
-            Stage("Adding", self.add),
-        ]
-
-    def square(self, work):
-        self.during(work)
-        return work.input**2
-
-    def commit(self, job, output):
-        self.commits.append(output)
-        return output
-
-    def add(self, work):
-        people = [member.ids | member.annotations for member in work.job.snapshot.frozen.members]
-        return {"headline": f"The sum is {sum(work.earlier)}.", "squares": work.earlier, "people": people}
-
-    def present(self, job):
-        rows = [[person["sample"], 1 / 3] for person in job.result["people"]]
-        table = Table("people", "People", ["Sample", "Score"], rows, in_summary=True)
-        return Report(job.headline, [table, Figure("line", "Line", lambda figure: figure.gca().plot([1, 2]), table)])
-
-
-@pytest.fixture
-def kind(monkeypatch):
-    monkeypatch.setitem(KINDS, "squares", Squares())
-    return KINDS["squares"]
-
-
-@pytest.fixture
-def cohort(project):
-    study = Study.objects.create(project=project, name="study")
-    cohort = Cohort.objects.create(project=project, name="cohort")
-    for code in ("=1+1", "<b>\x1b[2J"):
-        patient = Patient.objects.create(project=project, study=study, code=code)
-        sample = cohort.samples.create(project=project, study=study, patient=patient, code=code)
-        Annotation.objects.create(project=project, sample=sample, name="Label", value="AML")
-    return cohort
-
-
-@pytest.fixture
-def analyst(member):
-    return member("analyst")
-
-
-@pytest.fixture
-def job(kind, cohort, analyst):
-    return queue_analysis(user=analyst, cohort=cohort, kind="squares", params={})
-
-
-def finish(job):
-    while part := job.parts.filter(status="queued").last():
-        runner.run_part(part.pk)
-    job.refresh_from_db()
-    return job
+from tests.apps.jobs.squares import SquaresResult, finish, run_part
 
 
 def lapse_leases():
@@ -101,7 +31,7 @@ def test_outputs_keep_the_order_of_inputs_whatever_order_parts_run_in(job):
 
 
 def test_a_message_delivered_twice_runs_once(job, kind):
-    kind.during = lambda work: runner.run_part(job.parts.get(input=work.input).pk)
+    kind.during = lambda work: run_part(job.parts.get(input=work.input))
     assert finish(job).status == "succeeded"
     assert sorted(kind.commits) == [1, 4, 9]
 
@@ -112,7 +42,7 @@ def test_a_worker_whose_lease_lapsed_commits_nothing(job, kind):
         recovery.recover()
 
     kind.during = freeze_until_recovered
-    runner.run_part(job.parts.first().pk)
+    run_part(job.parts.first())
     assert kind.commits == []
     kind.during = lambda work: None
     assert finish(job).result["squares"] == [1, 4, 9]
@@ -120,7 +50,7 @@ def test_a_worker_whose_lease_lapsed_commits_nothing(job, kind):
 
 def test_a_job_fails_visibly_after_three_attempts(job):
     for status in ("queued", "queued", "failed"):
-        list(Part.objects.raw(runner.CLAIM, [job.parts.first().pk]))
+        turns.claim(job.parts.first().pk)
         lapse_leases()
         recovery.recover()
         job.refresh_from_db()
@@ -180,7 +110,7 @@ def test_cancelling_discards_what_was_running(job, kind, analyst, member, api_as
 
 
 def test_progress_weighs_stages_and_parts(job, analyst, api_as):
-    runner.run_part(job.parts.first().pk)
+    run_part(job.parts.first())
     shown = api_as(analyst).get(f"/api/v1/jobs/{job.pk}/").json()
     assert (shown["progress"], shown["activity"]) == (pytest.approx(0.25), "Squaring")
 
@@ -262,9 +192,11 @@ def test_users_text_stays_text_in_every_form_of_a_report(job, analyst, admin_as)
 
 @pytest.mark.django_db(transaction=True)
 def test_waiting_ends_when_the_job_does(kind, cohort, analyst, api_as):
-    kind.stages = [Stage("Adding", lambda work: {"headline": "Done."}, queue="unheard")]
+    kind.stages = [
+        Stage("Adding", lambda work: SquaresResult(headline="Done.", squares=[], people=[]), queue="unheard")
+    ]
     job = queue_analysis(user=analyst, cohort=cohort, kind="squares", params={})
     api = api_as(analyst)
     assert api.get(f"/api/v1/jobs/{job.pk}/result/?wait=0.05").status_code == 409
     threading.Timer(0.1, lambda: (finish(job), connection.close())).start()
-    assert api.get(f"/api/v1/jobs/{job.pk}/result/?wait=60").json() == {"headline": "Done."}
+    assert api.get(f"/api/v1/jobs/{job.pk}/result/?wait=60").json()["headline"] == "Done."

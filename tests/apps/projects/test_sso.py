@@ -21,8 +21,10 @@ class Provider(BaseHTTPRequestHandler):
     def do_GET(self):
         issuer = self.server.issuer
         endpoints = {"authorization_endpoint": "authorize", "token_endpoint": "token", "jwks_uri": "keys"}
+        endpoints["userinfo_endpoint"] = "person"
         discovery = {"issuer": issuer} | {name: f"{issuer}/{path}" for name, path in endpoints.items()}
-        self.answer({"keys": [KEY.as_dict(private=False)]} if self.path == "/keys" else discovery)
+        person = {"sub": "7", "preferred_username": "asked", "email": "asked@example.org"}
+        self.answer({"/keys": {"keys": [KEY.as_dict(private=False)]}, "/person": person}.get(self.path, discovery))
 
     def do_POST(self):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
@@ -60,7 +62,8 @@ def sign_on(db, provider, settings, client, monkeypatch):
             "exp": now + 60,
             "nonce": asked["nonce"],
         }
-        token = jwt.encode({"alg": "RS256", "kid": "1"}, claims | {"preferred_username": name} | lies, key)
+        named = {"preferred_username": name} if name else {}
+        token = jwt.encode({"alg": "RS256", "kid": "1"}, claims | named | lies, key)
         provider.id_tokens[asked["code_challenge"]] = token
         return client.get("/sso/finish/", {"code": "c", "state": state or asked["state"]}, follow=True)
 
@@ -91,3 +94,8 @@ def test_an_answer_that_does_not_check_out_logs_nobody_in(sign_on, lie):
 
 def test_a_login_never_leads_to_another_site(sign_on):
     assert sign_on("user1", "//example.invalid/").redirect_chain == [("/admin/", 302)]
+
+
+def test_a_name_and_an_address_that_only_userinfo_gives_are_asked_for(sign_on):
+    sign_on(None)
+    assert list(User.objects.values_list("username", "email")) == [("asked", "asked@example.org")]

@@ -255,7 +255,7 @@ def test_no_endpoint_ignores_a_misspelt_key(world, routes, admin_as):
     client = admin_as(world.users["owner"])
     for route in routes:
         for method in {"post", "patch"} & set(route.methods) if route.name.startswith("api:") else ():
-            if not route.name.endswith(("-cancel", "-again", "-preview", "-commit")):  # they take no body
+            if not route.name.endswith(("-cancel", "-again", "-anew", "-preview", "-commit")):  # they take no body
                 body = [{"misspelt": 1}] if route.name in ("api:samples-bulk", "api:patients-bulk") else {"misspelt": 1}
                 response = getattr(client, method)(route.address, body, content_type="application/json")
                 if response.status_code == 415:
