@@ -46,7 +46,11 @@ class SnapshotContent:
     @cached_property
     def digest(self) -> str:
         parts = {name: part for name, part in self.parts.items() if PARTS[name].describes_samples}
-        return hashlib.sha256(encode(self.content | {"parts": parts})).hexdigest()
+        samples = [
+            sample | {"data": {name: own for name, own in sample["data"].items() if PARTS[name].describes_samples}}
+            for sample in self.content["samples"]
+        ]
+        return hashlib.sha256(encode(self.content | {"parts": parts, "samples": samples})).hexdigest()
 
     @cached_property
     def datasets(self) -> list[DataSet]:
@@ -70,7 +74,7 @@ class SnapshotContent:
 
 class SnapshotPart(ABC):
     name: str
-    describes_samples = True  # or else it has no entry for any, and a change in it marks no result as out of date
+    describes_samples = True  # or else a change in it marks no result as out of date
 
     @abstractmethod
     def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:

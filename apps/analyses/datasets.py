@@ -38,6 +38,14 @@ class Member:
         return {"sample_id": self.sample_id, "sample": self.sample, "patient": self.patient}
 
 
+@dataclass(frozen=True)
+class QualityFlag:
+    tube: str
+    code: str
+    message: str
+    serious: bool  # the tube may not be this sample's, so no call can rest on it
+
+
 class DataSet(ABC):
     """One data set of a snapshot: a panel's tubes, a feature table or an expression matrix."""
 
@@ -60,6 +68,17 @@ class DataSet(ABC):
 
     def doubts(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> list[str]:
         """What a reader of a result must know of how these tubes were measured. It names no person."""
+        return []
+
+    def mismatches(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> list[str]:
+        """Those of the doubts that concern the instrument and the reagents."""
+        return self.doubts(members, tubes)
+
+    def flags(self, member: Member, tubes: Collection[str] | None = None) -> list[QualityFlag]:
+        return []
+
+    def stamps(self, member: Member) -> list[str]:
+        """When and on what each of its files was acquired, which another export keeps. It reads the files' headers."""
         return []
 
     def instrument(self, member: Member) -> str | None:

@@ -16,6 +16,7 @@ from apps.cohorts.selection import members_of
 from apps.core.filters import BooleanFilter, FilterSet, IdFilter
 from apps.core.serializers import StrictSerializer
 from apps.flow import downloads, panels, services
+from apps.flow.batches.pages import BatchCorrectionViewSet
 from apps.flow.gating.api import CohortRecipeViewSet, PlotEndpoint
 from apps.flow.models import Channel, MarkerAlias, Panel, PanelTube, Recipe, Setup, Tube
 from apps.projects.models import Action
@@ -270,4 +271,5 @@ routes = [
     ("recipes", RecipeViewSet),
     ("cohort-recipes", CohortRecipeViewSet),
     ("setups", SetupViewSet),
+    ("batch-corrections", BatchCorrectionViewSet),
 ]

@@ -5,7 +5,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -15,10 +15,11 @@ import numpy as np
 from apps.files.cache import folder
 from apps.files.models import storage_key
 from apps.files.storage import local_path
+from cytocore.alignment.corrections import Correction
 from cytocore.arrays import BoolArray, FloatArray
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Acquisition
-from cytocore.flow.files import read_events
+from cytocore.flow.files import read_events, read_stamp
 from cytocore.flow.gates import Gate, with_adjustments
 from cytocore.flow.preprocessing import Preprocessor, preprocess
 from cytocore.flow.recipes import Recipe
@@ -33,6 +34,7 @@ class Replicate:
     columns: tuple[int, ...]  # of the file, in the panel's order
     labels: tuple[str, ...]  # the panel's, for all of the file's columns
     adjusted: tuple[Gate, ...] = ()  # the gates that have another shape in this file
+    corrections: dict[str, Correction] = field(default_factory=dict)  # of its batch, by label
 
 
 @dataclass
@@ -53,7 +55,7 @@ class CachedTube:
         """For each replicate, its events in or out of any gate, and the members of these of the recipe's gates."""
         with self._named_errors():
             return [
-                Preprocessor(self._read(file), self.recipe, file.labels).gated(
+                Preprocessor(self._read(file), self.recipe, file.labels, file.corrections).gated(
                     file.columns, with_adjustments(gates, file.adjusted)
                 )
                 for file in self.replicates
@@ -77,7 +79,9 @@ class CachedTube:
     def _preprocess(self) -> FloatArray:
         with self._named_errors():
             parts = [
-                preprocess(self._read(file), self.recipe.adjusted(file.adjusted), file.columns, file.labels)
+                preprocess(
+                    self._read(file), self.recipe.adjusted(file.adjusted), file.columns, file.labels, file.corrections
+                )
                 for file in self.replicates
             ]
         return parts[0] if len(parts) == 1 else np.hstack(parts)
@@ -95,6 +99,10 @@ class CachedTube:
 
 def read_original(project_id: int, sha256: str, data_set: int) -> Acquisition:
     return read_events(original_path(project_id, sha256), data_set - 1)
+
+
+def original_stamp(project_id: int, sha256: str, data_set: int) -> str | None:
+    return read_stamp(original_path(project_id, sha256), data_set - 1)
 
 
 def original_path(project_id: int, sha256: str) -> Path:

@@ -12,6 +12,7 @@ from django.db.models.functions import Lower
 
 from apps.cohorts.models import Cohort, Sample
 from apps.files.models import StoredFile
+from apps.jobs.models import Job
 from apps.projects.documents import DocumentField
 from apps.projects.models import ProjectOwned
 from cytocore.panels import panel as panels
@@ -279,3 +280,19 @@ class AdjustedGate(ProjectOwned):
 
     def __str__(self) -> str:
         return f"Gate {self.name} of tube {self.tube_id}"
+
+
+class BatchCorrection(Definition):
+    """What is done to each batch of a cohort, in every later analysis."""
+
+    cohort = models.OneToOneField(Cohort, models.CASCADE, related_name="+")
+    job = models.ForeignKey(Job, models.PROTECT, related_name="+", help_text="That measured it.")
+    content = DocumentField()
+
+    values_kept_from_trail = ("content",)
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"Batch correction of {self.cohort}"

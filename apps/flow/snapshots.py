@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from apps.analyses.content import SnapshotContent, SnapshotPart
-from apps.analyses.datasets import DataKind, DataSet, EventDataSet, Member
+from apps.analyses.datasets import DataKind, DataSet, EventDataSet, Member, QualityFlag
 from apps.cohorts.models import Cohort
 from apps.flow import comparability, models
+from apps.flow.batches.corrections import Batches, frozen_batches
 from apps.flow.gating.sources import GateTable, gate_sources
 from apps.flow.panels import definitions_of, setup_of
 from cytocore.errors import InputError
+from cytocore.flow.detectors import Detector
 from cytocore.panels.names import Kind
 from cytocore.panels.panel import Layout, PanelChannel, PanelTube, as_resolved, is_substitute, locate, pair_tubes
 
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 PART = "flow"
 ADJUSTED_PART = "adjusted gates"
+FLAGS_PART = "quality flags"
+SERIOUS_FLAGS = ("backbone", "concatenated", "duplicate")
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,7 @@ class FlowPart(SnapshotPart):
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
         shared = msgspec.convert(frozen.parts[PART], Shared)
         members = [member for member in frozen.members if PART in member.data]
-        flow = FlowEvents(frozen.project_id, members, shared, shared.definition)
+        flow = FlowEvents(frozen.project_id, members, shared, shared.definition, batches=frozen_batches(frozen))
         return [flow, *gate_sources(flow)]
 
     def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
@@ -132,6 +136,23 @@ class AdjustedGatesPart(SnapshotPart):
         return {}
 
 
+class FlagsPart(SnapshotPart):
+    """A sample's entry holds the quality flags of each of its files that has any, by the file's SHA-256."""
+
+    name = FLAGS_PART
+    describes_samples = False  # they follow from the files
+
+    def freeze(self, cohort: Cohort) -> tuple[None, dict[int, Any]]:
+        tubes = models.Tube.objects.filter(sample__cohorts=cohort, exclusion="", flagged=True)
+        found: dict[int, dict[str, object]] = defaultdict(dict)
+        for sample, sha256, flags in tubes.values_list("sample", "file__sha256", "flags"):
+            found[sample][sha256] = flags
+        return None, found
+
+    def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
+        return []
+
+
 @dataclass
 class FlowEvents(EventDataSet):
     """Wherever `tubes` are asked for, a name may also be a single channel's, such as `T4:CD16-PC5`."""
@@ -142,6 +163,7 @@ class FlowEvents(EventDataSet):
     reading: Definition
     name: str = "flow"
     derived: bool = False
+    batches: Batches | None = None
 
     @cached_property
     def tubes(self) -> dict[str, PanelTube]:
@@ -166,6 +188,10 @@ class FlowEvents(EventDataSet):
 
         return Recipe.from_json(self.definition()["recipe"])
 
+    @property
+    def steps(self) -> list[object]:
+        return (self.reading.recipe or {}).get("steps", [])
+
     def definition(self) -> dict[str, Any]:
         if self.reading.recipe is None:
             raise InputError("This cohort's tubes were imported with different recipes. Choose one on its page.")
@@ -173,7 +199,8 @@ class FlowEvents(EventDataSet):
 
     def read_as(self, definition: dict[str, Any]) -> DataSet:
         try:
-            flow = replace(self, reading=msgspec.convert(definition, Definition))
+            # A batch's correction rests on its other samples, and a call must not. A model aligns each by itself.
+            flow = replace(self, reading=msgspec.convert(definition, Definition), batches=None)
         except msgspec.ValidationError as error:
             raise InputError(f"The model's panel cannot be read: {error}.") from None
         return GateTable(flow) if definition.get("gate_statistics") else flow
@@ -197,13 +224,19 @@ class FlowEvents(EventDataSet):
         return lacking
 
     def doubts(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> list[str]:
-        stains = self.shared.stains
-        instruments, substituted, sparse = set(), set(), set()
+        sparse = set()
+        for name in self._wanted(tubes):
+            for member in members:
+                if (files := self._files(member, name)) and all(self.shared.stains[at].few_events for at, *_ in files):
+                    sparse.add(member.sample_id)
+        of_batches = self.batches.doubts(members, self.steps) if self.batches else []
+        return [*self.mismatches(members, tubes), *comparability.sparse_tubes(len(sparse)), *of_batches]
+
+    def mismatches(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> list[str]:
+        instruments, substituted = set(), set()
         for name, labels in self._wanted(tubes).items():
-            used = {member.sample_id: [file[0] for file in self._files(member, name)] for member in members}
-            sparse |= {sample for sample, own in used.items() if own and all(stains[at].few_events for at in own)}
-            for place in {place for own in used.values() for place in own}:
-                stain, columns = stains[place], self._columns[name][place]
+            for place in {file[0] for member in members for file in self._files(member, name)}:
+                stain, columns = self.shared.stains[place], self._columns[name][place]
                 instruments.add(stain.instrument)
                 needed = (each for each in self.tubes[name].features if each.label in labels and each.label in columns)
                 substituted |= {
@@ -215,8 +248,22 @@ class FlowEvents(EventDataSet):
                 or comparability.several_instruments(instruments)
             ),
             *comparability.other_reagents(substituted),
-            *comparability.sparse_tubes(len(sparse)),
         ]
+
+    def flags(self, member: Member, tubes: Collection[str] | None = None) -> list[QualityFlag]:
+        found = (
+            QualityFlag(name, flag["code"], flag["message"], flag["code"] in SERIOUS_FLAGS)
+            for name in self._wanted(tubes)
+            for _, sha256, _ in self._files(member, name)
+            for flag in member.data.get(FLAGS_PART, {}).get(sha256, ())
+        )
+        return list(dict.fromkeys(found))
+
+    def stamps(self, member: Member) -> list[str]:
+        from apps.flow.cache import original_stamp
+
+        stamps = (original_stamp(self.project_id, sha256, number) for _, sha256, number in member.data.get(PART, ()))
+        return [stamp for stamp in stamps if stamp]
 
     def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "EventCohort":
         from apps.flow.cache import CachedTube, Replicate
@@ -226,25 +273,28 @@ class FlowEvents(EventDataSet):
             tubes = self.tubes
         panel = {name: self._channels(members, name) for name in self._wanted(tubes) if name in self.tubes}
         samples: list[dict[str, Any]] = [{} for _ in members]
+        described = {}
         for name, channels in panel.items():
             recipe = self.recipe.relabelled(self.tubes[name].former_labels)
             digest = recipe.digest
+            scales = [recipe.scale_of(Detector(each.detector or each.label), each.label) for each in channels]
+            described[name] = [
+                Channel(name, each.marker, each.label, each.kind is Kind.SCATTER, scale)
+                for each, scale in zip(channels, scales, strict=True)
+            ]
             mappings = {
                 stain: (tuple(columns[channel.label] for channel in channels), self._labels(stain, columns))
                 for stain, columns in self._columns[name].items()
                 if all(channel.label in columns for channel in channels)
             }
             for sample, member in zip(samples, members, strict=True):
+                corrections = self.batches.of(member.annotations, self.tubes[name], self.steps) if self.batches else {}
                 if files := [
-                    Replicate(sha, number, *mappings[stain], self._adjusted(member, sha, name))
+                    Replicate(sha, number, *mappings[stain], self._adjusted(member, sha, name), corrections)
                     for stain, sha, number in self._files(member, name)
                 ]:
                     title = f"Tube {name} of sample {member.sample}"
                     sample[name] = CachedTube(self.project_id, files, recipe, digest, title)
-        described = {
-            name: [Channel(name, each.marker, each.label, each.kind is Kind.SCATTER) for each in channels]
-            for name, channels in panel.items()
-        }
         return EventCohort(described, samples)
 
     def alike_in(self, tube: str, members: Sequence[Member]) -> list[list[Member]]:

@@ -1,11 +1,12 @@
 """A tube's file as the web process reads it: part by part, and only a few files at once."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from apps.flow.cache import original_path
 from apps.flow.models import Tube
+from cytocore.alignment.corrections import Correction
 from cytocore.flow.acquisition import Acquisition, Metadata
 from cytocore.flow.files import PART_VALUES, read_parts
 from cytocore.flow.gates import Gate
@@ -17,7 +18,8 @@ reading_turn = threading.BoundedSemaphore(2)
 
 
 class TubeFile:
-    def __init__(self, tube: Tube) -> None:
+    def __init__(self, tube: Tube, corrections: Mapping[str, Correction] | None = None) -> None:
+        self.corrections = corrections
         self.tube, self.panel_tube = tube, tube.panel_tube.definition
         self.channels: Layout = as_resolved(self.panel_tube, tube.layout.definition)
         self.labels = [channel.label for channel in self.channels]
@@ -41,7 +43,7 @@ class TubeFile:
 
     def under(self, recipe: Recipe, adjusted: Sequence[Gate] = ()) -> Iterator[Preprocessor]:
         own = recipe.adjusted(adjusted).relabelled(self.panel_tube.former_labels)
-        return (Preprocessor(part, own, self.labels) for part in self.parts())
+        return (Preprocessor(part, own, self.labels, self.corrections) for part in self.parts())
 
     def _read(self) -> Iterator[Acquisition]:
         path = original_path(self.tube.project_id, self.tube.file.sha256)

@@ -7,12 +7,13 @@ arcsinh(gain · x / cofactor). Any channel may also be stretched and moved, as b
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
+from cytocore.alignment.corrections import BentScale, Correction, in_cofactors
 from cytocore.arrays import BoolArray, FloatArray
-from cytocore.flow.scales import Arcsinh, Hyperlog, Logicle, Scale
+from cytocore.flow.scales import Scale
 
 FARTHEST = 12.0  # spreads from the centre; an event beyond counts as there
 
@@ -59,14 +60,14 @@ class Axes:
 
     @cached_property
     def bent(self) -> BoolArray:
-        """The channels on a scale that is linear about zero and logarithmic beyond."""
-        return np.array([isinstance(scale, Arcsinh | Logicle | Hyperlog) for scale in self.scales])
+        return np.array([isinstance(scale, BentScale) for scale in self.scales])
 
     def linear(self, events: FloatArray) -> FloatArray:
         """Bent channels as linear values in cofactors, and the others as they are."""
         values = events.astype(float)
-        for row in np.flatnonzero(self.bent):
-            values[row] = _linear(self.scales[row], values[row])
+        for row, scale in enumerate(self.scales):
+            if isinstance(scale, BentScale):
+                values[row] = in_cofactors(scale, values[row])
         return values
 
     def compressed(self, linear: FloatArray, log_gains: FloatArray) -> FloatArray:
@@ -84,29 +85,13 @@ class Axes:
         values += adjustment.shifts.astype(np.float32)[:, None]
         return values.clip(-FARTHEST, FARTHEST)
 
-    def adjusted(self, events: FloatArray, adjustment: Adjustment) -> FloatArray:
-        """Adjusted events on their own scale."""
+    def corrections(self, adjustment: Adjustment) -> list[Correction]:
         stretches = np.exp(adjustment.log_stretches)
         offsets = self.centres * (1 - stretches) + adjustment.shifts * self.spreads
-        adjusted = np.empty(events.shape, np.result_type(events, np.float32))
-        for row, scale in enumerate(self.scales):
-            if scale and self.bent[row]:
-                values = np.arcsinh(_linear(scale, events[row]) * np.exp(adjustment.log_gains[row]))
-                values = np.clip(values * stretches[row] + offsets[row], -40, 40)
-                adjusted[row] = scale.fast(np.sinh(values) * _cofactor(scale))
-            else:
-                adjusted[row] = events[row] * stretches[row] + offsets[row]
-        return adjusted
+        numbers = np.column_stack([np.exp(adjustment.log_gains), stretches, offsets]).tolist()
+        return [Correction(scale, *own) for scale, own in zip(self.scales, numbers, strict=True)]
 
-
-@lru_cache(maxsize=64)
-def _cofactor(scale: Scale) -> float:
-    """That of the arcsinh which has this scale's slopes at zero and far from it."""
-    zero, large, larger = scale(np.array([0, 1e16, np.e * 1e16]))
-    small = scale.inverse(np.array([zero + 1e-4]))[0]
-    return float((larger - large) * small / 1e-4)
-
-
-def _linear(scale: Scale | None, values: FloatArray) -> FloatArray:
-    assert scale
-    return scale.inverse(values.astype(float)) / _cofactor(scale)
+    def adjusted(self, events: FloatArray, adjustment: Adjustment) -> FloatArray:
+        """Adjusted events on their own scale."""
+        rows = [correct(row) for correct, row in zip(self.corrections(adjustment), events, strict=True)]
+        return np.array(rows, np.result_type(events, np.float32))

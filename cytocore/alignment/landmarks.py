@@ -6,8 +6,12 @@ import numpy as np
 
 from cytocore.alignment.axes import Adjustment, Axes
 from cytocore.arrays import FloatArray
+from cytocore.measurements import Tube
+from cytocore.selection import channel_statistic
 
 LEVELS = (0.01, 0.1, 0.9, 0.99)
+SHOWN_LEVELS = (0.01, 0.1, 0.5, 0.9, 0.99)
+SHOWN_EVENTS = 4096
 LEAST_WIDTH = 0.1  # in spreads
 UNKNOWN_WIDTH = 0.5  # what the width is taken for until several samples show it
 TAILS = 3  # degrees of freedom of Student's t: another instrument may have quite another floor
@@ -22,6 +26,17 @@ def evenly(events: FloatArray, count: int) -> FloatArray:
 def landmarks_of(events: FloatArray) -> FloatArray:
     """Channels × `LEVELS`. They are events' own values, so a change of scale carries them along."""
     return np.sort(events, axis=1)[:, (np.array(LEVELS) * events.shape[1]).astype(int)]
+
+
+def shown_quantiles(tube: Tube) -> FloatArray:
+    """Channels × `SHOWN_LEVELS`, for reports. Not numbers if the tube has no events."""
+
+    def compute(events: FloatArray) -> FloatArray:
+        if not events.shape[1]:
+            return np.full((len(events), len(SHOWN_LEVELS)), np.nan)
+        return np.quantile(evenly(events, SHOWN_EVENTS), SHOWN_LEVELS, axis=1).T
+
+    return channel_statistic(tube, "shown quantiles 1", compute)
 
 
 @dataclass(frozen=True)

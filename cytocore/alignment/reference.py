@@ -13,7 +13,8 @@ from cytocore.arrays import FloatArray
 from cytocore.flow.scales import Scale
 
 POOLED_EVENTS = 12_000
-SEARCHED_EVENTS = 1024
+SEARCHED_EVENTS = 1024  # enough for a call
+MANY_EVENTS = 4096  # where single cells are to be compared
 FEWEST_EVENTS = 30  # below it a sample says nothing of its instrument
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import IO
 
 from cytocore.errors import InputError
@@ -63,6 +64,15 @@ def read_fcs_metadata(source: Source, dataset: int = 0) -> Metadata:
     """All but the events. A file too short to hold them is refused here already."""
     with opened(source) as file:
         return _describe(file, dataset)[0]
+
+
+def read_fcs_stamp(file: IO[bytes], dataset: int) -> str | None:
+    """The day and the times of the acquisition. Programs copy them into their exports, whatever else they change."""
+    found = next(islice(datasets(file), dataset, None), None)
+    keywords = with_supplement(file, found) if found else Keywords()
+    day, start, end = (keywords.text(key).upper() for key in ("$DATE", "$BTIM", "$ETIM"))
+    # Some programs drop the fractions of a second, and de-identified files often say midnight.
+    return f"{day} {start[:8]} {end[:8]}" if day and start.strip("0:.") else None
 
 
 def _describe(file: IO[bytes], number: int) -> tuple[Metadata, fcs_data.Layout]:

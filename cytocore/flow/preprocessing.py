@@ -1,13 +1,14 @@
 """Applying a recipe to a file. All heavy work is NumPy's, on blocks of events, and so releases the GIL."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cytocore.alignment.corrections import Correction
 from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Acquisition, Metadata
@@ -25,10 +26,14 @@ _LARGEST_LOOKUP = 1 << 16
 
 
 def preprocess(
-    acquisition: Acquisition, recipe: Recipe, columns: Sequence[int] | None = None, labels: Sequence[str] = ()
+    acquisition: Acquisition,
+    recipe: Recipe,
+    columns: Sequence[int] | None = None,
+    labels: Sequence[str] = (),
+    corrections: Mapping[str, Correction] | None = None,
 ) -> FloatArray:
     """Finite float32 values, `columns` × events. `labels` are the panel's names for all the file's columns."""
-    events = Preprocessor(acquisition, recipe, labels).events(columns)
+    events = Preprocessor(acquisition, recipe, labels, corrections).events(columns)
     if not events.shape[1] and not recipe.within:
         empty = ~np.isfinite(acquisition.values).any(axis=0)
         if names := [acquisition.channels[at] for at in np.flatnonzero(empty) if columns is None or at in columns]:
@@ -73,9 +78,15 @@ class Conversion:
 
 
 class Preprocessor:
-    """One file under one recipe."""
+    """One file under one recipe, and under its batch's `corrections` of transformed values, by channel."""
 
-    def __init__(self, acquisition: Acquisition, recipe: Recipe, labels: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        acquisition: Acquisition,
+        recipe: Recipe,
+        labels: Sequence[str] = (),
+        corrections: Mapping[str, Correction] | None = None,
+    ) -> None:
         self.metadata = acquisition.metadata
         self.labels = list(labels) or [""] * len(self.metadata.detectors)
         self.stored = without_absurd(acquisition.values)
@@ -91,6 +102,7 @@ class Preprocessor:
         self.compensation = recipe.step(Compensate)
         self._columns: dict[str, int | None] = {}
         self.conversions = _conversions(self.metadata.detectors, tuple(self.labels), recipe.steps)
+        self.corrections = {self.column(label): correction for label, correction in (corrections or {}).items()}
 
     def column(self, channel: str) -> int | None:
         """The column with this label or, in a file without labels, with this detector or stain."""
@@ -117,6 +129,11 @@ class Preprocessor:
         with np.errstate(all="ignore"):
             values = linear if conversion.amplifier == standard else conversion.amplifier(standard.inverse(linear))
             return conversion.scale(values) if conversion.scale else values
+
+    def corrected(self, column: int, linear: FloatArray) -> FloatArray:
+        """Linear values, as gates with scales of their own read them."""
+        correction = self.corrections.get(column)
+        return self.to_linear(column, correction(self.from_linear(column, linear))) if correction else linear
 
     def applicable_gates(self) -> list[Gate]:
         return applicable(self.recipe.gates, lambda channel: self.column(channel) is not None)
@@ -207,8 +224,11 @@ class _Block:
     def analysed(self, column: int) -> FloatArray:
         conversion = self.file.conversions[column]
         if column in self._compensated:
-            return conversion.from_linear(self._compensated[column])
-        return conversion(np.ascontiguousarray(self.stored[column]))
+            values = conversion.from_linear(self._compensated[column])
+        else:
+            values = conversion(np.ascontiguousarray(self.stored[column]))
+        correction = self.file.corrections.get(column)
+        return correction(values).astype(np.float32) if correction else values
 
     def coordinates(self, axis: Axis, rows: IntArray | None, *, exact: bool) -> FloatArray:
         def chosen(values: FloatArray) -> FloatArray:
@@ -221,7 +241,8 @@ class _Block:
             values = chosen(self.unmixed(own.dye.spectra)[own.dye.row])
         else:
             unmixed = self.unmixed(own.matrix) if own.compensate else {}
-            values, *divisors = (chosen(unmixed[c] if c in unmixed else self.linear(c)) for c in columns)
+            linear = {c: chosen(unmixed[c] if c in unmixed else self.linear(c)) for c in columns}
+            values, *divisors = (self.file.corrected(c, linear[c]) for c in columns)
             if own.ratio:
                 values = own.ratio.factor * (values - own.ratio.offset) / (divisors[0] - own.ratio.divisor_offset)
         if own.scale:

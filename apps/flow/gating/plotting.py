@@ -4,6 +4,7 @@ from collections import Counter
 from functools import partial
 
 from apps.cohorts.models import Cohort
+from apps.flow.batches.corrections import corrections_of
 from apps.flow.gating.adjustments import adjusted_gates
 from apps.flow.gating.services import recipe_of
 from apps.flow.models import Tube
@@ -17,16 +18,18 @@ MOST_POOLED_VALUES = 4 * PART_VALUES  # in the other replicates, which the plot 
 
 
 def plot_tube(tube: Tube, cohort: Cohort | None, x: str = "", y: str = "", gate: str = "") -> plots.Plot:
-    recipe = (recipe_of(cohort) if cohort else tube.recipe).definition
+    stored = recipe_of(cohort) if cohort else tube.recipe
+    recipe, steps = stored.definition, stored.content["steps"]
+    corrections = corrections_of(cohort, tube.sample, tube.panel_tube.definition, steps) if cohort else {}
     replicates = Tube.objects.filter(sample=tube.sample_id, panel_tube=tube.panel_tube_id, exclusion="")
     others = list(replicates.exclude(pk=tube.pk).select_related("panel_tube", "layout", "file").defer("sketch"))
     adjusted = adjusted_gates(cohort, [each.pk for each in (tube, *others)]) if cohort else {}
     own = adjusted.get(tube.pk, [])
     with reading_turn:
-        plot = _plot(TubeFile(tube), recipe, own, x, y, gate)
+        plot = _plot(TubeFile(tube, corrections), recipe, own, x, y, gate)
         is_quick = sum(each.events * len(each.layout.content) for each in others) <= MOST_POOLED_VALUES
         if others and plot.gates and is_quick and plot.one_in == 1:
-            _pool(plot, tube, [(each, adjusted.get(each.pk, [])) for each in others], recipe)
+            _pool(plot, tube, [(TubeFile(each, corrections), adjusted.get(each.pk, [])) for each in others], recipe)
     for plotted in plot.gates:
         plotted.adjusted = any(each.name == plotted.name for each in own)
     return plot
@@ -51,14 +54,13 @@ def _plot(file: TubeFile, recipe: Recipe, adjusted: list[Gate], x: str, y: str, 
     return plots.plot(partial(file.under, recipe, adjusted), columns, across, up, gate)
 
 
-def _pool(plot: plots.Plot, tube: Tube, others: list[tuple[Tube, list[Gate]]], recipe: Recipe) -> None:
+def _pool(plot: plots.Plot, tube: Tube, others: list[tuple[TubeFile, list[Gate]]], recipe: Recipe) -> None:
     """Give each gate the share that analyses see, which pool the replicates in use."""
     counts: Counter[str | None] = Counter()
     if not tube.exclusion:
         counts[None] = plot.all_events
         counts.update({gate.name: gate.events for gate in plot.gates})
-    for other, adjusted in others:
-        file = TubeFile(other)
+    for file, adjusted in others:
         counts += plots.count_gates(partial(file.under, recipe, adjusted), file.features)
     for gate in plot.gates:
         gate.pooled_share = counts[gate.name] / max(counts[gate.parent], 1)

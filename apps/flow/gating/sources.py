@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
-from apps.analyses.datasets import DataSet, Member
+from apps.analyses.datasets import DataSet, Member, QualityFlag
 from apps.analyses.populations import PopulationTable
 from cytocore.progress import Progress, counted, unreported
 
@@ -65,6 +65,12 @@ class GateTable(PopulationTable):
 
     def doubts(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> list[str]:
         return self.flow.doubts(members, self._wanted(tubes))
+
+    def flags(self, member: Member, tubes: Collection[str] | None = None) -> list[QualityFlag]:
+        return self.flow.flags(member, self._wanted(tubes))
+
+    def stamps(self, member: Member) -> list[str]:
+        return self.flow.stamps(member)
 
     def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "FeatureTable":
         import numpy as np

@@ -9,7 +9,8 @@ from pathlib import Path
 from django.core.management import call_command
 
 from apps.catalog.models import Citation, Gene, GeneSet
-from apps.flow.models import AdjustedGate, MarkerAlias, Tube
+from apps.cohorts.models import Cohort
+from apps.flow.models import AdjustedGate, BatchCorrection, MarkerAlias, Tube
 from apps.imports import services as imports
 from apps.imports import staging
 from apps.jobs.models import Job
@@ -73,6 +74,9 @@ def populated(folder):
     AdjustedGate.objects.create(
         project=project, cohort=tube.sample.cohorts.last(), tube=tube, name=SECRET, content=gate
     )
+    batches = {"annotation": SECRET, "reference": SECRET, "steps": [], "corrections": {}}
+    genes = Cohort.objects.get(project=project, name=f"{SECRET} genes")
+    BatchCorrection.objects.create(project=project, cohort=genes, job=Job.objects.latest("pk"), content=batches)
     MarkerAlias.objects.create(project=project, alias=SECRET, marker="CD3")
     gene = Gene.objects.first()
     GeneSet.objects.create(project=project, name=SECRET).genes.add(gene)

@@ -1,0 +1,155 @@
+"""What workers do for `correct_batches`."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import numpy as np
+
+from apps.analyses.datasets import Member
+from apps.flow.batches.corrections import Batches
+from apps.flow.batches.plan import Plan
+from apps.flow.batches.results import BatchResult, ChannelCorrection, ChannelEffect, SampleQuantiles, Told
+from apps.jobs.kinds import Work
+from cytocore.alignment.batches import batch_corrections, share_explained, tell_batches
+from cytocore.alignment.corrections import Correction
+from cytocore.alignment.landmarks import evenly, shown_quantiles
+from cytocore.alignment.reference import FEWEST_EVENTS, MANY_EVENTS
+from cytocore.arrays import FloatArray
+from cytocore.progress import counted
+from cytocore.selection import listed
+from cytocore.threads import one_blas_thread, thread_map
+
+SAMPLES_OF_A_BATCH = 15  # their median is as good as that of all
+SIGNIFICANCE = 0.05
+
+
+class MeasuredTube(msgspec.Struct):
+    tube: str
+    labels: list[str]
+    corrections: dict[str, list[Correction]]  # by batch
+    quantiles: dict[str, list[list[float]]]  # by the sample's id: channels × levels
+    unmeasured: list[str]  # batches
+
+
+class Measured(msgspec.Struct):
+    result: BatchResult
+    batches: Batches
+
+
+def measure_tube(work: Work) -> MeasuredTube:
+    plan, name = Plan.of(work.job.snapshot.frozen, work.job.params), work.input
+    members = [member for member in plan.members if name not in plan.flow.missing(member, [name])]
+    cohort = plan.flow.load(members, [name])
+    tubes = {member.sample_id: sample[name] for member, sample in zip(members, cohort.samples, strict=True)}
+    quantiles = list(counted(thread_map(shown_quantiles, tubes.values()), len(tubes), work.progress))
+    batches: dict[str, list[FloatArray]] = defaultdict(list)
+    for member in filter(plan.is_measured, members):
+        own, events = batches[plan.batch_of(member)], tubes[member.sample_id].events()
+        if events.shape[1] >= FEWEST_EVENTS:
+            own.append(events)
+    usable = {batch: _spread_over(samples) for batch, samples in batches.items() if samples}
+    channels = cohort.panel[name]
+    with one_blas_thread():
+        scales = [channel.scale for channel in channels]
+        corrections = batch_corrections(usable, plan.reference, scales) if plan.reference in usable else {}
+    return MeasuredTube(
+        name,
+        [channel.label for channel in channels],
+        corrections,
+        {str(sample): own.tolist() for sample, own in zip(tubes, quantiles, strict=True) if np.isfinite(own).all()},
+        sorted({plan.batch_of(member) for member in members} - {plan.reference, *corrections}),
+    )
+
+
+def compare_batches(work: Work) -> Measured:
+    plan, tubes = Plan.of(work.job.snapshot.frozen, work.job.params), work.earlier_as(MeasuredTube)
+    samples = [_sample(plan, member, tubes) for member in plan.members]
+    names = [f"{tube.tube}:{label}" for tube in tubes for label in tube.labels]
+    complete = [sample for sample in samples if len(sample.before) == len(names)]
+    batches = np.unique([sample.batch for sample in complete], return_inverse=True)[1]
+    patients = np.unique([sample.patient for sample in complete], return_inverse=True)[1]
+    told: list[Told | None] = [None, None]
+    effects = []
+    if complete:
+        before = np.array([list(sample.before.values()) for sample in complete])
+        after = np.array([list(sample.after.values()) for sample in complete])
+        with one_blas_thread():
+            tellings = [tell_batches(each.reshape(len(each), -1), batches, patients) for each in (before, after)]
+        told = [msgspec.convert(each, Told | None, from_attributes=True) for each in tellings]
+        shares = zip(names, share_explained(before, batches), share_explained(after, batches), strict=True)
+        effects = [ChannelEffect(channel=name, before=float(was), after=float(now)) for name, was, now in shares]
+    result = BatchResult(
+        headline=_headline(plan, *told),
+        batch=plan.annotation,
+        reference=plan.reference,
+        warnings=_warnings(plan, tubes),
+        told_before=told[0],
+        told_after=told[1],
+        channels=sorted(effects, key=lambda effect: -effect.before),
+        corrections=[
+            ChannelCorrection(
+                batch=batch, tube=tube.tube, channel=label, gain=each.gain, stretch=each.stretch, offset=each.offset
+            )
+            for tube in tubes
+            for batch, own in tube.corrections.items()
+            for label, each in zip(tube.labels, own, strict=True)
+        ],
+        samples=samples,
+    )
+    return Measured(result, Batches(plan.annotation, plan.reference, plan.flow.steps, _by_batch(tubes)))
+
+
+def _spread_over(samples: Sequence[FloatArray]) -> list[FloatArray]:
+    places = np.linspace(0, len(samples) - 1, min(len(samples), SAMPLES_OF_A_BATCH)).round().astype(int)
+    return [evenly(samples[place], MANY_EVENTS) for place in places]
+
+
+def _sample(plan: Plan, member: Member, tubes: Sequence[MeasuredTube]) -> SampleQuantiles:
+    batch, before, after = plan.batch_of(member), {}, {}
+    for tube in tubes:
+        corrections = tube.corrections.get(batch)
+        for row, own in enumerate(tube.quantiles.get(str(member.sample_id), ())):
+            name = f"{tube.tube}:{tube.labels[row]}"
+            before[name], after[name] = own, corrections[row](np.array(own)).tolist() if corrections else own
+    is_control = bool(plan.control) and plan.is_measured(member)
+    return SampleQuantiles(**member.ids, batch=batch, is_control=is_control, before=before, after=after)
+
+
+def _by_batch(tubes: Sequence[MeasuredTube]) -> dict[str, dict[str, dict[str, object]]]:
+    stored: dict[str, dict[str, dict[str, object]]] = defaultdict(dict)
+    for tube in tubes:
+        for batch, own in tube.corrections.items():
+            stored[batch][tube.tube] = dict(zip(tube.labels, msgspec.to_builtins(own), strict=True))
+    return stored
+
+
+def _headline(plan: Plan, before: Told | None, after: Told | None) -> str:
+    said = f"The {len(plan.sizes)} batches of “{plan.annotation}” were aligned to the reference batch."
+    if before is None or after is None:
+        return f"{said} They have too few patients to test whether the batch can still be told."
+    verdict = "can still be told" if after.p_value < SIGNIFICANCE else "is not shown to be told any more"
+    if before.p_value >= SIGNIFICANCE and after.p_value >= SIGNIFICANCE:
+        verdict = "is not shown to be told, before or after"
+    return (
+        f"{said} A patient's batch {verdict}: it is recognised in {after.accuracy:.0%}, against {before.accuracy:.0%} "
+        f"before and {after.chance:.0%} by chance."
+    )
+
+
+def _warnings(plan: Plan, tubes: Sequence[MeasuredTube]) -> list[str]:
+    said = [
+        f"Tube {tube.tube} stays uncorrected in {listed(tube.unmeasured)}: there, or in the reference batch, no "
+        f"{'control' if plan.control else 'sample'} has it with enough events."
+        for tube in tubes
+        if tube.unmeasured
+    ]
+    if without := len(plan.flow.members) - len(plan.members):
+        said.append(f"{without:,} of the samples have no “{plan.annotation}”, and stay as they were measured.")
+    return said if plan.control else said + _few_samples(plan.sizes)
+
+
+def _few_samples(sizes: Mapping[str, int]) -> list[str]:
+    if not (few := sum(size < 3 for size in sizes.values())):
+        return []
+    return [f"{few} of the batches have under three samples, whose own differences are partly taken for the batch's."]
