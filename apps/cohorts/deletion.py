@@ -15,11 +15,17 @@ from apps.projects.models import Action, User, require
 
 JobFinder = Callable[[Sequence[Any]], list[Job]]
 _FINDERS: dict[type[Model], JobFinder] = {}
+_ERASERS: list[Callable[[int, set[int]], None]] = []
 
 
 def protect(model: type[Model], find_jobs: JobFinder) -> None:
     """Say how to find some of the jobs that have used rows of this model."""
     _FINDERS[model] = find_jobs
+
+
+def on_deleting_samples(erase: Callable[[int, set[int]], None]) -> None:
+    """Have values erased that lie in shared files. `erase` takes a project's id, and the ids of its doomed samples."""
+    _ERASERS.append(erase)
 
 
 def jobs_using(rows: Sequence[Model]) -> list[Job]:
@@ -38,6 +44,9 @@ def delete_samples(*, user: User, samples: Sequence[Sample]) -> None:
     """The samples go with their measurements and files, and so do patients who are left with none."""
     check_deletable(user, samples)
     theirs = files.files_of(deleted_with(samples))
+    for project_id in {sample.project_id for sample in samples}:
+        for erase in _ERASERS:
+            erase(project_id, {sample.pk for sample in samples})
     Sample.objects.filter(pk__in=[sample.pk for sample in samples]).delete()
     Patient.objects.filter(pk__in={sample.patient_id for sample in samples}, samples=None).delete()
     files.release(theirs)

@@ -20,7 +20,7 @@ from apps.jobs.kinds import Params
 from apps.jobs.models import Status
 from apps.jobs.reports.blocks import Button, Link, Report, Table
 from apps.jobs.reports.views import ReportPages
-from apps.projects.models import Action
+from apps.projects.models import Action, require
 from apps.projects.pages import ReadOnlyAdmin
 from cytocore.errors import InputError
 
@@ -96,6 +96,7 @@ class ExpressionAnalysisAdmin(ReadOnlyAdmin):
 
     def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         analysis = self.get_row(request, object_id, Action.ANALYSE)
+        require(request.user, analysis.naming_action(request.user), analysis.project_id)
         params = _naming_params(analysis, may_save=request.user.may(Action.CURATE, analysis.project_id))
         form = ParamsForm(
             params, request.POST or None, initial={f"name_{n}": name for n, name in enumerate(analysis.names)}
@@ -128,16 +129,14 @@ class ExpressionAnalysisAdmin(ReadOnlyAdmin):
 
 
 def _naming_params(analysis: ExpressionAnalysis, *, may_save: bool) -> Params:
-    result = analysis.job.result
-    numbered = [group["name"] for group in result["groups"]]
-    higher_in = [(strongest(gene, result["pairs"], numbered)["higher_in"], gene["label"]) for gene in result["genes"]]
-    fields: dict[str, Any] = {}
-    for number, cluster in enumerate(result["clusters"]):
-        high = in_words([label for name, label in higher_in if name == cluster["name"]], most=4)
-        hint = f"{cluster['size']:,} samples" + (f", high in {high}." if high else ".")
-        fields[f"name_{number}"] = serializers.CharField(
-            default="", max_length=100, label=cluster["name"], help_text=hint
-        )
+    result = analysis.result
+    numbered = [group.name for group in result.groups]
+    differences = [strongest(gene, result.pairs, numbered) for gene in result.genes]
+    fields: dict[str, serializers.Field] = {}
+    for number, cluster in enumerate(result.clusters):
+        high = in_words([each.label for each in differences if each.higher_in == cluster.name], most=4)
+        hint = f"{cluster.size:,} samples, high in {high}." if high else f"{cluster.size:,} samples."
+        fields[f"name_{number}"] = serializers.CharField(default="", max_length=100, label=cluster.name, help_text=hint)
     if may_save:
         fields["annotation"] = serializers.CharField(
             default="",

@@ -65,7 +65,7 @@ class SavedSubgroupsSerializer(serializers.Serializer):
 
 
 class ExpressionAnalysisViewSet(UpdateMixin, ReadViewSet):
-    """The `bayes_abc` jobs that have succeeded, under their jobs' ids. PATCH `names` to name the subgroups."""
+    """The `bayes_abc` jobs that have succeeded, under their jobs' ids. Their authors and managers PATCH `names`."""
 
     queryset = (
         ExpressionAnalysis.objects.filter(job__status=Status.SUCCEEDED).select_related("job").defer("job__result")

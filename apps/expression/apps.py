@@ -8,9 +8,10 @@ class ExpressionConfig(AppConfig):
         from apps.analyses.comparisons.job import CompareGroups
         from apps.analyses.content import register_part
         from apps.analyses.withdrawal.services import on_withdrawal
+        from apps.cohorts.deletion import on_deleting_samples
         from apps.cohorts.models import Cohort, Sample
         from apps.expression.admin import matrices_of_a_cohort, matrices_of_a_sample
-        from apps.expression.erasure import erase
+        from apps.expression.erasure import erase, erase_columns
         from apps.expression.jobs.bayes_abc import BayesAbc
         from apps.expression.jobs.follow_ups import BridgePanel, CompareAnalyses
         from apps.expression.jobs.importing import ImportExpression
@@ -21,5 +22,6 @@ class ExpressionConfig(AppConfig):
         register(ImportExpression, BayesAbc, CompareAnalyses, BridgePanel, CompareGroups)
         register_part(MatrixPart)
         on_withdrawal(erase)
+        on_deleting_samples(erase_columns)
         add_section(Cohort, matrices_of_a_cohort)
         add_section(Sample, matrices_of_a_sample)

@@ -1,41 +1,100 @@
-"""A withdrawn patient's share of matrices and results."""
+"""What is erased of matrices and results when a patient withdraws, or a sample is deleted."""
 
+from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
-from django.db.models import F
+import msgspec
+from django.db.models import Count, F, Q
 
 from apps.analyses.withdrawal.services import Withdrawal
-from apps.expression.models import Matrix, Profile
+from apps.expression import wording
+from apps.expression.models import Matrix
+from apps.expression.results import AgreementResult, BayesAbcResult, BridgeResult
 from apps.expression.source import StoredMatrix, scratch_file
 from apps.files import services as files
 from apps.jobs.models import Job, Status
+from apps.jobs.services import set_result
+
+WITHDRAWN = "Withdrawn"
 
 
 def erase(withdrawal: Withdrawal) -> None:
+    erase_columns(withdrawal.patient.project_id, withdrawal.sample_ids)
+
+
+def erase_columns(project_id: int, sample_ids: Collection[int]) -> None:
+    """Blank these samples in the project's matrices, and with them any column whose sample was deleted earlier."""
     from cytocore.expression.storage import copy_without
 
-    theirs = Profile.objects.filter(sample__in=withdrawal.sample_ids)
-    matrices = list(Matrix.objects.filter(pk__in=theirs.values("matrix")).select_for_update(no_key=True))
-    for matrix in matrices:
-        positions = set(theirs.filter(matrix=matrix).values_list("position", flat=True))
-        with StoredMatrix(matrix).path.open("rb") as source, scratch_file(matrix.project_id) as copy:
-            copy_without(source, copy, positions)
+    staying = Count("profiles", filter=~Q(profiles__sample__in=sample_ids))
+    touched = Matrix.objects.filter(project=project_id).annotate(staying=staying).exclude(samples=F("staying"))
+    for matrix in Matrix.objects.filter(pk__in=touched.values("pk")).select_for_update(no_key=True):
+        stored = StoredMatrix(matrix)
+        kept = set(matrix.profiles.exclude(sample__in=sample_ids).values_list("position", flat=True))
+        with stored.path.open("rb") as source, scratch_file(project_id) as copy:
+            copy_without(source, copy, set(range(stored.index.sample_count)) - kept)
             copy.flush()
-            stored = files.store(matrix.project_id, Path(copy.name))
-        before = matrix.file
-        Matrix.objects.filter(pk=matrix.pk).update(file=stored, samples=F("samples") - len(positions))
-        withdrawal.discard([before])
-    for job in Job.objects.filter(expression_analysis__matrix__in=matrices, status=Status.SUCCEEDED).iterator(1):
-        if _blank_emptied_groups(job.result):
-            job.save(update_fields=["result"])
+            file = files.store(project_id, Path(copy.name))
+        Matrix.objects.filter(pk=matrix.pk).update(file=file, samples=len(kept))
+        if file.pk != matrix.file_id:
+            files.release([matrix.file_id])
 
 
-def _blank_emptied_groups(result: dict[str, Any]) -> bool:
-    """The mean of a group that held only this patient is the patient's own value."""
-    emptied = set(range(len(result["groups"]))) - {sample["group"] for sample in result["samples"]}
-    pairs = [position for position, pair in enumerate(result["pairs"]) if emptied & set(pair)]
-    for gene in [*result["genes"], *result["other_genes"]]:
-        for key, positions in ("means", emptied), ("p_deg", pairs), ("cohens_d", pairs):
-            gene[key] = [None if position in positions else value for position, value in enumerate(gene[key])]
-    return bool(emptied)
+def forget_samples(job: Job, result: BayesAbcResult) -> None:
+    """Count again, now that `result.samples` has lost some.
+
+    The name and the means of a group that held only withdrawn samples are their own values.
+    """
+    from apps.expression.relations import relate
+
+    in_groups, in_clusters = Counter(each.group for each in result.samples), Counter(s.cluster for s in result.samples)
+    for number, cluster in enumerate(result.clusters):
+        cluster.size = in_clusters[number]
+    for number, group in enumerate(result.groups):
+        group.size = in_groups[number]
+        if not group.size:
+            _blank_group(result, number)
+            _forget_in_follow_ups(job, {group.name, job.expression_analysis.group_names()[number]})
+            group.name = f"{WITHDRAWN} {number + 1}" if group.known else group.name
+    relate(result, job.snapshot.frozen, job.params)
+    result.headline = wording.headline(result)
+    warnings = [each for each in result.warnings if not each.startswith(wording.SMALL_GROUPS)]
+    result.warnings = warnings + wording.small_groups_warning(result)
+
+
+def _blank_group(result: BayesAbcResult, group: int) -> None:
+    pairs = [number for number, pair in enumerate(result.pairs) if group in pair]
+    for gene in result.all_genes:
+        gene.means[group] = None
+        for values in gene.p_deg, gene.cohens_d, gene.p_values, gene.q_values:
+            values[:] = [None if pair in pairs else value for pair, value in enumerate(values)]
+
+
+def _forget_in_follow_ups(analysis: Job, names: set[str]) -> None:
+    jobs = Job.objects.filter(project=analysis.project_id, status=Status.SUCCEEDED)
+    for job in jobs.filter(kind__in=["compare_analyses", "bridge_panel"]).select_for_update(no_key=True):
+        if analysis.pk not in (job.params["analysis"], job.params.get("other")):
+            continue
+        if job.kind == "bridge_panel":
+            set_result(job, _bridge_without(msgspec.convert(job.result, BridgeResult), names))
+        else:
+            set_result(job, _agreement_without(msgspec.convert(job.result, AgreementResult), names))
+        job.save(update_fields=["result"])
+
+
+def _bridge_without(result: BridgeResult, names: set[str]) -> BridgeResult:
+    for gene in [*result.measured, *result.lacking]:
+        if names & {gene.higher_in, gene.lower_in}:
+            gene.higher_in = gene.lower_in = WITHDRAWN
+            gene.p_deg = gene.cohens_d = None
+    return result
+
+
+def _agreement_without(result: AgreementResult, names: set[str]) -> AgreementResult:
+    gone = [each for each in result.groups if names & {each.first, each.second}]
+    names = names | {each.first for each in gone}  # differences go by the first analysis's names
+    result.groups = [each for each in result.groups if each not in gone]
+    result.unpaired_groups = [name for name in result.unpaired_groups if name not in names]
+    result.differences = [each for each in result.differences if names.isdisjoint(each.groups)]
+    return result

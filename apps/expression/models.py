@@ -1,19 +1,23 @@
 """Expression matrices, which sample each of their columns is, and what people add to an analysis."""
 
+from collections.abc import Collection
+from functools import cached_property
 from itertools import zip_longest
 
+import msgspec
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Lower
 
 from apps.cohorts.models import Sample
+from apps.expression.results import BayesAbcResult
 from apps.files.models import StoredFile
 from apps.jobs.models import Job
-from apps.projects.models import Action, ProjectOwned
+from apps.projects.models import Action, ProjectOwned, User
 
 
 class Matrix(ProjectOwned):
-    """Its values never change, except that a patient's withdrawal erases theirs."""
+    """Its values never change, except that a patient's withdrawal, or a sample's deletion, erases theirs."""
 
     name = models.CharField(max_length=200)
     file = models.ForeignKey(StoredFile, models.PROTECT, related_name="+", editable=False)
@@ -44,6 +48,10 @@ class Matrix(ProjectOwned):
 
     def __str__(self) -> str:
         return self.name
+
+    def validate_constraints(self, exclude: Collection[str] | None = None) -> None:
+        # No form has the field `current`, and Django would pass over a constraint that mentions it.
+        super().validate_constraints(set(exclude or ()) - {"current"})
 
 
 class Profile(ProjectOwned):
@@ -80,17 +88,22 @@ class ExpressionAnalysis(ProjectOwned):
     def __str__(self) -> str:
         return f"{self.job.subject}, analysis {self.pk}"
 
+    @cached_property
+    def result(self) -> BayesAbcResult:
+        return msgspec.convert(self.job.result, BayesAbcResult)
+
     def given_names(self) -> list[str | None]:
         """Of all the groups of the result; None for a subgroup that nobody has named."""
-        known = [group["name"] for group in self.job.result["groups"] if group["known"]]
-        found = [name or None for name in self.names] or [None] * len(self.job.result["clusters"])
-        return [*known, *found][: len(self.job.result["groups"])]
+        known = [group.name for group in self.result.groups if group.known]
+        found = [name or None for name in self.names] or [None] * len(self.result.clusters)
+        return [*known, *found][: len(self.result.groups)]
 
     def group_names(self) -> list[str]:
-        return [
-            name or group["name"] for name, group in zip(self.given_names(), self.job.result["groups"], strict=True)
-        ]
+        return [name or group.name for name, group in zip(self.given_names(), self.result.groups, strict=True)]
 
     def subgroup_names(self) -> list[str]:
-        clusters = self.job.result["clusters"]
-        return [name or cluster["name"] for name, cluster in zip_longest(self.names, clusters)]
+        return [name or cluster.name for name, cluster in zip_longest(self.names, self.result.clusters)]
+
+    def naming_action(self, user: User) -> Action:
+        """Its author may name the subgroups, and so may managers."""
+        return Action.ANALYSE if user.pk == self.job.user_id else Action.CURATE

@@ -15,10 +15,9 @@ from cytocore.tables.values import fold, tidy
 
 def name_subgroups(*, user: User, analysis: ExpressionAnalysis, names: Sequence[str]) -> None:
     """One name for each subgroup, in their order. An empty one leaves its subgroup numbered."""
-    require(user, Action.ANALYSE, analysis.project_id)
-    result = analysis.job.result
-    if len(names) != len(result["clusters"]):
-        raise InputError(f"Give {len(result['clusters'])} names, one for each subgroup.", field="names")
+    require(user, analysis.naming_action(user), analysis.project_id)
+    if len(names) != (count := len(analysis.result.clusters)):
+        raise InputError(f"Give {count} names, one for each subgroup.", field="names")
     analysis.names = [tidy(name) for name in names]
     for together in analysis.group_names(), analysis.subgroup_names():
         if len(set(map(fold, together))) < len(together):
@@ -35,10 +34,10 @@ def save_as_annotation(
     from cytocore.tables.sheets import SheetRow
 
     require(user, Action.CURATE, analysis.project_id)
-    groups, subgroups, samples = analysis.group_names(), analysis.subgroup_names(), analysis.job.result["samples"]
+    groups, subgroups = analysis.group_names(), analysis.subgroup_names()
     names = {
-        each["sample_id"]: groups[each["group"]] if each["cluster"] is None else subgroups[each["cluster"]]
-        for each in samples
+        each.sample_id: groups[each.group] if each.cluster is None else subgroups[each.cluster]
+        for each in analysis.result.samples
     }
     patients = dict(Sample.objects.filter(pk__in=names).values_list("pk", "patient"))
     rows = {sample: SheetRow(values={annotation: names[sample]}) for sample in patients}

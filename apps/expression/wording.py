@@ -1,33 +1,96 @@
+"""An analysis in words."""
+
 from collections.abc import Sequence
-from typing import Any
 
-from apps.expression.models import ExpressionAnalysis
+from apps.expression.results import BayesAbcResult, Difference, GeneResult
+from cytocore.expression.design import FEWEST_IN_A_SUBGROUP
 
-TWO_DECIMALS = {"": ".2f"}
+TWO_DECIMALS = {"": ".2f", "q": ".2g"}
+SMALL_GROUPS = f"Groups of fewer than {FEWEST_IN_A_SUBGROUP} samples"
+_NAMED_IN_A_HEADLINE = 5
 
 
 def in_words(names: Sequence[str], most: int = 30) -> str:
     """`A, B and C`, or `A, B and 7 more`."""
     if len(names) > most + 1:
         names = [*names[:most], f"{len(names) - most} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
-def strongest(gene: dict[str, Any], pairs: Sequence[Sequence[int]], names: Sequence[str]) -> dict[str, Any]:
-    """A selected gene's largest difference, from the higher group to the lower."""
-    pair = max(range(len(pairs)), key=lambda each: abs(gene["p_deg"][each] or 0) * gene["selected"][each])
-    p_deg, cohens_d = gene["p_deg"][pair], gene["cohens_d"][pair]
-    higher, lower = pairs[pair][:: -1 if p_deg and p_deg < 0 else 1]
-    return {
-        "higher_in": names[higher],
-        "lower_in": names[lower],
-        "p_deg": p_deg and abs(p_deg),
-        "cohens_d": cohens_d and abs(cohens_d),
-    }
+def strongest(gene: GeneResult, pairs: Sequence[tuple[int, int]], names: Sequence[str]) -> Difference:
+    pair = gene.strongest_pair
+    p_deg, cohens_d = gene.p_deg[pair], gene.cohens_d[pair]
+    higher, lower = pairs[pair]
+    if p_deg is not None and p_deg < 0:
+        higher, lower = lower, higher
+    return Difference(
+        symbol=gene.symbol,
+        label=gene.label,
+        frequency=gene.frequency,
+        higher_in=names[higher],
+        lower_in=names[lower],
+        p_deg=None if p_deg is None else abs(p_deg),
+        cohens_d=None if cohens_d is None else abs(cohens_d),
+    )
 
 
-def unstable_warning(analysis: ExpressionAnalysis) -> list[str]:
-    result = analysis.job.result
-    if result["stability"]["verdict"] == "unstable" and not result["groups"][-1]["known"]:
-        return [f"The subgroups of {analysis} are unstable, so its genes may be chance findings."]
-    return []
+def headline(result: BayesAbcResult) -> str:
+    groups = [group for group in result.groups if group.size]
+    known = [group.name for group in groups if group.known]
+    found = len(groups) - len(known)
+    if not result.mixture.holds:
+        return _without_a_mixture(result, known)
+    if found < 2:
+        return _markers(result, _these([group.name for group in groups]))
+    clustered = sum(cluster.size for cluster in result.clusters)
+    beside = in_words(known) if len(known) <= 2 else f"{len(known)} known groups"
+    samples = f"Beside {beside}, the other {clustered:,} samples" if known else f"The {clustered:,} samples"
+    if result.stability.verdict == "unstable":
+        return (
+            f"{samples} show no reliable subgroups: the {found} clusters found are unstable, "
+            "so the genes that tell them apart may be chance findings."
+        )
+    return f"{samples} fall into {found} {result.stability.verdict} subgroups. {_markers(result, 'the groups')}"
+
+
+def small_groups_warning(result: BayesAbcResult) -> list[str]:
+    small = [group.name for group in result.groups if 0 < group.size < FEWEST_IN_A_SUBGROUP]
+    large = [group for group in result.groups if group.size >= FEWEST_IN_A_SUBGROUP]
+    part = "took no part in selecting genes" if len(large) > 1 else "may be outliers"
+    return [f"{SMALL_GROUPS} {part}: {in_words(small)}."] if small else []
+
+
+def _markers(result: BayesAbcResult, groups: str) -> str:
+    """A selected gene is named only if its test, where it has one, bears it out."""
+    genes = [gene for gene in result.genes if not gene.fails_its_tests]
+    if not genes:
+        return (
+            f"No gene that was selected sets {groups} apart beyond chance."
+            if result.genes
+            else f"No gene sets {groups} apart."
+        )
+    tell = "tells" if len(genes) == 1 else "tell"
+    return f"{len(genes)} of {len(result.all_genes)} genes {tell} {groups} apart best: {_labels(genes)}."
+
+
+def _without_a_mixture(result: BayesAbcResult, known: list[str]) -> str:
+    sentence = "These values do not part into expressed and unexpressed, so no gene is selected"
+    if len(known) < 2:
+        return f"{sentence} and no subgroup is to be trusted."
+    genes = result.differing_genes
+    tested = f"{sentence}. Tested one by one, {len(genes) or 'none'} of {len(result.all_genes)} genes"
+    if not genes:
+        return f"{tested} differs between {_these(known)} (q < 0.05)."
+    return (
+        f"{tested} {'differs' if len(genes) == 1 else 'differ'} between {_these(known)} (q < 0.05): {_labels(genes)}."
+    )
+
+
+def _these(groups: Sequence[str]) -> str:
+    return in_words(groups) if len(groups) <= 3 else f"the {len(groups)} groups"
+
+
+def _labels(genes: Sequence[GeneResult]) -> str:
+    return in_words([gene.label for gene in genes], _NAMED_IN_A_HEADLINE)

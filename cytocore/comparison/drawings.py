@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -67,7 +68,7 @@ def draw_strips(
     figure: Figure, strips: Sequence[Strip], groups: IntArray, names: Sequence[str], pairs: IntArray | None
 ) -> None:
     """A panel for each feature, with a point for each sample and a bar at each median. Lines join the `pairs`."""
-    rows = -(-len(strips) // _COLUMNS)
+    rows = ceil(len(strips) / _COLUMNS)
     figure.set_size_inches(12, 2.9 * rows)
     x = groups + np.random.default_rng(0).uniform(-1, 1, len(groups)) * (0.22 if pairs is None else 0.05)
     colours = np.array(PALETTE)[groups % len(PALETTE)]

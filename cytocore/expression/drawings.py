@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from math import ceil
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from matplotlib import colormaps
@@ -25,6 +26,22 @@ _GROUP_COLOURS = (*PALETTE, *_CLASS_COLOURS)
 _BOTH = ("agree", "conflict")
 _MOST_MERGES_DRAWN = 400
 _MOST_COLUMNS_DRAWN = 2000
+
+
+class AbcRound(Protocol):
+    count: int  # of the differences that entered
+    a: int  # the sizes of the sets
+    b: int
+    kept: int
+    threshold: float
+    curve: list[float]
+
+
+class Agreement(NamedTuple):
+    gene: str
+    first: float  # p_deg in each analysis
+    second: float
+    verdict: str
 
 
 def draw_density(figure: Figure, edges: FloatArray, counts: FloatArray, rule: BayesRule, label: str) -> None:
@@ -62,22 +79,20 @@ def draw_quantiles(figure: Figure, expected: Sequence[float], observed: Sequence
     axes.set(xlabel="Quantiles of the mixture (log10)", ylabel="Quantiles of the data (log10)")
 
 
-def draw_abc_rounds(figure: Figure, rounds: Sequence[Mapping[str, Any]]) -> None:
-    """Each round has its `curve`, the sizes of its sets `a` and `b`, its `count`, `kept` and `threshold`."""
-    columns = min(len(rounds), 3)
-    rows = -(-len(rounds) // columns)
+def draw_abc_rounds(figure: Figure, rounds: Sequence[AbcRound]) -> None:
+    rows = ceil(len(rounds) / 3)
     figure.set_size_inches(12, 3.6 * rows)
     for number, done in enumerate(rounds, 1):
         axes = figure.add_subplot(rows, 3, number)
-        effort = np.linspace(0, 1, len(done["curve"]))
-        limits = np.cumsum([0, done["a"], done["b"], done["count"] - done["a"] - done["b"]]) / done["count"]
+        effort = np.linspace(0, 1, len(done.curve))
+        limits = np.cumsum([0, done.a, done.b, done.count - done.a - done.b]) / done.count
         for name, start, stop, colour in zip("ABC", limits, limits[1:], (PALETTE[1], PALETTE[4], "0.6"), strict=False):
             x = np.linspace(start, stop)
-            axes.fill_between(x, np.interp(x, effort, done["curve"]), color=colour, alpha=0.35, linewidth=0)
+            axes.fill_between(x, np.interp(x, effort, done.curve), color=colour, alpha=0.35, linewidth=0)
             axes.text((start + stop) / 2, 0.04, name if stop > start else "", ha="center", fontweight="bold")
-        axes.plot(effort, done["curve"], color="black")
+        axes.plot(effort, done.curve, color="black")
         axes.plot([0, 1], [0, 1], color="0.5", linestyle=":", linewidth=1)
-        axes.set_title(f"Round {number}: {done['kept']} of {done['count']} kept, from {done['threshold']:.2f}")
+        axes.set_title(f"Round {number}: {done.kept} of {done.count} kept, from {done.threshold:.2f}")
         axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel="Share of the differences, largest first")
         axes.set_ylabel("Share of their total" if number % 3 == 1 else "")
 
@@ -103,19 +118,26 @@ def draw_heat_map(
     tree.spines["bottom"].set_visible(False)
 
     shown = np.linspace(0, count - 1, min(count, _MOST_COLUMNS_DRAWN)).round().astype(int)
-    image: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}
     handles = []
     for strip, (title, values), names in zip(strips, bars.items(), classes, strict=True):
         palette = _GROUP_COLOURS if names is groups else _CLASS_COLOURS
         colours = {name: palette[position % len(palette)] for position, name in enumerate(names)}
         drawn = [colours.get(values[column], _OTHER_COLOUR) if values[column] else "white" for column in shown]
-        strip.imshow(to_rgba_array(drawn)[None], **image)
-        colours |= {"other": _OTHER_COLOUR} if _OTHER_COLOUR in drawn else {}
+        strip.imshow(to_rgba_array(drawn)[None], aspect="auto", interpolation="none")
+        if _OTHER_COLOUR in drawn:
+            colours["other"] = _OTHER_COLOUR
         strip.set(xticks=[], yticks=[0], yticklabels=[elided(title, 24)], frame_on=False)
         strip.tick_params(length=0, labelsize=9)
         handles += [Patch(visible=False, label=""), Patch(visible=False, label=elided(title, 24))]
         handles += [Patch(color=colour, label=elided(name, 24)) for name, colour in colours.items()]
-    mesh = heat.imshow(posteriors[shown].T, cmap=colormaps["Blues"].with_extremes(bad="0.6"), vmin=0, vmax=1, **image)
+    mesh = heat.imshow(
+        posteriors[shown].T,
+        cmap=colormaps["Blues"].with_extremes(bad="0.6"),
+        vmin=0,
+        vmax=1,
+        aspect="auto",
+        interpolation="none",
+    )
     heat.set(xticks=[], yticks=range(len(genes)), yticklabels=genes, frame_on=False)
     heat.tick_params(length=0, labelsize=9)
     scale = figure.colorbar(mesh, heat.inset_axes((0.7, -0.3 / sizes[-1], 0.3, 0.1 / sizes[-1])), location="bottom")
@@ -150,7 +172,7 @@ def draw_genes_by_group(
     figure: Figure, quantiles: FloatArray, genes: Sequence[str], groups: Sequence[str], border: float, label: str
 ) -> None:
     """`quantiles` is groups × 5 × genes: the 5th, 25th, 50th, 75th and 95th percentiles."""
-    panels = np.array_split(np.arange(len(genes)), min(-(-len(genes) // 6), 3))
+    panels = np.array_split(np.arange(len(genes)), min(ceil(len(genes) / 6), 3))
     figure.set_size_inches(12, 1.2 + len(panels[0]) * max(0.12 + 0.09 * len(groups), 0.36))
     for axes, columns in zip(figure.subplots(1, len(panels), sharex=True, squeeze=False)[0], panels, strict=True):
         rows = np.arange(len(columns))
@@ -169,27 +191,25 @@ def draw_genes_by_group(
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=min(len(groups) + 1, 7))
 
 
-def draw_agreement(figure: Figure, rows: Sequence[Mapping[str, Any]], first: str, second: str) -> None:
-    """Each row has a gene's `label`, its p_deg in the `first` and the `second` analysis, and a `verdict`."""
+def draw_agreement(figure: Figure, points: Sequence[Agreement], first: str, second: str) -> None:
     figure.set_size_inches(6.4, 5.2)
     axes = figure.subplots()
     axes.axhline(0, color="0.8", linewidth=1)
     axes.axvline(0, color="0.8", linewidth=1)
-    styles = {"agree": (PALETTE[0], "o"), "conflict": (PALETTE[1], "X"), "selected in one": ("0.7", ".")}
-    for verdict, (colour, marker) in styles.items():
-        own = [
-            row for row in rows if row["verdict"] == verdict or (verdict not in _BOTH and row["verdict"] not in _BOTH)
-        ]
-        own = [row for row in own if None not in (row["first"], row["second"])]
-        axes.scatter([r["first"] for r in own], [r["second"] for r in own], c=colour, marker=marker, label=verdict)
+    kinds = [
+        ("agree", [each for each in points if each.verdict == "agree"], PALETTE[0], "o"),
+        ("conflict", [each for each in points if each.verdict == "conflict"], PALETTE[1], "X"),
+        ("selected in one", [each for each in points if each.verdict not in _BOTH], "0.7", "."),
+    ]
+    for label, own, colour, marker in kinds:
+        axes.scatter([each.first for each in own], [each.second for each in own], c=colour, marker=marker, label=label)
     axes.margins(0.12)
     width, height = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
     taken: list[tuple[float, float]] = []
-    for row in (row for row in rows if row["verdict"] in _BOTH):
-        x, y = row["first"], row["second"]
-        if all(abs(x - other_x) > width / 7 or abs(y - other_y) > height / 28 for other_x, other_y in taken):
-            name = row["label"].partition(" ")[0]
-            axes.annotate(name, (x, y), (6, 0), textcoords="offset points", va="center", fontsize=8)
+    for gene, x, y, verdict in points:
+        is_clear = all(abs(x - other_x) > width / 7 or abs(y - other_y) > height / 28 for other_x, other_y in taken)
+        if verdict in _BOTH and is_clear:
+            axes.annotate(gene, (x, y), (6, 0), textcoords="offset points", va="center", fontsize=8)
             taken.append((x, y))
     axes.set(xlabel=f"p_deg in {first}", ylabel=f"p_deg in {second}")
     figure.legend(loc="outside upper center", ncols=3)

@@ -11,6 +11,7 @@ from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataSet
 from apps.analyses.genes import ADVANCED, GeneParams, settle_genes, with_genes
 from apps.analyses.populations import population_source
+from apps.analyses.targets import FollowUp, FollowUpParams, follow_up_choices, likely_target
 from apps.cohorts.models import AnnotationKind
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage, Work
@@ -18,7 +19,7 @@ from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Report
 from cytocore.errors import InputError
 from cytocore.names import fold
-from cytocore.tables.roles import is_about_patient, is_label, tells_draws_apart
+from cytocore.tables.roles import is_about_patient, tells_draws_apart
 
 MOST_COVARIATES = 20
 
@@ -38,7 +39,7 @@ class PairingField(serializers.CharField):
             super().run_validators(value)
 
 
-class ComparisonParams(AnalysisParams, GeneParams):
+class ComparisonParams(AnalysisParams, GeneParams, FollowUpParams):
     groups = AnnotationField(help_text="The annotation whose classes are compared.", **_optional("Automatic"))
     positive = serializers.CharField(
         label="Group to test",
@@ -75,30 +76,43 @@ class ComparisonParams(AnalysisParams, GeneParams):
         default=0, min_value=0, max_value=2**31 - 1, help_text="For finding populations.", style=ADVANCED
     )
 
+    def get_fields(self) -> dict[str, serializers.Field]:
+        fields = super().get_fields()
+        return {name: fields[name] for name in ("dataset", "groups", "positive", "paired", "covariates")} | fields
+
 
 def _compare(work: Work) -> ComparisonResult:
-    from apps.analyses.comparisons.running import compare
+    from apps.analyses.comparisons.groups import compare
+    from apps.analyses.comparisons.hazards import compare_hazards
 
     params = work.job.params
     dataset = with_genes(CompareGroups().dataset(work.job), params, to_learn=False)
-    return compare(work.job.snapshot.frozen, dataset, params, work.progress)
+    run = compare_hazards if params["time"] else compare
+    return run(work.job.snapshot.frozen, dataset, params, work.progress)
 
 
 class CompareGroups(Analysis[ComparisonResult]):
     name = "compare_groups"
     title = "Compare groups"
-    description = "Test which populations, marker levels, features or genes differ between groups of patients."
+    description = "Test which populations, marker levels, features or genes differ between groups, or go with survival."
     params = ComparisonParams
     reads = ("events", "features", "expression")
     result_type = ComparisonResult
     stages = [Stage("Comparing the groups", _compare)]
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
-        from apps.analyses.comparisons.planning import plan_groups
+        from apps.analyses.comparisons.planning import plan_follow_up, plan_groups
 
         dataset = self._dataset(frozen, params["dataset"])
         params = settle_genes(dataset, params) | {"dataset": dataset.name, "paired": _pairing(frozen, params["paired"])}
-        params["groups"] = params["groups"] or _evident_groups(frozen)
+        if not (params["groups"] or params["time"] or params["event"]):
+            params |= self.initial(frozen)
+        if params["time"] or params["event"]:
+            if params["groups"]:
+                raise InputError("Give either groups, or a time with an event.", field="groups")
+            follow_up = FollowUp.settle(frozen, params)
+            follow_up.target(plan_follow_up(frozen, dataset, follow_up, params)[0])
+            return params | follow_up.params
         if not params["groups"]:
             names = ", ".join(frozen.categorical) or "none. Import a sheet first"
             raise InputError(f"Name the annotation whose classes to compare. There are: {names}.", field="groups")
@@ -109,20 +123,32 @@ class CompareGroups(Analysis[ComparisonResult]):
         choices = super().choices(frozen)
         datasets = dict.fromkeys(self._dataset(frozen, name).name for name, _ in choices["dataset"])
         kinds = frozen.annotations
-        return choices | {
-            "dataset": [(name, name) for name in datasets],
-            "paired": [("patient", "Patient"), *((name, name) for name in kinds if kinds[name] != AnnotationKind.DATE)],
-            "covariates": [(name, name) for name in kinds if kinds[name] != AnnotationKind.TEXT],
-        }
+        return (
+            choices
+            | follow_up_choices(frozen)
+            | {
+                "dataset": [(name, name) for name in datasets],
+                "paired": [
+                    ("patient", "Patient"),
+                    *((name, name) for name in kinds if kinds[name] != AnnotationKind.DATE),
+                ],
+                "covariates": [(name, name) for name in kinds if kinds[name] != AnnotationKind.TEXT],
+            }
+        )
 
     def initial(self, frozen: SnapshotContent) -> dict[str, Any]:
-        return {"groups": _evident_groups(frozen)}
+        target = likely_target(frozen)
+        if "time" in target:
+            return dict(target)
+        draws = [name for name in frozen.categorical if tells_draws_apart(name)]  # such as a stimulation or a visit
+        return {"groups": target.get("label") or (draws[0] if len(draws) == 1 else None)}
 
     def present(self, job: Job) -> Report:
         return comparison_report(self.result(job))
 
     def warm_up(self) -> None:
-        import apps.analyses.comparisons.running  # noqa: F401
+        import apps.analyses.comparisons.groups
+        import apps.analyses.comparisons.hazards  # noqa: F401
 
     def _dataset(self, frozen: SnapshotContent, name: str) -> DataSet:
         """A cohort's events are compared by its newest saved populations, or else by its gates, if it has either."""
@@ -137,10 +163,3 @@ def _pairing(frozen: SnapshotContent, name: str | None) -> str | None:
     if is_about_patient(name) and fold(name) not in map(fold, frozen.annotations):
         return "patient"
     return frozen.annotation(name, field="paired")
-
-
-def _evident_groups(frozen: SnapshotContent) -> str | None:
-    """The only annotation that is named like a diagnosis or a condition, or else the only one with classes."""
-    named = [name for name in frozen.categorical if is_label(name) or tells_draws_apart(name)]
-    candidates = named or frozen.categorical
-    return candidates[0] if len(candidates) == 1 else None

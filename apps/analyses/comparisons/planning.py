@@ -4,15 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from typing import Any
 
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataSet, Member
 from apps.analyses.populations import PopulationTable
-from apps.cohorts.models import AnnotationKind
+from apps.analyses.targets import FollowUp, typed_values
 from cytocore.comparison.batches import balance, names_a_batch
-from cytocore.comparison.design import FEWEST_IN_A_GROUP, Covariate, Design, design_groups
+from cytocore.comparison.design import FEWEST_IN_A_GROUP, Covariate, Design, design_groups, without_covariates
 from cytocore.errors import InputError
 from cytocore.names import fold
 from cytocore.selection import listed
@@ -64,19 +63,36 @@ def plan_groups(frozen: SnapshotContent, dataset: DataSet, params: Mapping[str, 
     return plan
 
 
+def plan_follow_up(
+    frozen: SnapshotContent, dataset: DataSet, follow_up: FollowUp, params: Mapping[str, Any]
+) -> tuple[list[Member], dict[int, str]]:
+    """The members who can enter a Cox model, and why the others cannot, by sample id."""
+    if params["paired"]:
+        raise InputError("A time to an event cannot be paired.", field="paired")
+    names = params["covariates"] or []
+    if {follow_up.time, follow_up.event} & set(names):
+        raise InputError("The outcome cannot be adjusted for itself.", field="covariates")
+    lacking = without_covariates({name: covariate_values(frozen, dataset.members, name) for name in names})
+    reasons = {
+        member.sample_id: reason
+        for row, member in enumerate(dataset.members)
+        if (reason := follow_up.lacks(member) or lacking.get(row))
+    }
+    members = [member for member in dataset.members if member.sample_id not in reasons]
+    if not members:
+        raise InputError(f"No sample can be used: each {listed(reasons.values(), 3)}.", field="time")
+    return members, reasons
+
+
 def holds_cells(dataset: DataSet) -> bool:
     return dataset.kind == "events" or isinstance(dataset, PopulationTable)
 
 
 def covariate_values(frozen: SnapshotContent, members: Sequence[Member], name: str) -> Covariate:
     """Numbers and dates are quantities, unless they name batches."""
-    texts = [member.annotations.get(name) or None for member in members]
-    kind = AnnotationKind.CATEGORY if names_a_batch(name) else frozen.annotations[name]
-    if kind == AnnotationKind.NUMBER:
-        return [float(text.lstrip("<>≤≥=")) if text else None for text in texts]  # ">89" counts as 89
-    if kind == AnnotationKind.DATE:
-        return [float(date.fromisoformat(text).toordinal()) if text else None for text in texts]
-    return texts
+    if names_a_batch(name):
+        return [member.annotations.get(name) for member in members]
+    return [float(value) if isinstance(value, int) else value for value in typed_values(frozen, members, name)]
 
 
 def _sides(classes: list[str], params: Mapping[str, Any]) -> list[tuple[str, str | None]]:

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import compress
 from typing import Any, cast
 
@@ -8,21 +9,26 @@ from rest_framework import serializers
 from apps.analyses.analysis import Analysis, AnalysisParams, AnnotationField
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
+from apps.analyses.genes import ADVANCED, GeneParams, settle_genes
+from apps.analyses.targets import FollowUp, FollowUpParams, follow_up_choices, follow_ups, match_values
 from apps.catalog.models import GeneSet
-from apps.catalog.services import find_genes
+from apps.expression.erasure import forget_samples
 from apps.expression.models import ExpressionAnalysis
+from apps.expression.results import BayesAbcResult
 from apps.expression.source import CohortMatrix
+from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage, Work
-from apps.jobs.models import Job
+from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Report
+from apps.jobs.services import set_result
+from apps.projects.models import User
 from apps.projects.viewsets import RestrictedRelatedField
 from cytocore.errors import InputError
 from cytocore.expression.design import FEWEST_GENES, FEWEST_SAMPLES, MOST_CLUSTERS, check_design
-from cytocore.tables.values import fold
+from cytocore.tables.follow_up import is_overall_survival
 
 MAX_GENES = 5000
 MAX_VALUES = 40_000_000
-ADVANCED = {"advanced": True}
 COMPONENTS = [*((number, str(number)) for number in range(2, 7)), ("aic", "Chosen by AIC"), ("bic", "Chosen by BIC")]
 
 
@@ -34,7 +40,7 @@ class ComponentsField(serializers.ChoiceField):
         return super().to_internal_value(str(data).lower())
 
 
-class BayesAbcParams(AnalysisParams):
+class BayesAbcParams(AnalysisParams, GeneParams, FollowUpParams):
     clusters = serializers.IntegerField(
         default=None,
         allow_null=True,
@@ -66,14 +72,6 @@ class BayesAbcParams(AnalysisParams):
     gene_set = RestrictedRelatedField(
         queryset=GeneSet.objects.all(), default=None, allow_null=True, style={"placeholder": "The CD genes"}
     )
-    genes = serializers.ListField(
-        child=serializers.CharField(max_length=100),
-        default=None,
-        allow_null=True,
-        max_length=MAX_GENES,
-        help_text="Genes to analyse, in place of a gene set.",
-        style=ADVANCED,
-    )
     annotations = serializers.ListField(
         child=AnnotationField(),
         default=None,
@@ -92,6 +90,13 @@ class BayesAbcParams(AnalysisParams):
     )
     seed = serializers.IntegerField(default=0, min_value=0, max_value=2**32 - 1, style=ADVANCED)
 
+    def get_fields(self) -> dict[str, serializers.Field]:
+        fields = super().get_fields()
+        fields["cd_genes"].help_text = "As they are unless other genes are chosen."
+        fields["time"].help_text = "To set the groups against an outcome. By default, overall survival if it is known."
+        fields["time"].style = fields["event"].style = {"placeholder": "Automatic"}
+        return {name: fields[name] for name in ("dataset", "clusters", "groups", "fixed", "gene_set")} | fields
+
 
 def design(members: Sequence[Member], params: dict[str, Any]) -> tuple[list[Member], list[str | None]]:
     """The members to analyse, and each one's known group."""
@@ -103,14 +108,14 @@ def design(members: Sequence[Member], params: dict[str, Any]) -> tuple[list[Memb
     return list(members), known
 
 
-def _analyse(work: Work) -> dict[str, Any]:
+def _analyse(work: Work) -> BayesAbcResult:
     import numpy as np
 
-    from apps.expression.results import describe
+    from apps.expression.describing import describe
     from cytocore.expression.analysis import Settings, analyse
 
     params, source = work.job.params, cast(CohortMatrix, BayesAbc().dataset(work.job))
-    genes = [gene for gene in params["genes"] or source.stored.cd_genes() if gene in source.stored.index.genes]
+    genes = [gene for gene in params["genes"] if gene in source.all_genes]
     if len(genes) < FEWEST_GENES:
         raise InputError(
             f'The analysis needs {FEWEST_GENES} genes, and "{source.name}" holds {len(genes)} of these. '
@@ -125,46 +130,67 @@ def _analyse(work: Work) -> dict[str, Any]:
     settings = Settings(**{name: params[name] for name in Settings.__dataclass_fields__})
     patients = [member.patient_id for member in members]
     analysis = analyse(matrix, settings, known=known, patients=patients, progress=work.progress)
-    return describe(work.job, source, members, analysis)
+    return describe(work.job.snapshot.frozen, params, source, members, analysis)
 
 
-class BayesAbc(Analysis):
+class BayesAbc(Analysis[BayesAbcResult]):
     name = "bayes_abc"
     place = 0
     title = "Subgroups and markers"
     description = "Find subgroups in the expression of the CD genes, and the few genes that tell them apart."
     params = BayesAbcParams
+    result_type = BayesAbcResult
     reads = ("expression",)
     stages = [Stage("Finding subgroups and markers", _analyse)]
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
         source = cast(CohortMatrix, frozen.dataset(params["dataset"], self.reads))
-        params = params | {"fixed": _classes(source.members, params), "genes": _genes(frozen, params)}
+        if not params["genes"] and not params["gene_set"]:
+            if source.matrix.cd_genes < FEWEST_GENES:
+                found = f'"{source.name}" holds {source.matrix.cd_genes} CD genes'
+                raise InputError(
+                    f"{found}, and the analysis needs {FEWEST_GENES}. Choose a gene set.", field="gene_set"
+                )
+            params = params | {"cd_genes": True}
+        params = settle_genes(source, params) | {"fixed": _classes(source.members, params)}
+        if not FEWEST_GENES <= len(params["genes"]) <= MAX_GENES:
+            field = "gene_set" if params["gene_set"] else "genes"
+            raise InputError(f"This analysis takes {FEWEST_GENES} to {MAX_GENES:,} genes.", field=field)
         members, known = design(source.members, params)
         check_design(known, params["clusters"])
-        if not params["genes"] and source.matrix.cd_genes < FEWEST_GENES:
-            found = f'"{source.name}" holds {source.matrix.cd_genes} CD genes'
-            raise InputError(f"{found}, and the analysis needs {FEWEST_GENES}. Choose a gene set.", field="gene_set")
-        if len(params["genes"] or []) * len(members) > MAX_VALUES:
+        if len(params["genes"]) * len(members) > MAX_VALUES:
             raise InputError(f"An analysis takes {MAX_VALUES:,} values at most. Choose fewer genes.", field="genes")
-        return params
+        return params | _follow_up(frozen, params)
+
+    def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
+        return super().choices(frozen) | follow_up_choices(frozen)
 
     def attach(self, job: Job) -> None:
         ExpressionAnalysis.objects.create(id=job.pk, project=job.project, job=job, matrix=self.dataset(job).matrix)
 
+    def run_again(self, job: Job, user: User) -> Job:
+        if job.status == Status.SUCCEEDED and not job.params["genes"]:  # release 0.1.0 listed them only in the result
+            job.params |= {"cd_genes": True, "genes": [gene.symbol for gene in self.result(job).all_genes]}
+        return super().run_again(job, user)
+
+    def forget(self, job: Job, samples: list[dict[str, Any]]) -> None:
+        if job.params["fixed"]:
+            gone = {sample["sample_id"] for sample in samples}
+            staying = [member for member in job.snapshot.frozen.members if member.sample_id not in gone]
+            classes = {member.annotations.get(job.params["groups"]) for member in staying}
+            job.params["fixed"] = [name for name in job.params["fixed"] if name in classes]
+        if job.status == Status.SUCCEEDED:
+            result = self.result(job)
+            forget_samples(job, result)
+            set_result(job, result)
+
     def present(self, job: Job) -> Report:
-        from apps.expression.reports.analysis import present
+        from apps.expression.reports.analysis import analysis_report
 
-        return present(job)
-
-    def provenance(self, job: Job) -> dict[str, Any]:
-        provenance = super().provenance(job)
-        if len(genes := job.params["genes"] or []) > 20:
-            provenance["Parameters"] = provenance["Parameters"].replace(", ".join(genes), f"{len(genes):,} named")
-        return provenance
+        return analysis_report(job)
 
     def warm_up(self) -> None:
-        import apps.expression.results  # noqa: F401
+        import apps.expression.describing  # noqa: F401
 
 
 def _classes(members: Sequence[Member], params: dict[str, Any]) -> list[str] | None:
@@ -173,21 +199,17 @@ def _classes(members: Sequence[Member], params: dict[str, Any]) -> list[str] | N
         return None
     if not params["groups"]:
         raise InputError("Name the annotation that these classes belong to.", field="groups")
-    spellings = {fold(name): name for member in members if (name := member.annotations.get(params["groups"]))}
-    if unknown := [name for name in params["fixed"] if fold(name) not in spellings]:
-        classes = ", ".join(sorted(spellings.values())[:30])
-        raise InputError(f'No sample\'s {params["groups"]} is "{unknown[0]}". There are: {classes}.', field="fixed")
-    return [spellings[fold(name)] for name in params["fixed"]]
+    present = sorted({name for member in members if (name := member.annotations.get(params["groups"]))})
+    return match_values(params["fixed"], present, 'No sample is in the class "{value}". There are: {known}.', "fixed")
 
 
-def _genes(frozen: SnapshotContent, params: dict[str, Any]) -> list[str] | None:
-    """A set's genes go into the parameters, so that editing it later changes no result."""
-    if params["genes"]:
-        return sorted(gene.symbol for gene in find_genes(params["genes"]))
-    if not params["gene_set"]:
-        return None
-    genes = GeneSet.objects.get(project=frozen.project_id, pk=params["gene_set"]).genes
-    symbols = sorted(genes.values_list("symbol", flat=True))
-    if not FEWEST_GENES <= len(symbols) <= MAX_GENES:
-        raise InputError(f"A gene set needs {FEWEST_GENES} to {MAX_GENES:,} genes for this.", field="gene_set")
-    return symbols
+def _follow_up(frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+    """The outcome that was asked for, or else the cohort's own where there is no doubt how to read it."""
+    if params.get("time") or params.get("event"):
+        return FollowUp.settle(frozen, params).params
+    pairs = follow_ups(frozen)
+    pairs = [pair for pair in pairs if is_overall_survival(pair[0])] or pairs
+    if len(pairs) == 1:
+        with suppress(InputError):
+            return FollowUp.settle(frozen, {"time": pairs[0][0], "event": pairs[0][1]}).params
+    return {}

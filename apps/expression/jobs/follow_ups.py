@@ -7,9 +7,10 @@ from rest_framework import serializers
 from apps.analyses.analysis import Analysis
 from apps.analyses.content import SnapshotContent
 from apps.expression.models import ExpressionAnalysis
+from apps.expression.results import AgreementResult, BridgeResult
 from apps.flow.models import Channel, Panel
 from apps.jobs.forms import Choices
-from apps.jobs.kinds import JobKind, Params, Stage, Work, kind_of
+from apps.jobs.kinds import JobKind, Params, ResultType, Stage, Work, kind_of
 from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Link, Report
 from apps.projects.viewsets import RestrictedRelatedField
@@ -25,7 +26,7 @@ def _analysis_field(label: str) -> RestrictedRelatedField:
     return RestrictedRelatedField(queryset=FINISHED, label=label, help_text='A finished "Subgroups and markers" job.')
 
 
-class FollowUp(Analysis):
+class AnalysisSequel(Analysis[ResultType]):
     reads = ("expression",)
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
@@ -54,17 +55,18 @@ class CompareParams(Params):
     other = _analysis_field("Compare with")
 
 
-def _compare(work: Work) -> dict[str, Any]:
-    from apps.expression.reports.comparison import describe
+def _compare(work: Work) -> AgreementResult:
+    from apps.expression.follow_ups import agreement
 
-    return describe(*(FINISHED.get(pk=work.job.params[name]) for name in ("analysis", "other")))
+    return agreement(FINISHED.get(pk=work.job.params["analysis"]), FINISHED.get(pk=work.job.params["other"]))
 
 
-class CompareAnalyses(FollowUp):
+class CompareAnalyses(AnalysisSequel[AgreementResult]):
     name = "compare_analyses"
     title = "Compare two analyses"
     description = "Find the genes on which two expression analyses, as of two platforms, agree or conflict."
     params = CompareParams
+    result_type = AgreementResult
     stages = [Stage("Comparing", _compare, queue="short")]
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
@@ -73,9 +75,9 @@ class CompareAnalyses(FollowUp):
         return params
 
     def present(self, job: Job) -> Report:
-        from apps.expression.reports.comparison import present
+        from apps.expression.reports.agreement import agreement_report
 
-        return present(job)
+        return agreement_report(job.project_id, self.result(job))
 
 
 class BridgeParams(Params):
@@ -93,18 +95,19 @@ class BridgeParams(Params):
     )
 
 
-def _bridge(work: Work) -> dict[str, Any]:
-    from apps.expression.reports.bridge import describe
+def _bridge(work: Work) -> BridgeResult:
+    from apps.expression.follow_ups import bridge
 
     params = work.job.params
-    return describe(FINISHED.get(pk=params["analysis"]), params["panel"], params["channels"])
+    return bridge(FINISHED.get(pk=params["analysis"]), params["panel"], params["channels"])
 
 
-class BridgePanel(FollowUp):
+class BridgePanel(AnalysisSequel[BridgeResult]):
     name = "bridge_panel"
     title = "Check a flow panel"
     description = "See which of an analysis's selected genes a flow panel measures, and which antibodies it lacks."
     params = BridgeParams
+    result_type = BridgeResult
     stages = [Stage("Matching markers", _bridge, queue="short")]
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
@@ -128,9 +131,9 @@ class BridgePanel(FollowUp):
         return params | {"panel": name, "channels": list(dict.fromkeys(f"{tube}:{each}" for tube, each in markers))}
 
     def present(self, job: Job) -> Report:
-        from apps.expression.reports.bridge import present
+        from apps.expression.reports.bridge import bridge_report
 
-        return present(job)
+        return bridge_report(job.project_id, self.result(job))
 
 
 def _panel_names(frozen: SnapshotContent) -> list[str]:

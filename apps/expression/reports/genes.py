@@ -1,24 +1,25 @@
 """What the catalog adds to the genes of a result."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable
 
 from apps.catalog.models import Citation, Gene
+from apps.expression.results import Difference, GeneResult, SharedDifference
 from apps.jobs.reports.blocks import Link, Table
+
+NamedGene = GeneResult | Difference | SharedDifference
 
 
 class GeneNotes:
-    def __init__(self, project_id: int, genes: Sequence[dict[str, Any]]) -> None:
-        symbols = {gene["symbol"] for gene in genes}
-        self.urls = {gene.symbol: gene.get_absolute_url() for gene in Gene.objects.filter(symbol__in=symbols)}
+    def __init__(self, project_id: int, genes: Iterable[NamedGene]) -> None:
+        self.genes = {gene.symbol: gene for gene in genes}
+        self.urls = {gene.symbol: gene.get_absolute_url() for gene in Gene.objects.filter(symbol__in=self.genes)}
         self.citations = defaultdict(list)
-        for citation in Citation.objects.filter(project=project_id, gene__symbol__in=symbols).select_related("gene"):
+        for citation in Citation.objects.filter(project=project_id, gene__symbol__in=self.genes).select_related("gene"):
             self.citations[citation.gene.symbol].append(citation)
-        self.genes = {gene["symbol"]: gene for gene in genes}
 
-    def link(self, gene: dict[str, Any]) -> Link:
-        return Link(gene["label"], self.urls.get(gene["symbol"], ""))
+    def link(self, gene: NamedGene) -> Link:
+        return Link(gene.label, self.urls.get(gene.symbol, ""))
 
     def evidence(self) -> list[Table]:
         """The project's citations, if it has any for these genes."""
@@ -27,6 +28,9 @@ class GeneNotes:
             for symbol, gene in self.genes.items()
             for citation in self.citations[symbol]
         ]
+        if not rows:
+            return []
         note = f"Your project has citations for {len({row[0] for row in rows})} of the {len(self.genes)} genes."
-        table = Table("evidence", "Evidence from the literature", ["Gene", "Reference", "Finding"], rows, note, True)
-        return [table] if rows else []
+        return [
+            Table("evidence", "Evidence from the literature", ["Gene", "Reference", "Finding"], rows, note, wide=True)
+        ]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 from django.db.models import Exists, OuterRef
 from django.urls import reverse
+from matplotlib.figure import Figure as Canvas
 
 from apps.cohorts.models import Cohort
 from apps.expression.models import Matrix
@@ -13,6 +13,8 @@ from apps.expression.source import StoredMatrix
 from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table
 from apps.projects.models import Action
 from cytocore.arrays import FloatArray
+from cytocore.expression.design import FEWEST_GENES
+from cytocore.expression.drawings import draw_samples
 from cytocore.expression.matrix import PERCENTILES, ExpressionMatrix, percentiles
 
 
@@ -30,7 +32,7 @@ def matrix_report(matrix: Matrix) -> Report:
     }
     jobs = [each.job for each in matrix.analyses.select_related("job").defer("job__result")[:50]]
     analyses = [[Link(job.pk, job.get_absolute_url()), job.headline or job.status] for job in jobs]
-    blocks: list[Any] = [
+    blocks: list[Table | Figure | Facts] = [
         Facts("Import", facts, wide=True),
         *([values.figure()] if values.genes and matrix.samples else []),
         Table("analyses", "Analyses", ["Job", "Result"], analyses, wide=True),
@@ -38,10 +40,14 @@ def matrix_report(matrix: Matrix) -> Report:
     ]
     headline = f"{matrix.genes:,} genes ({matrix.cd_genes} with CD names) in {matrix.samples:,} samples."
     if not matrix.current:
-        return Report(headline, blocks, ["A later import has replaced this matrix."])
-    start = [reverse("admin:cohorts_cohort_analyse", args=[cohort.pk, "bayes_abc"])] if cohort else []
-    buttons = [Button("Find subgroups and markers", url, primary=True, needs=Action.ANALYSE) for url in start]
-    return Report(headline, blocks, [], buttons)
+        return Report(headline, list(blocks), ["A later import has replaced this matrix."])
+    buttons: list[Button] = []
+    if cohort:
+        kinds = {"bayes_abc": "Find subgroups and markers"} if matrix.cd_genes >= FEWEST_GENES else {}
+        for kind, label in (kinds | {"compare_groups": "Compare groups"}).items():
+            url = reverse("admin:cohorts_cohort_analyse", args=[cohort.pk, kind], query={"dataset": matrix.name})
+            buttons.append(Button(label, url, primary=not buttons, needs=Action.ANALYSE))
+    return Report(headline, list(blocks), [], buttons)
 
 
 class _Values:
@@ -52,20 +58,20 @@ class _Values:
         self.genes = self.stored.cd_genes()
 
     def table(self) -> Table:
-        def rows() -> Iterator[list[Any]]:
+        def rows() -> Iterator[list[str | float]]:
             for sample, own in zip(self._read.samples, self._read.log10.round(5), strict=True):
                 yield [sample, *own.tolist()]
 
         note = "Each sample's log10 values, as analyses use them. -inf is not detected, and an empty cell not measured."
-        return Table("cd-genes", "Values of the CD genes", ["Sample", *self.genes], rows, note, True, True)
+        return Table(
+            "cd-genes", "Values of the CD genes", ["Sample", *self.genes], rows, note, wide=True, download_only=True
+        )
 
     def figure(self) -> Figure:
-        def draw(figure: Any) -> None:
-            from cytocore.expression.drawings import draw_samples
-
+        def draw(figure: Canvas) -> None:
             draw_samples(figure, self._percentiles(), self.stored.index.conversion.axis)
 
-        def rows() -> Iterator[tuple[Any, ...]]:
+        def rows() -> Iterator[tuple[str | float, ...]]:
             return zip(self._read.samples, *self._percentiles().round(4).tolist(), strict=True)
 
         data = Table("", "", ["Sample", *(f"Percentile {each}" for each in PERCENTILES)], rows)

@@ -16,8 +16,8 @@ class Lab:
         where = {"user": self.user, "project": self.project, "kind": "import_expression", "cohort": cohort}
         return wait(import_paths(**where, paths=[path], sheets=list(sheets), options=options, commit=commit), 120)
 
-    def simulate(self, cohort, seed=0):
-        simulated, folder = simulate_expression(40, seed=seed), self.folder / cohort
+    def simulate(self, cohort, seed=0, samples=40):
+        simulated, folder = simulate_expression(samples, seed=seed), self.folder / cohort
         write_cohort(simulated, folder)
         assert self.load(cohort, folder / "matrix.tsv", folder / "sheet.csv").error == ""
         return simulated

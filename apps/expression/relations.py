@@ -1,0 +1,57 @@
+"""An analysis's groups against what else is known of the samples. A withdrawal works these out anew."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from apps.analyses.content import MAX_CLASSES, SnapshotContent
+from apps.analyses.targets import FollowUp
+from apps.expression.results import BayesAbcResult, CrossTable, GroupSurvival
+from cytocore.errors import InputError
+from cytocore.expression.cross_tables import contingency, cramers_v
+from cytocore.expression.survival import survival_by_group
+from cytocore.tables.roles import is_label
+
+
+def relate(result: BayesAbcResult, frozen: SnapshotContent, params: Mapping[str, Any]) -> None:
+    result.cross_tables = _cross_tables(result, frozen, params)
+    result.survival = _survival(result, frozen, FollowUp.settle(frozen, params)) if params.get("time") else None
+
+
+def _survival(result: BayesAbcResult, frozen: SnapshotContent, follow_up: FollowUp) -> GroupSurvival | None:
+    groups = {sample.sample_id: sample.group for sample in result.samples}
+    members = [member for member in frozen.members if member.sample_id in groups and not follow_up.lacks(member)]
+    try:
+        survival = follow_up.target(members)
+    except InputError:  # nobody among them had the event
+        return None
+    numbers = np.array([groups[member.sample_id] for member in members])
+    curves, p_value = survival_by_group(survival, numbers, [group.name for group in result.groups])
+    if not curves:
+        return None
+    return GroupSurvival(
+        time=follow_up.time_label, groups=list(curves), curves=list(curves.values()), logrank_p=p_value
+    )
+
+
+def _cross_tables(result: BayesAbcResult, frozen: SnapshotContent, params: Mapping[str, Any]) -> list[CrossTable]:
+    """The subgroups against each annotation: those asked for, or else diagnoses, then by their association."""
+    annotations = {member.sample_id: member.annotations for member in frozen.members}
+    samples = [sample for sample in result.samples if sample.cluster is not None]
+    clusters = np.array([sample.cluster for sample in samples], dtype=int)
+    asked, tables = params["annotations"] or [], []
+    for name in dict.fromkeys([*asked, *frozen.categorical]):
+        values = np.array([annotations[sample.sample_id].get(name, "") for sample in samples], dtype=str)
+        given = values != ""
+        classes, codes = np.unique(values[given], return_inverse=True)
+        if (name in asked and len(classes)) or 2 <= len(classes) <= min(MAX_CLASSES, len(samples) / 2):
+            counts = contingency(clusters[given], codes, len(result.clusters))
+            association = cramers_v(counts)
+            tables.append(
+                CrossTable(name, classes.tolist(), counts.tolist(), None if np.isnan(association) else association)
+            )
+    first = asked or [params["groups"]]
+    return sorted(
+        tables, key=lambda each: (each.annotation not in first, not is_label(each.annotation), -(each.cramers_v or 0))
+    )
