@@ -7,6 +7,8 @@ from typing import Any
 from msgspec import structs
 
 from apps.analyses.content import SnapshotContent
+from apps.analyses.datasets import MatrixDataSet
+from apps.analyses.genes import with_genes
 from apps.analyses.targets import FollowUp, follow_ups, match_values, typed_values
 from apps.diagnosis.params import LearningSettings, check_options, method_options
 from apps.diagnosis.results.learning import (
@@ -34,7 +36,7 @@ class Task:
         self.frozen, self.params = frozen, params
         self.settings = settings = LearningSettings.of(params)
         self.follow_up = None if settings.label else FollowUp.settle(frozen, params)
-        self.roster = roster = Roster(source_of(frozen, params), frozen.members)
+        self.roster = roster = Roster(with_genes(source_of(frozen, params), params), frozen.members)
         if self.follow_up:
             roster.leave_out(self.follow_up.lacks)
         if settings.label:
@@ -95,6 +97,8 @@ class Task:
     def describe(self) -> CohortResult:
         found = describe_cohort(self.frozen, self.roster, self.target, self.settings.label, self.follow_up)
         found.hold_out = self.settings.hold_out
+        if isinstance(self.roster.source, MatrixDataSet):
+            found.genes = self.roster.source.scope
         return found
 
     def _needed(self) -> list[str]:

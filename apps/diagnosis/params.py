@@ -8,6 +8,7 @@ import msgspec
 from rest_framework import serializers
 
 from apps.analyses.analysis import AnalysisParams, AnnotationField
+from apps.analyses.genes import GeneParams
 from apps.analyses.targets import FollowUpParams
 from apps.diagnosis.models import TrainedModel
 from apps.projects.viewsets import RestrictedRelatedField
@@ -56,7 +57,7 @@ class AmountField(serializers.FloatField):
         return self.fail("invalid") if math.isnan(amount) else amount
 
 
-class LearningParams(AnalysisParams):
+class LearningParams(AnalysisParams, GeneParams):
     label = AnnotationField(help_text="The annotation to predict.", **optional("Automatic", advanced=False))  # type: ignore[assignment]
     positive = serializers.CharField(
         label="Positive class",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from apps.analyses.content import SnapshotContent
-from apps.analyses.datasets import DataSet, Member
+from apps.analyses.datasets import DATA_NAMES, DataSet, Member
 from apps.diagnosis.results.learning import LeftOut
 from cytocore.errors import InputError
 from cytocore.measurements import FeatureTable, Measurements, SampleError
@@ -116,4 +116,4 @@ def _without_values(names: Collection[str]) -> str:
 
 
 def source_of(frozen: SnapshotContent, params: Mapping[str, Any]) -> DataSet:
-    return frozen.dataset(params["dataset"], ("events", "features"))
+    return frozen.dataset(params["dataset"], tuple(DATA_NAMES))

@@ -61,7 +61,7 @@ def event_values(name: str, values: Sequence[str]) -> list[str] | None:
     # With both, a relapse is an event of event-free survival but not of overall survival.
     if None in kinds or {"death", "relapse"} <= kinds or (may_be_turned and kinds & {"yes", "no"}):
         return None
-    return [value for value, meaning in meanings.items() if meaning in ("death", "relapse", "yes")]
+    return [value for value, meaning in meanings.items() if meaning in ("death", "relapse", "event", "yes")]
 
 
 def are_durations(values: Sequence[str]) -> bool:
@@ -105,7 +105,7 @@ def _meaning(value: str) -> str | None:
     text = " ".join(_words(words))
     for meaning, pattern in ("censored", _CENSORED), ("death", _DEATH), ("relapse", _RELAPSE):
         if pattern.fullmatch(text):
-            return "yes" if code.strip() == "1" and meaning != "censored" else meaning
+            return "event" if code.strip() == "1" and meaning != "censored" else meaning
     key = code.strip() or words
     return "yes" if key in _YES else "no" if key in _NO else None
 

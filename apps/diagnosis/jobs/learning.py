@@ -11,6 +11,7 @@ from django.conf import settings
 
 from apps.analyses.analysis import Analysis
 from apps.analyses.content import SnapshotContent
+from apps.analyses.genes import settle_genes
 from apps.analyses.targets import follow_up_choices, follow_ups, likely_target
 from apps.cohorts.models import AnnotationKind
 from apps.diagnosis import params as declared
@@ -27,12 +28,15 @@ AGE = re.compile(r"(?i)(?<![a-z])age(?![a-z])")
 
 
 class Learning(Analysis[ResultType]):
+    reads = ("events", "features", "expression")
     method_field = "method"
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
         from apps.diagnosis.learning import Task
 
-        params = with_target(frozen, params)
+        from apps.diagnosis.roster import source_of
+
+        params = with_target(frozen, settle_genes(source_of(frozen, params), params))
         return params | Task(frozen, params).check(self.method_field)
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:

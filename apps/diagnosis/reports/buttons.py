@@ -19,7 +19,7 @@ from cytocore.errors import InputError
 
 CARRIED_OVER = (
     *("dataset", "label", "positive", "classes", "time", "event", "start", "event_values", "covariates"),
-    *("tubes", "channels", "hold_out", "folds", "sensitivity", "seed"),
+    *("tubes", "channels", "hold_out", "folds", "sensitivity", "seed", "cd_genes", "gene_set"),
 )
 
 
@@ -41,6 +41,8 @@ def next_steps(job: Job, result: CrossValidationResult) -> list[Button]:
 def form_url(job: Job, kind: str, to_run: Sequence[str], **changes: Any) -> str:
     """The form of another job on the same cohort, filled in as this one was, with the settings of these methods."""
     params = {name: job.params.get(name) for name in CARRIED_OVER}
+    if not (params["cd_genes"] or params["gene_set"]):
+        params["genes"] = job.params.get("genes")
     for method in to_run:
         params |= method_options(job.params, method)
     form = reverse("admin:cohorts_cohort_analyse", args=[summary_of(job).cohort_id, kind])

@@ -23,6 +23,8 @@ CHANCE = "Tests against chance took twice the variance of independent scores, as
 def learning_paragraph(job: Job, result: CohortResult) -> str:
     asked, report = LearningSettings.of(job.params), result.validated
     said = [_data(result), *_preprocessing(result.preprocessing)]
+    if result.genes:
+        said.append(f"The features were {result.genes}.")
     if chosen := [*(asked.tubes or ()), *(asked.channels or ())]:
         said.append(f"Measurements were restricted beforehand to {joined(chosen)}.")
     used = [
@@ -111,7 +113,7 @@ def _preprocessing(preprocessing: Sequence[str]) -> list[str]:
 def _method(name: str, options: Mapping[str, Any], source: str, is_survival: bool) -> str:
     method = METHODS[name]
     settings = method.resolve(options)
-    if source == "features":
+    if source != "events":
         settings.pop("features", None)
     if is_survival and "criterion" in settings:
         settings["criterion"] = "partial likelihood"
@@ -121,7 +123,7 @@ def _method(name: str, options: Mapping[str, Any], source: str, is_survival: boo
     description = method.description[0].lower() + method.description[1:].rstrip(".")
     if is_survival:
         description = description.replace("logistic regression", "Cox regression")
-    columns = ", here with the columns of a table as its features" if source == "features" else ""
+    columns = ", here with the columns of a table as its features" if source != "events" else ""
     return f"{name}, {description}{columns}{f' ({shown})' if shown else ''}"
 
 

@@ -77,6 +77,7 @@ class CohortResult(Result, kw_only=True):
     hold_out: str | None = None
     dataset: str
     source: str
+    genes: str | None = None  # of a matrix: which were offered to the methods, in words
     preprocessing: list[str]
     assumed_patients: int
     left_out: list[LeftOut]

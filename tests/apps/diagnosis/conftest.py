@@ -30,11 +30,17 @@ class Lab:
         ]
 
     def import_rows(self, name, rows, *options):
+        self.command("import_features", self.write(name, rows), "--cohort", name, *options)
+
+    def annotate(self, name, rows):
+        self.command("import_sheet", self.write(f"{name}-sheet", rows), "--cohort", name)
+
+    def write(self, name, rows):
         with (self.folder / f"{name}.csv").open("w", newline="") as file:
             writer = csv.DictWriter(file, list(rows[0]))
             writer.writeheader()
             writer.writerows(rows)
-        self.command("import_features", file.name, "--cohort", name, *options)
+        return file.name
 
     def post(self, kind, cohort, **params):
         from apps.cohorts.models import Cohort

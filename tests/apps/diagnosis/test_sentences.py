@@ -9,6 +9,7 @@ COHORT = {
     "follow_up": None,
     "classes": ["normal", "AML"],
     "sample_count": 24,
+    "genes": None,
     "hold_out": None,
     "confounding": [],
     "comparisons": [],
