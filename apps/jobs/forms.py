@@ -27,6 +27,9 @@ class ParamsForm(forms.Form):
             field.label, field.help_text = declared.label, (declared.help_text or "").replace("`", "")
             field.required = declared.required and not isinstance(field, forms.BooleanField)
             field.initial = None if declared.default is serializers.empty else declared.get_default()
+            if isinstance(field, forms.MultipleChoiceField) and field.initial:
+                # With every box unticked, the default must not come back unannounced.
+                field.required, field.error_messages["required"] = True, "Tick at least one."
             field.advanced = declared.style.get("advanced", False)
             self.fields[name] = field
 

@@ -1,4 +1,5 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -7,17 +8,24 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from cytocore.drawing import PALETTE
+from cytocore.flow.plots import ticks
+from cytocore.flow.scales import Scale
 from cytocore.labels import wrapped
 from cytocore.populations.population import Plot, Population
 
 
-def draw_population(figure: Figure, population: Population, class_names: Sequence[str]) -> None:
-    """The population in colour among the other events in grey, and its share in each class."""
+def draw_population(
+    figure: Figure, population: Population, class_names: Sequence[str], scales: Mapping[str, Scale | None] | None = None
+) -> None:
+    """The population in colour among the other events in grey, and its share in each class.
+
+    With the `scales` that transformed the channels, by label, the axes are marked in the instrument's units.
+    """
     figure.set_size_inches(3.1 * (len(population.plots) + 1), 3.3)
     figure.suptitle(wrapped(f"{population.tube}: {population.phenotype}", int(11 * figure.get_figwidth())), fontsize=11)
     *plot_axes, share_axes = figure.subplots(1, len(population.plots) + 1, squeeze=False)[0]
     for axes, plot in zip(plot_axes, population.plots, strict=True):
-        _draw_plot(axes, plot)
+        _draw_plot(axes, plot, scales or {})
     lower, median, upper = population.class_shares.T
     rows = np.arange(len(median))
     share_axes.errorbar(median, rows, xerr=[median - lower, upper - median], fmt="o", color=PALETTE[1], capsize=4)
@@ -28,7 +36,7 @@ def draw_population(figure: Figure, population: Population, class_names: Sequenc
     share_axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _draw_plot(axes: Axes, plot: Plot) -> None:
+def _draw_plot(axes: Axes, plot: Plot, scales: Mapping[str, Scale | None]) -> None:
     (left, right), (low, high) = plot.limits
     for counts, colour, strength in (plot.everything, "black", 0.55), (plot.population, PALETTE[1], 1.0):
         image = np.empty((*counts.T.shape, 4))
@@ -37,3 +45,12 @@ def _draw_plot(axes: Axes, plot: Plot) -> None:
         axes.imshow(image, origin="lower", extent=(left, right, low, high), aspect="auto", interpolation="bilinear")
     axes.set(xlabel=wrapped(plot.x, 26), ylabel=wrapped(plot.y, 26))
     axes.locator_params(axis="x", nbins=3)
+    for axis, label, (start, end) in (axes.xaxis, plot.x, plot.limits[0]), (axes.yaxis, plot.y, plot.limits[1]):
+        if (scale := scales.get(label)) and len(marks := ticks(scale, start, end)) > 1:
+            axis.set_ticks([mark.at for mark in marks], [mark.text for mark in marks])
+        elif scale:  # too narrow a range for two powers of ten
+            axis.set_major_formatter(partial(_signal, scale))
+
+
+def _signal(scale: Scale, at: float, position: int) -> str:
+    return f"{scale.inverse(np.array([at]))[0]:.3g}"

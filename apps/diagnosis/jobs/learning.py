@@ -33,7 +33,6 @@ class Learning(Analysis[ResultType]):
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
         from apps.diagnosis.learning import Task
-
         from apps.diagnosis.roster import source_of
 
         params = with_target(frozen, settle_genes(source_of(frozen, params), params))

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from apps.diagnosis.models import TrainedModel
 from apps.diagnosis.reports.tables import Block
 from apps.diagnosis.results.learning import PopulationShares
 from apps.jobs.reports.blocks import Figure, Table
 from cytocore.evaluation.model_results import NamedPopulation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
 
 DRAWN = 4
 PERCENTAGES = {"": ".2f"}
@@ -33,7 +38,9 @@ def population_blocks(
         number_formats=PERCENTAGES,
     )
     yield table
-    for rank, each in enumerate(populations[:DRAWN] if model else ()):
+    if model is None:
+        return
+    for rank, each in enumerate(populations[:DRAWN]):
         note = "The population in colour, the tube's other events in grey."
         yield Figure(f"population-{rank + 1}", each.name, partial(_draw, model, rank), table, note, wide=True)
 
@@ -70,7 +77,14 @@ def _spread(quartiles: Sequence[float]) -> str:
     return f"{median:.2f} ({lower:.2f} to {upper:.2f})"
 
 
-def _draw(model: Any, rank: int, figure: Any) -> None:
+def _draw(model: TrainedModel, rank: int, figure: "Canvas") -> None:
+    from apps.flow.snapshots import Definition
+    from cytocore.flow.detectors import Detector
+    from cytocore.flow.recipes import Recipe
     from cytocore.populations.drawing import draw_population
 
-    draw_population(figure, model.predictor.populations()[rank], model.card["classes"])
+    population, reading = model.predictor.populations()[rank], msgspec.convert(model.definition, Definition)
+    recipe = Recipe.from_json(reading.recipe)
+    channels = [each for tube in reading.tubes if tube.name == population.tube for each in tube.channels]
+    scales = {each.label: recipe.scale_of(Detector(each.detector), each.label) for each in channels}
+    draw_population(figure, population, model.card["classes"], scales)

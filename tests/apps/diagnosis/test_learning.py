@@ -6,6 +6,7 @@ from django.urls import reverse
 
 import cytocore
 from apps.cohorts.models import Cohort
+from apps.jobs.kinds import report_of
 from apps.jobs.models import Job
 from cytocore.measurements import FeatureTable
 
@@ -60,6 +61,26 @@ def test_a_form_shows_what_a_link_filled_in_and_takes_tubes_by_number(lab, admin
     assert "<details open" in client.get(f"{form}?tubes=T2").text
     assert 'Correct <a href="#id_tubes">' in client.post(form, {"method": "mean_lda", "tubes": "9"}).text
     assert lab.run("train", "aml", method="mean_lda", tubes=[2], repeats=0)["tubes"] == ["T2"]
+
+
+def test_forms_take_what_people_type_and_what_buttons_fill_in(lab, admin_as):
+    rows = lab.simulated_rows(18)
+    for number, row in enumerate(rows):
+        row["label"] = ["AML, NOS", "normal", "MDS"][number % 3]
+    lab.import_rows("aml", rows)
+    client = admin_as(lab.user)
+    form = reverse("admin:cohorts_cohort_analyse", args=[Cohort.objects.get().pk, "cross_validate"])
+    assert "Tick at least one" in client.post(form, {"label": "label"}).text
+
+    typed = {"classes": ["aml", "NOS", "normal"], "folds": 3, "repeats": 1, "sensitivity": 0.9}
+    job = lab.job("cross_validate", "aml", methods=["gmlvq", "mean_lasso"], steps=5, inner_folds=2, **typed)
+    assert job["result"]["classes"] == ["normal", "AML, NOS"]
+    assert "6 patients of the class AML, NOS can promise a sensitivity of 86%" in " ".join(job["result"]["warnings"])
+    for button in report_of(Job.objects.get(pk=job["id"])).buttons[:2]:
+        filled = client.get(button.url).context["form"]
+        values = {field.name: field.value() for field in filled if field.value() not in (None, False)}
+        assert client.post(button.url, values | {"repeats": 1, "costs": "2 = 10"}).status_code == 302
+        assert lab.api.get(f"/api/v1/jobs/{Job.objects.latest('pk').pk}/?wait=60").json()["status"] == "succeeded"
 
 
 def test_patients_may_share_a_row_of_coarse_numbers(lab):
