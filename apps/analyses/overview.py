@@ -12,7 +12,7 @@ from apps.cohorts.summaries import remembered
 from apps.core.renderers import attachment
 from apps.jobs.reports.blocks import Figure, Table
 from cytocore.errors import InputError
-from cytocore.tables.values import fold
+from cytocore.tables.values import fold, number_of
 
 FORMATS = ("svg", "png", *Table.formats)
 MOST_SAMPLES = 400  # more would only overplot, and each may have files to read
@@ -27,7 +27,7 @@ def overview(cohort: Cohort, dataset: str | None, colour: str | None) -> Figure:
     if colour and not name:
         raise InputError(f'This cohort has no annotation "{colour}".', field="colour")
     values = [member.annotations.get(name) for member in members]
-    shades = [value and float(value) for value in values] if kinds.get(name) == AnnotationKind.NUMBER else values
+    shades = [value and number_of(value) for value in values] if kinds.get(name) == AnnotationKind.NUMBER else values
     rows = [
         [each.sample, each.patient, *point, value]
         for each, point, value in zip(members, projection.points.tolist(), values, strict=True)

@@ -6,12 +6,15 @@ from datetime import date
 from functools import cache
 from typing import Any
 
+from django.db.models import QuerySet
 from django.http import Http404, HttpResponse
 
-from apps.cohorts.models import Annotation, AnnotationKind
+from apps.cohorts.models import Annotation, AnnotationKind, Patient, Sample
 from apps.core.renderers import attachment
 from apps.jobs.reports.blocks import Table
-from cytocore.tables.values import fold
+from cytocore.names import fold
+
+Cell = str | float | date
 
 
 def download(table: Table, extension: str) -> HttpResponse:
@@ -33,48 +36,53 @@ def _cell(value: Any) -> Any:
     return " ".join(each["code"] for each in value) if isinstance(value, list) else value
 
 
-def sample_table(samples: Any) -> Table:
+def sample_table(samples: QuerySet[Sample]) -> Table:
     rows = list(samples.select_related("patient", "study").prefetch_related(None))  # as models, for the audit trail
-    names, values = _annotations(samples)
-    several = len({row.study_id for row in rows}) > 1
-    return Table(
-        "samples",
-        "Samples",
-        ["sample", "patient", *(["study"] if several else []), *names],
-        [
-            [row.code, row.patient.code, *([row.study.name] if several else []), *values(row.pk, row.patient_id)]
-            for row in rows
-        ],
-    )
+    values = _Values(samples.values("patient"), samples.values("pk"))
+    ids = ["sample", "patient", "study"] if len({row.study_id for row in rows}) > 1 else ["sample", "patient"]
+    cells = [
+        [*[row.code, row.patient.code, row.study.name][: len(ids)], *values.of(row.patient_id, row.pk)] for row in rows
+    ]
+    return Table("samples", "Samples", [*ids, *values.names.values()], cells)
 
 
-def patient_table(patients: Any) -> Table:
-    names, own = _values(Annotation.objects.filter(patient__in=patients.values("pk")), "patient")
-    rows = patients.select_related("study").prefetch_related(None)
-    cells = [[row.code, row.study.name, *(own[row.pk].get(key) for key in names)] for row in rows]
-    return Table("patients", "Patients", ["patient", "study", *names.values()], cells)
+def patient_table(patients: QuerySet[Patient]) -> Table:
+    """With their samples' annotations. Where one row for a patient cannot say it all, each sample has a row."""
+    samples = Sample.objects.filter(patient__in=patients.values("pk"))
+    values = _Values(patients.values("pk"), samples.values("pk"))
+    theirs: dict[int, list[tuple[int | None, str]]] = defaultdict(list)
+    for pk, patient_id, code in samples.values_list("pk", "patient", "code"):
+        theirs[patient_id].append((pk, code))
+    people = list(patients.select_related("study").prefetch_related(None))
+    rows = [
+        (patient.code, patient.study.name, code, *values.of(patient.pk, pk))
+        for patient in people
+        for pk, code in theirs[patient.pk] or [(None, "")]
+    ]
+    alike = list(dict.fromkeys((*row[:2], *row[3:]) for row in rows))
+    if len(alike) == len(people) and not any(patient.assumed for patient in people):
+        return Table("patients", "Patients", ["patient", "study", *values.names.values()], alike)
+    return Table("patients", "Patients", ["patient", "study", "sample", *values.names.values()], rows)
 
 
-def _annotations(samples: Any) -> tuple[Iterable[str], Any]:
-    shared, of_patients = _values(Annotation.objects.filter(patient__in=samples.values("patient")), "patient")
-    own, of_samples = _values(Annotation.objects.filter(sample__in=samples.values("pk")), "sample")
-    names = shared | own
-    return names.values(), lambda sample, patient: map((of_patients[patient] | of_samples[sample]).get, names)
+class _Values:
+    """The annotations of some patients and samples, typed as a spreadsheet should hold them."""
+
+    def __init__(self, patient_ids: Iterable[object], sample_ids: Iterable[object]) -> None:
+        self.names: dict[str, str] = {}  # by key, as studies may spell one differently
+        self._values: dict[tuple[str, int | None], dict[str, Cell]] = defaultdict(dict)
+        key = cache(fold)
+        for level, ids in (("patient", patient_ids), ("sample", sample_ids)):
+            rows = Annotation.objects.filter(**{f"{level}__in": ids})
+            for owner, name, kind, value in rows.values_list(level, "name", "kind", "value"):
+                self.names.setdefault(key(name), name)
+                self._values[level, owner][key(name)] = _typed(kind, value)
+
+    def of(self, patient: int, sample: int | None) -> list[Cell | None]:
+        return list(map((self._values["patient", patient] | self._values["sample", sample]).get, self.names))
 
 
-def _values(annotations: Any, owner: str) -> tuple[dict[str, str], dict[int, dict[str, Any]]]:
-    """The annotations' names by key, and each owner's values by key, typed as a spreadsheet should hold them."""
-    names: dict[str, str] = {}
-    values: dict[int, dict[str, Any]] = defaultdict(dict)
-    key = cache(fold)
-    for owner_id, name, kind, value in annotations.values_list(owner, "name", "kind", "value"):
-        names.setdefault(key(name), name)
-        values[owner_id][key(name)] = _READERS.get(kind, str)(value)
-    return names, values
-
-
-def _number(text: str) -> float:
-    return int(text) if text.lstrip("-").isdecimal() else float(text)
-
-
-_READERS: dict[str, Any] = {AnnotationKind.NUMBER: _number, AnnotationKind.DATE: date.fromisoformat}
+def _typed(kind: str, text: str) -> Cell:
+    if kind == AnnotationKind.NUMBER and text[0] not in "<>":
+        return int(text) if text.lstrip("-").isdecimal() else float(text)
+    return date.fromisoformat(text) if kind == AnnotationKind.DATE else text

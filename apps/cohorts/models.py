@@ -43,6 +43,7 @@ class Patient(ProjectOwned):
         super().clean()
         if self.pk and self.samples.exclude(study=self.study_id).exists():
             raise ValidationError({"study": "A patient who has samples cannot move to another study."})
+        _check_id_is_free(self)
 
     @property
     def values(self) -> dict[str, str]:
@@ -67,10 +68,18 @@ class Sample(ProjectOwned):
             self.study_id = self.study_id or self.patient.study_id
             if self.study_id != self.patient.study_id:
                 raise ValidationError({"patient": "This patient is in another study."})
+        _check_id_is_free(self)
 
     @property
     def values(self) -> dict[str, str]:
         return self.patient.values | {annotation.name: annotation.value for annotation in self.annotations.all()}
+
+
+def _check_id_is_free(row: Patient | Sample) -> None:
+    """A form checks only the constraints whose fields it shows, and most do not show the study."""
+    if type(row).objects.filter(study=row.study_id or 0, code=row.code).exclude(pk=row.pk).exists():
+        taken = ValidationError(f"Another {row._meta.verbose_name} of this study has this id.", code="unique")
+        raise ValidationError({"code": taken})
 
 
 class AnnotationKind(models.TextChoices):
@@ -81,13 +90,19 @@ class AnnotationKind(models.TextChoices):
 
 
 class Annotation(ProjectOwned):
-    """A value on a patient or on a sample. The sample's wins where both have one of a name."""
+    """A value on a patient or on a sample. Within a study, all values of a name have one kind and one of the two."""
 
-    patient = models.ForeignKey(Patient, models.CASCADE, null=True, blank=True, related_name="annotations")
-    sample = models.ForeignKey(Sample, models.CASCADE, null=True, blank=True, related_name="annotations")
+    # The constraints below also find the rows of a patient and of a sample.
+    patient = models.ForeignKey(
+        Patient, models.CASCADE, null=True, blank=True, related_name="annotations", db_index=False
+    )
+    sample = models.ForeignKey(
+        Sample, models.CASCADE, null=True, blank=True, related_name="annotations", db_index=False
+    )
     name = models.CharField(max_length=200)
     kind = models.CharField(max_length=10, choices=AnnotationKind, default=AnnotationKind.CATEGORY)
     value = models.TextField(max_length=10_000)
+    is_percent = models.BooleanField(default=False, db_default=False, editable=False)  # it came with a percent sign
 
     class Meta:
         ordering = ["pk"]

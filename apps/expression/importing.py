@@ -15,7 +15,7 @@ from apps.expression.source import scratch_file
 from apps.files import storage
 from apps.imports.destination import Destination, plural
 from apps.imports.models import Import, ImportFile
-from apps.imports.reading import read_tables
+from apps.imports.reading import chosen_worksheets, read_tables
 from cytocore.errors import InputError
 from cytocore.expression.reading import people
 from cytocore.expression.reading.geo import is_platform
@@ -72,6 +72,7 @@ def plan(draft: Import, progress: Progress) -> Plan:
             options["duplicates"] or "",
             options["genes_in"] or "auto",
             _source(platform) if platform else None,
+            next(iter(chosen_worksheets(draft, files[0])), ""),
         ),
         portion(progress, 0, 0.9),
     )

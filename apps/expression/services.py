@@ -30,7 +30,8 @@ def save_as_annotation(
     *, user: User, analysis: ExpressionAnalysis, annotation: str, replace: bool = False, other_samples: bool = False
 ) -> int:
     """Give each sample its subgroup's name or, where it was held fixed, its group's. Gives the number of samples."""
-    from apps.imports.people import Changes, store_annotations
+    from apps.imports.annotating import store_annotations
+    from apps.imports.people import Changes
     from cytocore.tables.sheets import SheetRow
 
     require(user, Action.CURATE, analysis.project_id)
@@ -49,7 +50,7 @@ def save_as_annotation(
         for sample, patient in Sample.objects.filter(patient__in=agreed).values_list("pk", "patient"):
             rows[sample] = SheetRow(values={annotation: agreed[patient]})
     changes = Changes(replace)
-    store_annotations(analysis.project_id, {annotation: "category"}, rows, changes)
+    store_annotations({annotation: "category"}, rows, changes)
     if changes.conflicts and not replace:
         raise InputError(
             f'{len(changes.conflicts)} of the samples have another value of "{annotation}". Nothing was saved. '

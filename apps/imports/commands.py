@@ -30,6 +30,9 @@ class ImportCommand(ProjectCommand):
             use = "leave out" if role == "skip" else f"use as {role}"
             parser.add_argument(f"--{role}", action="append", default=[], metavar="COLUMN", help=f"a column to {use}")
         parser.add_argument(
+            "--worksheet", action="append", default=[], metavar="NAME", help="of a workbook to read; may be repeated"
+        )
+        parser.add_argument(
             "--conflicts",
             choices=[choice for choice, _ in CONFLICT_CHOICES],
             default="stop",
@@ -49,6 +52,7 @@ class ImportCommand(ProjectCommand):
 
         columns = {options[role]: role for role in ID_ROLES if options[role]}
         columns |= {column: role for role in self.repeatable_roles for column in options[role]}
+        shared = {"columns": columns, "conflicts": options["conflicts"], "worksheets": options["worksheet"]}
         console = Console(stderr=True)
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Storing the files", total=1)
@@ -60,7 +64,7 @@ class ImportCommand(ProjectCommand):
                 study=options["study"],
                 paths=[Path(options["path"])],
                 sheets=[Path(sheet) for sheet in options["sheet"]],
-                options={"columns": columns, "conflicts": options["conflicts"], **self.import_options(options)},
+                options=shared | self.import_options(options),
                 commit=not options["dry_run"],
                 progress=lambda done: bar.update(task, completed=done),
             )

@@ -1,17 +1,20 @@
 """Where an import writes, and what it tells of what it wrote."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain, count
 from pathlib import Path
-from typing import Any
 
 from apps.cohorts.curation import add_samples
 from apps.cohorts.models import Cohort, Study
 from apps.files import services as files
 from apps.files.models import StoredFile
 from apps.imports import people
+from apps.imports.annotating import store_annotations
 from apps.imports.models import Import
+from apps.imports.results import Cell, ImportResult, ResultTable
 from apps.projects.models import User
 from cytocore.errors import InputError
 from cytocore.tables.sheets import Sheet, SheetRow
@@ -26,7 +29,12 @@ class Destination:
         self.study_name = draft.study_name
         self.counts: Counter[str] = Counter()
         self.warnings: list[str] = []
-        self.tables: list[dict[str, Any]] = []
+        self.tables: list[ResultTable] = []
+
+    def turn_to_study(self, name: str) -> None:
+        """For the next part of a table that has rows of several studies."""
+        self.study_name = name or self.study_name
+        vars(self).pop("study", None)
 
     def register(self, sheet: Sheet, rows: Iterable[SheetRow]) -> dict[str, int]:
         """Store the rows' patients, samples and annotations, and add them to the cohort. Gives each sample's id."""
@@ -41,7 +49,7 @@ class Destination:
 
     def annotate(self, sheet: Sheet, rows: dict[int, SheetRow], changes: people.Changes) -> None:
         """Store what the rows say of these samples, and report on the sheet."""
-        classes = people.store_annotations(self.project.pk, sheet.kinds, rows, changes)
+        classes = store_annotations(sheet.kinds, rows, changes, sheet.percentages, is_preview=self.is_preview)
         self.settle(changes.conflicts)
         self.counts.update(changes.counts)
         self.warnings += [*sheet.notes, *changes.notes]
@@ -79,23 +87,30 @@ class Destination:
         self.warnings.append(text)
 
     def table(
-        self, key: str, title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]], *, in_summary: bool = False
+        self,
+        key: str,
+        title: str,
+        columns: Sequence[str],
+        rows: Iterable[Sequence[object]],
+        *,
+        in_summary: bool = False,
     ) -> None:
-        self.tables.append(
-            {"key": key, "title": title, "columns": columns, "rows": list(rows), "in_summary": in_summary}
-        )
+        """A key that is taken gets a number."""
+        taken = {table.key for table in self.tables}
+        key = next(each for each in chain([key], (f"{key}-{number}" for number in count(2))) if each not in taken)
+        self.tables.append(ResultTable(key, title, list(columns), [list(map(_cell, row)) for row in rows], in_summary))
 
-    def result(self, what: str) -> dict[str, Any]:
+    def result(self, what: str) -> ImportResult:
         people_seen = f"{plural(self.counts['Samples'], 'sample')} of {plural(self.counts['Patients'], 'patient')}"
         verb = "Ready to import" if self.is_preview else "Imported"
-        return {
-            "headline": f'{verb} {what} for {people_seen} into cohort "{self.cohort}".',
-            "committed": not self.is_preview,
-            "cohort": None if self.is_preview else self.cohort.pk,
-            "counts": self.counts,
-            "warnings": list(dict.fromkeys(self.warnings)),
-            "tables": self.tables,
-        }
+        return ImportResult(
+            headline=f'{verb} {what} for {people_seen} into cohort "{self.cohort}".',
+            committed=not self.is_preview,
+            cohort=None if self.is_preview else self.cohort.pk,
+            counts=dict(self.counts),
+            warnings=list(dict.fromkeys(self.warnings)),
+            tables=self.tables,
+        )
 
     @cached_property
     def study(self) -> Study:
@@ -109,5 +124,11 @@ class Destination:
         return studies.filter(name__iexact=name).first() or studies.create(project=self.project, name=name)
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def _cell(value: object) -> Cell:
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

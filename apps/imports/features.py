@@ -7,10 +7,12 @@ import numpy as np
 
 from apps.core import bulk
 from apps.imports.destination import Destination, plural
+from apps.imports.feature_tables import read_values
 from apps.imports.models import FeatureRow, FeatureSet
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
 from cytocore.tables.features import Features
+from cytocore.tables.values import are_fractions_beside
 
 
 def store_features(destination: Destination, features: Features, file_stem: str) -> str:
@@ -32,9 +34,13 @@ def store_features(destination: Destination, features: Features, file_stem: str)
     )
     writing = [row for row, sample in enumerate(sample_ids) if sample not in stored]
     destination.counts["New rows of features"] = len(writing)
-    if destination.options["conflicts"] == "replace":
-        table.rows.filter(sample__in=[sample_ids[row] for row in changed]).update(current=False)
-        writing += changed
+    replacing = changed if destination.options["conflicts"] == "replace" else []
+    table.rows.filter(sample__in=[sample_ids[row] for row in replacing]).update(current=False)
+    writing += replacing
+    _refuse_fractions(table, features, writing)
+    if not set(features.percentages) <= set(table.percentages):
+        table.percentages = sorted({*table.percentages, *features.percentages})
+        table.save(update_fields=["percentages"])
     positions = {name: position for position, name in enumerate(features.names)}
     values = np.ascontiguousarray(features.values[writing][:, [positions[name] for name in table.features]], "<f8")
     bulk.insert(
@@ -46,7 +52,8 @@ def store_features(destination: Destination, features: Features, file_stem: str)
         sha256=[hashes[row] for row in writing],
         gaps=[np.flatnonzero(np.isnan(row)).tolist() for row in values],
     )
-    ranges = zip(features.names, np.isnan(features.values).sum(axis=0), *_ranges(features.values), strict=True)
+    lowest, highest = np.fmin.reduce(features.values), np.fmax.reduce(features.values)
+    ranges = zip(features.names, np.isnan(features.values).sum(axis=0).tolist(), lowest, highest, strict=True)
     destination.table("features", f'Features of "{table}"', ["Feature", "Missing", "Lowest", "Highest"], ranges)
     return plural(len(features.names), "feature")
 
@@ -57,8 +64,24 @@ def _identity(values: FloatArray, sample_id: int) -> str:
     return hashlib.sha256(values.tobytes() + (b"" if is_telling else str(sample_id).encode())).hexdigest()
 
 
-def _ranges(values: FloatArray) -> tuple[FloatArray, FloatArray]:
-    return np.fmin.reduce(values), np.fmax.reduce(values)
+def _refuse_fractions(table: FeatureSet, features: Features, writing: list[int]) -> None:
+    """Where one import has percent signs and another has none, the other must not hold fractions."""
+    differing = set(table.percentages) ^ set(features.percentages)
+    staying = list(table.rows.filter(current=True).values_list("pk", flat=True)[:1000])
+    if not (differing and staying):
+        return
+    stored = read_values(table.project_id, staying, table.width)
+    for names, is_signed_here in (
+        (differing & set(features.percentages), True),
+        (differing & set(table.percentages), False),
+    ):
+        here = features.values[writing][:, [name in names for name in features.names]].ravel()
+        there = stored[:, [name in names for name in table.features]].ravel()
+        if are_fractions_beside(there, here) if is_signed_here else are_fractions_beside(here, there):
+            raise InputError(
+                f'"{min(names)}" has percent signs in one import to {table}, and in the other no '
+                "value above 1, so 0.45 could be 0.45% or 45%. Write the new values as the stored ones were written."
+            )
 
 
 def _find_table(destination: Destination, names: list[str], hashes: dict[int, str], file_stem: str) -> FeatureSet:

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 from rest_framework import serializers
 
+from apps.cohorts.models import Sample
 from apps.core import locks
 from apps.core.serializers import StrictSerializer
 from apps.imports import staging
 from apps.imports.models import Import, ImportFile
+from apps.imports.results import ImportResult
 from apps.imports.withdrawn import data_hash
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import KINDS, JobKind, Params, Stage, Work
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
     from apps.imports.destination import Destination
     from cytocore.tables.columns import Column
     from cytocore.tables.reading import Table as SheetTable
+
+Plan = TypeVar("Plan")
 
 CONFLICT_CHOICES = [
     ("stop", "Stop, and list them"),
@@ -47,6 +52,13 @@ class ImportOptions(Params):
         child=serializers.ChoiceField(ROLES), default=dict, help_text="The role of a column, where it is set by hand."
     )
     corrections = CorrectionSerializer(many=True, default=list, help_text="Cells of the sheets to read differently.")
+    worksheets = serializers.ListField(
+        child=serializers.CharField(max_length=200),
+        default=list,
+        max_length=50,
+        label="Worksheets to read",
+        help_text="By default, the one of each workbook that looks most like the table.",
+    )
     conflicts = serializers.ChoiceField(
         CONFLICT_CHOICES, default="stop", label="Values that differ from those already stored"
     )
@@ -58,18 +70,19 @@ class ImportOptions(Params):
     )
 
 
-class Importer(JobKind):
+class Importer(JobKind[ImportResult], Generic[Plan]):
+    result_type = ImportResult
     visible_to = Action.CURATE
     options: type[ImportOptions] = ImportOptions
     data_hint = ""  # what to drop; an importer without one takes only sheets
     reading: Sequence[Stage] = ()
     options_that_name_people: dict[str, Any] = {"corrections": []}  # with what a committed import keeps of them
 
-    def plan(self, draft: Import, work: Work) -> Any:
+    def plan(self, draft: Import, work: Work) -> Plan:
         """All that `apply` needs and that takes time to find. It writes nothing."""
         raise NotImplementedError
 
-    def apply(self, destination: "Destination", plan: Any) -> str:
+    def apply(self, destination: "Destination", plan: Plan) -> str:
         """Write everything, and say what in a few words: "29 tubes"."""
         raise NotImplementedError
 
@@ -88,7 +101,7 @@ class Importer(JobKind):
 
         return read_sheet(table, assign_roles(table, roles)).columns
 
-    def samples_by_file(self, samples: Any) -> dict[str, int]:
+    def samples_by_file(self, samples: QuerySet[Sample]) -> dict[str, int]:
         """Among these samples, the one that each imported file belongs to, by its original name."""
         return {}
 
@@ -101,17 +114,22 @@ class Importer(JobKind):
         ]
 
     def present(self, job: Job) -> Report:
-        result = job.result
-        blocks: list[Any] = [Facts("Summary" if result["cohort"] else "Summary, once imported", result["counts"])]
-        blocks += [Table(**table, wide=table["key"] != "classes") for table in result["tables"]]
-        blocks.sort(key=lambda block: block.wide)
-        if result["cohort"]:
+        result = self.result(job)
+        tables = [
+            Table(
+                each.key, each.title, each.columns, each.rows, wide=each.title != "Classes", in_summary=each.in_summary
+            )
+            for each in result.tables
+        ]
+        tables.sort(key=lambda table: table.wide)
+        summary = Facts("Summary" if result.cohort else "Summary, once imported", result.counts)
+        if result.cohort:
             button = Button(
-                "Open the cohort", reverse("admin:cohorts_cohort_change", args=[result["cohort"]]), primary=True
+                "Open the cohort", reverse("admin:cohorts_cohort_change", args=[result.cohort]), primary=True
             )
         else:
             button = Button("Open the import", reverse("admin:imports_import_change", args=[job.params["import"]]))
-        return Report(job.headline, blocks, result["warnings"], [button])
+        return Report(job.headline, [summary, *tables], result.warnings, [button])
 
     def provenance(self, job: Job) -> dict[str, Any]:
         return {name: value for name, value in super().provenance(job).items() if name != "Parameters"}
@@ -119,10 +137,10 @@ class Importer(JobKind):
     def warm_up(self) -> None:
         import cytocore.tables.numbers  # noqa: F401
 
-    def _plan(self, work: Work) -> Any:
+    def _plan(self, work: Work) -> Plan:
         return self.plan(draft_of(work.job), work)
 
-    def _finish(self, job: Job, plan: Any) -> dict[str, Any]:
+    def _finish(self, job: Job, plan: Plan) -> ImportResult:
         from apps.imports.destination import Destination
 
         locks.take("import", job.project_id)  # two imports may bring the same patient

@@ -15,6 +15,7 @@ class FeatureSet(ProjectOwned):
 
     name = models.CharField(max_length=200)
     features = DocumentField()
+    percentages = DocumentField(default=list, editable=False, help_text="The features that came with a percent sign.")
     width = models.PositiveIntegerField("number of features", editable=False)
     created = models.DateTimeField(auto_now_add=True)
 

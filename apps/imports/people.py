@@ -1,24 +1,15 @@
-"""Writes the patients, samples and annotations of a sheet in bulk, and finds where it differs from what is stored."""
+"""Writes the patients and samples of a sheet in bulk, and finds where it differs from what is stored."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
-from itertools import filterfalse, product
 
-from django.db.models import Q
-
-from apps.cohorts.curation import Spellings
 from apps.cohorts.models import Annotation, Patient, Sample, Study
 from apps.core import bulk
 from cytocore.errors import InputError
 from cytocore.names import id_key
 from cytocore.tables.columns import MAX_ID_LENGTH
-from cytocore.tables.sheets import SheetRow, group_by, shown
-from cytocore.tables.values import class_key
-
-PATIENT_TRAITS = {"sex", "gender", "race", "ethnicity"}  # all else may differ from one draw to the next
-_MOST_CLASSES_SHOWN = 12
+from cytocore.tables.sheets import SheetRow, group_by
 
 
 @dataclass
@@ -72,16 +63,36 @@ def move_to_patients(rows: dict[int, SheetRow], changes: Changes) -> None:
         if differs and not patient.assumed:
             if not row.sample:  # the row's one id was the sample's
                 continue
-            changes.conflicts.append(_difference(row, f"the patient of sample {sample}", row.patient, patient.code))
-        if patient.assumed or (differs and changes.replace):
+            changes.conflicts.append(difference(row, f"the patient of sample {sample}", row.patient, patient.code))
+        is_named = patient.assumed and row.patient != row.sample  # an export gives a stand-in the sample's id
+        if is_named or (differs and changes.replace):
             moving.append(sample)
-    left = [sample.patient_id for sample in moving]
+    stand_ins = {sample.patient_id: sample for sample in moving if sample.patient.assumed}
     for samples in group_by(moving, lambda sample: str(sample.study_id)).values():
         patients = _store_patients(samples[0].study, [rows[sample.pk] for sample in samples], changes)
         for sample in samples:
             sample.patient_id = patients[rows[sample.pk].patient]
     bulk.update(Sample, moving, ["patient_id"])
-    Patient.objects.filter(pk__in=left, assumed=True, samples=None).delete()
+    left = Patient.objects.filter(pk__in=stand_ins, assumed=True, samples=None)
+    _hand_over_annotations({pk: stand_ins[pk] for pk in left.values_list("pk", flat=True)})
+    left.delete()
+
+
+def _hand_over_annotations(samples: dict[int, Sample]) -> None:
+    """From each stand-in to the patient that its sample has now."""
+    theirs = Annotation.objects.filter(patient__in={sample.patient_id for sample in samples.values()})
+    known = {(row.patient_id, row.name): row.value for row in theirs}
+    moving = []
+    for stand_in, row in [(row.patient_id or 0, row) for row in Annotation.objects.filter(patient__in=samples)]:
+        row.patient_id = samples[stand_in].patient_id
+        if (row.patient_id, row.name) not in known:
+            moving.append(row)
+        if (other := known.setdefault((row.patient_id, row.name), row.value)) != row.value:
+            raise InputError(
+                f'The {row.name} of sample {samples[stand_in]} is "{row.value}", and that of its patient here is '
+                f'"{other}". Nothing was imported. Correct the patient\'s id, or one of the values.'
+            )
+    bulk.update(Annotation, moving, ["patient_id"])
 
 
 def _store_patients(study: Study, rows: list[SheetRow], changes: Changes) -> dict[str, int]:
@@ -97,78 +108,6 @@ def _store_patients(study: Study, rows: list[SheetRow], changes: Changes) -> dic
     return patients | dict(zip(new, created, strict=True))
 
 
-def store_annotations(
-    project_id: int, kinds: dict[str, str], rows: dict[int, SheetRow], changes: Changes
-) -> list[list[str]]:
-    """Store the rows' values on their samples. Gives each categorical annotation's classes, with their sizes."""
-    samples = {
-        pk: (code, patient)
-        for pk, code, patient in Sample.objects.filter(pk__in=rows).values_list("pk", "code", "patient")
-    }
-    patients = {patient for _, patient in samples.values()}
-    changes.counts = Counter({"Patients": len(patients), "Samples": len(samples), **changes.counts})
-    spellings = Spellings(project_id, Sample.objects.filter(pk__in=rows).values("study"))
-    found = Annotation.objects.filter(Q(sample__in=rows) | Q(patient__in=patients))
-    stored: dict[tuple[int | None, int | None, str], tuple[int, str]] = {
-        (patient, sample, name): (pk, value)
-        for pk, patient, sample, name, value in found.values_list("pk", "patient", "sample", "name", "value")
-    }
-    new: dict[tuple[int | None, int | None, str], tuple[str, str]] = {}
-    replaced: dict[int, Annotation] = {}
-    classes: dict[str, Counter[str]] = defaultdict(Counter)
-    for sample, row in rows.items():
-        code, patient = samples[sample]
-        for heading, typed in row.values.items():
-            name, kind = spellings.name(heading), kinds.get(heading, "category")
-            value = spellings.value(name, shown(typed)) if kind == "category" else shown(typed)
-            of_sample, of_patient = (None, sample, name), (patient, None, name)
-            pk, before = stored.get(of_sample) or stored.get(of_patient) or (None, value)
-            if pk is None:
-                is_trait = name.lower() in PATIENT_TRAITS and new.get(of_patient, (kind, value)) == (kind, value)
-                new[of_patient if is_trait else of_sample] = kind, value
-            elif before != value and class_key(before) != class_key(value):
-                changes.conflicts.append(_difference(row, f"the {name} of sample {code}", value, before))
-                if changes.replace:
-                    replaced[pk] = Annotation(pk=pk, kind=kind, value=value)
-            if kind == "category":
-                classes[name][value if changes.replace else before] += 1
-    bulk.insert(
-        Annotation,
-        project_id=project_id,
-        patient_id=[patient for patient, _, _ in new],
-        sample_id=[sample for _, sample, _ in new],
-        name=[name for _, _, name in new],
-        kind=[kind for kind, _ in new.values()],
-        value=[value for _, value in new.values()],
-    )
-    bulk.update(Annotation, list(replaced.values()), ["kind", "value"])
-    changes.counts["New annotation values"] += len(new)
-    changes.notes += [note for name, counts in classes.items() for note in likely_typos(name, counts)]
-    return [[name, _sizes(counts.most_common(), len(rows) - counts.total())] for name, counts in classes.items()]
-
-
-def likely_typos(name: str, classes: Counter[str]) -> list[str]:
-    """A class of one sample that is spelled almost like a common one. Other digits or signs make another class."""
-    common = [value for value, count in classes.most_common(_MOST_CLASSES_SHOWN) if count >= 3]
-    lone = [value for value, count in classes.items() if count == 1][:_MOST_CLASSES_SHOWN]
-    return [
-        f'Only one sample has the {name} "{value}", and {classes[usual]:,} have "{usual}". Is it a typing error?'
-        for value, usual in product(lone, common)
-        if abs(len(value) - len(usual)) <= 1
-        and list(filterfalse(str.isalpha, value)) == list(filterfalse(str.isalpha, usual))
-        and SequenceMatcher(None, value[:50].casefold(), usual[:50].casefold()).ratio() > 0.82
-    ]
-
-
-def _sizes(classes: list[tuple[str, int]], missing: int) -> str:
-    parts: Iterable[str] = [
-        *(f"{value}: {count}" for value, count in classes[:_MOST_CLASSES_SHOWN]),
-        f"{len(classes) - _MOST_CLASSES_SHOWN} more classes" if len(classes) > _MOST_CLASSES_SHOWN else "",
-        f"no value: {missing}" if missing else "",
-    ]
-    return "; ".join(filter(None, parts))
-
-
 def _note_respelled(spellings: dict[str, str], changes: Changes) -> None:
     if respelled := [(code, stored) for code, stored in spellings.items() if code != stored]:
         code, stored = respelled[0]
@@ -177,5 +116,5 @@ def _note_respelled(spellings: dict[str, str], changes: Changes) -> None:
         )
 
 
-def _difference(row: SheetRow, what: str, here: str, stored: str) -> str:
+def difference(row: SheetRow, what: str, here: str, stored: str) -> str:
     return f'{row.place or "This import"}: {what} is "{here}" here, and "{stored}" is stored.'

@@ -3,17 +3,21 @@
 from contextlib import suppress
 from dataclasses import replace
 from operator import itemgetter
-from typing import Any
 
+from django.db.models import QuerySet
+
+from apps.cohorts.models import Sample
 from apps.imports import people
-from apps.imports.destination import Destination, plural
+from apps.imports.destination import Destination
 from apps.imports.importer import importers
 from cytocore.errors import InputError
+from cytocore.expression.barcodes import NORMAL_TISSUE, without_tumour_labels
 from cytocore.tables.matching import NoMatch, match_files, match_ids
 from cytocore.tables.sheets import Sheet, SheetRow, group_by
+from cytocore.tables.values import few
 
 
-def apply_sheet(destination: Destination, sheet: Sheet) -> str:
+def apply_sheet(destination: Destination, sheet: Sheet) -> None:
     samples = destination.cohort.samples.all()
     if destination.study_name:
         samples = samples.filter(study__name__iexact=destination.study_name)
@@ -26,6 +30,7 @@ def apply_sheet(destination: Destination, sheet: Sheet) -> str:
             f'No row names a sample of this cohort. {first.place} names "{first.sample_id or first.file}", and the '
             f'first sample is "{samples.first()}". Check the cohort, and the columns of ids.'
         )
+    _spare_normal_tissue(destination, rows, dict(samples.values_list("pk", "code")))
     changes = people.Changes(replace=destination.options["conflicts"] == "replace")
     people.move_to_patients(rows, changes)
     destination.annotate(sheet, rows, changes)
@@ -33,10 +38,16 @@ def apply_sheet(destination: Destination, sheet: Sheet) -> str:
     if absent := {name: row.place for row in sheet.rows if (name := row.sample_id or row.file) not in matched}:
         destination.warn(f"Ids in the sheet that the cohort lacks: {len(absent)}. Their rows were left out.")
         destination.table("absent", "Rows without a sample", ["Id", "Place"], absent.items())
-    return plural(len(sheet.kinds), "annotation")
 
 
-def _match(sheet: Sheet, samples: Any) -> dict[int, SheetRow]:
+def _spare_normal_tissue(destination: Destination, rows: dict[int, SheetRow], codes: dict[int, str]) -> None:
+    spared = {pk: row for pk, said in rows.items() if (row := without_tumour_labels(codes[pk], said)) is not said}
+    rows |= spared
+    if spared:
+        destination.warn(NORMAL_TISSUE.format(few([codes[pk] for pk in spared])))
+
+
+def _match(sheet: Sheet, samples: QuerySet[Sample]) -> dict[int, SheetRow]:
     """By file where the sheet and the samples have files, then by the sample's id, then by the patient's."""
     rows: dict[int, SheetRow] = {}
     files = {name: pk for kind in importers().values() for name, pk in kind.samples_by_file(samples).items()}

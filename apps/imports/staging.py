@@ -1,6 +1,7 @@
 """Brings files, folders and zips into storage for an import, within the limits."""
 
 import errno
+import lzma
 import os
 import re
 import unicodedata
@@ -99,7 +100,7 @@ def in_zip(file: ImportFile) -> Iterator[list[Incoming]]:
             if any(is_zip(member.name) and not _LITTER.search(member.name) for member in incoming):
                 raise InputError(f"{file.name} holds another zip. Unpack it, and upload the inner ones side by side.")
             yield incoming
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError) as error:
         raise InputError(f"{file.name} is damaged, or packed in an unusual way. Zip the files again.") from error
 
 
@@ -167,6 +168,8 @@ def _check_limits(draft: Import, files: Sequence[Incoming]) -> None:
 
 
 def _refuse(error: OSError) -> NoReturn:
+    if error.args == ("Invalid data stream",):  # bzip2 has no exception of its own
+        raise zipfile.BadZipFile from error
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         raise InputError("The disk is full. Ask an administrator to free space, then import again.") from error
     name = Path(error.filename).name if error.filename else "A file"

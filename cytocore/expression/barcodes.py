@@ -3,6 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+
+from cytocore.tables.roles import is_label
+from cytocore.tables.sheets import SheetRow
+
+NORMAL_TISSUE = "These samples are normal tissue, and take no label from their patients: {}."
 
 _BARCODES = [
     re.compile(rf"(?i)({program})[-._ ]?([A-Z0-9]{{2}})[-._ ]?([A-Z0-9]{{{size}}})((?:[-._ ][A-Z0-9]+)*)")
@@ -55,6 +61,13 @@ def sample_type(text: str) -> str:
 
 def is_normal_tissue(text: str) -> bool:
     return "10" <= _type_code(text) <= "19"
+
+
+def without_tumour_labels(sample: str, row: SheetRow) -> SheetRow:
+    """A row about a patient names their disease, which is not true of their normal tissue."""
+    if not is_normal_tissue(sample) or sample_type(row.sample):
+        return row
+    return replace(row, values={name: value for name, value in row.values.items() if not is_label(name)})
 
 
 def _type_code(text: str) -> str:

@@ -1,5 +1,6 @@
 """Fixes the role of each column of a table, and the type of each annotation."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,17 +8,19 @@ from datetime import date, timedelta
 from typing import TypeAlias
 
 from cytocore.errors import InputError
+from cytocore.names import fold
 from cytocore.tables import roles as names
 from cytocore.tables.reading import Table
 from cytocore.tables.roles import ID_ROLES, ROLES
-from cytocore.tables.values import date_readings, fold, is_missing, usual_spellings
+from cytocore.tables.values import date_readings, is_missing, mostly_numbers, shown, split_bound, usual_spellings
 
-Value: TypeAlias = str | float  # dates are ISO text
+Value: TypeAlias = str | float  # dates are ISO text, and bounds text such as >89
 
 MAX_CLASSES = 50  # more distinct words than this are free text
 MAX_ID_LENGTH = 200
 _FILE_NAME = re.compile(r".+\.(fcs|lmd|csv|tsv|txt|parquet|cel)(\.gz)?", re.IGNORECASE)
 _PERSON = re.compile(r"[^\W\d_]{2,}(?:[-'’][^\W\d_]+)*(?:(?:, ?| |\^)[^\W\d_]{2,}(?:[-'’][^\W\d_]+)*){1,3}")
+_CODE_OF_DIGITS = re.compile(r"(?m)^(0\d+|\d{16,})$")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 _BY_HAND = "set by hand"
 BY_CONTENT = "holds file names"
@@ -181,19 +184,28 @@ def read_annotation(table: Table, position: int) -> tuple[str, list[Value | None
     name = table.columns[position]
     cells = [None if is_missing(cell) else cell for cell in table.cells(position)]
     present = {cell for cell in cells if cell}
+    if name in table.verbatim:
+        return "text", list(cells), ""
     doubt = ""
+    bounds = {cell for cell in present if cell[0] in "<>≤≥"}
+    is_numeric = table.is_numeric(position)
+    if bounds:  # alone, or under a name such as "Stage", they are classes
+        is_numeric = present > bounds and mostly_numbers(present - bounds) and not names.holds_classes(name)
     is_ticked = present == {"1", "-"}
-    if (
-        table.is_numeric(position)
-        and not is_ticked
-        and not any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in present)
-    ):
+    if is_numeric and not is_ticked and not _CODE_OF_DIGITS.search("\n".join(present)):
         try:
-            numbers = [None if number != number else number for number in table.numbers(position).tolist()]
+            numbers = table.numbers(position, bounds=bool(bounds)).tolist()
         except InputError as error:
             doubt = str(error)
         else:
-            return *_type_numbers(name, numbers), ""
+            known: list[float | None] = [None if math.isnan(number) else number for number in numbers]
+            if not bounds:
+                return *_type_numbers(name, known), ""
+            values = [
+                split_bound(cell)[0] + shown(number) if cell in bounds and number is not None else number
+                for cell, number in zip(table.cells(position), known, strict=True)
+            ]
+            return "number", values, ""
     readings = date_readings(present) if present else []
     if len(readings) == 1:
         return "date", [cell and readings[0][cell] for cell in cells], ""

@@ -145,7 +145,9 @@ def _turned(table: Table, labels: list[int], roles: Mapping[str, str]) -> Table:
     if unused := [table.columns[at] for at in labels if telling and at != telling[-1]]:
         notes.append(f"{table.name}: these columns describe features, and were left out: {few(unused)}.")
     columns = distinct_names(["Sample", *features])
-    return Table(table.name, columns, rows, [at + 1 for at in samples], table.delimiter, table.notes + notes, "column")
+    return Table(
+        table.name, columns, rows, [at + 1 for at in samples], table.delimiter, table.notes + notes, row_word="column"
+    )
 
 
 def _marker_heading(name: str) -> str:
@@ -251,6 +253,6 @@ def _one_row_each(
     wide = np.full((len(samples), len(blocks), len(statistics)), np.nan)
     for block, found in enumerate(blocks.values()):
         wide[list(found), block] = values[[row.position for row in found.values()]]
-    is_used = (~np.isnan(wide)).sum(axis=0).ravel() > 0
+    is_used = (~np.isnan(wide)).any(axis=0).ravel() | (not is_long)
     every_name = [prefix + statistic for prefix in blocks for statistic in statistics]
     return list(compress(every_name, is_used)), wide.reshape(len(samples), -1)[:, is_used]

@@ -130,15 +130,23 @@ def find_delimiter(lines: Sequence[str]) -> str:
 
 @contextmanager
 def open_lines(
-    file: IO[bytes], progress: Progress = unreported, *, worksheet: str = "", head_bytes: int = 32 * 1024
+    file: IO[bytes],
+    progress: Progress = unreported,
+    *,
+    worksheet: str = "",
+    is_sheet: bool = False,
+    head_bytes: int = 32 * 1024,
 ) -> Iterator[Lines]:
-    """Of a workbook, the named worksheet or else the largest. The first `head_bytes` of a text tell its encoding."""
+    """The first `head_bytes` of a text tell its encoding.
+
+    Of a workbook, the named worksheet; else for a sheet of samples the first with ids; else the largest.
+    """
     size = file.seek(0, io.SEEK_END)
     is_gzipped = _start(file, 2) == b"\x1f\x8b"
     if is_workbook(file):
         from cytocore.tables.workbooks import Workbook
 
-        text, notes = Workbook(file).read(worksheet)
+        text, notes = Workbook(file).read(worksheet, prefers_ids=is_sheet)
         yield Lines(_blocks(text, lambda: None), True, notes)
         return
     content = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb")) if is_gzipped else file

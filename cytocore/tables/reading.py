@@ -5,7 +5,7 @@ import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -19,7 +19,17 @@ from cytocore.names import fold
 from cytocore.tables.layout import NumberedRow, find_header
 from cytocore.tables.lines import Lines, is_workbook, open_lines
 from cytocore.tables.margins import split_header, trim
-from cytocore.tables.values import LARGEST, Notation, decimal_mark, is_ditto, is_no_number, mostly_numbers, tidy_row
+from cytocore.tables.values import (
+    LARGEST,
+    Notation,
+    are_fractions_beside,
+    decimal_mark,
+    is_ditto,
+    is_no_number,
+    mostly_numbers,
+    split_bound,
+    tidy_row,
+)
 from cytocore.tables.writing import unescape
 
 MAX_BYTES = 256 * 1024**2
@@ -35,10 +45,19 @@ class Table:
     row_numbers: list[int]  # as a spreadsheet shows them
     delimiter: str = ""  # none in a workbook
     notes: list[str] = field(default_factory=list)
+    verbatim: set[str] = field(default_factory=set)  # columns known to hold text, whatever it looks like
     row_word: str = "row"  # "column" once a table on its side has been turned
+
+    @property
+    def file(self) -> str:
+        """Its name without the worksheet."""
+        return self.name.rpartition(" [")[0] if self.name.endswith("]") else self.name
 
     def cells(self, column: int) -> Sequence[str]:
         return self._by_column[column] if self.rows else ()
+
+    def of_rows(self, rows: Sequence[int]) -> "Table":
+        return replace(self, rows=[self.rows[row] for row in rows], row_numbers=[self.row_numbers[row] for row in rows])
 
     def place(self, row: int) -> str:
         return f"{self.name}, {self.row_word} {self.row_numbers[row]}"
@@ -52,11 +71,11 @@ class Table:
         return bool(present) and mostly_numbers(present)
 
     def has_percent_signs(self, column: int) -> bool:
-        return any(cell.endswith("%") for cell in self.cells(column))
+        return "%\n" in "\n".join([*self.cells(column), ""])
 
-    def numbers(self, column: int) -> FloatArray:
-        """The column as numbers, NaN where one is missing."""
-        cells = self.cells(column)
+    def numbers(self, column: int, *, bounds: bool = False) -> FloatArray:
+        """The column as numbers, NaN where one is missing. With `bounds`, `>89` gives 89."""
+        cells = [split_bound(cell)[1] for cell in self.cells(column)] if bounds else self.cells(column)
         whole, notation = "".join(cells), Notation.of(cells, self.delimiter, self._decimal)
         if "_" not in whole and (notation.points_are_decimal or "." not in whole):  # Python would accept "1_2"
             with suppress(ValueError):
@@ -76,10 +95,9 @@ class Table:
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def _refuse_fractions(self, column: int, numbers: FloatArray) -> None:
-        """A spreadsheet stores 45% as 0.45, but not in the cells that it took for text."""
         has_sign = np.array([cell.endswith("%") for cell in self.cells(column)])
         bare = np.flatnonzero(~has_sign & (numbers > 0))
-        if bare.size and (numbers[bare] <= 1).all() and (numbers[has_sign] > 1).any():
+        if are_fractions_beside(numbers[bare], numbers[has_sign]):
             number = numbers[bare[0]]
             raise InputError(
                 f'{self.place(bare[0])}: {number:g} in column "{self.columns[column]}" could be {number:g}% or '
@@ -97,7 +115,7 @@ class Table:
 
 def read_table(source: Path | bytes, name: str | None = None, worksheet: str = "") -> Table:
     """Of a workbook, the named worksheet or else the likeliest."""
-    name = _name(source, name)
+    name = f"{_name(source, name)} [{worksheet}]" if worksheet else _name(source, name)
     with _opened(source, name, worksheet) as lines:
         table = table_of(_rows(lines), name, "" if lines.in_workbook else lines.delimiter)
     table.notes[:0] = [f"{name}: {note}" for note in lines.notes]
@@ -143,13 +161,8 @@ def table_of(rows: Sequence[NumberedRow], name: str, delimiter: str) -> Table:
 @contextmanager
 def _opened(source: Path | bytes, name: str, worksheet: str = "") -> Iterator[Lines]:
     try:
-        with _file(source) as file:
-            if not worksheet and is_workbook(file):
-                from cytocore.tables.workbooks import Workbook
-
-                worksheet = Workbook(file).likeliest_sheet()
-            with open_lines(file, worksheet=worksheet, head_bytes=MAX_BYTES) as lines:
-                yield lines
+        with _file(source) as file, open_lines(file, worksheet=worksheet, is_sheet=True, head_bytes=MAX_BYTES) as lines:
+            yield lines
     except OSError as error:
         raise InputError(f"{name}: The file cannot be read: {error.strerror or error}.") from error
     except InputError as error:

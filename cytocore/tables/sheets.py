@@ -13,7 +13,7 @@ from cytocore.tables.columns import MAX_ID_LENGTH, Column, Value, assign_roles, 
 from cytocore.tables.reading import Table
 from cytocore.tables.roles import ID_ROLES
 from cytocore.tables.shapes import read_id_rows
-from cytocore.tables.values import class_key, few, usual_spellings
+from cytocore.tables.values import class_key, few, shown, usual_spellings
 
 Item = TypeVar("Item")
 
@@ -46,6 +46,7 @@ class Sheet:
     kinds: dict[str, str] = field(default_factory=dict)  # of the annotations, by name
     columns: list[Column] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    percentages: set[str] = field(default_factory=set)  # the annotations whose cells have a percent sign
     implied: set[str] = field(default_factory=set)  # ids that the rows were given, and that no column holds
 
     def has(self, role: str) -> bool:
@@ -77,6 +78,8 @@ def read_sheet(
                 raise InputError(f'{table.name}: the name of column "{column.name[:40]}…" is too long. Shorten it.')
             column.kind, values, doubt = read_annotation(table, position)
             sheet.kinds[column.name] = column.kind
+            if table.has_percent_signs(position):
+                sheet.percentages.add(column.name)
             sheet.notes += [f"{doubt} The column is kept as text."] if doubt else []
             for row in rows:
                 if (typed := values[row.position]) is not None:
@@ -110,6 +113,7 @@ def join_sheets(sheets: Sequence[Sheet]) -> Sheet:
         remarks += _join_rows(joined, sheet)
         joined.columns += sheet.columns
         joined.notes += sheet.notes
+        joined.percentages |= sheet.percentages
         joined.implied |= sheet.implied
     _settle(joined, remarks)
     return joined
@@ -294,7 +298,3 @@ def group_by(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, lis
 
 def _varies(rows: list[SheetRow], name: str) -> bool:
     return len({row.values[name] for row in rows if name in row.values}) > 1
-
-
-def shown(value: Value) -> str:
-    return value if isinstance(value, str) else repr(value).removesuffix(".0")

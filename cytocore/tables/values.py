@@ -28,6 +28,7 @@ _NO_NUMBER = frozenset(
 _ABBREVIATIONS = {"y": "yes", "n": "no", "pos": "positive", "neg": "negative", "m": "male", "f": "female"}
 _INVISIBLE = dict.fromkeys([*range(9), *range(14, 32), 0x7F, 0xAD, 0x200B, 0x2060, 0xFEFF])
 _DITTO_MARKS = frozenset({'"', '""', "''", "〃", "“", "”", "„", "″", '-"-', '- " -', "-//-", "ditto", "dito", "idem"})
+_BOUND = re.compile(r"(<=|>=|[<>≤≥]|) ?(.*)", re.DOTALL)
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d( [\d:.]+)?|\d\d:\d\d:\d\d[\d.]*")
 _SPELLINGS = {
@@ -96,6 +97,31 @@ def parse_number(text: str, decimal: str = ".") -> float | None:
     if not _SPELLINGS[decimal].fullmatch(text):
         return None
     return float(re.sub(rf"[^\d{decimal}eE+-]", "", text).replace(",", "."))
+
+
+def split_bound(text: str) -> tuple[str, str]:
+    """`> 89` as its sign and the rest. Anything else has an empty sign."""
+    sign, rest = _BOUND.findall(text)[0]
+    return sign.replace("≤", "<=").replace("≥", ">="), rest
+
+
+def standard_number(text: str) -> str:
+    """A typed number or bound as annotations store it, such as `1234.5` or `>89`; empty unless it is a certain one."""
+    sign, rest = split_bound(text)
+    readings = {parse_number(rest, mark) for mark in (".," if "," in rest else ".")}
+    numbers = [number for number in readings if number is not None and math.isfinite(number)]
+    return sign + shown(numbers[0]) if len(numbers) == 1 else ""
+
+
+def number_of(value: str) -> float:
+    """Of an annotation of numbers. In a calculation a bound counts as its limit: `>89` as 89."""
+    return float(value.lstrip("<>="))
+
+
+def are_fractions_beside(bare: Iterable[float], percentages: Iterable[float]) -> bool:
+    """A spreadsheet stores 45% as 0.45, but not in the cells or files where it is text."""
+    positive = [number for number in bare if number > 0]
+    return bool(positive) and max(positive) <= 1 and any(number > 1 for number in percentages)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -196,3 +222,7 @@ def usual_spellings(texts: Iterable[str], key: Callable[[str], str] = fold) -> d
 
 def few(items: Sequence[str]) -> str:
     return ", ".join(items[:10]) + (f" and {len(items) - 10} more" if len(items) > 10 else "")
+
+
+def shown(value: str | float) -> str:
+    return value if isinstance(value, str) else repr(value).removesuffix(".0")

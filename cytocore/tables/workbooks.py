@@ -45,22 +45,27 @@ class Workbook:
         """Of the worksheets that hold anything: whether they have ids with digits, or any ids, and their sizes."""
         return {name: rank for name in self._visible if (rank := _rank(self._worksheet(name)))}
 
-    def likeliest_sheet(self) -> str:
-        """The first worksheet with a column of ids, or else the largest."""
-        ranks = {name: (coded, ids, 0 if ids else size) for name, (coded, ids, size) in self.ranks.items()}
-        return max(ranks, key=ranks.__getitem__, default="")
-
-    def read(self, name: str = "") -> tuple[Iterator[str], list[str]]:
-        """The lines of this worksheet or else of the largest, and notes on what was left out."""
+    def read(self, name: str, *, prefers_ids: bool) -> tuple[Iterator[str], list[str]]:
+        """The lines of this worksheet, or else of the first with ids or the largest; and notes on what was left out."""
         names = list(self.ranks) if len(self._visible) > 1 else self._visible
         if not names:
             raise InputError("The file is empty.")
         if name and name not in names:
             raise InputError(f'There is no worksheet "{name}", only {few(names)}.', field="worksheets")
-        name = name or (max(names, key=lambda each: self.ranks[each][2]) if len(names) > 1 else names[0])
-        others = [f'"{other}"' for other in names if other != name]
-        notes = [f'Worksheet "{name}" was read, and not {few(others)}.'] if others else []
+        others = []
+        if not name:
+            name = max(names, key=lambda each: self._merit(each, prefers_ids)) if len(names) > 1 else names[0]
+            others = [f'"{other}"' for other in names if other != name]
+        notes = (
+            [f'Worksheet "{name}" was read, and not {few(others)}. To change that, choose the worksheets.']
+            if others
+            else []
+        )
         return _text(self._worksheet(name)), self._notes + notes
+
+    def _merit(self, name: str, prefers_ids: bool) -> tuple[int, ...]:
+        has_digits, has_ids, size = self.ranks[name]
+        return (1, has_digits, 0) if prefers_ids and has_ids else (0, 0, size)
 
     def _worksheet(self, name: str) -> CalamineSheet:
         with _explained():

@@ -1,5 +1,6 @@
 """Studies and patients, and the annotations that are edited on a patient's or a sample's page."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,6 +17,7 @@ from apps.cohorts.models import Annotation, AnnotationKind, Patient, Sample, Stu
 from apps.cohorts.summaries import study_sizes
 from apps.projects.pages import RestrictedAdmin, RestrictedForm, RestrictedInline
 from cytocore.errors import InputError
+from cytocore.names import fold
 
 
 class AnnotationForm(RestrictedForm):
@@ -42,8 +44,20 @@ class AnnotationForm(RestrictedForm):
         return super().clean()
 
 
+class AnnotationFormSet(RestrictedInline.formset):  # type: ignore[name-defined]
+    def clean(self) -> None:
+        rows = [form.cleaned_data for form in self.forms if form.is_valid() and not form.cleaned_data.get("DELETE")]
+        names = Counter(fold(row["name"]) for row in rows if row)
+        if twice := [name for name, count in names.items() if count > 1]:
+            raise forms.ValidationError(
+                f'Two annotations are named "{twice[0]}", whatever their letter case. Keep one.'
+            )
+        super().clean()
+
+
 class AnnotationInline(RestrictedInline):
     model = Annotation
+    formset = AnnotationFormSet
     form = AnnotationForm
     fields = ["name", "value", "kind"]
     hide_title = True

@@ -60,23 +60,24 @@ def sort_sheets(draft: Import, loose: Sequence[ImportFile], paths: Sequence[str]
             sheets.uses[file.name] = "spillover matrix" if file.is_sheet else "unused matrix"
             continue
         try:
-            (table,) = read_tables(draft, [file])
+            tables = read_tables(draft, [file])
         except InputError:
             if file.is_sheet:
                 raise
             continue
-        if channels := _as_channel_sheet(table, detectors, stated=file.is_sheet):
-            sheets.channels.append(channels)
-            sheets.uses[file.name] = "channel sheet"
-        elif file.is_sheet and _heads_detectors(table, detectors):
-            _refuse_matrix(file)
-        else:
-            (sheets.samples if file.is_sheet else candidates).append(table)
+        for table in tables:
+            if channels := _as_channel_sheet(table, detectors, stated=file.is_sheet):
+                sheets.channels.append(channels)
+                sheets.uses[file.name] = "channel sheet"
+            elif file.is_sheet and _heads_detectors(table, detectors):
+                _refuse_matrix(file)
+            else:
+                (sheets.samples if file.is_sheet else candidates).append(table)
     if not sheets.samples:
         sheets.samples = _describing(draft, candidates, paths)
         # From now on a manager can set their columns, and correct their cells, on the import's page.
-        draft.files.filter(name__in=[table.name for table in sheets.samples]).update(is_sheet=True)
-    sheets.uses |= {table.name: "sample sheet" for table in sheets.samples}
+        draft.files.filter(name__in=[table.file for table in sheets.samples]).update(is_sheet=True)
+    sheets.uses |= {table.file: "sample sheet" for table in sheets.samples}
     return sheets
 
 

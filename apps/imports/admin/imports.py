@@ -2,6 +2,7 @@
 
 import copy
 from typing import Any
+from urllib.parse import urlencode
 
 from django.conf import settings
 from django.contrib import admin, messages
@@ -74,13 +75,13 @@ class ImportAdmin(RestrictedAdmin):
         from apps.imports.admin.sheet_editor import SheetEditor
 
         draft = self.get_row(request, object_id, Action.CURATE)
-        deed = request.POST.get("do", "")
-        form = _settings_form(draft, request.POST if deed == "preview" else None)
+        action = request.POST.get("do", "")
+        form = _settings_form(draft, request.POST if action in ("preview", "find") else None)
         editor = SheetEditor(draft, request.GET.get("find", ""))
-        if deed and not form.errors:
+        if action and not form.errors:
             try:
                 with transaction.atomic():
-                    return self._act(request, draft, deed, form, editor)
+                    return self._act(request, draft, action, form, editor)
             except (InputError, APIException) as error:
                 messages.error(request, describe(error))
         context: dict[str, Any] = {"draft": draft, "form": form, "editor": editor, **_limits()}
@@ -93,31 +94,35 @@ class ImportAdmin(RestrictedAdmin):
         context |= {"files": files[:MOST_FILES_SHOWN], "file_count": draft.files.count()}
         return self.render_page(request, "imports/import.html", str(draft), original=draft, **context)
 
-    def _act(self, request: Any, draft: Import, deed: str, form: ParamsForm, editor: Any) -> HttpResponse:
+    def _act(self, request: Any, draft: Import, action: str, form: ParamsForm, editor: Any) -> HttpResponse:
         user = request.user
-        if deed == "discard":
+        if action == "discard":
             services.discard_import(user=user, draft=draft)
             messages.success(request, "The import and its files are discarded.")
             return redirect("admin:imports_import_changelist")
-        if deed == "cancel" and draft.job:
+        if action == "cancel" and draft.job:
             cancel(user=user, job=draft.job)
-        elif deed == "commit":
+        elif action == "commit":
             if request.POST.get("previewed") != str(draft.job_id):
                 raise InputError("The import has changed since this preview. Look at it again.")
             services.start_import(user=user, draft=draft, commit=True)
-        elif deed == "preview":
+        elif action in ("preview", "find"):
             own = {name: field.get_default() for name, field in form.declared.items() if not field.required}
             options = own | form.params | editor.changes(request.POST)
             names = {name: options.pop(name) for name in ("cohort_name", "study_name")}
             draft = services.change_import(user=user, draft=draft, options=options, **names)
+            if action == "find":  # the edits so far are kept, and previewed with the next ones
+                return redirect(f"{draft.get_absolute_url()}?{urlencode({'find': request.POST.get('find', '')})}")
             services.start_import(user=user, draft=draft, commit=False)
-        elif deed.removeprefix("remove-").isdecimal():
-            services.remove_files(user=user, draft=draft, files=draft.files.filter(pk=deed.removeprefix("remove-")))
+        elif action.removeprefix("remove-").isdecimal():
+            services.remove_files(user=user, draft=draft, files=draft.files.filter(pk=action.removeprefix("remove-")))
         return redirect(draft)
 
 
 def _settings_form(draft: Import, posted: Any) -> ParamsForm:
     """The kind's own options beside the names. Columns and corrections have the sheet editor."""
+    from apps.imports.reading import offered_worksheets
+
     options = importer_of(draft).options(context={"user": draft.user, "project": draft.project})
     del options.fields["columns"], options.fields["corrections"]
     own = {name: options.fields.pop(name) for name in list(options.fields)}
@@ -130,6 +135,10 @@ def _settings_form(draft: Import, posted: Any) -> ParamsForm:
     initial = {name: value for name, value in draft.options.items() if value is not None}
     initial |= {"cohort_name": draft.cohort_name, "study_name": draft.study_name}
     choices = {} if draft.state in ("imported", "running") else importer_of(draft).choices(draft)
+    if not draft.committed and draft.state != "running" and (worksheets := offered_worksheets(draft)):
+        choices["worksheets"] = [(name, name) for name in worksheets]
+    else:
+        del options.fields["worksheets"]
     return ParamsForm(options, posted, choices=choices, initial=initial)
 
 

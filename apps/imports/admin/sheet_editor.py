@@ -1,6 +1,7 @@
 """An import's sheets on its page, where a manager sets what a column is and corrects a cell."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +12,10 @@ from apps.imports.importer import importer_of
 from apps.imports.models import Import, ImportFile
 from apps.imports.reading import read_tables
 from cytocore.errors import InputError
+from cytocore.names import fold
 from cytocore.tables.columns import assign_roles
 from cytocore.tables.reading import Table
 from cytocore.tables.roles import ROLES
-from cytocore.tables.values import fold
 
 MOST_SHEETS = 8
 MOST_ROWS = 50
@@ -33,7 +34,7 @@ class Heading:
 @dataclass
 class Grid:
     name: str
-    file: int
+    file: str  # in the names of its fields
     headings: list[Heading]
     # A row's number, whether a problem names it, and each cell's field, column and text.
     rows: list[tuple[int, bool, list[tuple[str, str, str]]]]
@@ -48,27 +49,31 @@ class SheetEditor:
         self.problem = draft.job.error if draft.job else ""
 
     @cached_property
-    def tables(self) -> list[tuple[ImportFile, Table]]:
-        tables = []
+    def tables(self) -> dict[str, tuple[ImportFile, Table]]:
+        """By their file's id, which is followed by a number for each further worksheet."""
+        tables = {}
         for file in importer_of(self.draft).sheet_files(self.draft)[:MOST_SHEETS]:
             with suppress(InputError):  # the preview says why it cannot be read
-                tables.append((file, read_tables(self.draft, [file])[0]))
+                for position, table in enumerate(read_tables(self.draft, [file])):
+                    tables[f"{file.pk}.{position}".removesuffix(".0")] = file, table
         return tables
 
     @cached_property
     def grids(self) -> list[Grid]:
         return [
-            self._grid(file, table, found) for file, table in self.tables if (found := self._found_roles(file, table))
+            self._grid(key, table, found)
+            for key, (file, table) in self.tables.items()
+            if (found := self._found_roles(file, table))
         ]
 
-    def changes(self, posted: Any) -> dict[str, Any]:
+    def changes(self, posted: Mapping[str, str]) -> dict[str, Any]:
         """The import's options after the form's changes. The browser sends only the fields that were touched."""
-        known = {fold(name) for _, table in self.tables for name in table.columns}
+        known = {fold(name) for _, table in self.tables.values() for name in table.columns}
         roles = {fold(name): (name, role) for name, role in self.roles.items() if fold(name) in known}
         corrections = {(each["file"], each["row"], each["column"]): each for each in self.draft.options["corrections"]}
-        tables = {str(file.pk): table for file, table in self.tables}
+        tables = {key: table for key, (_, table) in self.tables.items()}
         for field, value in posted.items():
-            parts = re.fullmatch(r"(role|cell)-(\d+)-(\d{1,6})(?:-(\d{1,9}))?", field)
+            parts = re.fullmatch(r"(role|cell)-(\d+(?:\.\d+)?)-(\d{1,6})(?:-(\d{1,9}))?", field)
             if not parts or parts[2] not in tables or int(parts[3]) >= len(tables[parts[2]].columns):
                 continue
             table = tables[parts[2]]
@@ -83,7 +88,7 @@ class SheetEditor:
             "corrections": list(corrections.values()),
         }
 
-    def _grid(self, file: ImportFile, table: Table, roles_found: list[str]) -> Grid:
+    def _grid(self, key: str, table: Table, roles_found: list[str]) -> Grid:
         by_hand = {fold(name): role for name, role in self.roles.items()}
         headings = [
             Heading(position, name, found, by_hand.get(fold(name), ""))
@@ -105,16 +110,13 @@ class SheetEditor:
             (
                 number := table.row_numbers[row],
                 number in troubled,
-                [
-                    (f"cell-{file.pk}-{each.position}-{number}", each.name, table.rows[row][each.position])
-                    for each in shown
-                ],
+                [(f"cell-{key}-{each.position}-{number}", each.name, table.rows[row][each.position]) for each in shown],
             )
             for row in islice(positions or (() if self.find and not named else range(len(table.rows))), MOST_ROWS)
         ]
         note = f"{len(rows):,} of {len(table.rows):,} rows, {len(shown):,} of {len(headings):,} columns"
         roles = [role for role in ROLES if role != "feature" or self.draft.kind == "import_features"]
-        return Grid(table.name, file.pk, shown, rows, note, roles)
+        return Grid(table.name, key, shown, rows, note, roles)
 
     def _found_roles(self, file: ImportFile, table: Table) -> list[str]:
         """As far as they can be told: the table may be on this page because it cannot be imported yet."""

@@ -6,12 +6,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from cytocore.errors import InputError
-from cytocore.expression.barcodes import is_normal_tissue, patient_barcode, sample_barcode, sample_ids, sample_type
+from cytocore.expression.barcodes import (
+    NORMAL_TISSUE,
+    is_normal_tissue,
+    patient_barcode,
+    sample_barcode,
+    sample_ids,
+    sample_type,
+    without_tumour_labels,
+)
 from cytocore.expression.reading.matrices import Reading
 from cytocore.names import name_key
 from cytocore.tables.matching import match_files, match_ids
 from cytocore.tables.reading import Table
-from cytocore.tables.roles import is_label, usual_role
+from cytocore.tables.roles import usual_role
 from cytocore.tables.sheets import Sheet, SheetRow, read_sheets
 from cytocore.tables.values import few
 
@@ -65,8 +73,7 @@ def identify(reading: Reading, sheet: Sheet, own: Table | None, roles: Mapping[s
         row, said = listed.get(name, SheetRow()), described.get(name, SheetRow())
         patient = row.patient or (row.sample if uses[row.sample] > 1 else "") or said.patient
         patient = patient_barcode(patient or sample) or patient
-        if is_normal_tissue(sample) and not sample_type(row.sample):  # the row is the patient's, with their disease
-            row = replace(row, values={name: value for name, value in row.values.items() if not is_label(name)})
+        row = without_tumour_labels(sample, row)
         rows.append(SheetRow("", patient, sample, "", said.values | row.values, row.place or f"Sample {name}"))
     if repeated := [sample for sample, count in Counter(row.sample for row in rows).items() if count > 1]:
         raise InputError(f'Two columns of the matrix are both sample "{repeated[0]}". Rename or remove one of them.')
@@ -76,7 +83,7 @@ def identify(reading: Reading, sheet: Sheet, own: Table | None, roles: Mapping[s
 
 def _add_sample_types(sheet: Sheet, rows: list[SheetRow]) -> None:
     if normal := [row.sample for row in rows if is_normal_tissue(row.sample)]:
-        sheet.notes.append(f"These samples are normal tissue, and take no label from their patients: {few(normal)}.")
+        sheet.notes.append(NORMAL_TISSUE.format(few(normal)))
     if name_key(_SAMPLE_TYPE) not in map(name_key, sheet.kinds):
         for row in rows:
             if kind := sample_type(row.sample):

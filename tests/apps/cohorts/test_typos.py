@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from apps.imports.people import likely_typos
+from apps.imports.annotating import likely_typos
 
 
 @pytest.mark.parametrize(("lone", "usual"), [("amll", "aml"), ("nromal", "normal"), ("Helthy", "Healthy")])

@@ -12,3 +12,17 @@ for (const card of document.querySelectorAll("[data-edits]")) {
     });
   }
 }
+
+// A search loads the page anew, so it first saves what was typed.
+for (const search of document.querySelectorAll("form[data-search]")) {
+  search.addEventListener("submit", (event) => {
+    if (!document.querySelector("[data-edits] .changed")) return;
+    event.preventDefault();
+    const form = document.getElementById("import");
+    for (const [name, value] of [["do", "find"], ["find", search.elements.find.value]]) {
+      form.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
+    }
+    form.action = search.getAttribute("action");
+    form.submit();
+  });
+}

@@ -34,9 +34,9 @@ showKind();
 
 function picked(event) {
   event.stopPropagation(); // Unfold's own listener takes every file input for one of its widgets
-  const files = [...event.destination.files].map((file) => ({ file, path: file.webkitRelativePath || file.name }));
+  const files = [...event.target.files].map((file) => ({ file, path: file.webkitRelativePath || file.name }));
   choose(event.currentTarget, files);
-  event.destination.value = "";
+  event.target.value = "";
 }
 
 function showKind() {
