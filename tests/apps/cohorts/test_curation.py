@@ -170,7 +170,8 @@ def test_a_gap_counts_only_for_the_tubes_in_use(cohort):
 def test_what_a_result_depends_on_cannot_be_deleted(api, admin_as, manager, cohort, project):
     cohort.samples.remove(pk("S4"))
     job = Job.objects.create(project=project, kind="train", subject="aml", user=manager)
-    Snapshot.objects.create(project=project, job=job, cohort=cohort, content=freeze(cohort).content, size=3)
+    frozen = {"content": freeze(cohort).content, "sample_ids": [pk("S1"), pk("S2"), pk("S3")]}
+    Snapshot.objects.create(project=project, job=job, cohort=cohort, size=3, **frozen)
     assert api.delete(f"/api/v1/samples/{pk('S1')}/").status_code == 409
     assert api.delete(f"/api/v1/feature-tables/{FeatureSet.objects.get().pk}/").status_code == 409
     refusal = admin_as(manager).post(f"/admin/cohorts/cohort/{cohort.pk}/delete/", {"post": "yes"})
