@@ -12,6 +12,7 @@ from apps.flow.models import Layout, PanelTube, Tube
 from cytocore.errors import InputError
 from cytocore.flow import quality
 from cytocore.flow.acquisition import Acquisition, Metadata
+from cytocore.flow.plausibility import check_not_noise
 from cytocore.flow.preprocessing import preprocess
 from cytocore.flow.recipes import Recipe
 from cytocore.panels import panel as core
@@ -31,6 +32,7 @@ def examine(acquisition: Acquisition, recipe: Recipe) -> tuple[Flags, bytes]:
     labels, measured, features = _columns(written_channels(acquisition.metadata))
     if not measured:
         raise InputError("None of the file's channels is a measurement.")
+    check_not_noise(acquisition, measured)
     some = Acquisition(acquisition.metadata, acquisition.values[:: len(acquisition.values) // SKETCHED_EVENTS + 1])
     complete = np.isfinite(some.values).all(axis=0)
     measured = [column for column in measured if column in features or complete[column]]  # gaps elsewhere cost no event
@@ -81,9 +83,8 @@ def _mark_duplicates(file_ids: Collection[int]) -> None:
 def _replace_flags(tubes: Iterable[Tube], code: str, found: dict[int, dict[str, str]]) -> None:
     changed = []
     for tube in tubes:
-        if [flag for flag in tube.flags if flag["code"] == code] != (
-            new := [found[tube.pk]] if tube.pk in found else []
-        ):
+        new = [found[tube.pk]] if tube.pk in found else []
+        if [flag for flag in tube.flags if flag["code"] == code] != new:
             tube.flags = [flag for flag in tube.flags if flag["code"] != code] + new
             changed.append(tube)
     Tube.objects.bulk_update(changed, ["flags"], batch_size=500)

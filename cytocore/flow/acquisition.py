@@ -35,6 +35,7 @@ class Metadata:
     spillover: Spillover | None = None
     spillover_problem: str = ""  # why the file's matrix cannot be used; only compensating from it is then refused
     compensated: bool = False
+    unused: tuple[str, ...] = ()  # what else the file holds, in words
 
     @property
     def channels(self) -> list[str]:

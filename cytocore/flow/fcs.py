@@ -94,7 +94,13 @@ def _describe(file: IO[bytes], number: int) -> tuple[Metadata, fcs_data.Layout]:
     technical = {key: keywords.text(key)[:MAX_NAME_LENGTH] for key in filter(TECHNICAL_KEYWORDS.fullmatch, keywords)}
     spillover, problem = _spillover(keywords, detectors)
     compensated = _is_compensated(keywords, detectors)
-    return Metadata("fcs", detectors, layout.events, count, technical, spillover, problem, compensated), layout
+    unused = []
+    if "," in keywords.text("$COMP") and not spillover:
+        unused.append("a $COMP matrix, which names no detectors")
+    if keywords.count("$BEGINANALYSIS"):
+        unused.append("the instrument's own analysis")
+    described = Metadata("fcs", detectors, layout.events, count, technical, spillover, problem, compensated, (*unused,))
+    return described, layout
 
 
 def _detector(keywords: Keywords, number: int) -> Detector:

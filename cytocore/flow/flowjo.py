@@ -3,15 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Literal
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
+import numpy as np
+from msgspec.structs import replace
+
 from cytocore.errors import InputError
+from cytocore.flow.acquisition import Acquisition, Metadata
 from cytocore.flow.flowjo_shapes import SampleAxes, read_shape
-from cytocore.flow.gate_imports import ImportedGates, free_name
+from cytocore.flow.gate_imports import ImportedGates, can_compensate, free_name, with_stated_matrix
 from cytocore.flow.gates import Boolean, Gate, Operand, gate_key
 from cytocore.flow.markup import child, parse_xml
+from cytocore.flow.preprocessing import Preprocessor
+from cytocore.flow.recipes import Recipe
 from cytocore.flow.spillover import Spillover
 
 MAX_BYTES = 200 * 2**20
@@ -25,6 +32,8 @@ _UNUSED = {
     "ExternalPopNode": "populations of plugins",
 }
 
+# A file's matrix beside its sample's or, where the sample has none, whether the file can do without.
+FileMatrix = Literal["same", "differs", "usable", "none"]
 Lineage = tuple[str, ...]  # a population's name, after those of its ancestors
 
 
@@ -43,40 +52,92 @@ class WorkspaceSample:
     def file_name(self) -> str:
         return self.path.rpartition("/")[2]
 
+    def compare_matrix(self, file: Metadata) -> FileMatrix:
+        if self.matrix is None:
+            return "usable" if can_compensate(file) else "none"
+        return "same" if file.spillover and file.spillover.resembles(self.matrix) else "differs"
+
+    def gates_for(self, file_matrix: FileMatrix, recipe: Recipe) -> ImportedGates:
+        """Where the matrix is the file's own, the gates say so, and then suit every file."""
+
+        def convert(gate: Gate) -> Gate:
+            if file_matrix != "same" or isinstance(gate, Boolean):
+                return with_stated_matrix(gate, recipe, files_can_compensate=file_matrix != "none")
+            axes = (replace(axis, own=axis.own and replace(axis.own, matrix=None)) for axis in gate.axes)
+            return replace(gate, axes=tuple(axes))
+
+        return self.gates.converted(convert)
+
+    def count(self, acquisition: Acquisition, recipe: Recipe) -> dict[str, int]:
+        """Our count of each gate whose channels the file has, among all of its events."""
+        gates = self.gates_for(self.compare_matrix(acquisition.metadata), recipe).gates
+        file = Preprocessor(acquisition, Recipe(gates=tuple(gates)))
+        counts: Counter[str] = Counter()
+        for _, members in file.gated_blocks([], file.applicable_gates()):
+            counts.update({name: int(np.count_nonzero(inside)) for name, inside in members.items()})
+        return dict(counts)
+
+    def fit(self, path: str, events: int) -> tuple[bool, int]:
+        """How well it describes a file of its name."""
+        return self.events == events, len(set(path.casefold().split("/")) & set(self.path.casefold().split("/")))
+
 
 @dataclass(frozen=True)
 class Workspace:
     samples: list[WorkspaceSample]
     unused: list[str]  # what else it holds, in words
 
+    def sample_of(self, path: str, events: int | None = None) -> WorkspaceSample | None:
+        """The sample that describes this file best."""
+        name = path.rpartition("/")[2].casefold().removesuffix(".gz")
+        named = self._by_name.get(name, [])
+        candidates = [sample for sample in named if sample.file_name.casefold() == name] or [
+            sample for sample in named if events is None or sample.events in (None, events)
+        ]
+        # One file may have been added to the workspace twice.
+        return max(candidates, key=lambda each: (*each.fit(path, events or 0), len(each.gates.gates)), default=None)
+
     def match(self, events: Mapping[str, int]) -> dict[str, WorkspaceSample]:
-        """The sample of each of these files, which are given with their numbers of events."""
-        by_file, by_other = defaultdict(list), defaultdict(list)
-        for sample in self.samples:
-            by_file[sample.file_name.casefold()].append(sample)
-            for name in {name.casefold() for name in sample.other_names}:
-                by_other[name].append(sample)
-        found = {}
-        for path, count in events.items():
-            name = path.rpartition("/")[2].casefold().removesuffix(".gz")
-            named = by_file[name] or [sample for sample in by_other[name] if sample.events in (None, count)]
-            fits = {sample: (sample.events == count, _shared_folders(path, sample.path)) for sample in named}
-            if fits:  # one file may have been added to the workspace twice
-                found[path] = max(fits, key=lambda sample: (*fits[sample], len(sample.gates.gates)))
-        # Of several files with one name, such as each patient's Tube_001.fcs, a sample describes only one.
+        """The sample of each of these files, which are given with their numbers of events.
+
+        Of several files with one name, such as each patient's Tube_001.fcs, a sample describes only one.
+        """
         claims = defaultdict(list)
-        for path, sample in found.items():
-            claims[sample].append(((sample.events == events[path], _shared_folders(path, sample.path)), path))
+        for path, count in events.items():
+            if sample := self.sample_of(path, count):
+                claims[sample].append((sample.fit(path, count), path))
         return {max(paths)[1]: sample for sample, paths in claims.items()}
 
+    def matrix_for(self, files: Sequence[Metadata]) -> Spillover | None:
+        """The one matrix that all samples have in place of their files' own, if there is one and it fits these."""
+        matrices = {sample.matrix for sample in self.samples if not sample.is_control}
+        if len(matrices) != 1 or (matrix := matrices.pop()) is None:
+            return None
+        if any(file.spillover and file.spillover.resembles(matrix) for file in files):
+            return None
+        try:
+            for file in files:
+                matrix.unmixing(file.detectors)
+        except InputError:
+            return None
+        return matrix
 
-def is_workspace(head: bytes) -> bool:
-    return b"<Workspace" in head[:2000]
+    @cached_property
+    def _by_name(self) -> dict[str, list[WorkspaceSample]]:
+        found = defaultdict(list)
+        for sample in self.samples:
+            for name in {name.casefold() for name in (sample.file_name, *sample.other_names)}:
+                found[name].append(sample)
+        return found
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"A workspace may hold {MAX_BYTES >> 20} MB at most.")
 
 
 def read_workspace(content: bytes) -> Workspace:
-    if len(content) > MAX_BYTES:
-        raise InputError(f"A workspace may hold {MAX_BYTES >> 20} MB at most.")
+    check_size(len(content))
     root = parse_xml(content, "FlowJo 10 workspace")
     elements = root.findall("SampleList/Sample[SampleNode]")
     if root.tag != "Workspace" or not elements:
@@ -163,7 +224,3 @@ def _count(node: Element) -> int | None:
     """FlowJo writes -1 for one that it has not computed."""
     written = node.get("count", "")
     return int(written) if written.isdecimal() and len(written) < 15 else None
-
-
-def _shared_folders(path: str, other: str) -> int:
-    return len(set(path.casefold().split("/")) & set(other.casefold().split("/")))

@@ -1,5 +1,6 @@
 """Gates on their way in from another program. One that cannot be used is left out, with the reason."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -61,8 +62,8 @@ class ImportedGates:
         return ImportedGates(in_order([gate for gate in self.gates if gate.name in gates]), left_out, self.labels)
 
 
-def with_stated_matrix(gate: Gate, files: Sequence[Metadata], recipe: Recipe) -> Gate:
-    """A gate on "Comp-FITC-A" must see compensated events. If the files cannot give them, the recipe's matrix does."""
+def with_stated_matrix(gate: Gate, recipe: Recipe, *, files_can_compensate: bool) -> Gate:
+    """A gate on "Comp-FITC-A" must see compensated events: by the uploaded matrix, or else by the files' own."""
     step = recipe.step(Compensate)
 
     def compensated(axis: Axis) -> Axis:
@@ -71,15 +72,20 @@ def with_stated_matrix(gate: Gate, files: Sequence[Metadata], recipe: Recipe) ->
             return axis
         if step and step.matrix:
             return replace(axis, own=replace(axis.own, matrix=step.matrix))
-        if not any(file.spillover or file.compensated or axis.channel in file.channels for file in files):
+        if not files_can_compensate:
             raise InputError(f"It lies on {axis.channel}, and the files hold no spillover matrix. Upload one first.")
         return axis
 
     return gate if isinstance(gate, Boolean) else replace(gate, axes=tuple(map(compensated, gate.axes)))
 
 
+def can_compensate(file: Metadata) -> bool:
+    """Whether it holds a matrix or compensated channels."""
+    return bool(file.spillover or file.compensated or any(each.plain_name != each.name for each in file.detectors))
+
+
 def free_name(wish: str, taken: Iterable[str]) -> str:
-    keys, stem = set(map(gate_key, taken)), " ".join(wish.split())[-_LONGEST_NAME:]
+    keys, stem = set(map(gate_key, taken)), " ".join(wish.split())[-_LONGEST_NAME:].strip() or "Unnamed"
     names = (f"{stem} ({number})" if number > 1 else stem for number in count(1))
     return next(name for name in names if gate_key(name) not in keys)
 
@@ -95,22 +101,31 @@ def renamed(gate: Gate, names: Mapping[str, str]) -> Gate:
     return gate
 
 
-def merge(files: Mapping[Key, Sequence[Gate]]) -> tuple[list[Gate], dict[Key, dict[str, Gate]]]:
-    """One tree from each file's ordered gates: the commonest shape of each gate, and each file's own by its old name.
+def merge(
+    files: Mapping[Key, Sequence[Gate]], present: Sequence[Gate]
+) -> tuple[list[Gate], dict[Key, dict[str, Gate]]]:
+    """One tree from each file's ordered gates, and each file's gates in its terms, by the names that they had.
 
-    Two panels may use one name for gates on different markers. Those become two gates.
+    The tree keeps the `present` gates, and has the commonest shape of each further one. Two panels may use one name
+    for gates on different markers: those become two gates.
     """
-    names: dict[tuple[object, ...], str] = {}
+    tree = {gate.name: gate for gate in present}
     shapes: dict[str, Counter[Gate]] = defaultdict(Counter)
     own: dict[Key, dict[str, Gate]] = {}
     for key, gates in files.items():
-        known: dict[str, str] = {}
+        names: dict[str, str] = {}
+        own[key] = {}
         for gate in gates:
-            meaning = (gate.name, frozenset(channels_of(gate)), *(known[name] for name in gate.references))
-            if meaning not in names:
-                names[meaning] = free_name(gate.name, names.values())
-            known[gate.name] = names[meaning]
-        own[key] = {gate.name: renamed(gate, known) for gate in gates}
-        for gate in own[key].values():
-            shapes[gate.name][gate] += 1
-    return in_order([counts.most_common(1)[0][0] for counts in shapes.values()]), own
+            placed = renamed(gate, names)
+            stem = re.compile(rf"{re.escape(gate.name)}( \(\d+\))?")
+            same = (name for name, other in tree.items() if stem.fullmatch(name) and _means_the_same(placed, other))
+            name = names[gate.name] = next(same, None) or free_name(gate.name, tree)
+            own[key][gate.name] = replace(placed, name=name)
+            tree.setdefault(name, own[key][gate.name])
+            shapes[name][own[key][gate.name]] += 1
+    commonest = {name: counts.most_common(1)[0][0] for name, counts in shapes.items()}
+    return in_order(list((tree | commonest | {gate.name: gate for gate in present}).values())), own
+
+
+def _means_the_same(one: Gate, other: Gate) -> bool:
+    return set(channels_of(one)) == set(channels_of(other)) and one.references == other.references

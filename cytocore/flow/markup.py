@@ -1,6 +1,7 @@
 """The XML of Gating-ML and of FlowJo, read without its namespaces."""
 
-from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 from cytocore.errors import InputError
 
@@ -11,43 +12,43 @@ _KEPT_KEYWORDS = ("$FIL", "$TIMESTEP")
 
 
 def parse_xml(content: bytes, what: str) -> Element:
-    parser = XMLParser(target=_LocalNames())
+    """No two of these namespaces share a name, programs differ in which they put where, and .mtx declares none."""
+    tree, parser = _Tree(), expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = tree.open, tree.shut
+    parser.CharacterDataHandler, parser.buffer_text = tree.data, True
+    parser.StartDoctypeDeclHandler = _refuse_doctype
     try:
-        parser.feed(content.lstrip())
-        return parser.close()
-    except (ParseError, LookupError, ValueError) as error:
+        parser.Parse(content.lstrip(), True)
+    except (expat.ExpatError, LookupError, ValueError) as error:
         raise InputError(f"This is not a {what} file ({error}).") from None
+    return tree.close()
 
 
-class _LocalNames(TreeBuilder):
-    """No two of the standard's namespaces share a name, and programs differ in which they put where."""
-
+class _Tree(TreeBuilder):
     def __init__(self) -> None:
         super().__init__()
-        self.open: list[Element] = []
+        self.path: list[Element] = []
         self.count = 0
 
-    def start(self, tag: str, attributes: dict[str, str], /) -> Element:
+    def open(self, tag: str, attributes: dict[str, str]) -> None:
         self.count += 1
-        if len(self.open) >= MAX_DEPTH or self.count > MAX_ELEMENTS:
+        if len(self.path) >= MAX_DEPTH or self.count > MAX_ELEMENTS:
             raise ValueError(f"it nests deeper than {MAX_DEPTH}, or has more than {MAX_ELEMENTS:,} elements")
-        self.open.append(super().start(_local(tag), {_local(name): value for name, value in attributes.items()}))
-        return self.open[-1]
+        self.path.append(self.start(_local(tag), {_local(name): value for name, value in attributes.items()}))
 
-    def end(self, tag: str, /) -> Element:
-        element = self.open.pop()
-        super().end(element.tag)
-        if self.open and element.tag == "Keyword" and element.get("name") not in _KEPT_KEYWORDS:
-            del self.open[-1][-1]
+    def shut(self, _: str) -> None:
+        element = self.end(self.path.pop().tag)
+        if self.path and element.tag == "Keyword" and element.get("name") not in _KEPT_KEYWORDS:
+            del self.path[-1][-1]
             self.count -= 1
-        return element
 
-    def doctype(self, *_: object) -> None:
-        raise ValueError("it declares a document type")
+
+def _refuse_doctype(*_: object) -> None:
+    raise ValueError("it declares a document type")
 
 
 def _local(name: str) -> str:
-    return name.rpartition("}")[2].rpartition(":")[2]
+    return name.rpartition(":")[2]
 
 
 def child(element: Element, path: str) -> Element:

@@ -41,15 +41,18 @@ def value_scale(acquisition: Acquisition) -> ValueScale:
     are_whole = bool((some[:, signals] == np.rint(some[:, signals])).all())
     if np.mean(peaks[markers] <= LARGEST_TRANSFORMED) >= 0.8:
         return "" if are_whole else "transformed"
+    if np.mean(peaks[markers] <= 4 * LARGEST_TRANSFORMED) >= 0.8:
+        return ""
     peak = peaks[[detector.is_measurement for detector in detectors]].max()
     if peak > LARGEST_CHANNEL:
         return "linear" if is_fcs or peak > _SURELY_LINEAR else ""
     if not is_fcs:
         return "channel numbers" if are_whole else ""
     # An instrument gives its detectors one range. On its linear axis, unstained cells lie next to zero.
-    has_one_range = len({detectors[column].range for column in signals}) == 1
+    if len({detectors[column].range for column in signals}) == 1:
+        return "linear"
     raised = np.quantile(some[:, signals], 0.25, axis=0) > peaks[signals] / 20
-    return "channel numbers" if raised.all() and not has_one_range else "linear"
+    return "channel numbers" if raised.all() else ""
 
 
 def without_absurd(values: NDArray[np.number]) -> NDArray[np.number]:

@@ -1,7 +1,7 @@
 """The recipes that come with the product, and which of them a set of files calls for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import isclose, log2
 from statistics import median_high, mode
 
@@ -29,6 +29,30 @@ def default_preset(files: Iterable[Acquisition]) -> str:
     """What most of the files call for. Their values tell whether they are transformed already; keywords do not."""
     votes = [_preset_of(file) for file in files]
     return max(["none", "fluorescence", "mass"], key=votes.count)
+
+
+def preset_reason(name: str, files: Sequence[Acquisition]) -> str:
+    """Why `default_preset` gave this one, in words."""
+    if name != "none":
+        return "The files are a mass cytometer's" if name == "mass" else "The files hold a flow cytometer's signals"
+    scale = mode([value_scale(file) for file in files] or [""])
+    if scale in FINISHED_SCALES:
+        evidence = "are small fractions" if scale == "transformed" else "are a display's channel numbers"
+        return f"The values {evidence}, so they are transformed already, and are not compensated or transformed again"
+    if scale == "linear":
+        return "Tables of events are used as they are. These look linear: the fluorescence preset would transform them"
+    return "Tables of events are used as they are, since they may be transformed already"
+
+
+def is_preset(recipe: Recipe, name: str) -> bool:
+    """Whether the recipe has this preset's steps, however they were fitted to the files and with whatever matrix."""
+    steps, wanted = recipe.steps, PRESETS[name].steps
+    if (compensation := recipe.step(Compensate)) and compensation.matrix:
+        wanted = PRESETS[name].with_matrix(compensation.matrix).steps if name != "dream6" else ()
+    if name != "fluorescence" or not steps:
+        return steps == wanted
+    last = steps[-1]
+    return steps[:-1] == wanted[:-1] and isinstance(last, Transform) and isinstance(last.scale, Logicle)
 
 
 def _preset_of(file: Acquisition) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from cytocore.tables.sheets import file_stem
 
+MOST_CLASSES = 12
 # What tells the tubes of a sample apart: "_003", " tube 2", "-T4".
 TUBE_SUFFIX = re.compile(r"(?i)[-_ .]+(?:(?:tube|t)[-_ ]?)?[^-_ .]+$")
 
@@ -37,3 +38,14 @@ def _by_name(path: tuple[str, ...]) -> tuple[str, ...]:
 
 def _by_folder(path: tuple[str, ...]) -> tuple[str, ...]:
     return path[:-1] or path
+
+
+def class_folders(files: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """Each sample's folder, at the first depth at which the paths part. Empty unless that makes a few classes."""
+    folders = [(sample, path.split("/")[:-1]) for sample, path in files]
+    for depth in range(min((len(path) for _, path in folders), default=0)):
+        pairs = {(sample, path[depth]) for sample, path in folders}
+        names = {name for _, name in pairs}
+        if len(names) > 1 and len(dict(pairs)) == len(pairs):  # no sample lies in two
+            return dict(pairs) if len(names) <= MOST_CLASSES else {}
+    return {}

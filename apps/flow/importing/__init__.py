@@ -1,0 +1,1 @@
+SKIP_ADVICE = "Replace what is damaged, or choose to import the rest"

@@ -9,7 +9,7 @@ from apps.imports.destination import Destination
 from cytocore.errors import InputError
 from cytocore.panels.assignment import Acquired, assign_tubes, tube_name
 from cytocore.panels.dream6 import DETECTORS, DREAM6, is_dream6
-from cytocore.panels.panel import PanelTube, is_substitute, likeness, locate, markers_of
+from cytocore.panels.panel import PanelTube, has_same_dyes, likeness, locate, markers_of
 
 BUILT_IN = "DREAM6"
 PANELS_TRIED = 20
@@ -73,6 +73,4 @@ def _fits(file: Acquired, tube: PanelTube) -> bool:
     places = locate(tube.features, file.layout)
     if not (has_name and len(places) == len(tube.features) and likeness(tube, file.layout) == 1):
         return False
-    # Features are named after their dyes, so other dyes make another panel, unless a manager has merged them.
-    pairs = ((tube.features[own], file.layout[place]) for own, place in places.items())
-    return not any(is_substitute(one, other) and other.label not in one.aliases for one, other in pairs)
+    return has_same_dyes(tube, file.layout)

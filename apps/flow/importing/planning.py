@@ -7,13 +7,24 @@ from functools import cache
 
 import msgspec
 
+from apps.flow.importing import SKIP_ADVICE
 from apps.flow.importing.reading import Part, Reading, read_part
-from apps.flow.importing.sheets import SPREADSHEET, Sheets, may_be_sheet, sort_sheets
+from apps.flow.importing.recipe_choice import check_scales
+from apps.flow.importing.sheets import (
+    SPREADSHEET,
+    Sheets,
+    WorkspaceFile,
+    find_workspace,
+    is_workspace,
+    may_be_sheet,
+    sort_sheets,
+)
 from apps.flow.panels import marker_aliases
 from apps.imports.models import Import, ImportFile
 from apps.imports.reading import read_sheet
 from apps.jobs.kinds import Work
 from cytocore.errors import InputError
+from cytocore.flow.flowjo import WorkspaceSample
 from cytocore.panels.file_names import names_a_control, natural_order
 from cytocore.panels.names import parse_channels
 from cytocore.panels.panel import Layout
@@ -24,6 +35,7 @@ EVENT_FILE = re.compile(r"(?i)\.(fcs|lmd|mqd|parquet|pq)(\.gz)?$")
 FCS_FILE = re.compile(r"(?i)\.(fcs|lmd)$")
 ARCHIVE = re.compile(r"(?i)\.(tar|tar\.\w+|tgz|7z|rar)$")
 MOST_PROBLEMS_SHOWN = 10
+GATES_OF_A_CONTROL = 3  # its size, its positive and its negative
 
 
 @dataclass(eq=False)
@@ -35,6 +47,8 @@ class Entry:
     row: SheetRow | None = None
     layout: Layout = ()
     undescribed: bool = False  # there is a channel sheet, and it names neither this file nor its tube
+    states: frozenset[str] = frozenset()  # the labels of the markers that it classes as of a cell's state
+    in_workspace: WorkspaceSample | None = None
     sample: str = ""
     sample_stated: bool = False
     tube: str = ""
@@ -56,11 +70,13 @@ class Plan:
     entries: list[Entry]  # those without an outcome hold events to import
     sheet: Sheet
     absent: list[SheetRow] = field(default_factory=list)
+    workspace: WorkspaceFile | None = None
 
 
 def make_plan(draft: Import, work: Work) -> Plan:
-    parts = [msgspec.convert(part, Part) for part in work.earlier or [] if part]
-    parts = parts or [msgspec.convert(read_part(draft, None, work.progress), Part)]
+    parts = [msgspec.convert(part, Part) for part in work.earlier or [] if part] or [
+        read_part(draft, None, work.progress)
+    ]
     readings = {reading.file: reading for part in parts for reading in part.readings}
     files = sorted(draft.files.select_related("stored"), key=lambda file: natural_order(file.name))
     entries = [Entry(file, readings.get(file.pk) or Reading(file.pk, "")) for file in files]
@@ -79,6 +95,7 @@ def make_plan(draft: Import, work: Work) -> Plan:
     sheets = sort_sheets(draft, loose, [entry.file.name for entry in events], detectors)
     for entry in entries:
         entry.outcome = sheets.uses.get(entry.file.name, "")
+    workspace = _use_workspace(draft, entries, events)
     data = [entry for entry in data if not entry.outcome]
     sheet = read_sheet(draft, sheets.samples) if sheets.samples else Sheet()
     if not sheets.samples and draft.options["columns"]:
@@ -96,14 +113,26 @@ def make_plan(draft: Import, work: Work) -> Plan:
             entry.settle("damaged", entry.reading.problem or "It holds no events.")
     damaged = [entry for entry in data if entry.outcome == "damaged"]
     if damaged and (not draft.options["skip_damaged"] or all(entry.outcome for entry in data)):
-        _refuse(damaged, "Nothing was imported. Replace what is damaged, or import the rest (--skip-damaged).")
+        _refuse(damaged, f"Nothing was imported. {SKIP_ADVICE}.")
 
     if not draft.options["include_unlisted"]:
         _leave_out_controls([entry for entry in data if not entry.outcome])
     ready = [entry for entry in data if not entry.outcome]
     _refuse_mixed_formats(draft, ready)
+    scales = [(entry.file.name, entry.reading.format, entry.reading.value_scale) for entry in ready]
+    check_scales(draft, parts[0].choice.recipe, scales)
     _name_channels(ready, sheets, marker_aliases(draft.project_id))
-    return Plan(parts[0], entries, sheet, matches.absent)
+    return Plan(parts[0], entries, sheet, matches.absent, workspace)
+
+
+def _use_workspace(draft: Import, entries: list[Entry], events: dict[Entry, None]) -> WorkspaceFile | None:
+    found = find_workspace(draft)
+    for entry in (entry for entry in entries if is_workspace(entry.file)):
+        entry.settle("workspace" if found and found.file == entry.file else "unused workspace")
+    samples = found.workspace.match({entry.file.name: entry.reading.events for entry in events}) if found else {}
+    for entry in events:
+        entry.in_workspace = samples.get(entry.file.name)
+    return found
 
 
 def _holding_events(entries: list[Entry]) -> dict[Entry, None]:
@@ -146,9 +175,17 @@ def _refuse(entries: list[Entry], advice: str) -> None:
 def _leave_out_controls(entries: list[Entry]) -> None:
     """They carry the markers of the stained tube, and would be pooled with it."""
     unlisted = (entry for entry in entries if not (entry.row and (entry.row.file or entry.row.tube)))
-    controls = [entry for entry in unlisted if names_a_control(file_stem(entry.file.name))]
+    controls = [entry for entry in unlisted if _is_control(entry)]
     for entry in controls if len(controls) < len(entries) else ():
         entry.settle("control", "To import it, list it in a sheet's file column.")
+
+
+def _is_control(entry: Entry) -> bool:
+    """FlowJo takes every file whose name has "comp" in it for a control, so one that was analysed further is none."""
+    sample = entry.in_workspace
+    if sample and sample.is_control and len(sample.gates.gates) <= GATES_OF_A_CONTROL and not sample.groups:
+        return True
+    return names_a_control(file_stem(entry.file.name))
 
 
 def _refuse_mixed_formats(draft: Import, entries: list[Entry]) -> None:
@@ -167,5 +204,8 @@ def _name_channels(entries: list[Entry], sheets: Sheets, aliases: dict[str, str]
         for sheet in sheets.channels:
             written = tuple(sheet.describe(written, entry.file.name, entry.stated_tube))
         entry.layout = parse(written)
+        entry.states = frozenset(
+            each.label for sheet in sheets.channels for each in entry.layout if sheet.is_state(each.detector)
+        )
         omitted = [sheet.omits(entry.file.name, entry.stated_tube) for sheet in sheets.channels]
         entry.undescribed = bool(omitted) and all(omitted)

@@ -1,15 +1,16 @@
-"""Tells apart the tables that come with the files: sample sheets, channel sheets and spillover matrices."""
+"""Tells apart the documents that come with the files: sample sheets, channel sheets, matrices and workspaces."""
 
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from apps.files.storage import read_bytes
 from apps.imports.models import Import, ImportFile
 from apps.imports.reading import read_tables
 from cytocore.errors import InputError
-from cytocore.flow import matrix_files
+from cytocore.flow import flowjo, matrix_files
 from cytocore.flow.detectors import Detector, name_key
 from cytocore.flow.spillover import Spillover
 from cytocore.panels.channel_sheet import ChannelSheet, is_channel_sheet, read_channel_sheet
@@ -21,6 +22,8 @@ from cytocore.tables.sheets import read_sheets
 from cytocore.tables.values import fold
 
 SPREADSHEET = re.compile(r"(?i)\.(csv|tsv|tab|txt|xlsx?|xlsm)(\.gz)?$")
+MATRIX_FILE = re.compile(r"(?i)\.mtx$")
+WORKSPACE_FILE = r"\.(wspt?|jo)$"
 MOST_LOOSE_SHEETS = 50
 
 
@@ -31,6 +34,37 @@ class Sheets:
     uses: dict[str, str] = field(default_factory=dict)  # by the file's name
 
 
+@dataclass
+class WorkspaceFile:
+    file: ImportFile
+    workspace: flowjo.Workspace
+
+
+def is_workspace(file: ImportFile) -> bool:
+    return re.search(WORKSPACE_FILE, file.name, re.IGNORECASE) is not None
+
+
+def find_workspace(draft: Import) -> WorkspaceFile | None:
+    """The one that was given as a sheet, or else the only one that lies among the files, if it describes any."""
+    found = list(draft.files.filter(name__iregex=WORKSPACE_FILE).select_related("stored"))
+    candidates = [file for file in found if file.is_sheet] or found
+    if len(candidates) > 1 and candidates[0].is_sheet:
+        raise InputError(f"{candidates[1].name} is a second workspace. Import each with its own files.")
+    if len(candidates) != 1:
+        return None
+    file = candidates[0]
+    try:
+        flowjo.check_size(file.stored.size)
+        workspace = flowjo.read_workspace(read_bytes(file.stored.key))
+        if not any(map(workspace.sample_of, draft.files.values_list("name", flat=True))):
+            raise InputError(f"It describes none of these files. Its first is {workspace.samples[0].file_name}.")
+    except InputError as error:
+        if file.is_sheet:
+            raise InputError(f"{file.name}: {error}") from None
+        return None
+    return WorkspaceFile(file, workspace)
+
+
 def may_be_sheet(channels: Sequence[WrittenChannel]) -> bool:
     """Whether a table of numbers may list files or patients rather than events."""
     names = [name for name, _, _ in channels]
@@ -39,7 +73,7 @@ def may_be_sheet(channels: Sequence[WrittenChannel]) -> bool:
 
 def find_matrix(file: ImportFile) -> Spillover | None:
     with suppress(InputError):
-        if file.stored.size <= matrix_files.MAX_BYTES:
+        if file.stored.size <= matrix_files.MAX_BYTES and not is_workspace(file):
             return matrix_files.read_matrix(read_bytes(file.stored.key))
     return None
 
@@ -52,13 +86,15 @@ def sort_sheets(draft: Import, loose: Sequence[ImportFile], paths: Sequence[str]
     """The sheets that were given as such, and those that lie `loose` among the files at `paths` and describe them."""
     sheets = Sheets()
     candidates: list[Table] = []
-    loose = [file for file in loose if SPREADSHEET.search(file.name)][:MOST_LOOSE_SHEETS]
-    for file in [*draft.sheet_files(), *loose]:
+    loose = [file for file in loose if SPREADSHEET.search(file.name) or MATRIX_FILE.search(file.name)]
+    for file in [*filterfalse(is_workspace, draft.sheet_files()), *loose[:MOST_LOOSE_SHEETS]]:
         if find_matrix(file):
             if file.is_sheet and "spillover matrix" in sheets.uses.values():
                 raise InputError(f"{file.name} is a second spillover matrix. Import each matrix's files separately.")
             sheets.uses[file.name] = "spillover matrix" if file.is_sheet else "unused matrix"
             continue
+        if file.is_sheet and MATRIX_FILE.search(file.name):
+            _refuse_matrix(file)
         try:
             tables = read_tables(draft, [file])
         except InputError:

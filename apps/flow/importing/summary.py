@@ -7,7 +7,8 @@ from apps.flow.comparability import several_instruments
 from apps.flow.importing.planning import Entry, Plan
 from apps.flow.models import Layout, PanelTube, Recipe, Tube
 from apps.imports.destination import Destination, plural
-from cytocore.flow.recipes import Compensate
+from cytocore.flow.preprocessing import NOT_UNMIXED
+from cytocore.flow.recipes import Antilog, Compensate, Transform
 from cytocore.panels.assignment import tube_name
 from cytocore.panels.names import Kind, repeated_pulses
 from cytocore.panels.panel import coverage, differences, markers_of
@@ -43,7 +44,8 @@ def describe(destination: Destination, plan: Plan, recipe: Recipe, previous_reci
             doubts.append(f'The sheet calls it tube "{entry.stated_tube}". By its markers it is {entry.tube}.')
             mislabelled += 1
         pooled = replicates[tube.sample_id, tube.panel_tube_id]
-        entry.note = " ".join(filter(None, [entry.note, f"One of {pooled} replicates." * (pooled > 1), *doubts]))
+        replicate = f"One of {pooled} replicates." if pooled > 1 else ""
+        entry.note = " ".join(filter(None, [entry.note, replicate, *doubts]))
         doubtful += [entry] if doubts else []
     if pooled := sum(count for count in replicates.values() if count > 1):
         destination.counts["Replicates, pooled"] = pooled
@@ -97,18 +99,19 @@ def _describe_panel(destination: Destination, tubes: list[Any]) -> dict[tuple[in
         for layout, files in own.items():
             found = [] if tube.set_aside else list(differences(tube, layouts[layout].definition))
             notes[row.pk, layout] = tube.name, [f"It {difference}." for difference in found]
-            lacking += files * bool(found)
+            lacking += files if found else 0
         total = sum(own.values())
         counted = zip(tube.channels, coverage(tube, {layouts[pk].definition: n for pk, n in own.items()}), strict=True)
         labels = defaultdict(list)
         partial, repeated = [], repeated_pulses(tube.channels)
         for channel, files in counted:
             if files:
-                labels[channel.is_feature].append(channel.label + f" ({files} of {total})" * (files < total))
+                label = f"{channel.label} ({files} of {total})" if files < total else channel.label
+                labels[channel.is_feature].append(label)
                 is_lost = channel.kind is Kind.MARKER and not (channel.is_feature or channel.label in repeated)
-                partial += [channel.label] * (files < total and is_lost)
-        name = tube.name + " (set aside)" * tube.set_aside
-        table.append([name, total, ", ".join(labels[True]), ", ".join(labels[False])])
+                if files < total and is_lost:
+                    partial.append(channel.label)
+        table.append([row.title, total, ", ".join(labels[True]), ", ".join(labels[False])])
         if partial and not tube.set_aside:
             destination.warn(
                 f"Only some files of tube {tube.name} have {' or '.join(partial)}, so analyses leave these out. "
@@ -128,7 +131,10 @@ def _describe_recipe(
     destination: Destination, plan: Plan, entries: list[Entry], recipe: Recipe, previous: Recipe | None
 ) -> None:
     compensation = Counter(entry.reading.compensation for entry in entries)
-    lines = [*recipe.definition.describe(), *(f"{plural(n, 'file')}: {words}" for words, n in compensation.items())]
+    lines = [plan.part.choice.reason, *recipe.definition.describe()]
+    lines += [f"{plural(count, 'file')}: {words}" for words, count in compensation.items()]
+    unused = Counter(words for entry in entries for words in entry.reading.unused)
+    lines += [f"Not used from {plural(count, 'file')}: {words}" for words, count in unused.items()]
     if several := [entry for entry in entries if entry.reading.data_sets > 1]:
         lines.append(
             f"{plural(len(several), 'file')} with several data sets: number {several[0].reading.data_set} is read"
@@ -136,10 +142,21 @@ def _describe_recipe(
     destination.table("recipe", f"Recipe: {recipe}", ["Preprocessing"], [[line] for line in lines], in_summary=True)
     if len({words.startswith("not") for words in compensation}) > 1 and recipe.definition.step(Compensate):
         destination.warn("Some files are compensated and others have no spillover matrix. Check that they need none.")
+    if raw := compensation[NOT_UNMIXED]:
+        destination.warn(
+            f"Not unmixed: the channels of {plural(raw, 'file')} are raw detectors, and none of them is one marker. "
+            "Import the instrument's unmixed files, unless you mean to analyse spectra."
+        )
+    finished = sum(entry.reading.value_scale == "transformed" for entry in entries)
+    if finished and recipe.definition.step(Transform) and not recipe.definition.step(Antilog):
+        destination.warn(
+            f"The values of {plural(finished, 'file')} look transformed already, and this recipe transforms them "
+            'again. The preset "none" leaves them as they are.'
+        )
     in_cohort = Tube.objects.filter(sample__cohorts=destination.cohort, exclusion="").order_by()
     for warning in several_instruments(in_cohort.values_list("instrument", flat=True).distinct()):
         destination.warn(warning)
-    if previous and previous != recipe:
+    if previous and previous.definition.steps != recipe.definition.steps:
         destination.warn(
             f'All of this cohort is analysed with recipe "{recipe}" from now on, in place of "{previous}".'
         )
@@ -164,6 +181,8 @@ def _describe_files(destination: Destination, plan: Plan, doubtful: list[Entry])
         )
     if outcomes["unused matrix"]:
         destination.warn("A spillover matrix lies among the files and was not used. To use it, give it as a sheet.")
+    if outcomes["unused workspace"]:
+        destination.warn("A FlowJo workspace lies among the files and was not used. To use it, give it as a sheet.")
     noticed = [entry for entry in plan.entries if entry.outcome in (*LEFT_OUT, "not used")] + doubtful
     columns = ["File", "Outcome", "Sample", "Tube", "Events", "Notes"]
     if noticed:

@@ -4,15 +4,19 @@ from collections import Counter
 from typing import Any
 
 from apps.core import bulk
+from apps.flow.gating.services import with_steps
 from apps.flow.importing import summary
+from apps.flow.importing.annotations import annotated
 from apps.flow.importing.panel_choice import choose_panel
 from apps.flow.importing.planning import Entry, Plan
 from apps.flow.importing.samples import as_rows, find_samples
-from apps.flow.models import Layout, PanelTube, Recipe, Setup, Tube
-from apps.flow.panels import extend_panel, setup_of, store_layout, store_recipe
+from apps.flow.importing.workspaces import with_workspace
+from apps.flow.models import Channel, Layout, Panel, PanelTube, Recipe, Tube
+from apps.flow.panels import extend_panel, setup_of, store_layout, store_recipe, store_setup
 from apps.flow.quality import compare_again
 from apps.imports.destination import Destination, plural
 from cytocore.errors import InputError
+from cytocore.flow import recipes
 from cytocore.panels.assignment import Acquired
 from cytocore.panels.panel import markers_of
 
@@ -26,19 +30,21 @@ def write(destination: Destination, plan: Plan) -> str:
     placed = [entry for entry in entries if entry not in stored or entry.outcome == "markers added"]
     files = [Acquired(entry.layout, entry.sample, entry.stated_tube) for entry in placed]
     panel, previous_recipe = setup_of(destination.cohort)
+    steps_and_gates = _with_earlier_gates(destination, plan.part.choice.recipe, previous_recipe)
     tubes: dict[str, PanelTube] = {}
     if placed:
-        choice = choose_panel(destination, files, plan.part.recipe_name)
+        choice = choose_panel(destination, files, plan.part.choice.name)
         panel, tubes = choice.panel, extend_panel(choice.panel, choice.tubes)
         for entry, name in zip(placed, choice.names, strict=True):
             entry.tube = name or ""
         _refuse_ambiguous([entry for entry in placed if not entry.tube])
+    _mark_states(panel, entries)
 
-    samples = destination.register(plan.sheet, as_rows(entries))
-    recipe = store_recipe(destination.project.pk, plan.part.recipe_name, plan.part.recipe.to_json())
-    if panel := panel or setup_of(destination.cohort)[0]:
-        setup = {"project": destination.project, "panel": panel, "recipe": recipe}
-        Setup.objects.update_or_create(cohort=destination.cohort, defaults=setup)
+    samples = destination.register(plan.sheet, annotated(destination, plan.sheet, as_rows(entries), entries))
+    if previous_recipe and previous_recipe.definition == steps_and_gates:
+        recipe = previous_recipe
+    else:
+        recipe = store_recipe(destination.project.pk, plan.part.choice.name, steps_and_gates.to_json())
     distinct = {id(entry.layout): entry.layout for entry in placed}
     layouts = {key: store_layout(destination.project.pk, layout) for key, layout in distinct.items()}
     new = [entry for entry in placed if entry not in stored]
@@ -49,9 +55,26 @@ def write(destination: Destination, plan: Plan) -> str:
         destination.cohort.samples.remove(*emptied)
     compare_again(left | {samples[entry.sample] for entry in entries if entry.outcome != "unchanged"})
 
+    gated = with_workspace(destination, plan, steps_and_gates)
+    if gated != steps_and_gates:
+        recipe = store_recipe(destination.project.pk, f"{recipe.name} with FlowJo's gates", gated.to_json())
+    if panel := panel or setup_of(destination.cohort)[0]:
+        store_setup(destination.cohort, panel, recipe)
     summary.describe(destination, plan, recipe, previous_recipe)
     unchanged = Counter(entry.outcome for entry in entries)["unchanged"]
     return plural(len(entries) - unchanged, "file") + (f" ({unchanged:,} were there already)" if unchanged else "")
+
+
+def _with_earlier_gates(destination: Destination, chosen: recipes.Recipe, previous: Recipe | None) -> recipes.Recipe:
+    """Other steps cost the cohort no gate. Only a recipe that was asked for, and has gates, replaces them."""
+    if previous is None or not previous.definition.gates or (destination.options["recipe"] and chosen.gates):
+        return chosen
+    return with_steps(destination.cohort, previous.definition, chosen.steps)
+
+
+def _mark_states(panel: Panel | None, entries: list[Entry]) -> None:
+    if labels := set().union(*(entry.states for entry in entries)):
+        Channel.objects.filter(panel_tube__panel=panel, label__in=labels, is_state=False).update(is_state=True)
 
 
 def _keep_stored_channels(stored: dict[Entry, Any]) -> None:
@@ -79,7 +102,7 @@ def _insert(
     layouts: dict[int, Layout],
     recipe: Recipe,
 ) -> None:
-    read = ("format", "data_set", "data_sets", "events", "instrument", "flags", "sketch")
+    read = ("format", "data_set", "data_sets", "events", "instrument", "value_scale", "flags", "sketch")
     ids = bulk.insert(
         Tube,
         sample_id=[samples[entry.sample] for entry in entries],

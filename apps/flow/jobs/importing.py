@@ -1,5 +1,6 @@
 """The import of flow-cytometry files as a job. Its stages load the numerical stack only when they run."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from rest_framework import serializers
@@ -14,6 +15,7 @@ from apps.projects.viewsets import RestrictedRelatedField
 
 if TYPE_CHECKING:
     from apps.flow.importing.planning import Plan
+    from apps.flow.importing.reading import Part
     from apps.imports.destination import Destination
     from cytocore.tables.columns import Column
     from cytocore.tables.reading import Table
@@ -24,7 +26,7 @@ PRESETS = {
     "mass": "mass: arcsinh",
     "none": "none: the values as they are stored",
 }
-FILES_IN_A_PART = 360
+FILES_IN_A_PART, BYTES_IN_A_PART = 360, 500 * 2**20
 # So little is read at once on the short queue: a new patient does not wait behind long jobs.
 FEW_FILES, FEW_BYTES = 40, 500 * 2**20
 ADVANCED: Any = {"advanced": True}
@@ -39,6 +41,7 @@ class FlowOptions(ImportOptions):
     )
     skip_damaged = serializers.BooleanField(default=False, label="Import the rest if some files cannot be read")
     include_unlisted = serializers.BooleanField(default=False, label="Also import files that the sheet does not list")
+    folders_as_label = serializers.BooleanField(default=False, label="Take the folders as the label")
     one_sample = serializers.CharField(
         default="", allow_blank=True, max_length=200, help_text="The id of the one sample that all files are of."
     )
@@ -55,17 +58,21 @@ class FlowOptions(ImportOptions):
     data_set = serializers.IntegerField(
         default=1, min_value=1, max_value=1000, help_text="Of files that hold several.", style=ADVANCED
     )
+    mixed_scales = serializers.BooleanField(
+        default=False, label="Import even if the files' values seem to lie on two scales", style=ADVANCED
+    )
 
 
 def _split(job: Job) -> list[list[int]]:
     files = list(draft_of(job).files.filter(is_sheet=False).values_list("pk", "stored__size"))
     if len(files) <= FEW_FILES and sum(size for _, size in files) <= FEW_BYTES:
         return []
-    parts = 2 * -(-len(files) // (2 * FILES_IN_A_PART))
+    loads = max(len(files) / FILES_IN_A_PART, sum(size for _, size in files) / BYTES_IN_A_PART)
+    parts = 2 * math.ceil(loads / 2)  # an even number keeps two workers busy to the end
     return [[pk for pk, _ in files[start::parts]] for start in range(min(parts, len(files)))]
 
 
-def _read(work: Work) -> Any:
+def _read(work: Work) -> "Part":
     from apps.flow.importing.reading import read_part
 
     return read_part(draft_of(work.job), work.input, work.progress)
@@ -74,7 +81,7 @@ def _read(work: Work) -> Any:
 class FlowImport(Importer):
     name = "import_flow"
     title = "Flow-cytometry files"
-    description = "FCS or LMD files, or tables of events, with the sheets that describe them."
+    description = "FCS or LMD files, or tables of events, with the sheets and any FlowJo workspace that describe them."
     data_hint = "FCS, LMD, CSV, TSV or Parquet files, a folder of them, or a zip"
     options = FlowOptions
     options_that_name_people = Importer.options_that_name_people | {"one_sample": ""}
@@ -95,6 +102,11 @@ class FlowImport(Importer):
         return {
             name: [(row.pk, row.name) for row in each.filter(project=draft.project_id)] for name, each in rows.items()
         }
+
+    def sheet_files(self, draft: Import) -> list[ImportFile]:
+        from apps.flow.importing.sheets import is_workspace
+
+        return [file for file in draft.sheet_files() if not is_workspace(file)]
 
     def columns(self, file: ImportFile, table: "Table", roles: dict[str, str]) -> list["Column"]:
         from apps.flow.importing.sheets import describes_channels

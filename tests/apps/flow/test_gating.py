@@ -7,9 +7,13 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import call_command
 from django.urls import reverse
 
+from apps.cohorts.curation import add_to_cohort
 from apps.cohorts.models import Cohort
+from apps.flow.gating import steps
+from apps.flow.gating.services import recipe_of
 from apps.flow.models import Channel, Recipe, Tube
 from cytocore.flow.fcs_writer import write_fcs
+from cytocore.flow.presets import PRESETS
 
 BIG = {"type": "rectangle", "name": "Big", "axes": [{"channel": "FSC-A"}], "bounds": [[500, None]]}
 BRIGHT = {"type": "rectangle", "name": "CD34+", "parent": "Big", "axes": [{"channel": "CD34"}], "bounds": [[500, None]]}
@@ -144,6 +148,82 @@ def test_gates_give_a_table_features_and_models_that_carry_them(make_study):
         assert [row["call"] for row in predictions] == ["normal", "aml"]
 
 
+def test_a_sub_cohort_inherits_gates_and_adjustments_which_follow_renames(make_study, manager):
+    study = make_study()
+    study.change(gates=[BIG, BRIGHT], steps=[{"step": "linearise"}])
+    wide = {"sample": study.tube.sample_id, "gate": BIG | {"bounds": [[0, None]]}}
+    assert study.api.post(f"{study.url}adjusted/", wide, "json").status_code == 204
+    assert study.counts() == {"Big": 200, "CD34+": 40}
+    study.change(gates=[BIG | {"name": "Large"}, BRIGHT | {"parent": "Large"}])
+    study.change(preset="mass")
+    whole, study.cohort = study.cohort, Cohort.objects.create(project=study.cohort.project, name="part")
+    add_to_cohort(user=manager, cohort=study.cohort, samples=whole.samples.filter(code="study1"))
+    assert recipe_of(study.cohort) == recipe_of(whole)
+    assert study.counts()["Large"] == 200
+    reset = {"sample": study.tube.sample_id, "name": "Large"}
+    assert study.api.post(f"/api/v1/cohort-recipes/{study.cohort.pk}/reset/", reset, "json").status_code == 204
+    assert len(study.api.get(f"{study.url}adjusted/").json()) == 2
+    assert study.counts()["Large"] == 100
+
+
+def test_gates_follow_a_channel_that_is_renamed_in_one_tube_and_survive_their_own_export(make_study, admin_as, manager):
+    study = make_study()
+    leukocytes = {"type": "rectangle", "name": "CD45+", "axes": [{"channel": "CD45"}], "bounds": [[0, None]]}
+    study.change(gates=[leukocytes, BRIGHT | {"parent": "CD45+"}])
+    channel = Channel.objects.get(label="CD45", panel_tube__name="T2")
+    assert study.api.patch(f"/api/v1/channels/{channel.pk}/", {"label": "LCA"}, "json").status_code == 200
+    dim = leukocytes | {"name": "Any", "parent": "CD45+", "axes": [{"channel": "LCA"}]}
+    gates = study.change(gates=[leukocytes, BRIGHT | {"parent": "CD45+"}, dim]).json()["gates"]
+    expected = {"CD45+": 200, "CD34+": 40, "Any": 200}
+    assert study.counts() == expected
+    rows = study.run("gate_statistics")["result"]["samples"][1]["gates"]
+    assert [row["tube"] for row in rows] == ["T1"] * 2 + ["T2"] * 3
+
+    first = Tube.objects.filter(panel_tube__name="T1").first()
+    page, admin = reverse("admin:flow_tube_recipe", args=[first.pk]), admin_as(manager)
+    document = admin.get(page, {"download": "gates"}).content
+    assert study.upload("gating-ml", document).json()["gates"] == gates
+    study.change(gates=[])
+    admin.post(page, {"change": "gates", "file": SimpleUploadedFile("gates.xml", document)})
+    assert study.counts() == expected
+    unknown = study.upload("gating-ml", document.replace(b"FL1-A", b"FL9-A").replace(b'"CD34"', b'"CD99"')).json()
+    assert [gate["name"] for gate in unknown["left_out"]] == ["CD34+"]
+    marked = study.upload("gating-ml", document.replace(b'name="FL2-A"', b'name="Comp-FL2-A"'))
+    assert "the files hold no spillover matrix" in problem(marked)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_form_of_steps_changes_nothing_untouched(preset):
+    current = PRESETS[preset].to_json()["steps"]
+    asked = steps.StepsSerializer(current, data=steps.to_fields(current))
+    assert asked.is_valid()
+    assert steps.to_steps(asked.validated_data, current) == current
+
+
+def test_replicates_pool_and_excluded_samples_are_listed(make_study, admin_as, manager):
+    study = make_study(patients=4)
+    seen = study.api.get(study.url)["ETag"]
+    for _ in range(2):  # a double click
+        assert (
+            study.api.patch(study.url, {"gates": [BIG, BRIGHT]}, "json", headers={"If-Match": seen}).status_code == 200
+        )
+    replicate = Tube.objects.get(sample__code="study2", panel_tube__name="T2")
+    Tube.objects.filter(pk=replicate.pk).update(sample=study.tube.sample)
+    plot = study.api.get(f"/api/v1/tubes/{study.tube.pk}/plot/", {"cohort": study.cohort.pk}).json()
+    assert [(gate["share"], gate["pooled_share"]) for gate in plot["gates"]] == [(0.5, 0.5), (0.2, 0.1)]
+    admin = admin_as(manager)
+    following = Tube.objects.get(sample__code="study3", panel_tube__name="T2")
+    assert admin.get(reverse("admin:flow_tube_plot", args=[study.tube.pk])).context["next"] == following.pk
+    assert admin.get(reverse("admin:flow_tube_changelist"), {"q": "udy3"}).context["cl"].result_count == 2
+
+    page = f"{reverse('admin:flow_tube_change', args=[following.pk])}?cohort={study.cohort.pk}"
+    assert "tube-density" in admin.get(page).text
+    saved = admin.post(page, {"exclusion": "clog", "sample": "study3", "panel_tube": following.panel_tube_id})
+    assert saved.url == page.replace("change", "plot")
+    Tube.objects.filter(sample=following.sample).update(exclusion="clog")
+    assert [row["sample"] for row in study.run("gate_statistics")["result"]["left_out"]] == ["study3"]
+
+
 def test_a_manager_draws_edits_and_deletes_gates(make_study, browser, live_server, admin_as, manager):
     study, page, errors = make_study(), browser.new_page(viewport={"width": 1366, "height": 768}), []
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
@@ -190,6 +270,12 @@ def test_a_manager_draws_edits_and_deletes_gates(make_study, browser, live_serve
     page.get_by_role("row", name="Bright").get_by_role("button", name="Delete").click()
     page.get_by_role("row", name="Bright").wait_for(state="detached")
     assert study.counts() == {"<b>Big</b>": 100, "Moved": 20}
+    page.get_by_role("row", name="Moved").get_by_role("button", name="Edit").click()
+    page.locator(".handle").first.wait_for()
+    drag((750, 750), (250, 250))
+    page.get_by_role("button", name="Save for this sample only").click()
+    page.get_by_role("button", name="Reset").wait_for()
+    assert study.counts()["Moved"] == 80
     page.get_by_role("link", name="Recipe", exact=True).click()
     page.get_by_label("Gating-ML file").wait_for()
     page.wait_for_load_state()

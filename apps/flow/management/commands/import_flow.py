@@ -1,12 +1,15 @@
 from pathlib import Path
 from typing import Any
 
-from django.core.management import CommandParser
+from django.core.management import CommandError, CommandParser
 
+from apps.flow.importing import SKIP_ADVICE
 from apps.flow.jobs.importing import PRESETS
 from apps.flow.models import Panel, Recipe
 from apps.imports.commands import ImportCommand
 from cytocore.errors import InputError
+
+OPTIONS = ("preset", "data_set", "one_sample", "include_unlisted", "skip_damaged", "folders_as_label", "mixed_scales")
 
 
 class Command(ImportCommand):
@@ -21,6 +24,9 @@ class Command(ImportCommand):
         add("--panel", metavar="NAME", help="one of the project's panels (default: the cohort's, or inferred)")
         add("--channels", type=Path, action="append", dest="sheet", metavar="FILE", help="a sheet that names markers")
         add("--matrix", type=Path, metavar="FILE", help="a spillover matrix, in place of the files' own")
+        add("--workspace", type=Path, metavar="FILE", help="a FlowJo 10 workspace (.wsp) with the files' gates")
+        add("--folders-as-label", action="store_true", help="the folders that the files lie in are their classes")
+        add("--mixed-scales", action="store_true", help="import even if the files' values seem to lie on two scales")
         add("--data-set", type=int, default=1, metavar="N", help="which to read, of files with several (default: 1)")
         add("--one-sample", default="", metavar="ID", help="all files are tubes of this one sample")
         add("--include-unlisted", action="store_true", help="also import files that the sheet does not list")
@@ -33,12 +39,18 @@ class Command(ImportCommand):
             if matrix.is_file():
                 read_matrix(matrix.read_bytes())  # the import would take a faulty one for a sample sheet
             options["sheet"] = [*options["sheet"], matrix]
-        super().work(**options)
+        if workspace := options["workspace"]:
+            if Path(workspace).suffix.lower() != ".wsp":
+                raise InputError(f"{workspace} is not a FlowJo 10 workspace, whose name ends in .wsp.")
+            options["sheet"] = [*options["sheet"], workspace]
+        try:
+            super().work(**options)
+        except CommandError as error:
+            error.args = (str(error).replace(SKIP_ADVICE, f"{SKIP_ADVICE} (--skip-damaged)"),)
+            raise
 
     def import_options(self, options: dict[str, Any]) -> dict[str, Any]:
-        chosen = {
-            name: options[name] for name in ("preset", "data_set", "one_sample", "include_unlisted", "skip_damaged")
-        }
+        chosen = {name: options[name] for name in OPTIONS}
         return chosen | {"recipe": self._find(Recipe, options["recipe"]), "panel": self._find(Panel, options["panel"])}
 
     def _find(self, model: Any, name: str | None) -> int | None:

@@ -1,0 +1,117 @@
+"""The recipe of an import, and the checks that the files' values suit it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+
+import msgspec
+
+from apps.flow import models
+from apps.flow.cache import original_path
+from apps.flow.importing.sheets import find_matrix, may_be_sheet
+from apps.flow.panels import setup_of
+from apps.flow.quality import written_channels
+from apps.imports.models import Import
+from cytocore.errors import InputError
+from cytocore.flow.acquisition import Acquisition
+from cytocore.flow.fcs import read_fcs_parts
+from cytocore.flow.files import read_events
+from cytocore.flow.flowjo import Workspace
+from cytocore.flow.plausibility import FINISHED_SCALES
+from cytocore.flow.presets import default_preset, is_preset, preset_reason, preset_recipe
+from cytocore.flow.recipes import Antilog, Compensate, Recipe, Transform
+
+FILES_THAT_CHOOSE = 16
+WHOLE_FILES_THAT_CHOOSE = 3  # tables and gzipped files, whose first events cannot be read alone
+VALUES_THAT_CHOOSE = 200_000
+SCALES_IN_WORDS = {
+    "linear": "linear values",
+    "channel numbers": "channel numbers of a display, such as 0 to 1023",
+    "transformed": "values that are transformed already",
+}
+
+
+class RecipeChoice(msgspec.Struct):
+    recipe: Recipe
+    name: str
+    reason: str
+
+
+def choose_recipe(draft: Import, hashes: Sequence[str], workspace: Workspace | None) -> RecipeChoice:
+    """Every part of an import comes to the same one. The cohort's gates join it when it is stored."""
+    preset, cohort = draft.options["preset"], draft.existing_cohort()
+    own = setup_of(cohort)[1] if cohort else None
+    if draft.options["recipe"]:
+        asked = models.Recipe.objects.filter(project=draft.project_id, pk=draft.options["recipe"]).first()
+        if preset or not asked:
+            raise InputError("Choose either a preset or one of the project's recipes.")
+        choice = RecipeChoice(asked.definition, asked.name, "You chose this recipe")
+    # A preset is fitted to the files' range. Named again for more files, it must not change the cohort's scale.
+    elif own and (not preset or is_preset(own.definition, preset)):
+        choice = RecipeChoice(own.definition, own.name, "The cohort has this recipe already")
+    else:
+        choice = _preset_for(_some_files(draft, hashes), preset, workspace)
+    if matrix := next(filter(None, map(find_matrix, draft.sheet_files())), None):
+        name = f"{choice.name.removesuffix(' with a matrix')} with a matrix"
+        return RecipeChoice(choice.recipe.with_matrix(matrix), name, choice.reason)
+    return choice
+
+
+def check_scales(draft: Import, recipe: Recipe, files: Iterable[tuple[str, str, str]]) -> None:
+    """Refuse values that no one recipe makes comparable. Each file is given by its name, format and value scale."""
+    if recipe.step(Antilog) or draft.options.get("mixed_scales"):  # dream6 recognises each form of its files
+        return
+    sets: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name, file_format, scale in files:
+        sets[scale, file_format].append(name)
+    finished = [key for key in sets if (key[0] in FINISHED_SCALES and key[1] == "fcs") or key[0] == "transformed"]
+    if cohort := draft.existing_cohort():
+        stored = models.Tube.objects.filter(sample__cohorts=cohort, exclusion="").order_by()
+        for key in stored.values_list("value_scale", "format").distinct():
+            sets[key].append("the cohort's earlier files")
+    for one in sets:
+        for other in (other for other in sets if _conflict(one, other)):
+            lines = [f"{SCALES_IN_WORDS[key[0]].capitalize()}: {_few(sets[key])}." for key in (one, other)]
+            advice = "Nothing was imported. Export all files in one way, or import each set into a cohort of its own."
+            raise InputError("\n".join(["The files' values lie on two scales.", *lines, advice]))
+    if finished and recipe.step(Transform) and not (draft.options["preset"] or draft.options["recipe"]):
+        raise InputError(
+            f"The cohort's recipe transforms its files, and these hold {SCALES_IN_WORDS[finished[0][0]]}: "
+            f"{_few(sets[finished[0]])}. Nothing was imported. Import their originals, or start another cohort."
+        )
+
+
+def _conflict(one: tuple[str, str], other: tuple[str, str]) -> bool:
+    scales = {one[0], other[0]}
+    # An FCS file that is linear once its amplification is undone may store the very numbers that a table holds.
+    return len(scales - {""}) == 2 and (one[1] == other[1] or "transformed" in scales)
+
+
+def _few(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
+def _preset_for(files: list[Acquisition], asked: str | None, workspace: Workspace | None) -> RecipeChoice:
+    name = asked or default_preset(files)
+    recipe = preset_recipe(name, [file.metadata for file in files])
+    reason = "You chose this preset" if asked else preset_reason(name, files)
+    if workspace and recipe.step(Compensate) and (matrix := workspace.matrix_for([file.metadata for file in files])):
+        return RecipeChoice(recipe.with_matrix(matrix), f"{name} with a matrix", f"{reason}; the matrix is FlowJo's")
+    return RecipeChoice(recipe, name, reason)
+
+
+def _some_files(draft: Import, hashes: Sequence[str]) -> list[Acquisition]:
+    """The first events of files from all over the import. FCS files decide, if there are any."""
+    spread, data_set = hashes[:: len(hashes) // FILES_THAT_CHOOSE + 1], draft.options["data_set"] - 1
+
+    def read(sha256: str, *, whole: bool) -> Acquisition | None:
+        with suppress(InputError):
+            path = original_path(draft.project_id, sha256)
+            file = read_events(path, data_set) if whole else next(read_fcs_parts(path, data_set, VALUES_THAT_CHOOSE))
+            if file.metadata.format == "fcs" or not may_be_sheet(written_channels(file.metadata)):
+                return file
+        return None
+
+    starts = [file for sha256 in spread if (file := read(sha256, whole=False))]
+    return starts or list(islice(filter(None, (read(each, whole=True) for each in spread)), WHOLE_FILES_THAT_CHOOSE))
