@@ -14,8 +14,8 @@ from apps.projects.models import User
 from cytocore.errors import InputError
 from cytocore.expression import genes as known
 from cytocore.expression.identifiers import GeneIndex
+from cytocore.names import name_key
 from cytocore.panels.names import standard_marker
-from cytocore.panels.vocabulary import spelling_key
 
 MAX_GENES = 200_000
 MAX_TABLE_BYTES = 200 * 1024**2
@@ -119,11 +119,11 @@ def genes_of_markers(names: Sequence[str]) -> dict[str, list[str]]:
     """The symbols behind each marker of a panel. `CD3+CD10` is a cocktail, and `cyCD3` is CD3 inside the cell."""
     links: dict[str, list[str]] = {}
     for marker, symbol in Marker.genes.through.objects.values_list("marker__name", "gene__symbol"):
-        links.setdefault(spelling_key(marker), []).append(symbol)
+        links.setdefault(name_key(marker), []).append(symbol)
 
     def genes_of(part: str) -> Sequence[str]:
         for spelling in (part, re.sub(r"(?i)^(cyt?|sm|nu|ic|[csmni])[-_ ]?", "", part)):
-            if linked := links.get(spelling_key(standard_marker(spelling))):
+            if linked := links.get(name_key(standard_marker(spelling))):
                 return linked
         return list(Gene.objects.filter(symbol=part.strip().upper()).values_list("symbol", flat=True))
 

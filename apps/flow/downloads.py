@@ -12,6 +12,7 @@ from django.db.models import QuerySet
 from django.http import FileResponse, HttpResponseBase, StreamingHttpResponse
 
 from apps.core.renderers import attachment
+from apps.core.waiting import heavy_work
 from apps.flow.models import Tube
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
@@ -97,10 +98,8 @@ def _pieces(tube: Tube) -> Iterator[bytes]:
 
 def _written(tube: Tube) -> IO[bytes]:
     """The file on disk, if it is large: a slow client must not keep its events in memory, nor others waiting."""
-    from apps.flow.tube_files import reading_turn
-
     content = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
-    with reading_turn:
+    with heavy_work():
         for piece in _pieces(tube):
             content.write(piece)
     content.seek(0)

@@ -15,9 +15,9 @@ from apps.core.encoding import encode
 from apps.flow.models import Channel, Layout, MarkerAlias, Panel, PanelTube, Recipe, Setup, Tube
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
+from cytocore.names import name_key
 from cytocore.panels import panel as core
 from cytocore.panels.names import Kind, parse_channel, standard_marker, with_marker
-from cytocore.panels.vocabulary import spelling_key
 
 if TYPE_CHECKING:
     from cytocore.flow import recipes
@@ -33,7 +33,7 @@ def definitions_of(panel_ids: Iterable[int]) -> dict[int, dict[int, core.PanelTu
 
 def marker_aliases(project_id: int) -> dict[str, str]:
     pairs = MarkerAlias.objects.filter(project=project_id).values_list("alias", "marker")
-    return {spelling_key(standard_marker(alias)): standard_marker(marker) for alias, marker in pairs}
+    return {name_key(standard_marker(alias)): standard_marker(marker) for alias, marker in pairs}
 
 
 def setup_of(cohort: Cohort) -> tuple[Panel | None, Recipe | None]:
@@ -110,7 +110,7 @@ def save_channel(*, user: User, channel: Channel) -> Channel:
     if channel.marker != before.marker:
         _name_marker(channel, relabel=channel.label == before.label)
     siblings = list(channel.panel_tube.channels.exclude(pk=channel.pk))
-    if taken := [other for other in siblings if spelling_key(other.label) == spelling_key(channel.label)]:
+    if taken := [other for other in siblings if name_key(other.label) == name_key(channel.label)]:
         raise InputError(
             f"Tube {channel.panel_tube} has a channel {taken[0]} already. Choose another label or, if the two are the "
             "same, merge them.",

@@ -1,6 +1,5 @@
-"""A tube's file as the web process reads it: part by part, and only a few files at once."""
+"""A tube's file as the web process reads it: part by part."""
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
@@ -13,8 +12,6 @@ from cytocore.flow.gates import Gate
 from cytocore.flow.preprocessing import Preprocessor
 from cytocore.flow.recipes import Recipe
 from cytocore.panels.panel import Layout, as_resolved, locate
-
-reading_turn = threading.BoundedSemaphore(2)
 
 
 class TubeFile:

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 
 from cytocore.errors import InputError
-from cytocore.panels.vocabulary import spelling_key
+from cytocore.names import name_key
 
 HGNC_CD_GROUP = "471"
 
@@ -78,7 +78,7 @@ def display_name(symbol: str, cd_names: Sequence[str]) -> str:
     """`CD339 (JAG1)`, or one name where the two are the same."""
     if not cd_names:
         return symbol
-    return cd_names[0] if spelling_key(cd_names[0]) == spelling_key(symbol) else f"{cd_names[0]} ({symbol})"
+    return cd_names[0] if name_key(cd_names[0]) == name_key(symbol) else f"{cd_names[0]} ({symbol})"
 
 
 # The complete set's names for the columns, then those of HGNC's custom and group downloads.
@@ -99,7 +99,7 @@ def hgnc_genes(rows: Iterable[Sequence[str]]) -> list[Gene]:
     """The approved genes of HGNC's table, given as rows of cells."""
     rows = iter(rows)
     for row in rows:
-        keys = [spelling_key(cell) for cell in row]
+        keys = [name_key(cell) for cell in row]
         places = {field: keys.index(name) for field, names in _HGNC_COLUMNS.items() for name in names if name in keys}
         if {"symbol", "hgnc_id"} <= set(places):
             break

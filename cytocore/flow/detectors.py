@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from cytocore.names import name_key
+
 if TYPE_CHECKING:
     from numpy import number
     from numpy.typing import NDArray
@@ -129,12 +131,6 @@ def find_column(channel: str, namings: Sequence[Sequence[str]]) -> int | None:
 
 
 @lru_cache(maxsize=4096)
-def name_key(name: str) -> str:
-    """What stays of a name however programs respell it: R writes "FL1-A" as "FL1.A", FlowJo "530/30" as "530_30"."""
-    return re.sub(r"[\W_]+", " ", name.casefold()).strip()
-
-
-@lru_cache(maxsize=4096)
 def _kind(name: str, stain: str, declared_type: str) -> Kind:
     if name_key(declared_type) in ("classification", "index"):
         return "other"
@@ -142,6 +138,6 @@ def _kind(name: str, stain: str, declared_type: str) -> Kind:
     own_name = stain if stain and name.isdigit() else name
     for text in filter(None, (declared_type, own_name or " ")):
         for kind, pattern in _KINDS.items():
-            if pattern.search(name_key(text)):
+            if pattern.search(name_key(text, " ")):
                 return kind
-    return next((kind for kind in _KINDS if kind != "other" and _KINDS[kind].match(name_key(stain))), "signal")
+    return next((kind for kind in _KINDS if kind != "other" and _KINDS[kind].match(name_key(stain, " "))), "signal")

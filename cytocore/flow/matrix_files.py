@@ -7,9 +7,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from cytocore.errors import InputError
-from cytocore.flow.detectors import Detector, name_key
+from cytocore.flow.detectors import Detector
 from cytocore.flow.markup import number, parse_xml, text
 from cytocore.flow.spillover import MAX_DETECTORS, Spillover
+from cytocore.names import name_key
 from cytocore.tables.reading import read_rows
 from cytocore.tables.values import decimal_mark, parse_number
 from cytocore.tables.writing import to_csv, unescape

@@ -10,9 +10,9 @@ import numpy as np
 
 from cytocore.arrays import FloatArray
 from cytocore.flow.acquisition import Acquisition
-from cytocore.flow.detectors import name_key
 from cytocore.flow.plausibility import count_absurd, is_uniform
 from cytocore.flow.preprocessing import at_top
+from cytocore.names import name_key
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -72,7 +72,7 @@ def check_tube(acquisition: Acquisition, columns: Sequence[int] | None = None) -
     if problem := (times is not None and _unsteady_rate(times)) or _drift(sample, names):
         flags.append(Flag("unstable_flow", problem))
     for detector, column in zip(detectors, values.T, strict=True):
-        if _SAMPLE_NUMBER.fullmatch(name_key(detector.name)) and np.ptp(column[_evenly(len(values))]) >= 1:
+        if _SAMPLE_NUMBER.fullmatch(name_key(detector.name, " ")) and np.ptp(column[_evenly(len(values))]) >= 1:
             message = f"{detector.name} varies, so the file may hold several samples. It is read as one."
             flags.append(Flag("concatenated", message))
     return flags

@@ -9,10 +9,11 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from cytocore.errors import InputError
-from cytocore.flow.detectors import Detector, name_key
+from cytocore.flow.detectors import Detector
 from cytocore.flow.gates import MAX_GATES, Data, Gate, Name, in_order, lineage, with_adjustments, with_channels
 from cytocore.flow.scales import Biex, Scale
 from cytocore.flow.spillover import Spillover
+from cytocore.names import name_key
 
 ALGORITHM_VERSION = 2  # raise it when the same recipe gives other values, so that caches lapse
 

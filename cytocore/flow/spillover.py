@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
-from cytocore.flow.detectors import Detector, name_key
+from cytocore.flow.detectors import Detector
+from cytocore.names import name_key
 
 MAX_DETECTORS = 256
 MAX_CONDITION = 1e8

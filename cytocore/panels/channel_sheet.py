@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from cytocore.errors import InputError
+from cytocore.names import name_key
 from cytocore.panels.assignment import tube_name
 from cytocore.panels.file_names import words
 from cytocore.panels.names import WrittenChannel
-from cytocore.panels.vocabulary import spelling_key
 from cytocore.tables.sheets import file_stem
 from cytocore.tables.values import is_missing
 
@@ -24,7 +24,7 @@ Scope = tuple[str, ...]  # ("file", *words), ("tube", name), or empty for all fi
 
 @dataclass(frozen=True)
 class ChannelSheet:
-    markers: dict[Scope, dict[str, str]]  # by the spelling key of the detector
+    markers: dict[Scope, dict[str, str]]  # by the name key of the detector
     states: frozenset[str] = frozenset()  # the detectors whose markers it classes as of a cell's state
 
     def is_state(self, detector: str) -> bool:
@@ -48,7 +48,7 @@ class ChannelSheet:
 
 def is_channel_sheet(columns: Sequence[str]) -> bool:
     """Whether its headings alone say so. "name" and "desc" are what R's flowCore calls the two."""
-    headers = set(map(spelling_key, columns))
+    headers = set(map(name_key, columns))
     return {"name", "desc"} <= headers or not (
         headers.isdisjoint(MARKER_COLUMNS) or headers.isdisjoint(DETECTOR_COLUMNS)
     )
@@ -58,7 +58,7 @@ def read_channel_sheet(
     columns: Sequence[str], rows: Sequence[Sequence[str]], detectors: Collection[str]
 ) -> ChannelSheet | None:
     """None unless the table gives markers for the files' `detectors`, in a list or in a grid of tubes and detectors."""
-    headers = [spelling_key(column) for column in columns]
+    headers = [name_key(column) for column in columns]
     marker, file, tube = (
         next((headers.index(name) for name in names if name in headers), None)
         for names in (MARKER_COLUMNS, FILE_COLUMNS, TUBE_COLUMNS)
@@ -71,16 +71,16 @@ def read_channel_sheet(
 
     known = {key for detector in detectors for key in _keys(detector)} - {""}
     hits = {
-        column: sum(spelling_key(row[column]) in known for row in rows)
+        column: sum(name_key(row[column]) in known for row in rows)
         for column in range(len(columns))
         if column not in (marker, file, tube)
     }
     detector = max(filter(hits.get, hits), key=hits.__getitem__, default=None)
     if detector is not None and marker is not None:
         classes = [column for column, header in enumerate(headers) if header in CLASS_COLUMNS]
-        states = (row[detector] for row in rows for at in classes if spelling_key(row[at]) in ("state", "functional"))
+        states = (row[detector] for row in rows for at in classes if name_key(row[at]) in ("state", "functional"))
         sheet = _gather((scope(row), row[detector], row[marker]) for row in rows)
-        return replace(sheet, states=frozenset(map(spelling_key, states)))
+        return replace(sheet, states=frozenset(map(name_key, states)))
     tubes = [column for column, name in enumerate(columns) if re.fullmatch(r"T\d+", tube_name(name))]
     if detector is not None and tubes:
         return _gather((_tube_scope(columns[at]), row[detector], row[at]) for row in rows for at in tubes)
@@ -94,10 +94,10 @@ def read_channel_sheet(
 def _gather(statements: Iterable[tuple[Scope, str, str]]) -> ChannelSheet:
     markers: dict[Scope, dict[str, str]] = defaultdict(dict)
     for scope, detector, marker in statements:
-        if not (detector and spelling_key(marker)) or is_missing(marker):
+        if not (detector and name_key(marker)) or is_missing(marker):
             continue
-        earlier = markers[scope].setdefault(spelling_key(detector), marker)
-        if spelling_key(earlier) != spelling_key(marker):
+        earlier = markers[scope].setdefault(name_key(detector), marker)
+        if name_key(earlier) != name_key(marker):
             raise InputError(
                 f'{detector} is "{earlier}" in one row and "{marker}" in another. '
                 "Correct one, or add a column that says which file or tube each row is for."
@@ -107,7 +107,7 @@ def _gather(statements: Iterable[tuple[Scope, str, str]]) -> ChannelSheet:
 
 def _keys(detector: str) -> tuple[str, str]:
     """People write FITC for FITC-A, and FL1 for FL1 Log."""
-    return spelling_key(detector), spelling_key(re.sub(r"(?i)([-_. ](a|h|int|lin|log))+$", "", detector))
+    return name_key(detector), name_key(re.sub(r"(?i)([-_. ](a|h|int|lin|log))+$", "", detector))
 
 
 def _file_scope(name: str) -> Scope:

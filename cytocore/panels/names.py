@@ -9,7 +9,8 @@ from functools import lru_cache
 from itertools import compress
 
 from cytocore.flow.detectors import Detector
-from cytocore.panels.vocabulary import DYE_FAMILIES, DYES, MARKERS, METALS, spelling_key
+from cytocore.names import name_key
+from cytocore.panels.vocabulary import DYE_FAMILIES, DYES, MARKERS, METALS
 
 WrittenChannel = tuple[str, str, str]  # the detector ($PnN), its description ($PnS) and its declared type ($PnTYPE)
 
@@ -32,11 +33,11 @@ class ChannelName:
 
     @property
     def marker_key(self) -> str:
-        return spelling_key(self.marker)
+        return name_key(self.marker)
 
     @property
     def key(self) -> str:
-        return spelling_key(self.label)
+        return name_key(self.label)
 
 
 SIGNAL = re.compile(r"(?i)[-_. ](?:(?:log|lin)[-_ ])?(a|h|w|area|height|width|int|peak|tof)(?:[-_ ](?:lin|log))?$")
@@ -68,7 +69,7 @@ SEPARATOR = re.compile(r"[-_\s/;:,.()]+")
 def parse_channel(
     detector: str, description: str = "", declared_type: str = "", *, aliases: Mapping[str, str] | None = None
 ) -> ChannelName:
-    """`aliases` gives further markers by the `spelling_key` of their other names."""
+    """`aliases` gives further markers by the `name_key` of their other names."""
     channel = _parse(detector.strip(), description.strip(), declared_type)
     if aliases and channel.kind is Kind.MARKER and channel.marker_key in aliases:
         return with_marker(channel, aliases[channel.marker_key])
@@ -92,8 +93,8 @@ def parse_channels(written: Sequence[Sequence[str]], aliases: Mapping[str, str] 
         label = channel.label
         if uses[channel.key] > 1:
             label = f"{label} ({channel.detector})" if channel.kind is Kind.MARKER else channel.detector or label
-        seen[spelling_key(label)] += 1
-        repeat = seen[spelling_key(label)]
+        seen[name_key(label)] += 1
+        repeat = seen[name_key(label)]
         distinct.append(replace(channel, label=label if repeat == 1 else f"{label} #{repeat}"))
     return distinct
 
@@ -124,7 +125,7 @@ def _is_housekeeping(channel: ChannelName) -> bool:
     if channel.kind is Kind.UNNAMED:
         return channel.dye in HOUSEKEEPING_ISOTOPES or channel.dye in ("191", "193")
     is_mass = channel.dye.isdecimal() or ISOTOPE.fullmatch(channel.dye)
-    words = [spelling_key(word) for word in SEPARATOR.split(channel.marker)]
+    words = [name_key(word) for word in SEPARATOR.split(channel.marker)]
     if is_mass:
         return any(HOUSEKEEPING.fullmatch(word) for word in words)
     return any(re.fullmatch(r"cisplatin|dna[12]|intercalator", word) for word in words)
@@ -139,7 +140,7 @@ def repeated_pulses(tube: tuple[ChannelName, ...]) -> set[str]:
 
 def standard_marker(written: str) -> str:
     written = written.strip(" -_/;:,")
-    if known := MARKERS.get(spelling_key(written)):
+    if known := MARKERS.get(name_key(written)):
         return known
     if parts := re.fullmatch(r"(?i)cd[-_ ]?0*(\d+)[-_ ]?([a-z]{0,2})", written):
         number, suffix = parts.groups()
@@ -173,7 +174,7 @@ def _parse(detector: str, description: str, declared_type: str) -> ChannelName:
         marker, dye = _split_dye(description)
     marker, dye = _split_mass(marker, dye or detector_dye)
     detector_marker, dye = _split_mass(detector_marker, dye)
-    if spelling_key(marker) in ("", spelling_key(stem)) or _names_no_marker(marker):
+    if name_key(marker) in ("", name_key(stem)) or _names_no_marker(marker):
         marker = "" if _names_no_marker(detector_marker) else detector_marker
     unnamed = ChannelName(Kind.UNNAMED, detector, detector.replace(":", " ") or "Row", detector, dye, signal)
     if not hardware.is_measurement or (marker and not marker.isdecimal() and not Detector(marker).is_measurement):
@@ -193,7 +194,7 @@ def _parse(detector: str, description: str, declared_type: str) -> ChannelName:
 
 def _split_signal(name: str) -> tuple[str, str]:
     found = SIGNAL.search(name)
-    if not found or spelling_key(name) in MARKERS:
+    if not found or name_key(name) in MARKERS:
         return name, ""
     return name[: found.start()], SIGNALS[found[1].lower()]
 
@@ -214,13 +215,13 @@ def _is_detector(name: str) -> bool:
 
 
 def _names_no_marker(name: str) -> bool:
-    placeholder = spelling_key(name) in ("na", "nan", "none", "empty", "blank", "unstained", "yg", "uv")
+    placeholder = name_key(name) in ("na", "nan", "none", "empty", "blank", "unstained", "yg", "uv")
     return placeholder or bool(DETECTOR.fullmatch(name) or FILTER.fullmatch(name))
 
 
 def _is_hardware(stem: str, signal: str) -> bool:
     """A table's column may be a marker itself. A name with a pulse signal or a wavelength is a detector's."""
-    if spelling_key(stem) in MARKERS or re.match(r"(?i)cd[-_ ]?\d", stem):
+    if name_key(stem) in MARKERS or re.match(r"(?i)cd[-_ ]?\d", stem):
         return False
     return bool(signal or re.search(r"(?i)^FL|\b[a-z]{0,2}[3-8]\d\d(?!\d)", stem))
 
@@ -246,7 +247,7 @@ def _dye(written: str) -> str:
         is_cd_marker = (isotope[3] or "").lower() == "cd" and not isotope[5]  # CD110 is no cadmium
         if 89 <= int(mass) <= 209 and not is_cd_marker:
             return f"{mass}{metal.capitalize()}"
-    key = spelling_key(written)
+    key = name_key(written)
     if key in DYES:
         return DYES[key]
     member = re.fullmatch(r"(percp|pe|apc)?([a-z]+)([3-8]\d\d)", key)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 
+from cytocore.names import name_key
 from cytocore.panels.names import ChannelName, Kind, is_feature, repeated_pulses
-from cytocore.panels.vocabulary import spelling_key
 
 Layout = tuple[ChannelName, ...]  # the channels of a file, in its own order
 
@@ -49,7 +49,7 @@ def _same_label(wanted: PanelChannel, found: ChannelName) -> bool:
 
 
 def _known_alias(wanted: PanelChannel, found: ChannelName) -> bool:
-    return found.key in map(spelling_key, wanted.aliases)
+    return found.key in map(name_key, wanted.aliases)
 
 
 def _same_marker(wanted: PanelChannel, found: ChannelName) -> bool:
@@ -69,7 +69,7 @@ def _same_reagent(wanted: PanelChannel, found: ChannelName) -> bool:
 
 
 def _same_detector(wanted: PanelChannel, found: ChannelName) -> bool:
-    return spelling_key(wanted.detector) == spelling_key(found.detector)
+    return name_key(wanted.detector) == name_key(found.detector)
 
 
 def _same_marker_and_detector(wanted: PanelChannel, found: ChannelName) -> bool:

@@ -1,20 +1,10 @@
 """The usual spellings of dyes and markers."""
 
-import re
-import unicodedata
-from functools import lru_cache
-
-GREEK = str.maketrans({"α": "a", "β": "b", "γ": "g", "δ": "d", "ε": "e", "κ": "kappa", "λ": "lambda"})
-
-
-@lru_cache(maxsize=8192)
-def spelling_key(name: str) -> str:
-    """What is left of a name without case, spaces and punctuation: `HLA DR` and `hla-dr` share a key."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold().translate(GREEK))
+from cytocore.names import name_key
 
 
 def by_spelling(names: dict[str, str]) -> dict[str, str]:
-    return {spelling_key(spelling): name for name, others in names.items() for spelling in (name, *others.split())}
+    return {name_key(spelling): name for name, others in names.items() for spelling in (name, *others.split())}
 
 
 DYES = by_spelling(

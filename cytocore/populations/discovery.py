@@ -9,7 +9,7 @@ import numpy as np
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.measurements import Channel, EventCohort
-from cytocore.panels.vocabulary import spelling_key
+from cytocore.names import name_key
 from cytocore.populations.assignment import populations_of
 from cytocore.populations.kmeans import Ranges, kmeans, nearest
 from cytocore.populations.merging import merge_order
@@ -60,7 +60,7 @@ def choose_markers(panel: Mapping[str, Sequence[Channel]], names: Sequence[str] 
         return {tube: _type_markers(channels) for tube, channels in panel.items() if channels}
 
     def called(name: str, channels: Sequence[Channel]) -> list[Channel]:
-        return [each for each in channels if spelling_key(name) in map(spelling_key, (each.marker, each.label))]
+        return [each for each in channels if name_key(name) in map(name_key, (each.marker, each.label))]
 
     tubes_with = {name: [tube for tube, channels in panel.items() if called(name, channels)] for name in names}
     if unknown := [name for name, tubes in tubes_with.items() if not tubes]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.measurements import Channel
-from cytocore.panels.vocabulary import spelling_key
+from cytocore.names import name_key
 
 POSITIVE = 0.5  # of the way from the dimmest population's median to the brightest one's
 NEGATIVE = 0.25
@@ -57,12 +57,12 @@ def suggest_names(
     clearest_first = [int(each) for each in np.argsort(-separations, kind="stable")]
     telling = [each for each in clearest_first if separations[each] >= LEAST_SEPARATION]
     stains = [each for each in telling if not channels[each].is_scatter]
-    knows_t_cells = any(spelling_key(channel.marker) in _T for channel in channels)
+    knows_t_cells = any(name_key(channel.marker) in _T for channel in channels)
 
     lineages, words = [], []
     for level in levels:
         positive = sorted((each for each in stains if level[each] > POSITIVE), key=lambda each: -level[each])
-        lineages.append(_lineage({spelling_key(channels[each].marker): level[each] for each in stains}, knows_t_cells))
+        lineages.append(_lineage({name_key(channels[each].marker): level[each] for each in stains}, knows_t_cells))
         # What most populations have, such as CD45, says little.
         distinctive = [each for each in positive if np.mean(levels[:, each] > POSITIVE) < 0.75]
         if distinctive:

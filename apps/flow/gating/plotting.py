@@ -4,11 +4,12 @@ from collections import Counter
 from functools import partial
 
 from apps.cohorts.models import Cohort
+from apps.core.waiting import heavy_work
 from apps.flow.batches.corrections import corrections_of
 from apps.flow.gating.adjustments import adjusted_gates
 from apps.flow.gating.services import recipe_of
 from apps.flow.models import Tube
-from apps.flow.tube_files import TubeFile, reading_turn
+from apps.flow.tube_files import TubeFile
 from cytocore.flow import plots
 from cytocore.flow.files import PART_VALUES
 from cytocore.flow.gates import Gate
@@ -25,7 +26,7 @@ def plot_tube(tube: Tube, cohort: Cohort | None, x: str = "", y: str = "", gate:
     others = list(replicates.exclude(pk=tube.pk).select_related("panel_tube", "layout", "file").defer("sketch"))
     adjusted = adjusted_gates(cohort, [each.pk for each in (tube, *others)]) if cohort else {}
     own = adjusted.get(tube.pk, [])
-    with reading_turn:
+    with heavy_work():
         plot = _plot(TubeFile(tube, corrections), recipe, own, x, y, gate)
         is_quick = sum(each.events * len(each.layout.content) for each in others) <= MOST_POOLED_VALUES
         if others and plot.gates and is_quick and plot.one_in == 1:

@@ -8,10 +8,11 @@ from django.db import transaction
 
 from apps.cohorts.models import Cohort, Sample
 from apps.core.errors import StaleEdit
+from apps.core.waiting import heavy_work
 from apps.flow import models, panels
 from apps.flow.gating import adjustments
 from apps.flow.gating.labelling import UnclearTube, labelled, unusable
-from apps.flow.tube_files import TubeFile, reading_turn
+from apps.flow.tube_files import TubeFile
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.flow import plots
@@ -92,11 +93,13 @@ def import_gates(*, user: User, cohort: Cohort, content: bytes, tube: str = "") 
     return _store(user, cohort, "", change), left_out
 
 
+@heavy_work()
 def export_gates(cohort: Cohort, tube: str = "") -> bytes:
     """The gates that apply to the named tube of the panel, or to any."""
     return _exported(cohort, recipe_of(cohort).definition, tube)
 
 
+@heavy_work()
 def export_matrix(recipe: models.Recipe, tube: models.Tube) -> bytes:
     """The uploaded matrix, or else that of the tube's file."""
     step = recipe.definition.step(Compensate)
@@ -182,11 +185,11 @@ def _locked(user: User, cohort: Cohort) -> models.Recipe:
     return recipe_of(cohort)
 
 
+@heavy_work()
 @transaction.atomic
 def _store(user: User, cohort: Cohort, version: str, change: Callable[[Recipe], Recipe]) -> models.Recipe:
     before = _locked(user, cohort)
-    with reading_turn:
-        changed = change(before.definition)
+    changed = change(before.definition)
     if changed == before.definition:  # also the second half of a double click
         return before
     if version and version != before.checksum:

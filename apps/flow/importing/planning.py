@@ -22,6 +22,7 @@ from apps.flow.importing.sheets import (
 from apps.flow.panels import marker_aliases
 from apps.imports.models import Import, ImportFile
 from apps.imports.reading import read_sheet
+from apps.imports.withdrawn import Withdrawn
 from apps.jobs.kinds import Work
 from cytocore.errors import InputError
 from cytocore.flow.flowjo import WorkspaceSample
@@ -71,6 +72,7 @@ class Plan:
     sheet: Sheet
     absent: list[SheetRow] = field(default_factory=list)
     workspace: WorkspaceFile | None = None
+    withdrawn: int = 0  # files of withdrawn patients, which are in none of the above
 
 
 def make_plan(draft: Import, work: Work) -> Plan:
@@ -111,6 +113,9 @@ def make_plan(draft: Import, work: Work) -> Plan:
             entry.settle("not in the sheet", entry.reading.problem)
         elif entry not in events or entry.reading.problem:
             entry.settle("damaged", entry.reading.problem or "It holds no events.")
+    entries, absent, withdrawn = _without_withdrawn(draft, entries, matches.absent, sheet)
+    kept = set(entries)
+    data = [entry for entry in data if entry in kept]
     damaged = [entry for entry in data if entry.outcome == "damaged"]
     if damaged and (not draft.options["skip_damaged"] or all(entry.outcome for entry in data)):
         _refuse(damaged, f"Nothing was imported. {SKIP_ADVICE}.")
@@ -122,7 +127,28 @@ def make_plan(draft: Import, work: Work) -> Plan:
     scales = [(entry.file.name, entry.reading.format, entry.reading.value_scale) for entry in ready]
     check_scales(draft, parts[0].choice.recipe, scales)
     _name_channels(ready, sheets, marker_aliases(draft.project_id))
-    return Plan(parts[0], entries, sheet, matches.absent, workspace)
+    return Plan(parts[0], entries, sheet, absent, workspace, withdrawn)
+
+
+def _without_withdrawn(
+    draft: Import, entries: list[Entry], absent: list[SheetRow], sheet: Sheet
+) -> tuple[list[Entry], list[SheetRow], int]:
+    """The result of an import is stored, so it counts these patients' files and names none."""
+    marks = Withdrawn(draft)
+
+    def is_withdrawn(entry: Entry) -> bool:
+        row = entry.row or SheetRow()
+        sample = row.sample_id or draft.options["one_sample"] or file_stem(entry.file.name)
+        return marks.has_file(entry.file.stored.sha256) or marks.has_ids(
+            sample=sample, patient=row.patient_id or sample
+        )
+
+    gone = dict.fromkeys(entry for entry in entries if entry.reading.format and is_withdrawn(entry))
+    kept = [entry for entry in entries if entry not in gone]
+    if gone and all(entry.outcome for entry in kept):
+        raise InputError("All of these files are of patients who have withdrawn. Nothing was imported.")
+    sheet.notes = [note for note in sheet.notes if not any(file_stem(entry.file.name) in note for entry in gone)]
+    return kept, [row for row in absent if not marks.has_ids(sample=row.sample_id, patient=row.patient_id)], len(gone)
 
 
 def _use_workspace(draft: Import, entries: list[Entry], events: dict[Entry, None]) -> WorkspaceFile | None:

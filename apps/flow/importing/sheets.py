@@ -11,8 +11,9 @@ from apps.imports.models import Import, ImportFile
 from apps.imports.reading import read_tables
 from cytocore.errors import InputError
 from cytocore.flow import flowjo, matrix_files
-from cytocore.flow.detectors import Detector, name_key
+from cytocore.flow.detectors import Detector
 from cytocore.flow.spillover import Spillover
+from cytocore.names import name_key
 from cytocore.panels.channel_sheet import ChannelSheet, is_channel_sheet, read_channel_sheet
 from cytocore.panels.names import WrittenChannel
 from cytocore.tables.matching import NoMatch, match_files

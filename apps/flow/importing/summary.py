@@ -179,6 +179,8 @@ def _describe_files(destination: Destination, plan: Plan, doubtful: list[Entry])
             f"The channel sheet omits {plural(len(undescribed), 'file')}, such as {undescribed[0].file.name}. "
             "It must name each file, or the tube that the sample sheet gives it."
         )
+    if plan.withdrawn:
+        destination.warn(f"Left out: {plural(plan.withdrawn, 'file')} of patients who have withdrawn.")
     if outcomes["unused matrix"]:
         destination.warn("A spillover matrix lies among the files and was not used. To use it, give it as a sheet.")
     if outcomes["unused workspace"]:

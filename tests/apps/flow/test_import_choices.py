@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from apps.analyses.withdrawal.services import withdraw
+from apps.cohorts.models import Patient
 from apps.flow.gating.services import change_recipe, recipe_of
 from apps.flow.models import AdjustedGate, Channel
 from tests.cytocore.flow.workspaces import population, rectangle, sample, workspace
@@ -93,3 +95,17 @@ def test_a_workspace_brings_its_gates_matrix_groups_and_adjustments(bench):
     assert (recipe_of(bench.cohort()), list(AdjustedGate.objects.values())) == before
     (bench.folder / "gates.wsp").write_bytes(workspace(described(1, 900)))
     assert "Gate “CD4+” of P1.fcs has another shape" in bench.attempt("data", "gates.wsp").error
+
+
+def test_a_withdrawn_patients_files_are_left_out_and_only_counted(bench):
+    for name in "K17.fcs", "K18.fcs":
+        bench.fcs(name)
+    bench.write("sheet.csv", "file,patient\nK17,K17\nK18,K18\n")
+    bench.load()
+    withdraw(user=bench.user, patient=Patient.objects.get(code="K17"))
+    for _ in range(2):
+        job = bench.attempt()
+        assert "Left out: 1 file of patients who have withdrawn." in job.result["warnings"]
+        assert "K17" not in str(job.result)
+        bench.fcs("K17.fcs")  # exported anew
+    assert [patient.code for patient in Patient.objects.all()] == ["K18"]
