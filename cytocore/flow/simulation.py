@@ -31,6 +31,7 @@ DAYS_BETWEEN_VISITS = 28
 SITES = ("north", "south", "west")
 
 _SHEET_COLUMNS = ["file", "patient", "tube", "label", "site", "subtype"]
+_OUTCOME_COLUMNS = ["patient", "age", "months", "status"]
 _VISIT_COLUMNS = ["sample", "visit", "simulated blasts in per cent"]
 _SIMULATED_FILE = re.compile(r"SIM\d{4,}(_D\d+)?_T[1-8]\.(fcs|csv)")
 _CONTROL_TUBE = "T8"
@@ -239,15 +240,31 @@ def write_study(
     return people
 
 
+def write_outcomes(folder: Path, people: list[Patient], seed: int = 0) -> None:
+    """outcomes.csv, after `write_study`. A case has five times the hazard of death, and 20 years of age double it."""
+    random = np.random.default_rng([seed, len(people)])
+    rows = []
+    for patient in people:
+        age, followed = int(random.integers(25, 80)), random.uniform(24, 72)
+        hazard = (1 if patient.label == "normal" else 5) * 2 ** ((age - 50) / 20) / 60
+        lived = random.exponential(1 / hazard)
+        rows.append([patient.name, age, round(min(lived, followed), 1), "dead" if lived < followed else "alive"])
+    with (folder / "outcomes.csv").open("w", newline="") as sheet:
+        csv.writer(sheet).writerows([_OUTCOME_COLUMNS, *rows])
+
+
 def _clear(folder: Path) -> None:
     """Remove an earlier simulation, whose files would mix with the new ones, and never anything else."""
     present = list(folder.iterdir())
     earlier = [path for path in present if _SIMULATED_FILE.fullmatch(path.name)]
-    sheet = folder / "sheet.csv"
-    headings = (_SHEET_COLUMNS, _SHEET_COLUMNS + _VISIT_COLUMNS)
+    headings = (_SHEET_COLUMNS, _SHEET_COLUMNS + _VISIT_COLUMNS, _OUTCOME_COLUMNS)
     starts = tuple(f"{','.join(columns)}\r\nSIM".encode() for columns in headings)
-    if sheet in present and not sheet.read_bytes().startswith(starts):
-        raise InputError(f"{folder} holds a sheet.csv that is not simulated. Choose another folder.", field="folder")
+    for sheet in (path for path in present if path.name in ("sheet.csv", "outcomes.csv")):
+        if not sheet.read_bytes().startswith(starts):
+            raise InputError(
+                f"{folder} holds a {sheet.name} that is not simulated. Choose another folder.", field="folder"
+            )
+        earlier.append(sheet)
     for path in earlier:
         path.unlink()
 

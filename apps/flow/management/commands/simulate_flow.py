@@ -16,6 +16,7 @@ class Command(BaseCommand):
         parser.add_argument("--events", type=int, default=2000, help="in each tube (default: %(default)s)")
         parser.add_argument("--seed", type=int, default=0)
         parser.add_argument("--planted", action="store_true", help="cases differ only by a population of 1%%")
+        parser.add_argument("--outcomes", action="store_true", help="also write outcomes.csv: cases die sooner")
         parser.add_argument("--format", dest="file_format", choices=["fcs", "csv"], default="fcs")
         parser.add_argument("--follow-ups", type=int, default=0, help="later visits of each leukaemia patient")
         parser.add_argument("--instrument", type=int, choices=[1, 2], default=1, help="the second has other gains")
@@ -24,7 +25,7 @@ class Command(BaseCommand):
         from rich.console import Console
         from rich.progress import Progress
 
-        from cytocore.flow.simulation import write_study
+        from cytocore.flow.simulation import write_outcomes, write_study
 
         try:
             with Progress(console=Console(stderr=True), transient=True) as bar:
@@ -40,6 +41,8 @@ class Command(BaseCommand):
                     instrument=options["instrument"],
                     progress=lambda done: bar.update(task, completed=done),
                 )
+            if options["outcomes"]:
+                write_outcomes(folder, people, seed)
         except InputError as error:
             raise CommandError(error) from None
         except OSError as error:
