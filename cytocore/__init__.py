@@ -35,6 +35,7 @@ _EXPORTS = {
     "fit_mixture": "cytocore.expression.mixture",
     "lasso_path": "cytocore.solver.path",
     "make_predictor": "cytocore.predictors.registry",
+    "measure_residual_disease": "cytocore.residual.measuring",
     "read_fcs": "cytocore.flow.fcs",
     "read_model": "cytocore.predictors.storage",
     "reduce_panel": "cytocore.evaluation.reduction",

@@ -53,6 +53,10 @@ def clean_name(name: str) -> str:
     return text
 
 
+def is_litter(name: str) -> bool:
+    return _LITTER.search(name) is not None
+
+
 def is_zip(name: str) -> bool:
     return name.lower().endswith(".zip")
 
@@ -97,7 +101,7 @@ def in_zip(file: ImportFile) -> Iterator[list[Incoming]]:
                 )
                 for member in members
             ]
-            if any(is_zip(member.name) and not _LITTER.search(member.name) for member in incoming):
+            if any(is_zip(member.name) and not is_litter(member.name) for member in incoming):
                 raise InputError(f"{file.name} holds another zip. Unpack it, and upload the inner ones side by side.")
             yield incoming
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError) as error:
@@ -106,7 +110,7 @@ def in_zip(file: ImportFile) -> Iterator[list[Incoming]]:
 
 def stage(draft: Import, incoming: Sequence[Incoming], progress: Progress = unreported) -> None:
     """Add the files, in place of any of their names. After an interruption, only what is missing is copied again."""
-    files = list({file.name: file for file in incoming if not _LITTER.search(file.name)}.values())
+    files = list({file.name: file for file in incoming if not is_litter(file.name)}.values())
     _check_limits(draft, files)
     with ThreadPoolExecutor(_THREADS) as readers:
 

@@ -55,7 +55,7 @@ class Withdrawn:
         if not draft.study_name:
             own |= Q(samples__cohorts__name__iexact=draft.cohort_name)
         found = list(studies.filter(own).values_list("pk", flat=True).distinct())
-        if same_data := data_hash(draft):
+        if draft.pk and (same_data := data_hash(draft)):
             found += (
                 studies.filter(samples__cohorts__imports__data_hash=same_data).values_list("pk", flat=True).distinct()
             )

@@ -1,4 +1,6 @@
 // Sends dropped files and folders to an import through the API, a few at a time, and then asks for its preview.
+import { filesIn } from "./dropped.js";
+
 const FILES_AT_ONCE = 50;
 const BYTES_AT_ONCE = 64e6;
 const ATTEMPTS = 3;
@@ -46,17 +48,6 @@ function showKind() {
   zones[0].querySelector("[data-hint]").textContent = hint;
   for (const each of waiting.values()) if (!hint && each.field === "data") waiting.delete(each.path);
   showChosen();
-}
-
-async function filesIn(entry) {
-  if (entry instanceof File) return [{ file: entry, path: entry.name }];
-  if (entry.isFile) return [{ file: await new Promise(entry.file.bind(entry)), path: entry.fullPath.slice(1) }];
-  const reader = entry.createReader();
-  const found = [];
-  for (let part; (part = await new Promise(reader.readEntries.bind(reader))).length; ) {
-    found.push(...(await Promise.all(part.map(filesIn))));
-  }
-  return found.flat();
 }
 
 function choose(zone, files) {
