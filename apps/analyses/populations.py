@@ -1,7 +1,7 @@
 """Each sample's count and marker levels in each population, whether gates, a saved set or neither defines them."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from apps.analyses.content import SnapshotContent
@@ -10,6 +10,7 @@ from cytocore.progress import Progress, portion, unreported
 
 if TYPE_CHECKING:
     from cytocore.comparison.cells import CellSummary
+    from cytocore.measurements import Channel, EventCohort
 
 
 class PopulationTable(TableDataSet):
@@ -37,13 +38,27 @@ def summarise_populations(
 
     if isinstance(source, PopulationTable):
         return source.summaries(members, progress)
-    cohort = source.load(members)
-    markers = choose_markers(cohort.panel, None)
+    tubes = choose_markers(panel_of(source), None)
     summaries = []
-    for done, (tube, own) in enumerate(markers.items()):
-        if any(tube in sample for sample in cohort.samples):
-            found = learn_populations(draw_cells(cohort, tube, seed).values, cohort.panel[tube], own, None, seed)
-            summaries.append(
-                summarise(found, cohort, portion(progress, done / len(markers), (done + 1) / len(markers)))
-            )
+    for done, (tube, markers) in enumerate(tubes.items()):
+        cohort = events_with(source, members, tube, [marker.label for marker in markers])
+        if any(cohort.samples):
+            found = learn_populations(draw_cells(cohort, tube, seed).values, cohort.panel[tube], markers, None, seed)
+            summaries.append(summarise(found, cohort, portion(progress, done / len(tubes), (done + 1) / len(tubes))))
     return summaries
+
+
+def panel_of(events: DataSet, tubes: Collection[str] | None = None) -> Mapping[str, Sequence["Channel"]]:
+    """The channels of these tubes, or of those in use, including any that a few samples lack."""
+    return events.load([], tubes or list(events.load(events.members).panel)).panel
+
+
+def events_with(events: DataSet, members: Sequence[Member], tube: str, labels: Sequence[str]) -> "EventCohort":
+    """One tube of the members. A sample that lacks one of these channels counts as lacking the tube."""
+    from cytocore.measurements import EventCohort
+
+    needed = [f"{tube}:{label}" for label in labels]
+    usable = [member for member in members if not events.missing(member, needed)]
+    cohort = events.load(usable, [tube])
+    samples = {member.sample_id: sample for member, sample in zip(usable, cohort.samples, strict=True)}
+    return EventCohort(cohort.panel, [samples.get(member.sample_id, {}) for member in members])

@@ -8,7 +8,7 @@ import numpy as np
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.comparison.cells import CellSummary
 from cytocore.errors import InputError
-from cytocore.measurements import EventCohort, Tube
+from cytocore.measurements import EventCohort, FeatureTable, Tube
 from cytocore.populations.kmeans import Ranges, nearest
 from cytocore.populations.sets import Clustering, TubePopulations
 from cytocore.progress import Progress, counted, unreported
@@ -95,3 +95,21 @@ class PopulationTube:
             key, lambda _: populations_of(self.populations, events, self.channels).astype(np.float16)
         )
         return events.compress(labels == self.place, axis=1)
+
+
+def feature_table(summaries: Sequence[CellSummary], samples: int) -> FeatureTable:
+    """Each population's share and medians, named as a gate's are: `T6:Blasts:share`, `T6:CD34-PC5 in Blasts:median`.
+
+    A model needs a number, so where a sample has no event in a population, it takes the sample's typical level.
+    """
+    names, blocks = [], [np.empty((samples, 0))]
+    for summary in summaries:
+        shares = summary.counts / np.maximum(summary.totals, 1)
+        typical = np.einsum("sp,spm->sm", shares, np.nan_to_num(summary.medians))
+        medians = np.where(np.isnan(summary.medians), typical[:, None], summary.medians)
+        for place, population in enumerate(summary.populations):
+            name = population.replace(":", " ")  # a colon separates the parts of a feature's name
+            names.append(f"{summary.tube}:{name}:share")
+            names += [f"{summary.tube}:{marker} in {name}:median" for marker in summary.markers]
+            blocks += [shares[:, [place]], medians[:, place]]
+    return FeatureTable(names, np.hstack(blocks))

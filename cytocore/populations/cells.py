@@ -1,12 +1,11 @@
 """The cells that the explorer shows: a draw from every sample, each with its values, cluster and place on the map."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
-from cytocore.measurements import Channel
 from cytocore.populations.assignment import count_and_medians, grouped
 from cytocore.populations.kmeans import MAX_CENTRES, nearest
 from cytocore.populations.sets import Clustering, TubePopulations
@@ -18,10 +17,6 @@ class MappedCells:
     places: FloatArray  # 2 × cells, from 0 to 1
     clusters: IntArray
     samples: IntArray  # each cell's sample, by its id
-
-    def without(self, samples: Collection[int]) -> "MappedCells":
-        kept = ~np.isin(self.samples, list(samples))
-        return MappedCells(self.values[:, kept], self.places[:, kept], self.clusters[kept], self.samples[kept])
 
     def medians(self, populations: TubePopulations) -> FloatArray:
         """Populations × channels."""
@@ -59,19 +54,18 @@ def limits_of(values: FloatArray) -> FloatArray:
 
 
 def telling_pairs(
-    levels: FloatArray, shares: FloatArray, channels: Sequence[Channel], clustered: Collection[str]
+    levels: FloatArray, shares: FloatArray, markers: Sequence[str], is_clustered: Sequence[bool]
 ) -> list[list[tuple[int, int]]]:
     """For each population, up to three plots that set it apart. `levels` is the `heat` of their medians."""
     levels = np.nan_to_num(levels)
     differences = levels - shares @ levels
     contrasts = np.where(differences > 0, differences, -differences / 2)  # what a cell has says more than what it lacks
-    markers = [channel.marker for channel in channels]
     backbone = [markers.index(marker) for marker in ("CD45", "SSC") if marker in markers]
     backbone = backbone if len(backbone) == 2 else []  # where cytometrists look first
     pairs = []
     for contrast in contrasts:
-        others = [row for row in range(len(channels)) if row not in backbone]
-        others.sort(key=lambda row: (channels[row].label not in clustered, -contrast[row]))
+        others = [row for row in range(len(markers)) if row not in backbone]
+        others.sort(key=lambda row: (not is_clustered[row], -contrast[row]))
         order = (backbone + others)[:6]
         order += order[:1] * (len(order) % 2)
         pairs.append(list(zip(order[::2], order[1::2], strict=True)))

@@ -1,0 +1,4 @@
+from apps.populations.api.maps import PopulationMapViewSet
+from apps.populations.api.sets import PopulationSetViewSet
+
+routes = [("population-maps", PopulationMapViewSet), ("population-sets", PopulationSetViewSet)]
