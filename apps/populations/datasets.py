@@ -55,7 +55,7 @@ class PopulationReading(msgspec.Struct, omit_defaults=True):
 
 class PopulationsPart(SnapshotPart):
     name = PART
-    describes_cohort = False
+    describes_samples = False
 
     def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
         sets = [FrozenSet(each.name, each.version, each.job_id, each.reading, each.tubes) for each in current_sets(cohort)]
@@ -128,6 +128,10 @@ class PopulationEvents(FlowEvents):
             for each in self.selections:
                 sample[self._tube] = PopulationTube(sample[self._tube], labels, each.tube, each.place)
         return replace(cohort, samples=samples)
+
+    def whole(self) -> FlowEvents:
+        """The events among which the first population lies."""
+        return FlowEvents(**{field.name: getattr(self, field.name) for field in fields(FlowEvents)})
 
     @property
     def _tube(self) -> str:

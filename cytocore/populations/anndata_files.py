@@ -77,6 +77,6 @@ class AnnDataWriter:
         return dataset
 
 
-def column_names(wanted: Sequence[str]) -> list[str]:
-    """Names that a file can hold: HDF5 reads "/" as a folder, and anndata keeps "_index" for itself."""
-    return numbered([name.replace("/", "|") for name in wanted], taken=["_index", "."])
+def column_names(wanted: Sequence[str], variables: Sequence[str] = ()) -> list[str]:
+    """HDF5 reads "/" as a folder, anndata keeps "_index" for itself, and scanpy refuses a variable's namesake."""
+    return numbered([name.replace("/", "|") for name in wanted], taken=["_index", ".", *variables])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
-from cytocore.populations.assignment import count_and_medians, grouped
+from cytocore.populations.assignment import count_and_medians, grouped, points_of
 from cytocore.populations.kmeans import MAX_CENTRES, nearest
 from cytocore.populations.sets import Clustering, TubePopulations
 
@@ -16,24 +16,29 @@ class MappedCells:
     values: FloatArray  # channels × cells
     places: FloatArray  # 2 × cells, from 0 to 1
     clusters: IntArray
-    samples: IntArray  # each cell's sample, by its id
+    samples: IntArray  # each cell's sample
 
     def medians(self, populations: TubePopulations) -> FloatArray:
         """Populations × channels."""
         labels = grouped(populations, self.clusters)
         return count_and_medians(self.values, labels, len(populations.populations))[:, 1:]
 
-    def place(
-        self, clustering: Clustering, points: FloatArray, clusters: IntArray, own_points: FloatArray
-    ) -> FloatArray:
-        """Where other events lie on the map: each on the nearest of these cells in its cluster. 2 × events."""
-        places = np.full((2, len(clusters)), np.nan, dtype=np.float32)
-        for own, others in zip(
-            _by_cluster(self.clusters, clustering.size), _by_cluster(clusters, clustering.size), strict=True
-        ):
-            own = own[:: len(own) // MAX_CENTRES + 1]
-            if len(own) and len(others):
-                places[:, others] = self.places[:, own[nearest(points.take(others, axis=1), own_points[:, own])]]
+
+class MapReader:
+    """Puts any event on the map: where the nearest mapped cell of its cluster lies."""
+
+    def __init__(self, cells: MappedCells, clustering: Clustering, channels: Sequence[str]) -> None:
+        points = points_of(clustering, cells.values, channels)
+        members = [own[:: len(own) // MAX_CENTRES + 1] for own in _by_cluster(cells.clusters, clustering.size)]
+        self.points = [points.take(own, axis=1) for own in members]
+        self.places = [cells.places[:, own].T for own in members]
+
+    def places_of(self, points: FloatArray, clusters: IntArray) -> FloatArray:
+        """Events × 2."""
+        places = np.full((len(clusters), 2), np.nan, dtype=np.float32)
+        for cluster, events in enumerate(_by_cluster(clusters, len(self.points))):
+            if len(events) and len(self.places[cluster]):
+                places[events] = self.places[cluster][nearest(points.take(events, axis=1), self.points[cluster])]
         return places
 
 

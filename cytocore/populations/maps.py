@@ -1,15 +1,28 @@
 """The map of a tube's cells: t-SNE of a few thousand landmarks, and every other cell among its nearest ones."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from openTSNE import TSNE
 from sklearn.neighbors import NearestNeighbors
 
 from cytocore.arrays import FloatArray, IntArray
+from cytocore.populations.assignment import clusters_of, grouped, points_of
+from cytocore.populations.cells import MappedCells
+from cytocore.populations.discovery import DrawnCells
+from cytocore.populations.sets import TubePopulations
 
 LANDMARKS = 2500
 LEAST_LANDMARKS_PER_POPULATION = 25
 PERPLEXITY = 25
 NEIGHBOURS = 6
+
+
+def mapped(drawn: DrawnCells, populations: TubePopulations, channels: Sequence[str], seed: int) -> MappedCells:
+    clustering = populations.clustering
+    clusters = clusters_of(clustering, drawn.values, channels)
+    places = map_cells(points_of(clustering, drawn.values, channels), grouped(populations, clusters), seed)
+    return MappedCells(drawn.values, places, clusters, drawn.samples)
 
 
 def map_cells(points: FloatArray, populations: IntArray, seed: int) -> FloatArray:

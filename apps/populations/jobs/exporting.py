@@ -1,0 +1,123 @@
+"""The job that writes a cohort's cells to a file for other programs."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.template.defaultfilters import filesizeformat, pluralize
+from django.urls import reverse
+from django.utils import timezone
+from rest_framework import serializers
+
+from apps.analyses.analysis import Analysis
+from apps.analyses.content import SnapshotContent
+from apps.files.storage import scratch_file
+from apps.flow.snapshots import PART as FLOW
+from apps.flow.snapshots import FlowEvents
+from apps.jobs.artifacts import delete_artifacts, save_artifact
+from apps.jobs.forms import Choices
+from apps.jobs.kinds import Params, Stage, Work
+from apps.jobs.models import Artifact, Job
+from apps.jobs.reports.blocks import Button, Facts, Report
+from apps.jobs.results import Result
+from apps.populations.datasets import frozen_sets
+from cytocore.errors import InputError
+from cytocore.progress import portion
+
+FILE_NAMES = {"h5ad": "cells.h5ad", "fcs": "cells.zip"}
+KEPT_FOR = timedelta(days=7)  # at least; the project's next export after that deletes the file
+
+
+class ExportParams(Params):
+    format = serializers.ChoiceField(
+        [("h5ad", "AnnData, for scanpy and R"), ("fcs", "A zip of FCS files")], default="h5ad"
+    )
+    tubes = serializers.ListField(
+        child=serializers.CharField(),
+        default=None,
+        allow_null=True,
+        max_length=256,
+        help_text="By default all. In AnnData, a cell has NaN for the markers of other tubes.",
+    )
+    populations = serializers.CharField(
+        default=None,
+        allow_null=True,
+        help_text="A saved set. By default the newest; without one, those last found, or else new ones.",
+    )
+
+
+class ExportResult(Result, kw_only=True):
+    file: str
+    bytes: int
+    events: int
+    populations: str  # where they come from
+
+
+def _flow(frozen: SnapshotContent) -> FlowEvents:
+    flow = frozen.dataset(FLOW, ["events"])
+    assert isinstance(flow, FlowEvents)
+    return flow
+
+
+def _write(work: Work) -> ExportResult:
+    from apps.populations.exporting.files import labelled_files
+    from apps.populations.exporting.formats import Export, write_anndata, write_fcs_files
+    from apps.populations.exporting.labelling import Labeller
+
+    job, frozen = work.job, work.job.snapshot.frozen
+    flow, tubes, name = _flow(frozen), job.params["tubes"], FILE_NAMES[job.params["format"]]
+    labeller = Labeller.of(job, flow, tubes)
+    is_anndata = job.params["format"] == "h5ad"
+    if is_anndata:
+        labeller.read_maps()
+    files = labelled_files(flow, tubes, labeller, portion(work.progress, 0.1, 0.9))
+    with scratch_file() as path:
+        events = (write_anndata if is_anndata else write_fcs_files)(path, Export(frozen, flow, tubes, labeller), files)
+        size = path.stat().st_size
+        save_artifact(job, name, path, [member.sample_id for member in flow.members])
+    samples = f"{len(flow.members):,} sample{pluralize(len(flow.members))}"
+    headline = f"{events:,} events of {samples} were exported."
+    return ExportResult(headline=headline, file=name, bytes=size, events=events, populations=labeller.title)
+
+
+def _drop_old_exports(job: Job, output: Any) -> Any:
+    """Each is as large as its cohort, and can be made again."""
+    old = Artifact.objects.filter(project=job.project_id, job__finished__lt=timezone.now() - KEPT_FOR)
+    delete_artifacts(old.filter(job__kind=job.kind))
+    return output
+
+
+class ExportCells(Analysis[ExportResult]):
+    name = "export_cells"
+    place = 3
+    title = "Export cells"
+    description = "Every cell with its population and gates, as AnnData or as FCS files."
+    params = ExportParams
+    reads = ("events",)
+    result_type = ExportResult
+    stages = (Stage("Writing the cells", _write, commit=_drop_old_exports),)
+
+    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+        flow, sets = _flow(frozen), [saved.name for saved in frozen_sets(frozen)]
+        flow.definition()
+        tubes = [pick(name, list(flow.tubes), "tube", "tubes") for name in params["tubes"] or flow.tubes_in_use]
+        if not tubes:
+            raise InputError("This cohort has no tube to export.")
+        wanted = params["populations"] or (sets[-1] if sets else None)
+        populations = wanted and pick(wanted, sets, "saved populations", "populations")
+        return params | {"tubes": list(dict.fromkeys(tubes)), "populations": populations}
+
+    def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
+        tubes = _flow(frozen).tubes if FLOW in frozen.parts else {}
+        sets = [(saved.name, saved.name) for saved in frozen_sets(frozen)]
+        choices = {"tubes": [(name, name) for name in tubes], "populations": sets or [("", "None is saved")]}
+        return super().choices(frozen) | choices
+
+    def present(self, job: Job) -> Report:
+        result = self.result(job)
+        facts = {"File": result.file, "Size": filesizeformat(result.bytes), "Populations": result.populations}
+        report = Report(result.headline, [Facts("Export", facts)])
+        if job.artifacts.exists():
+            report.buttons.append(Button("Download", reverse("api:cell-exports-detail", args=[job.pk]), primary=True))
+        else:
+            report.warnings.append("The file is deleted, because it was a week old or a patient withdrew. Export again.")
+        return report
