@@ -20,6 +20,7 @@ SECTIONS: dict[str, list[tuple[str, str, str]]] = {
     ],
     "Analyse": [
         ("Jobs and results", "analytics", "jobs.Job"),
+        ("Saved populations", "bubble_chart", "populations.PopulationSet"),
         ("Models", "model_training", "diagnosis.TrainedModel"),
         ("Predictions", "clinical_notes", "diagnosis.Prediction"),
         ("Expression analyses", "account_tree", "expression.ExpressionAnalysis"),

@@ -15,6 +15,7 @@ from apps.diagnosis import api as diagnosis
 from apps.expression import api as expression
 from apps.flow import api as flow
 from apps.imports import api as imports
+from apps.populations import api as populations
 from apps.projects import api as projects
 from apps.projects import sso
 
@@ -35,6 +36,7 @@ APIS = [
     imports,
     analyses,
     flow,
+    populations,
     expression,
     diagnosis,
 ]

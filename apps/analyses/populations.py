@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 class PopulationTable(TableDataSet):
     """The shares and medians of gates or of a saved set of populations."""
 
+    @property
+    def within(self) -> str | None:
+        """The gate or population that a saved set divides, unless it divides whole tubes."""
+        return None
+
     @abstractmethod
     def summaries(self, members: Sequence[Member], progress: Progress = unreported) -> list["CellSummary"]:
         """One for each tube."""

@@ -6,9 +6,9 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -101,6 +101,14 @@ def read_bytes(key: str) -> bytes:
 def _fetched(key: str) -> Path:
     project, _, name = key.partition("/")
     return settings.CACHE_ROOT / project / "originals" / name
+
+
+@contextmanager
+def scratch_file() -> Iterator[Path]:
+    """For a large file on its way into storage. It lies on storage's disk, and is swept if its writer is killed."""
+    _partial_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=_partial_folder()) as file:
+        yield Path(file.name)
 
 
 def sweep_partial_files() -> None:

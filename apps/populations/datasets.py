@@ -150,6 +150,13 @@ class SavedPopulations(PopulationTable):
     def __post_init__(self) -> None:
         self.members = self.events.members
 
+    @property
+    def within(self) -> str | None:
+        if isinstance(self.events, PopulationEvents):
+            last = self.events.selections[-1]
+            return last.tube.names[last.place]
+        return self.events.recipe.within
+
     def definition(self) -> dict[str, Any]:
         return self.events.definition() | msgspec.to_builtins(PopulationReading(populations=list(self.tubes)))
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from math import isnan
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +10,10 @@ from msgspec import Struct
 
 from apps.analyses.analysis import Analysis
 from apps.analyses.content import SnapshotContent
+from apps.analyses.datasets import Member
+from apps.analyses.populations import PopulationTable
 from apps.flow.gating.sources import GateTable
-from apps.flow.snapshots import ADJUSTED_PART
+from apps.flow.snapshots import ADJUSTED_PART, FlowEvents
 from apps.jobs.kinds import Params, Stage, Work
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Report, Table
@@ -19,6 +22,7 @@ from cytocore.errors import InputError
 from cytocore.progress import counted
 
 if TYPE_CHECKING:
+    from cytocore.comparison.cells import CellSummary
     from cytocore.flow.gate_statistics import GateStatistics
 
 SAMPLES_IN_A_PART = 50
@@ -50,10 +54,14 @@ class GateResult(Result, kw_only=True):
 
 
 def _source(frozen: SnapshotContent) -> GateTable:
-    source = next((each for each in frozen.datasets if isinstance(each, GateTable)), None)
-    if source is None or not source.gates:
-        raise InputError("This cohort has no gates. Draw them on a tube's page, or import Gating-ML.")
-    return source
+    flow = next((each for each in frozen.datasets if isinstance(each, FlowEvents)), None)
+    if flow is None or not (GateTable(flow).gates or _saved_sets(frozen)):
+        raise InputError("This cohort has no gates. Draw them on a tube's page, import Gating-ML, or save populations.")
+    return GateTable(flow)
+
+
+def _saved_sets(frozen: SnapshotContent) -> list[PopulationTable]:
+    return [each for each in frozen.datasets if isinstance(each, PopulationTable) and not isinstance(each, GateTable)]
 
 
 def _split(job: Job) -> list[int]:
@@ -69,6 +77,15 @@ def _count(work: Work) -> list[SampleGates]:
             labels, found = source.statistics(alike, tube)
             for member, statistics in zip(alike, filter(None, found), strict=True):
                 rows[member.sample_id] += _rows(tube, labels, statistics)
+    taken = {(tube, gate.name) for tube, gates in source.gates.items() for gate in gates}
+    for saved in _saved_sets(work.job.snapshot.frozen):
+        for summary in saved.summaries(members):
+            names = [f"{name} in {saved.name}" if (summary.tube, name) in taken else name for name in summary.populations]
+            taken.update((summary.tube, name) for name in names)
+            for row, member in enumerate(members):
+                if not isnan(total := summary.totals[row, 0]):
+                    everything = _events_of(source.flow, member, summary.tube) if saved.within else total
+                    rows[member.sample_id] += _population_rows(summary, row, names, saved.within, everything)
     return [SampleGates(**member.ids, gates=rows[member.sample_id]) for member in members if rows[member.sample_id]]
 
 
@@ -79,6 +96,20 @@ def _rows(tube: str, labels: list[str], statistics: "GateStatistics") -> Iterato
     ):
         by_label = {label: median if events else None for label, median in zip(labels, medians, strict=True)}
         yield GateRow(tube, gate.name, gate.parent, int(events), share, of_all, by_label)
+
+
+def _population_rows(
+    summary: "CellSummary", row: int, names: list[str], parent: str | None, everything: float
+) -> Iterator[GateRow]:
+    columns = (summary.counts[row], summary.totals[row], summary.medians[row])
+    for name, events, total, medians in zip(names, *(each.tolist() for each in columns), strict=True):
+        by_label = {label: median if events else None for label, median in zip(summary.markers, medians, strict=True)}
+        shares = events / max(total, 1), float(events / max(everything, 1))
+        yield GateRow(summary.tube, name, parent, int(events), *shares, by_label)
+
+
+def _events_of(flow: FlowEvents, member: Member, tube: str) -> int:
+    return flow.load([member], [tube]).samples[0][tube].events().shape[1]
 
 
 def _gather(work: Work) -> GateResult:
@@ -100,7 +131,7 @@ class TabulateGates(Analysis[GateResult]):
     name = "gate_statistics"
     place = 2
     title = "Gate statistics"
-    description = "A table of each gate's events, share and marker medians in every sample, to download."
+    description = "A table of each gate's and saved population's events, share and marker medians in every sample, to download."
     params = Params
     result_type = GateResult
     reads = ("events",)
