@@ -62,7 +62,9 @@ class PopulationSetAdmin(ReportPages, ReadOnlyAdmin):
                 return redirect(services.save_set(user=request.user, based_on=saved, cohort=cohort))
             except InputError as error:
                 form.refuse(error)
-        description = "The cohort gets this version as its own. Its events go to the same clusters, under the same recipe."
+        description = (
+            "The cohort gets this version as its own. Its events go to the same clusters, under the same recipe."
+        )
         context = {"form": form, "description": description, "back_url": saved.get_absolute_url(), "submit": "Apply"}
         return self.render_page(request, "jobs/form.html", f"Apply {saved}", original=saved, **context)
 

@@ -58,14 +58,19 @@ class PopulationsPart(SnapshotPart):
     describes_samples = False
 
     def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
-        sets = [FrozenSet(each.name, each.version, each.job_id, each.reading, each.tubes) for each in current_sets(cohort)]
+        sets = [
+            FrozenSet(each.name, each.version, each.job_id, each.reading, each.tubes) for each in current_sets(cohort)
+        ]
         return msgspec.to_builtins(sets), {}
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
         if FLOW not in frozen.parts:
             return []
         flow, *of_gates = FlowPart().open(frozen)
-        sets = [SavedPopulations(events_as(flow, each.reading), each.tubes, table_name(each.name)) for each in frozen_sets(frozen)]
+        sets = [
+            SavedPopulations(events_as(flow, each.reading), each.tubes, table_name(each.name))
+            for each in frozen_sets(frozen)
+        ]
         uses = Counter(dataset.name.casefold() for dataset in of_gates)
         uses.update(f"within {name}".casefold() for saved in sets for tube in saved.tubes for name in tube.names)
         within = []

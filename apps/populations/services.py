@@ -55,8 +55,8 @@ def save_set(
     latest = cohort.population_sets.filter(name__iexact=name).order_by("version").last()
     if latest and based_on and edits and latest != based_on and (latest.cohort, latest.name) == (home, based_on.name):
         raise Conflict(
-            f"“{latest.name}” has reached version {latest.version}, saved by {latest.author}, and these edits start from "
-            f"version {based_on.version}. Save them under another name."
+            f"“{latest.name}” has reached version {latest.version}, saved by {latest.author}, and these edits start "
+            f"from version {based_on.version}. Save them under another name."
         )
     if not latest and cohort.population_sets.values("name").distinct().order_by().count() >= MOST_SETS:
         raise InputError(f"A cohort may have {MOST_SETS} sets of populations. Delete one first.", field="name")
@@ -90,5 +90,5 @@ def _check_applies(cohort: Cohort, reading: dict[str, object], tubes: Sequence[T
         needed = [f"{tube.tube}:{marker}" for marker in tube.clustering.markers]
         lacking = [events.missing(member, needed) for member in events.members]
         if all(lacking):
-            what = ", ".join(min(lacking, key=len))
+            what = ", ".join(lacking[0])
             raise InputError(f"No sample of {cohort} has what these populations need: {what}.", field="cohort")

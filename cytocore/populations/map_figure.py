@@ -40,10 +40,15 @@ def draw_map_and_heat(
 
     tiles = heat_axes.pcolormesh(levels, vmin=0, vmax=1)
     rows = np.arange(len(names)) + 0.5
-    titles = [f"{elided(name, 44)}, {share:.2%}: {place + 1}" for place, (name, share) in enumerate(zip(names, shares, strict=True))]
+    titles = [
+        f"{elided(name, 44)}, {share:.2%}: {place + 1}"
+        for place, (name, share) in enumerate(zip(names, shares, strict=True))
+    ]
     heat_axes.scatter(np.full(len(names), -0.5), rows, c=colours, s=30)
     heat_axes.set_yticks(rows, titles, fontsize=8)
-    heat_axes.set_xticks(np.arange(len(channels)) + 0.5, [elided(each, 18) for each in channels], rotation=90, fontsize=8)
+    heat_axes.set_xticks(
+        np.arange(len(channels)) + 0.5, [elided(each, 18) for each in channels], rotation=90, fontsize=8
+    )
     heat_axes.set(xlim=(-1, len(channels)), ylim=(len(names), 0), frame_on=False)
     heat_axes.tick_params(length=0)
     figure.colorbar(tiles, label="Median, within the marker's range", shrink=0.5, ticks=[0, 1])

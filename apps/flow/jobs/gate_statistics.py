@@ -80,7 +80,9 @@ def _count(work: Work) -> list[SampleGates]:
     taken = {(tube, gate.name) for tube, gates in source.gates.items() for gate in gates}
     for saved in _saved_sets(work.job.snapshot.frozen):
         for summary in saved.summaries(members):
-            names = [f"{name} in {saved.name}" if (summary.tube, name) in taken else name for name in summary.populations]
+            names = [
+                f"{name} in {saved.name}" if (summary.tube, name) in taken else name for name in summary.populations
+            ]
             taken.update((summary.tube, name) for name in names)
             for row, member in enumerate(members):
                 if not isnan(total := summary.totals[row, 0]):
@@ -131,7 +133,9 @@ class TabulateGates(Analysis[GateResult]):
     name = "gate_statistics"
     place = 2
     title = "Gate statistics"
-    description = "A table of each gate's and saved population's events, share and marker medians in every sample, to download."
+    description = (
+        "A table of each gate's and saved population's events, share and marker medians in every sample, to download."
+    )
     params = Params
     result_type = GateResult
     reads = ("events",)

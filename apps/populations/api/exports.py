@@ -16,5 +16,7 @@ class CellExportViewSet(RestrictedViewSet):
     def retrieve(self, request: Request, pk: str) -> FileResponse:
         """The file that the `export_cells` job with this id wrote."""
         for name, path in artifact_paths(self.get_object()).items():
-            return FileResponse(path.open("rb"), as_attachment=True, filename=name, content_type="application/octet-stream")
+            return FileResponse(
+                path.open("rb"), as_attachment=True, filename=name, content_type="application/octet-stream"
+            )
         raise NotFound("The file is deleted, because it was a week old or a patient withdrew. Export again.")

@@ -96,7 +96,9 @@ def write_fcs_files(path: Path, export: Export, files: Iterable[LabelledFile]) -
             events += len(file.kept)
         archive.writestr("sheet.csv", to_csv(["file", "patient", "sample", "tube", *annotations], sheet))
         legend = [
-            [tube, number, name] for tube, own in export.labeller.tubes.items() for number, name in enumerate(own.names, 1)
+            [tube, number, name]
+            for tube, own in export.labeller.tubes.items()
+            for number, name in enumerate(own.names, 1)
         ]
         archive.writestr("populations.csv", to_csv(["tube", "population", "name"], legend))
     return events

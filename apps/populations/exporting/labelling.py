@@ -55,7 +55,9 @@ class Labeller:
         for name, tube in self.tubes.items():
             if self.job:
                 with suppress(InputError):
-                    shown = next(each for each in kind_of(self.job).result(self.job).tubes if each.definition.tube == name)
+                    shown = next(
+                        each for each in kind_of(self.job).result(self.job).tubes if each.definition.tube == name
+                    )
                     labels = [channel.label for channel in shown.channels]
                     self.maps[name] = MapReader(read_map(self.job, name).cells, tube.clustering, labels)
                     continue
@@ -64,7 +66,9 @@ class Labeller:
             cells = mapped(draw_cells(cohort, name, seed=0), tube, labels, seed=0)
             self.maps[name] = MapReader(cells, tube.clustering, labels)
 
-    def label(self, member: Member, name: str, file: Replicate, acquisition: Acquisition) -> tuple[IntArray, FloatArray]:
+    def label(
+        self, member: Member, name: str, file: Replicate, acquisition: Acquisition
+    ) -> tuple[IntArray, FloatArray]:
         """For each row of the file: its population's place or `NONE`, and its place on the map or NaN."""
         populations = np.full(len(acquisition.values), NONE, dtype=np.int16)
         places = np.full((len(populations), 2), np.nan, dtype=np.float32)
@@ -81,10 +85,9 @@ class Labeller:
     def _events(
         self, member: Member, name: str, file: Replicate, acquisition: Acquisition
     ) -> tuple[IntArray, FloatArray, list[str]]:
-        """The file's events among which the populations lie, under their own recipe: their rows, values and channels."""
-        events, selections = self.events, ()
-        if isinstance(events, PopulationEvents):
-            events, selections = events.whole(), tuple(events.selections)
+        """The rows, values and channels of the events that the populations divide, under their own recipe."""
+        selections = self.events.selections if isinstance(self.events, PopulationEvents) else ()
+        events = self.events.whole() if isinstance(self.events, PopulationEvents) else self.events
         tube, labels = cached_tube(events, member, name)
         own = next(each for each in tube.replicates if (each.sha256, each.data_set) == (file.sha256, file.data_set))
         preprocessor, within = Preprocessor(acquisition, tube.recipe, own.labels), tube.recipe.within

@@ -10,6 +10,7 @@ from rest_framework import serializers
 
 from apps.analyses.analysis import Analysis
 from apps.analyses.content import SnapshotContent
+from apps.analyses.content import _pick as pick
 from apps.files.storage import scratch_file
 from apps.flow.snapshots import PART as FLOW
 from apps.flow.snapshots import FlowEvents
@@ -119,5 +120,7 @@ class ExportCells(Analysis[ExportResult]):
         if job.artifacts.exists():
             report.buttons.append(Button("Download", reverse("api:cell-exports-detail", args=[job.pk]), primary=True))
         else:
-            report.warnings.append("The file is deleted, because it was a week old or a patient withdrew. Export again.")
+            report.warnings.append(
+                "The file is deleted, because it was a week old or a patient withdrew. Export again."
+            )
         return report

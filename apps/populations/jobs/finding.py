@@ -47,7 +47,7 @@ class FindingParams(AnalysisParams):
         allow_null=True,
         min_value=2,
         max_value=MOST_POPULATIONS,
-        help_text="How many in each tube. By default 20, or fewer among few events. You can merge and split them later.",
+        help_text="How many in each tube. By default 20, or fewer among few events. Merge and split them later.",
     )
     seed = serializers.IntegerField(default=0, min_value=0, max_value=2**31 - 1, style={"advanced": True})
 

@@ -89,7 +89,9 @@ def map_figures(
 ) -> list[Figure]:
     mapped = {name.partition(":")[0] for name in job.artifacts.values_list("name", flat=True)}
     return [
-        kind(f"map-{number}", f"Map and heat map of {tube.tube}", partial(_draw, job, result, tube), wide=kind is Figure)
+        kind(
+            f"map-{number}", f"Map and heat map of {tube.tube}", partial(_draw, job, result, tube), wide=kind is Figure
+        )
         for number, tube in enumerate(tubes, 1)
         if tube.tube in mapped
     ]
@@ -112,8 +114,8 @@ def _methods(job: Job, result: PopulationsResult) -> str:
     markers = "; ".join(f"{tube.tube}: {', '.join(tube.clustering.markers)}" for tube in tubes)
     return (
         f"Each file was preprocessed as follows. {steps}. Up to 100,000 events of each tube, drawn from every sample "
-        f"alike, were divided into up to 300 clusters by k-means ({markers}). The clusters were merged into populations "
-        "by their distance and the density between them, and every event was assigned to its nearest cluster. No label "
-        "was used. The map is a t-SNE (openTSNE) of about 2,500 of the drawn events, among which the others were placed "
-        "by their nearest neighbours."
+        f"alike, were divided into up to 300 clusters by k-means ({markers}). The clusters were merged into "
+        "populations by their distance and the density between them, and every event was assigned to its nearest "
+        "cluster. No label was used. The map is a t-SNE (openTSNE) of about 2,500 of the drawn events, among which the "
+        "others were placed by their nearest neighbours."
     )

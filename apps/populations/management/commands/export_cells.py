@@ -29,7 +29,11 @@ class Command(ProjectCommand):
         if file.is_dir() or not file.parent.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
             raise CommandError(f"{file} cannot be written. Check that its folder exists and is yours to write in.")
         cohort = find_cohort(self.user, self.project, options["cohort"])
-        params = {"format": FORMATS[file.suffix.lower()], "tubes": options["tube"], "populations": options["populations"]}
+        params = {
+            "format": FORMATS[file.suffix.lower()],
+            "tubes": options["tube"],
+            "populations": options["populations"],
+        }
         job = self.follow(queue_analysis(user=self.user, cohort=cohort, kind="export_cells", params=params))
         try:
             (written,) = artifact_paths(job).values()
