@@ -39,6 +39,7 @@ class MarkerQuerySerializer(MapTubeSerializer):
 
 
 class MapChannelSerializer(PlotAxisSerializer):
+    marker = serializers.CharField()
     clustered = serializers.BooleanField()
 
 
@@ -145,6 +146,7 @@ class PopulationMapViewSet(RestrictedViewSet):
         channels = [
             {
                 "label": channel.label,
+                "marker": channel.marker,
                 "limits": channel.limits,
                 "ticks": ticks(scales[channel.label], *channel.limits),
                 "clustered": channel.label in tube.clustering.markers,

@@ -1,5 +1,6 @@
 """The two files that an export can be: AnnData, or a zip of FCS files. Each writer gives the number of its events."""
 
+import json
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -95,12 +96,9 @@ def write_fcs_files(path: Path, export: Export, files: Iterable[LabelledFile]) -
             sheet.append([name, member.patient, member.sample, file.tube, *map(member.annotations.get, annotations)])
             events += len(file.kept)
         archive.writestr("sheet.csv", to_csv(["file", "patient", "sample", "tube", *annotations], sheet))
-        legend = [
-            [tube, number, name]
-            for tube, own in export.labeller.tubes.items()
-            for number, name in enumerate(own.names, 1)
-        ]
-        archive.writestr("populations.csv", to_csv(["tube", "population", "name"], legend))
+        # Not a table, which an import of this zip would take for a sheet of samples.
+        legend = {tube: dict(enumerate(own.names, 1)) for tube, own in export.labeller.tubes.items()}
+        archive.writestr("populations.json", json.dumps(legend, indent=2, ensure_ascii=False))
     return events
 
 

@@ -4,11 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+from django.urls import reverse
 
 from apps.jobs.models import Job
-from apps.jobs.reports.blocks import Figure, Report, Table
+from apps.jobs.reports.blocks import Button, Figure, Report, Table
 from apps.populations.models import PopulationSet
 from apps.populations.results import PopulationsResult
+from apps.projects.models import Action
 from cytocore.populations.colours import COLOURS
 from cytocore.populations.sets import TubePopulations
 
@@ -66,7 +70,6 @@ def populations_report(job: Job, result: PopulationsResult) -> Report:
         ["Tube", "Population", *labels],
         [[each.tube, each.name, *map(each.medians.get, labels)] for each in result.populations],
         "Of the mapped cells, on the recipe's scale.",
-        wide=True,
         download_only=True,
         number_formats=PERCENTAGES,
     )
@@ -81,7 +84,17 @@ def populations_report(job: Job, result: PopulationsResult) -> Report:
     )
     figures = map_figures(job, result, [tube.definition for tube in result.tubes], PrintedFigure)
     blocks: list[Any] = [Explorer(job), summary, by_sample, medians, *figures]
-    return Report(job.headline, blocks, result.warnings, methods=_methods(job, result))
+    cohort = job.snapshot.cohort_id
+    buttons = [
+        analysis_button("Compare groups", cohort, "compare_groups"),
+        analysis_button("Export cells", cohort, "export_cells"),
+    ]
+    return Report(job.headline, blocks, result.warnings, buttons, methods=_methods(job, result))
+
+
+def analysis_button(label: str, cohort_id: int, kind: str, **params: str) -> Button:
+    url = reverse("admin:cohorts_cohort_analyse", args=[cohort_id, kind])
+    return Button(label, f"{url}?{urlencode(params)}", needs=Action.ANALYSE)
 
 
 def map_figures(

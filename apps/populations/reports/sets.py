@@ -1,7 +1,6 @@
 """The page of one version of a saved set."""
 
 from typing import Any
-from urllib.parse import urlencode
 
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
@@ -10,7 +9,7 @@ from apps.jobs.kinds import kind_of
 from apps.jobs.reports.blocks import Button, Link, Report, Table
 from apps.populations.datasets import table_name
 from apps.populations.models import PopulationSet
-from apps.populations.reports.finding import map_figures
+from apps.populations.reports.finding import analysis_button, map_figures
 from apps.projects.models import Action
 
 
@@ -45,18 +44,14 @@ def set_report(saved: PopulationSet) -> Report:
 
 
 def _buttons(saved: PopulationSet, is_current: bool) -> list[Button]:
-    def analysis(label: str, kind: str, **params: str) -> Button:
-        url = reverse("admin:cohorts_cohort_analyse", args=[saved.cohort_id, kind])
-        return Button(label, f"{url}?{urlencode(params)}", needs=Action.ANALYSE)
-
     def page(label: str, name: str) -> Button:
         return Button(label, reverse(f"admin:populations_populationset_{name}", args=[saved.pk]), needs=Action.ANALYSE)
 
     buttons = [Button("Explore and edit", saved.explorer_url, primary=True)] if saved.job_id else []
     if is_current:
         buttons += [
-            analysis("Compare groups", "compare_groups", dataset=table_name(saved.name)),
-            analysis("Counts and medians", "gate_statistics"),
-            analysis("Export cells", "export_cells", populations=saved.name),
+            analysis_button("Compare groups", saved.cohort_id, "compare_groups", dataset=table_name(saved.name)),
+            analysis_button("Counts and medians", saved.cohort_id, "gate_statistics"),
+            analysis_button("Export cells", saved.cohort_id, "export_cells", populations=saved.name),
         ]
     return [*buttons, page("Apply to a cohort", "apply"), page("Delete", "remove")]

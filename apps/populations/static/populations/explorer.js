@@ -110,6 +110,7 @@ async function draw() {
   part("maps").replaceChildren(...maps.panels);
   part("legend").replaceChildren(...maps.legend);
   part("overview").classList.toggle("split", maps.panels.length > 1);
+  part("overview").classList.toggle("many", view.channels.length > 16);
   part("plots").replaceChildren(...plots);
   drawShares();
 }
@@ -165,9 +166,10 @@ function select(name, adds) {
 function drawHeatMap() {
   const columns = [...view.channels.keys()].sort((a, b) => view.channels[b].clustered - view.channels[a].clustered);
   const heading = (column) => {
-    const { label, clustered } = view.channels[column];
+    const { label, marker, clustered } = view.channels[column];
+    const isUnique = view.channels.filter((each) => each.marker === marker).length === 1;
     const show = reporting(() => { part("colour").value = `marker:${label}`; return draw(); });
-    return element("th", { class: clustered ? "marker" : "marker unclustered" }, element("button", { click: show, title: `Colour the map by ${label}` }, label));
+    return element("th", { class: clustered ? "marker" : "marker unclustered" }, element("button", { click: show, title: `Colour the map by ${label}` }, isUnique ? marker : label));
   };
   const row = ({ name, share, colour, levels: heat }) => {
     const box = element("input", { type: "checkbox", "aria-label": `Select ${name}`, change: reporting(() => select(name, true)) });
