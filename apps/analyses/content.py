@@ -58,7 +58,7 @@ class SnapshotContent:
 
     def annotation(self, name: str, *, field: str | None = None) -> str:
         """The annotation's name as the cohort spells it."""
-        return _pick(name, list(self.annotations), "annotation", field)
+        return pick(name, list(self.annotations), "annotation", field)
 
     def dataset(self, name: str | None, kinds: Collection[DataKind]) -> DataSet:
         suitable = {each.name: each for each in self.datasets if each.kind in kinds}
@@ -66,7 +66,7 @@ class SnapshotContent:
             wanted = " or ".join(DATA_NAMES[kind] for kind in kinds)
             raise InputError(f"This cohort has no {wanted}. Import its data first.")
         if name:
-            return suitable[_pick(name, list(suitable), "data set", "dataset")]
+            return suitable[pick(name, list(suitable), "data set", "dataset")]
         if len([each for each in suitable.values() if not each.derived]) > 1:
             raise InputError(f"This cohort has several data sets. Name one: {', '.join(suitable)}.", field="dataset")
         return min(suitable.values(), key=lambda each: each.derived)
@@ -96,7 +96,8 @@ def register_part(part: type[SnapshotPart]) -> None:
     PARTS[part.name] = part()
 
 
-def _pick(name: str, names: list[str], thing: str, field: str | None) -> str:
+def pick(name: str, names: list[str], thing: str, field: str | None) -> str:
+    """The one of `names` that a user means."""
     alike = [name] if name in names else [each for each in names if each.casefold() == name.strip().casefold()]
     if len(alike) != 1:
         raise InputError(f'This cohort has no {thing} "{name}". It has: {", ".join(names) or "none"}.', field=field)

@@ -54,6 +54,11 @@ class DataSet(ABC):
     members: Sequence[Member]  # those that have any of its data
     derived = False  # made from another data set, and used only when asked for by name
 
+    @property
+    def states(self) -> Collection[str]:
+        """The labels of the channels that tell a cell's state, and not its type."""
+        return ()
+
     @abstractmethod
     def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> Any:
         """The members' `Measurements`, in their order. Only the named tubes need be there."""

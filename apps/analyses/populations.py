@@ -1,16 +1,17 @@
 """Each sample's count and marker levels in each population, whether gates, a saved set or neither defines them."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataSet, Member, TableDataSet
-from cytocore.progress import Progress, portion, unreported
+from cytocore.progress import Progress, counted, unreported
 
 if TYPE_CHECKING:
     from cytocore.comparison.cells import CellSummary
     from cytocore.measurements import Channel, EventCohort
+    from cytocore.populations.sets import TubePopulations
 
 
 class PopulationTable(TableDataSet):
@@ -39,18 +40,24 @@ def summarise_populations(
 ) -> list["CellSummary"]:
     """Among plain events, the populations are those that `find_populations` finds with its defaults."""
     from cytocore.populations.assignment import summarise
-    from cytocore.populations.discovery import choose_markers, draw_cells, learn_populations
 
     if isinstance(source, PopulationTable):
         return source.summaries(members, progress)
-    tubes = choose_markers(panel_of(source), None)
-    summaries = []
-    for done, (tube, markers) in enumerate(tubes.items()):
-        cohort = events_with(source, members, tube, [marker.label for marker in markers])
+    found = default_populations(source, members, seed)
+    return [summarise(tube, cohort) for tube, cohort in counted(found, len(panel_of(source)), progress)]
+
+
+def default_populations(
+    events: DataSet, members: Sequence[Member], seed: int = 0, tubes: Collection[str] | None = None
+) -> Iterator[tuple["TubePopulations", "EventCohort"]]:
+    """Each tube's populations, with the events that they divide."""
+    from cytocore.populations.discovery import choose_markers, draw_cells, learn_populations
+
+    for tube, markers in choose_markers(panel_of(events, tubes), None, events.states).items():
+        cohort = events_with(events, members, tube, [marker.label for marker in markers])
         if any(cohort.samples):
-            found = learn_populations(draw_cells(cohort, tube, seed).values, cohort.panel[tube], markers, None, seed)
-            summaries.append(summarise(found, cohort, portion(progress, done / len(tubes), (done + 1) / len(tubes))))
-    return summaries
+            cells = draw_cells(cohort, tube, seed).values
+            yield learn_populations(cells, cohort.panel[tube], markers, None, seed), cohort
 
 
 def panel_of(events: DataSet, tubes: Collection[str] | None = None) -> Mapping[str, Sequence["Channel"]]:

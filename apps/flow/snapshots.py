@@ -1,7 +1,7 @@
 """A cohort's tubes in a snapshot, and the events that a job reads from them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -189,6 +189,10 @@ class FlowEvents(EventDataSet):
         return Recipe.from_json(self.definition()["recipe"])
 
     @property
+    def states(self) -> Collection[str]:
+        return self.shared.states
+
+    @property
     def steps(self) -> list[object]:
         return (self.reading.recipe or {}).get("steps", [])
 
@@ -203,6 +207,9 @@ class FlowEvents(EventDataSet):
             flow = replace(self, reading=msgspec.convert(definition, Definition), batches=None)
         except msgspec.ValidationError as error:
             raise InputError(f"The model's panel cannot be read: {error}.") from None
+        for reader in READERS:
+            if derived := reader(flow, definition):
+                return derived
         return GateTable(flow) if definition.get("gate_statistics") else flow
 
     def with_set_aside(self) -> "FlowEvents":
@@ -311,7 +318,9 @@ class FlowEvents(EventDataSet):
 
         stored = member.data.get(ADJUSTED_PART, {}).get(sha256)
         ours, used = self.shared.definition.recipe or {}, self.reading.recipe or {}
-        if not stored or any(ours.get(part) != used.get(part) for part in ("steps", "gates")):
+        if not stored or ours.get("steps") != used.get("steps"):
+            return ()
+        if any(gate not in ours.get("gates", ()) for gate in used.get("gates", ())):
             return ()
         return tuple(
             with_channels(gate, self.tubes[tube].former_labels) for gate in msgspec.convert(stored, list[Gate])
@@ -354,3 +363,12 @@ class FlowEvents(EventDataSet):
                 if stain.tube == pairs[stain.panel].get(name)
             }
         return found
+
+
+Reader = Callable[[FlowEvents, dict[str, Any]], DataSet | None]
+READERS: list[Reader] = []
+
+
+def register_reader(reader: Reader) -> None:
+    """For a later app that derives data sets from events: `reader` makes one again from its definition, if it can."""
+    READERS.append(reader)

@@ -88,9 +88,10 @@ def frozen_sets(frozen: SnapshotContent) -> list[FrozenSet]:
 
 
 def events_as(flow: DataSet, reading: dict[str, Any]) -> FlowEvents:
+    """The events under a set's own recipe. Unlike a model, a set describes a cohort with its batches corrected."""
     events = flow.read_as(reading)
-    assert isinstance(events, FlowEvents)
-    return events
+    assert isinstance(flow, FlowEvents) and isinstance(events, FlowEvents)
+    return replace(events, batches=flow.batches)
 
 
 def read_with_populations(flow: FlowEvents, definition: dict[str, Any]) -> DataSet | None:

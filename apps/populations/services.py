@@ -39,7 +39,8 @@ def save_set(
     if based_on:
         job, reading, tubes, home = based_on.job, based_on.reading, based_on.tubes, based_on.cohort
     elif job and job.kind == "find_populations" and job.status == Status.SUCCEEDED:
-        reading = job.snapshot.frozen.dataset(job.params["dataset"], ["events"]).definition()
+        events = job.snapshot.frozen.dataset(job.params["dataset"], ["events"])
+        reading = events.definition() | {"recipe": events.recipe.within_gate(events.recipe.within).to_json()}
         tubes, home = [tube.definition for tube in kind_of(job).result(job).tubes], job.snapshot.cohort
     else:
         raise InputError("Name a finished find_populations job, or a set to start from.", field="job")

@@ -1,7 +1,7 @@
 """Finding a tube's populations without labels: many fine clusters, merged where no valley parts them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,10 +54,12 @@ def draw_cells(cohort: EventCohort, tube: str, seed: int, progress: Progress = u
     return DrawnCells(np.hstack(parts), np.repeat(rows, sizes))
 
 
-def choose_markers(panel: Mapping[str, Sequence[Channel]], names: Sequence[str] | None) -> dict[str, list[Channel]]:
+def choose_markers(
+    panel: Mapping[str, Sequence[Channel]], names: Sequence[str] | None, states: Collection[str] = ()
+) -> dict[str, list[Channel]]:
     """What to cluster, by tube: the named markers in the tubes that have them all, or else every tube's own."""
     if not names:
-        return {tube: _type_markers(channels) for tube, channels in panel.items() if channels}
+        return {tube: _type_markers(channels, states) for tube, channels in panel.items() if channels}
 
     def called(name: str, channels: Sequence[Channel]) -> list[Channel]:
         return [each for each in channels if name_key(name) in map(name_key, (each.marker, each.label))]
@@ -77,12 +79,14 @@ def choose_markers(panel: Mapping[str, Sequence[Channel]], names: Sequence[str] 
     return chosen
 
 
-def _type_markers(channels: Sequence[Channel]) -> list[Channel]:
-    """Those that tell what a cell is. Markers of its state would part one cell type by treatment."""
-    stated = [channel for channel in channels if not getattr(channel, "is_state", False)]
-    if len(stated) == len(channels):
-        stated = [channel for channel in channels if not _PHOSPHO.match(channel.marker)]
-    return stated or list(channels)
+def _type_markers(channels: Sequence[Channel], states: Collection[str]) -> list[Channel]:
+    """Those that tell what a cell is. Markers of its state would part one cell type by treatment.
+
+    Unless the panel names those, they are the phosphorylated proteins.
+    """
+    if states:
+        return [channel for channel in channels if channel.label not in states] or list(channels)
+    return [channel for channel in channels if not _PHOSPHO.match(channel.marker)] or list(channels)
 
 
 def learn_populations(

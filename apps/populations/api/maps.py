@@ -8,6 +8,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.analyses.populations import panel_of
 from apps.flow.gating.api import PlotAxisSerializer, valid
 from apps.jobs.kinds import kind_of
 from apps.jobs.models import Job, Status
@@ -136,13 +137,13 @@ class PopulationMapViewSet(RestrictedViewSet):
         return TubeView.of(job, result, asked.get("tube"), edited(tubes, asked.get("edits", ())))
 
     def _show(self, view: "TubeView") -> Response:
-        from apps.populations.scales import scales_of
         from cytocore.flow.plots import ticks
 
         job, tube = view.job, view.grouping
         frozen = job.snapshot.frozen
         members = {member.sample_id: member for member in frozen.members}
-        scales = scales_of(frozen.dataset(job.params["dataset"], ["events"]).definition(), tube.tube)
+        panel = panel_of(frozen.dataset(job.params["dataset"], ["events"]), [tube.tube])
+        scales = {channel.label: channel.scale for channel in panel[tube.tube]}
         channels = [
             {
                 "label": channel.label,

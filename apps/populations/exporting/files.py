@@ -41,7 +41,7 @@ def labelled_files(
             for file in tube.replicates:
                 try:
                     acquisition = read_original(flow.project_id, file.sha256, file.data_set)
-                    preprocessor = Preprocessor(acquisition, tube.recipe, file.labels)
+                    preprocessor = Preprocessor(acquisition, tube.recipe, file.labels, file.corrections)
                     own = {gate.name for gate in preprocessor.applicable_gates()}
                     applied = with_adjustments([gate for gate in gates[name] if gate.name in own], file.adjusted)
                     values, members = preprocessor.gated(file.columns, applied)

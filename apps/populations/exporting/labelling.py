@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from apps.analyses.datasets import Member
-from apps.analyses.populations import events_with, panel_of
+from apps.analyses.populations import default_populations, events_with
 from apps.flow.cache import CachedTube, Replicate
 from apps.flow.snapshots import FlowEvents
 from apps.jobs.kinds import kind_of
@@ -21,7 +21,7 @@ from cytocore.flow.gates import lineage, with_adjustments
 from cytocore.flow.preprocessing import Preprocessor
 from cytocore.populations.assignment import clusters_of, grouped, points_of, populations_of
 from cytocore.populations.cells import MapReader
-from cytocore.populations.discovery import choose_markers, draw_cells, learn_populations
+from cytocore.populations.discovery import draw_cells
 from cytocore.populations.maps import mapped
 from cytocore.populations.sets import TubePopulations
 
@@ -47,7 +47,8 @@ class Labeller:
             title, found = f"as job {job.pk} found them", [tube.definition for tube in kind_of(job).result(job).tubes]
             reading = job.snapshot.frozen.dataset(job.params["dataset"], ["events"]).definition()
         else:
-            title, reading, found = "found with the default settings", flow.definition(), _find(flow, tubes)
+            title, reading = "found with the default settings", flow.definition()
+            found = [tube for tube, _ in default_populations(flow, flow.members, tubes=tubes)]
         return cls(title, events_as(flow, reading), {each.tube: each for each in found if each.tube in tubes}, job)
 
     def read_maps(self) -> None:
@@ -90,7 +91,7 @@ class Labeller:
         events = self.events.whole() if isinstance(self.events, PopulationEvents) else self.events
         tube, labels = cached_tube(events, member, name)
         own = next(each for each in tube.replicates if (each.sha256, each.data_set) == (file.sha256, file.data_set))
-        preprocessor, within = Preprocessor(acquisition, tube.recipe, own.labels), tube.recipe.within
+        preprocessor, within = Preprocessor(acquisition, tube.recipe, own.labels, own.corrections), tube.recipe.within
         gates = with_adjustments(lineage(tube.recipe.gates, within), own.adjusted) if within else []
         values, members = preprocessor.gated(own.columns, gates)
         inside = members[within] if within else np.ones(values.shape[1], dtype=bool)
@@ -105,12 +106,3 @@ def cached_tube(events: FlowEvents, member: Member, name: str) -> tuple[CachedTu
     tube = cohort.samples[0][name]
     assert isinstance(tube, CachedTube)
     return tube, [channel.label for channel in cohort.panel[name]]
-
-
-def _find(flow: FlowEvents, tubes: Sequence[str]) -> list[TubePopulations]:
-    found = []
-    for name, markers in choose_markers(panel_of(flow, tubes), None).items():
-        cohort = events_with(flow, flow.members, name, [marker.label for marker in markers])
-        if any(cohort.samples):
-            found.append(learn_populations(draw_cells(cohort, name, 0).values, cohort.panel[name], markers, None, 0))
-    return found

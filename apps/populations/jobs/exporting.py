@@ -9,8 +9,7 @@ from django.utils import timezone
 from rest_framework import serializers
 
 from apps.analyses.analysis import Analysis
-from apps.analyses.content import SnapshotContent
-from apps.analyses.content import _pick as pick
+from apps.analyses.content import SnapshotContent, pick
 from apps.files.storage import scratch_file
 from apps.flow.snapshots import PART as FLOW
 from apps.flow.snapshots import FlowEvents

@@ -9,7 +9,7 @@ from django.template.defaultfilters import pluralize
 from rest_framework import serializers
 
 from apps.analyses.analysis import Analysis, AnalysisParams
-from apps.analyses.content import SnapshotContent
+from apps.analyses.content import SnapshotContent, pick
 from apps.analyses.datasets import DataSet
 from apps.analyses.populations import events_with, panel_of
 from apps.jobs.forms import Choices
@@ -61,12 +61,10 @@ class TubeOutput(msgspec.Struct):
 def _markers(events: DataSet, params: dict[str, Any]) -> dict[str, list["Channel"]]:
     from cytocore.populations.discovery import choose_markers
 
-    known = {name.casefold(): name for name in events.load([]).panel}
-    if unknown := [name for name in params["tubes"] or () if name.casefold() not in known]:
-        raise InputError(f"There is no tube {unknown[0]}. There are: {', '.join(known.values())}.", field="tubes")
-    panel = panel_of(events, [known[name.casefold()] for name in params["tubes"] or ()])
+    tubes = list(events.load([]).panel)
+    panel = panel_of(events, [pick(name, tubes, "tube", "tubes") for name in params["tubes"] or ()])
     chosen = {}
-    for tube, markers in choose_markers(panel, params["markers"]).items():
+    for tube, markers in choose_markers(panel, params["markers"], events.states).items():
         needed = [marker.name for marker in markers]
         if not all(events.missing(member, needed) for member in events.members):
             chosen[tube] = markers

@@ -124,14 +124,17 @@ def test_a_saved_set_is_versioned_and_serves_wherever_a_gate_does(lab, member, a
     assert lab.counts("later")["P11"] == {"T": 160, "B": 31}
 
 
-@pytest.mark.parametrize("dataset", ["within B", "Populations (populations)"])
-def test_a_model_carries_the_populations_that_it_was_trained_on(lab, dataset):
+def test_a_model_carries_the_populations_that_it_was_trained_on(lab):
     _, saved = lab.named()
-    model = lab.run("train", dataset=dataset, label="label", method="mean_lda", folds=2)["result"]["model"]
+    models = [
+        lab.run("train", dataset=dataset, label="label", method="mean_lasso", folds=2)["result"]["model"]
+        for dataset in ("within B", saved["dataset"])
+    ]
     assert lab.api.delete(f"/api/v1/population-sets/{saved['id']}/").status_code == 204
     lab.add([10, 11], "later")
-    predictions = lab.run("predict", "later", model=model)["result"]["predictions"]
-    assert [each["call"] for each in predictions] == ["control", "treated"]
+    for model in models:
+        predictions = lab.run("predict", "later", model=model)["result"]["predictions"]
+        assert [each["call"] for each in predictions] == ["control", "treated"]
 
 
 def test_exports_hold_each_cells_population_and_gates_and_no_name(lab, tmp_path):

@@ -19,6 +19,7 @@ class Route:
     arguments: list[str]
     model: type | None
     methods: list[str]
+    queryset: object = None  # of an endpoint, which may serve only some of its model's rows
 
     @property
     def is_private(self):
@@ -30,7 +31,7 @@ class Route:
 
     @cached_property
     def row(self):
-        rows = self.model.objects.order_by("pk")
+        rows = (self.model.objects if self.queryset is None else self.queryset).order_by("pk")
         row = (rows.restrict(self.world.users["owner"]) if issubclass(self.model, Restricted) else rows).last()
         assert row, f"The world needs a {self.model.__name__}, or {self.name} goes untested."
         return row
@@ -60,7 +61,8 @@ def walk(world, patterns=None, namespace=""):
         elif pattern.name != "logout":
             view, name = pattern.callback, namespace + pattern.name
             methods = [method for method in getattr(view, "actions", ["get", "post"]) if method != "head"]
-            yield Route(world, name, list(pattern.pattern.regex.groupindex), _model_of(name, view), methods)
+            queryset = view.cls.queryset if hasattr(view, "actions") else None
+            yield Route(world, name, list(pattern.pattern.regex.groupindex), _model_of(name, view), methods, queryset)
 
 
 def _model_of(name, view):

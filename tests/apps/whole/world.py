@@ -14,6 +14,7 @@ from apps.flow.models import AdjustedGate, BatchCorrection, MarkerAlias, Tube
 from apps.imports import services as imports
 from apps.imports import staging
 from apps.jobs.models import Job
+from apps.populations.services import save_set
 from apps.projects.models import Membership, Project, Role, User
 from apps.projects.services import create_project, issue_token
 
@@ -55,6 +56,9 @@ def populated(folder):
     model = world.run("train", cohort, label="label", method="mean_lda", name=f"{SECRET} model", folds=2)["model"]
     world.run("predict", cohort, model=model)
     world.run("cross_validate", cohort, label="label", methods=["mean_lda"], folds=2, repeats=1)
+    world.run("find_populations", cohort, tubes=["T4"], populations=3)
+    save_set(user=owner, job=Job.objects.latest("pk"), name=SECRET)
+    world.run("export_cells", cohort, format="fcs", tubes=["T4"])
 
     table = folder / f"{SECRET}.csv"
     rows = [f"{patient},{number / 7},{number % 3 / 11}" for number, patient in enumerate(labels)]
