@@ -178,7 +178,7 @@ def test_exports_hold_each_cells_population_and_gates_and_no_name(lab, tmp_path)
     (tmp_path / "cells.zip").write_bytes(content)
     lab.command("import_flow", tmp_path / "cells.zip", cohort="again")
     assert lab.run("extract_features", "again")["result"]["features"] == [f"T1:{marker}" for marker in MARKERS]
-    with pytest.raises(CommandError, match="ends in .h5ad"):
+    with pytest.raises(CommandError, match="for AnnData"):
         lab.command("export_cells", tmp_path / "cells.csv")
 
 
