@@ -12,6 +12,7 @@ from apps.expression import results
 from apps.expression.models import ExpressionAnalysis
 from apps.expression.wording import in_words, strongest
 from cytocore.expression.agreement import Findings, compare, pair_groups
+from cytocore.panels.names import parse_channel
 
 
 def agreement(first: ExpressionAnalysis, second: ExpressionAnalysis) -> results.AgreementResult:
@@ -66,8 +67,8 @@ def agreement(first: ExpressionAnalysis, second: ExpressionAnalysis) -> results.
 def bridge(analysis: ExpressionAnalysis, panel: str, channels: Sequence[str]) -> results.BridgeResult:
     result, names = analysis.result, analysis.group_names()
     tubes: dict[str, list[str]] = defaultdict(list)
-    for tube, _, marker in (channel.rpartition(":") for channel in channels):
-        tubes[marker] += [tube] if tube else []
+    for tube, _, name in (channel.rpartition(":") for channel in channels):
+        tubes[parse_channel(name).marker or name] += [tube] if tube else []
     links = genes_of_markers(list(tubes))
     symbols = [gene.symbol for gene in result.genes]
     # Of the markers for a gene that has no CD name of its own, any serves.

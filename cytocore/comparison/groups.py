@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,7 +41,8 @@ class FeatureTests:
         import pandas as pd
 
         numbers = {"effect": self.effects, "low": self.low, "high": self.high, "p_value": self.p_values}
-        reasons = [self.untested.get(position) for position in range(len(self.features))]
+        reasons = np.full(len(self.features), None)
+        reasons[list(self.untested)] = list(self.untested.values())
         index = pd.Index(self.features, name="feature")
         return pd.DataFrame({**numbers, "q_value": self.q_values, "reason": reasons}, index=index)
 
@@ -105,7 +106,7 @@ def compare_groups(
     given = {} if covariates is None else covariates
     adjusted_for = {name: _covariate(of_each_sample(given[name], name)) for name in given}
     design = design_groups((labels == positive).tolist(), ids, pairs, adjusted_for)
-    names: list[str] = list(getattr(values, "columns", np.arange(table.shape[1])))
+    names: Any = getattr(values, "columns", range(table.shape[1]))
     if not counts:
         return moderated_tests(Features(names, table), design)
     library_sizes = np.nansum(table, axis=1)

@@ -15,10 +15,12 @@ from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Link, Report
 from apps.projects.viewsets import RestrictedRelatedField
 from cytocore.errors import InputError
+from cytocore.names import fold
 from cytocore.panels.dream6 import DREAM6
 from cytocore.panels.names import Kind
 
 BUILT_IN_PANEL = "DREAM6"
+AS_TYPED = "as typed"
 FINISHED = ExpressionAnalysis.objects.filter(job__status=Status.SUCCEEDED).select_related("job").defer("job__result")
 
 
@@ -83,15 +85,19 @@ class CompareAnalyses(AnalysisSequel[AgreementResult]):
 class BridgeParams(Params):
     analysis = _analysis_field("Analysis")
     panel = serializers.CharField(
-        max_length=220, help_text=f"The name of one of the project's flow panels, or the built-in {BUILT_IN_PANEL}."
+        default=None,
+        allow_null=True,
+        max_length=220,
+        help_text=f"The name of one of the project's flow panels, or the built-in {BUILT_IN_PANEL}.",
+        style={"placeholder": "None: I type the markers"},
     )
     channels = serializers.ListField(
         child=serializers.CharField(max_length=350),
         default=None,
         allow_null=True,
         max_length=2000,
-        help_text="Markers (`CD16` or `T4:CD16`) of a panel that is not stored. By default, the stored panel's.",
-        style={"advanced": True},
+        label="Or its markers",
+        help_text="Of a panel that is only planned, such as `CD16`, `CD14-FITC` or `T4:CD16`.",
     )
 
 
@@ -116,7 +122,11 @@ class BridgePanel(AnalysisSequel[BridgeResult]):
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
         """The panel's markers go into the parameters, so that editing it later changes no result."""
         if params["channels"]:
-            return params
+            is_typed = not all(":" in channel for channel in params["channels"])  # a stored one gives tubes
+            is_taken = fold(params["panel"] or "") in map(fold, _panel_names(frozen))
+            return params | {"panel": AS_TYPED} if not params["panel"] or (is_typed and is_taken) else params
+        if not params["panel"]:
+            raise InputError("Choose a panel, or type its markers.", field="panel")
         if panel := Panel.objects.filter(project=frozen.project_id, name__iexact=params["panel"]).first():
             stained = Channel.objects.filter(panel_tube__panel=panel, panel_tube__set_aside=False, kind=Kind.MARKER)
             name, markers = panel.name, list(stained.values_list("panel_tube__name", "marker"))

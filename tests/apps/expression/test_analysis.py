@@ -96,6 +96,10 @@ def test_known_groups_comparison_and_the_bridge_to_a_panel(lab, api_as):
     assert tubes == {"CD34": ["T6"], "KIT": ["T6"], "CD7": ["T3"], "CD2": ["T3"], "CD14": ["T5"], "FCGR1A": ["T5"]}
     lacking = {row["Antibody"] for row in table(api_as(lab.user), bridge, "lacking")}
     assert lacking == {"CD133", "CD11b", "CD85k", "CD339", "CD9", "CD148"}
+    typed = lab.run(
+        "bridge_panel", "one", analysis=first.pk, panel="DREAM6", channels=["CD14-FITC", "CD 34", "cd7+cd2"]
+    )
+    assert typed.headline.startswith('The panel "as typed" measures 4 of')
 
     for params, cause in [
         ({"groups": "subtype", "fixed": ["APL"]}, "There are: immature"),
