@@ -7,6 +7,7 @@ class AnalysesConfig(AppConfig):
     def ready(self) -> None:
         from apps.analyses import protection
         from apps.analyses.admin import cohorts
+        from apps.analyses.comparisons.job import CompareGroups
         from apps.analyses.content import register_part
         from apps.analyses.feature_tables import FeaturePart
         from apps.analyses.readers import readers_view
@@ -17,10 +18,12 @@ class AnalysesConfig(AppConfig):
         from apps.cohorts.deletion import protect
         from apps.cohorts.models import Cohort, Patient, Sample
         from apps.imports.models import FeatureSet
+        from apps.jobs.kinds import register
         from apps.jobs.models import Job
         from apps.projects.extensions import add_section, add_subpage
         from apps.projects.models import Action
 
+        register(CompareGroups)
         register_part(FeaturePart)
         recognise_by("feature_rows__sha256")
         on_withdrawal(erase_from_imports)

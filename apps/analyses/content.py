@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from apps.analyses.datasets import DATA_NAMES, DataKind, DataSet, Member
+from apps.analyses.datasets import DATA_NAMES, DataKind, DataSet, MatrixDataSet, Member
 from apps.cohorts.models import AnnotationKind, Cohort
 from apps.core.encoding import encode
 from cytocore.errors import InputError
@@ -67,9 +67,12 @@ class SnapshotContent:
             raise InputError(f"This cohort has no {wanted}. Import its data first.")
         if name:
             return suitable[pick(name, list(suitable), "data set", "dataset")]
-        if len([each for each in suitable.values() if not each.derived]) > 1:
+        # Beside tubes or a table, a matrix is used only when it is named.
+        plain = [each for each in suitable.values() if not each.derived]
+        plain = [each for each in plain if not isinstance(each, MatrixDataSet)] or plain
+        if len(plain) > 1:
             raise InputError(f"This cohort has several data sets. Name one: {', '.join(suitable)}.", field="dataset")
-        return min(suitable.values(), key=lambda each: each.derived)
+        return (plain or list(suitable.values()))[0]
 
 
 class SnapshotPart(ABC):

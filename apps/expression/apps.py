@@ -5,7 +5,6 @@ class ExpressionConfig(AppConfig):
     name = "apps.expression"
 
     def ready(self) -> None:
-        from apps.analyses.comparisons.job import CompareGroups
         from apps.analyses.content import register_part
         from apps.analyses.withdrawal.services import on_withdrawal
         from apps.cohorts.deletion import on_deleting_samples
@@ -19,7 +18,7 @@ class ExpressionConfig(AppConfig):
         from apps.jobs.kinds import register
         from apps.projects.extensions import add_section
 
-        register(ImportExpression, BayesAbc, CompareAnalyses, BridgePanel, CompareGroups)
+        register(ImportExpression, BayesAbc, CompareAnalyses, BridgePanel)
         register_part(MatrixPart)
         on_withdrawal(erase)
         on_deleting_samples(erase_columns)

@@ -230,6 +230,10 @@ class FlowEvents(EventDataSet):
                 lacking += [f"{name}:{label}" for label in labels if label not in present]
         return lacking
 
+    def instrument(self, member: Member) -> str | None:
+        instruments = {self.shared.stains[file[0]].instrument for file in member.data.get(PART, ())}
+        return "; ".join(sorted(instruments - {""})) or None
+
     def doubts(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> list[str]:
         sparse = set()
         for name in self._wanted(tubes):

@@ -18,6 +18,7 @@ from cytocore.progress import Progress
 
 ResultType = TypeVar("ResultType", bound=Result)
 Output = TypeVar("Output")
+MOST_LISTED = 60  # of a parameter's values, under a report
 KINDS: dict[str, "JobKind"] = {}
 
 
@@ -165,5 +166,5 @@ def _in_words(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key} = {_in_words(inner)}" for key, inner in value.items()) or "none"
     if isinstance(value, list):
-        return ", ".join(map(_in_words, value)) or "none"
+        return f"{len(value):,} named" if len(value) > MOST_LISTED else ", ".join(map(_in_words, value)) or "none"
     return {True: "yes", False: "no"}[value] if isinstance(value, bool) else str(value)
