@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 from apps.catalog import services as catalog
 from apps.core import bulk
 from apps.expression.models import Matrix, Profile
 from apps.expression.source import scratch_file
 from apps.files import storage
+from apps.files.models import StoredFile
 from apps.imports.destination import Destination, plural
 from apps.imports.models import Import, ImportFile
 from apps.imports.reading import chosen_worksheets, read_tables
@@ -20,7 +21,7 @@ from cytocore.errors import InputError
 from cytocore.expression.reading import people
 from cytocore.expression.reading.geo import is_platform
 from cytocore.expression.reading.matrices import Options, Reading, Source, read_matrix
-from cytocore.expression.storage import DUPLICATE_RULES, write_index
+from cytocore.expression.storage import DUPLICATE_RULES, copy_without, write_index
 from cytocore.progress import Progress, portion
 from cytocore.tables.lines import open_lines
 from cytocore.tables.sheets import Sheet, SheetRow, read_sheets
@@ -40,7 +41,7 @@ _PROBLEMS = {
 class Plan:
     name: str
     reading: Reading
-    values: Any  # a temporary file, in the stored format
+    values: BinaryIO  # a temporary file, in the stored format
     sheet: Sheet
     rows: list[SheetRow]
 
@@ -97,7 +98,9 @@ def apply(destination: Destination, plan: Plan) -> str:
     with plan.values, ThreadPoolExecutor(1) as background:
         measure = background.submit(storage.measure, storage.opener(Path(plan.values.name)))
         samples = destination.register(plan.sheet, plan.rows)
-        positions = {samples[row.sample_id]: position for position, row in enumerate(plan.rows)}
+        positions = {
+            samples[row.sample_id]: position for position, row in enumerate(plan.rows) if row.sample_id in samples
+        }
         _store(destination, plan, positions, measure.result())
     _report(destination, reading)
     genes = f"{plural(len(reading.genes), 'gene')} ({reading.cd_genes} with CD names)"
@@ -119,12 +122,12 @@ def _store(destination: Destination, plan: Plan, positions: dict[int, int], meas
             return None
         current.filter(pk=earlier.pk).update(current=False)
     names = (plan.name if number == 1 else f"{plan.name} ({number})" for number in count(1))
-    stored = destination.store(Path(plan.values.name), measure)
+    stored = _store_admitted(destination, plan, set(positions.values()), measure)
     matrix = Matrix.objects.create(
         project=destination.project,
         name=next(name for name in names if not current.filter(name__iexact=name).exists()),
         file=stored,
-        sha256=stored.sha256,
+        sha256=measure[0],
         format=plan.reading.format,
         scale=index.conversion.scale,
         preparation=_preparation(plan.reading),
@@ -135,6 +138,15 @@ def _store(destination: Destination, plan: Plan, positions: dict[int, int], meas
     )
     columns = {"sample_id": list(positions), "position": list(positions.values())}
     bulk.insert(Profile, project_id=matrix.project_id, matrix_id=matrix.pk, **columns)
+
+
+def _store_admitted(destination: Destination, plan: Plan, admitted: set[int], measure: tuple[str, int]) -> StoredFile:
+    if len(admitted) == len(plan.rows):
+        return destination.store(Path(plan.values.name), measure)
+    with scratch_file(destination.project.pk) as copy:
+        copy_without(plan.values, copy, set(range(len(plan.rows))) - admitted)
+        copy.flush()
+        return destination.store(Path(copy.name), storage.measure(storage.opener(Path(copy.name))))
 
 
 def _preparation(reading: Reading) -> str:

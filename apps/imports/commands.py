@@ -38,6 +38,7 @@ class ImportCommand(ProjectCommand):
             default="stop",
             help="what to do with values that differ from those stored (default: stop)",
         )
+        parser.add_argument("--readmit", action="store_true", help="import withdrawn patients who consented again")
         parser.add_argument("--dry-run", action="store_true", help="show what would be imported, and keep nothing")
         parser.add_argument("--json", action="store_true", help="print the result as the API gives it")
         super().add_arguments(parser)
@@ -52,7 +53,8 @@ class ImportCommand(ProjectCommand):
 
         columns = {options[role]: role for role in ID_ROLES if options[role]}
         columns |= {column: role for role in self.repeatable_roles for column in options[role]}
-        shared = {"columns": columns, "conflicts": options["conflicts"], "worksheets": options["worksheet"]}
+        shared = {"columns": columns, "worksheets": options["worksheet"]}
+        shared |= {name: options[name] for name in ("conflicts", "readmit")}
         console = Console(stderr=True)
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Storing the files", total=1)

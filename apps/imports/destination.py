@@ -1,6 +1,7 @@
 """Where an import writes, and what it tells of what it wrote."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -15,11 +16,13 @@ from apps.imports import people
 from apps.imports.annotating import store_annotations
 from apps.imports.models import Import
 from apps.imports.results import Cell, ImportResult, ResultTable
+from apps.imports.withdrawn import Withdrawn
 from apps.projects.models import User
 from cytocore.errors import InputError
 from cytocore.tables.sheets import Sheet, SheetRow
 
 _MOST_CONFLICTS_SHOWN = 10
+_READMITTING = "If they have consented again, choose to import withdrawn patients too (readmit)."
 
 
 class Destination:
@@ -27,6 +30,9 @@ class Destination:
         self.project, self.options, self.user, self.is_preview = draft.project, draft.options, user, is_preview
         self.cohort = draft.existing_cohort() or Cohort.objects.create(project=self.project, name=draft.cohort_name)
         self.study_name = draft.study_name
+        self._withdrawn = Withdrawn(draft)
+        self._names_withdrawn: set[str] = set()  # which the result must not keep
+        self._left_out: set[str] = set()
         self.counts: Counter[str] = Counter()
         self.warnings: list[str] = []
         self.tables: list[ResultTable] = []
@@ -36,9 +42,20 @@ class Destination:
         self.study_name = name or self.study_name
         vars(self).pop("study", None)
 
+    def admits(self, row: SheetRow, sha256: str = "") -> bool:
+        """Whether this sample or file may be stored: not if it is a withdrawn patient's."""
+        is_theirs = self._withdrawn.has_ids(sample=row.sample_id, patient=row.patient_id)
+        if is_theirs or (sha256 and self._withdrawn.has_file(sha256)):
+            self._names_withdrawn |= {row.sample, row.patient, row.file} - {""}
+            self._left_out.add(row.sample_id or row.file)
+            return False
+        return True
+
     def register(self, sheet: Sheet, rows: Iterable[SheetRow]) -> dict[str, int]:
-        """Store the rows' patients, samples and annotations, and add them to the cohort. Gives each sample's id."""
-        by_sample = {row.sample_id: row for row in rows}
+        """Store the rows' patients, samples and annotations, and add them to the cohort. Gives the admitted ones' ids."""
+        by_sample = {row.sample_id: row for row in rows if self.admits(row)}
+        if self._left_out and not by_sample:
+            raise InputError(f"These data are all of patients who have withdrawn. {_READMITTING}")
         changes = people.Changes(replace=self.options["conflicts"] == "replace")
         samples = people.store_samples(self.study, list(by_sample.values()), changes)
         self.annotate(sheet, {samples[code]: row for code, row in by_sample.items()}, changes)
@@ -49,6 +66,7 @@ class Destination:
 
     def annotate(self, sheet: Sheet, rows: dict[int, SheetRow], changes: people.Changes) -> None:
         """Store what the rows say of these samples, and report on the sheet."""
+        sheet.rows = list(filter(self.admits, sheet.rows))
         classes = store_annotations(sheet.kinds, rows, changes, sheet.percentages, is_preview=self.is_preview)
         self.settle(changes.conflicts)
         self.counts.update(changes.counts)
@@ -102,6 +120,8 @@ class Destination:
 
     def result(self, what: str) -> ImportResult:
         people_seen = f"{plural(self.counts['Samples'], 'sample')} of {plural(self.counts['Patients'], 'patient')}"
+        if self._left_out:
+            self._forget_withdrawn()
         verb = "Ready to import" if self.is_preview else "Imported"
         return ImportResult(
             headline=f'{verb} {what} for {people_seen} into cohort "{self.cohort}".',
@@ -110,6 +130,18 @@ class Destination:
             counts=dict(self.counts),
             warnings=list(dict.fromkeys(self.warnings)),
             tables=self.tables,
+        )
+
+    def _forget_withdrawn(self) -> None:
+        """Readers write their notes before anybody knows who has withdrawn."""
+        names = sorted(self._names_withdrawn, key=len, reverse=True)
+        mention = re.compile(rf"(?<![^\W_])({'|'.join(map(re.escape, names))})(?![^\W_])")
+        self.warnings = [mention.sub("[withdrawn]", text) for text in self.warnings]
+        for table in self.tables:
+            if table.columns[0] in ("Id", "File", "Sample"):
+                table.rows = [row for row in table.rows if not mention.search(str(row[0]))]
+        self.warn(
+            f"Samples or files of patients who have withdrawn were left out: {len(self._left_out)}. {_READMITTING}"
         )
 
     @cached_property

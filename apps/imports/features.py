@@ -1,6 +1,7 @@
 """Stores an imported feature table, as one immutable row of values for each sample."""
 
 import hashlib
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -16,7 +17,9 @@ from cytocore.tables.values import are_fractions_beside
 
 
 def store_features(destination: Destination, features: Features, file_stem: str) -> str:
-    samples = destination.register(features.sheet, features.sheet.rows)
+    listed = features.sheet.rows
+    samples = destination.register(features.sheet, listed)
+    features = replace(features, values=features.values[[row.sample_id in samples for row in listed]])
     sample_ids = [samples[row.sample_id] for row in features.sheet.rows]
     # In the order of the names, so that the same values have the same hash however the columns are ordered.
     by_name = np.ascontiguousarray(features.values[:, np.argsort(features.names)] + 0.0, "<f8")

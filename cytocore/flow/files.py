@@ -10,8 +10,8 @@ from typing import IO, cast
 
 from cytocore.errors import InputError
 from cytocore.flow import event_tables
-from cytocore.flow.acquisition import Acquisition, Metadata, Source, opened
-from cytocore.flow.fcs import read_fcs, read_fcs_metadata, read_fcs_parts, read_fcs_stamp
+from cytocore.flow.acquisition import Acquisition, Source, opened
+from cytocore.flow.fcs import read_fcs, read_fcs_parts
 from cytocore.flow.fcs_text import is_fcs
 
 MAX_EXPANDED_BYTES = 4 * 2**30
@@ -26,7 +26,7 @@ def read_events(source: Source, dataset: int = 0) -> Acquisition:
         if is_fcs(head):
             return read_fcs(file, dataset)
         _check_single(dataset)
-        return event_tables.read_parquet(file) if event_tables.is_parquet(head) else event_tables.read_text(file, head)
+        return event_tables.read_parquet(file) if event_tables.is_parquet(head) else event_tables.read_text(file)
 
 
 def read_parts(source: Source, dataset: int = 0, events: int | None = None) -> Iterator[Acquisition]:
@@ -40,51 +40,22 @@ def read_parts(source: Source, dataset: int = 0, events: int | None = None) -> I
         if is_fcs(head):
             yield from read_fcs_parts(file, dataset, PART_VALUES)
             return
-        for part in map(read_events, _smaller_tables(file, head)):
+        if event_tables.is_parquet(head):
+            parts: Iterator[Acquisition] = map(read_events, _smaller_tables(file))
+        else:
+            parts = event_tables.text_parts(stored, PART_VALUES // 4)
+        for part in parts:
             yield Acquisition(replace(part.metadata, event_count=events), part.values)
 
 
-def _smaller_tables(file: IO[bytes], head: bytes) -> Iterator[bytes]:
-    file.seek(0)
-    if event_tables.is_parquet(head):
-        from pyarrow import Table, parquet
+def _smaller_tables(file: IO[bytes]) -> Iterator[bytes]:
+    from pyarrow import Table, parquet
 
-        whole = parquet.ParquetFile(file)
-        for batch in whole.iter_batches(PART_VALUES // (4 * len(whole.schema)) + 1, use_threads=False):
-            part = io.BytesIO()
-            parquet.write_table(Table.from_batches([batch]), part, compression="none", use_dictionary=False)
-            yield part.getvalue()
-    elif event_tables.plain_table(head):
-        header = file.readline()
-        while (rows := file.read(2 * PART_VALUES) + file.readline()).strip():
-            yield header + rows
-    else:
-        yield file.read()
-
-
-def read_metadata(source: Source, dataset: int = 0) -> Metadata:
-    """All but the events, for which most files need not be read to their end."""
-    if not dataset:
-        with opened(source) as file:
-            if _is_gzip(file) and (plain := event_tables.plain_table(_gunzip(file, event_tables.HEAD_BYTES))):
-                return plain.metadata
-    with _expanded(source) as (file, head):
-        if is_fcs(head):
-            return read_fcs_metadata(file, dataset)
-        _check_single(dataset)
-        if event_tables.is_parquet(head):
-            return event_tables.parquet_metadata(file)
-        return (event_tables.plain_table(head) or event_tables.read_text(file, head)).metadata
-
-
-def read_stamp(source: Source, dataset: int = 0) -> str | None:
-    """When the file was acquired, if it says so. That can identify a patient, so store only a keyed hash of it."""
-    with opened(source) as stored:
-        file = io.BytesIO(_gunzip(stored, event_tables.HEAD_BYTES)) if _is_gzip(stored) else stored
-        if not is_fcs(file.read(event_tables.HEAD_BYTES)):
-            return None
-    with _expanded(source) as (file, _):
-        return read_fcs_stamp(file, dataset)
+    whole = parquet.ParquetFile(file)
+    for batch in whole.iter_batches(PART_VALUES // (4 * len(whole.schema)) + 1, use_threads=False):
+        part = io.BytesIO()
+        parquet.write_table(Table.from_batches([batch]), part, compression="none", use_dictionary=False)
+        yield part.getvalue()
 
 
 @contextmanager

@@ -90,7 +90,7 @@ class NumberReader:
         plain = others & cells.end_in_digits()
         values = np.empty(len(others), self.dtype)
         with suppress(pa.ArrowInvalid):
-            values = cells.floats(plain, self.notation.plain_mark, self.dtype)
+            values[:] = cells.floats(plain, self.notation.plain_mark, self.dtype)
             others &= ~plain | (np.abs(values) > LARGEST)
         if others.any():
             distinct, kinds = cells.distinct(others)
@@ -109,15 +109,19 @@ class NumberReader:
 class _Cells:
     """All cells of some lines as one array of strings, so that a wide table costs no more than a narrow one.
 
-    Arrays pass to and from Arrow as buffers: its own conversions import pandas, which takes as long as 100 tubes.
+    The text is not copied: each separator is a null after its cell. Arrays pass to and from Arrow as buffers, because
+    its own conversions import pandas, which takes as long as reading a hundred tubes.
     """
 
     def __init__(self, text: str, delimiter: str) -> None:
-        self._content, self._separators = f"{text}\n".encode(), f"{delimiter}\n".encode()
+        self._content = f"{text}\n".encode()
         self._bytes = np.frombuffer(self._content, np.uint8)
-        is_newline = self._bytes == _NEWLINE
-        self.line_count = int(np.count_nonzero(is_newline))
-        self._ends = np.flatnonzero(is_newline | (self._bytes == ord(delimiter)))
+        is_end = self._bytes == _NEWLINE
+        self.line_count = int(np.count_nonzero(is_end))
+        is_end |= self._bytes == ord(delimiter)
+        self._ends = np.flatnonzero(is_end)
+        self._offsets = np.zeros(2 * len(self._ends) + 1, np.int32)
+        self._offsets[1::2], self._offsets[2::2] = self._ends, self._ends + 1
 
     def is_grid(self, width: int) -> bool:
         """Whether each line has so many cells, and something in one that is not its first."""
@@ -127,28 +131,30 @@ class _Cells:
         return bool((self._bytes[last] == _NEWLINE).all() and (last - first >= width).all())
 
     def end_in_digits(self) -> BoolArray:
-        return np.roll(self._bytes, 1).take(self._ends) - _ZERO < 10
+        return self._bytes.take(self._ends - 1) - _ZERO < 10
 
     def column(self, column: int, width: int) -> list[str]:
-        starts = np.append(0, self._ends + 1)[column:-1:width].tolist()
-        ends = self._ends[column::width].tolist()
+        starts, ends = self._offsets[2 * column : -1 : 2 * width].tolist(), self._ends[column::width].tolist()
         return [self._content[start:end].decode() for start, end in zip(starts, ends, strict=True)]
 
     def floats(self, chosen: BoolArray, decimal: str, dtype: type[np.floating]) -> FloatArray:
         """Raises ArrowInvalid if a chosen cell is no plain number with this decimal mark, or without any."""
-        strings = self._strings(chosen, bytes.maketrans(b".,", {".": b".?", ",": b"?.", "": b"??"}[decimal]))
-        if b" " in self._content:
+        content = self._content
+        if decimal != ".":
+            content = content.translate(bytes.maketrans(b".,", b"?." if decimal else b"??"))
+        strings = self._strings(chosen, content)
+        if b" " in content:
             strings = pc.ascii_ltrim_whitespace(strings)
-        return np.frombuffer(strings.cast(pa.from_numpy_dtype(dtype)).buffers()[1], dtype, len(chosen))
+        return np.frombuffer(strings.cast(pa.from_numpy_dtype(dtype)).buffers()[1], dtype, len(strings))[::2]
 
     def distinct(self, chosen: BoolArray) -> tuple[list[str], IntArray]:
         """The different texts of the chosen cells, and which of them each holds."""
-        encoded = self._strings(chosen, None).dictionary_encode()
-        kinds = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(chosen))
+        encoded = self._strings(chosen, self._content).dictionary_encode()
+        kinds = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(encoded))[::2]
         return encoded.dictionary.to_pylist(), kinds[chosen]
 
-    def _strings(self, chosen: BoolArray, translation: bytes | None) -> pa.Array:
-        offsets = np.zeros(len(self._ends) + 1, np.int64)
-        np.subtract(self._ends, np.arange(len(self._ends)), out=offsets[1:])
-        buffers = offsets, self._content.translate(translation, self._separators), np.packbits(chosen, None, "little")
-        return pa.LargeStringArray.from_buffers(len(chosen), *map(pa.py_buffer, buffers))
+    def _strings(self, chosen: BoolArray, content: bytes) -> pa.Array:
+        is_valid = np.zeros(2 * len(chosen), bool)
+        is_valid[::2] = chosen
+        buffers = self._offsets, content, np.packbits(is_valid, bitorder="little")
+        return pa.StringArray.from_buffers(len(is_valid), *map(pa.py_buffer, buffers))

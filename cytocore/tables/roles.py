@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import product
 
 ID_ROLES = ("file", "patient", "sample", "tube")
@@ -46,6 +47,7 @@ _DRAW = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def words(name: str) -> str:
     """`FCSFileName`, `fcs_file_name` and `FCS file name` all give "fcs file name"."""
     plain = "".join(letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))

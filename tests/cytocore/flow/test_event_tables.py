@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
 from cytocore import InputError
-from cytocore.flow.files import read_events, read_metadata
+from cytocore.flow.files import read_events
 from cytocore.flow.matrix_files import read_matrix, write_matrix
 
 CLEAN = "FSC-A,CD3 µ,CD4\n" + "".join(f"{1000 + n},{n}.25,-0.5\n" for n in range(12))
@@ -39,7 +39,7 @@ SPELLINGS = {
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_of_a_table_gives_the_same_events(spelling):
     file = read_events(SPELLINGS[spelling])
-    assert file.channels == read_metadata(SPELLINGS[spelling]).channels == ["FSC-A", "CD3 µ", "CD4"]
+    assert file.channels == ["FSC-A", "CD3 µ", "CD4"]
     assert_array_equal(file.values, VALUES)
 
 
