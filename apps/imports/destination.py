@@ -52,7 +52,7 @@ class Destination:
         return True
 
     def register(self, sheet: Sheet, rows: Iterable[SheetRow]) -> dict[str, int]:
-        """Store the rows' patients, samples and annotations, and add them to the cohort. Gives the admitted ones' ids."""
+        """Store the rows' patients, samples and annotations, and add them to the cohort. Gives the admitted ids."""
         by_sample = {row.sample_id: row for row in rows if self.admits(row)}
         if self._left_out and not by_sample:
             raise InputError(f"These data are all of patients who have withdrawn. {_READMITTING}")

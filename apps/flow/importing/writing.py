@@ -1,6 +1,7 @@
 """Stores a planned import. It runs in one transaction, which a preview rolls back."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from apps.core import bulk
@@ -19,12 +20,16 @@ from cytocore.errors import InputError
 from cytocore.flow import recipes
 from cytocore.panels.assignment import Acquired
 from cytocore.panels.panel import markers_of
+from cytocore.tables.sheets import SheetRow
 
 
 def write(destination: Destination, plan: Plan) -> str:
+    plan.entries = [entry for entry in plan.entries if _is_admitted(destination, entry)]
     entries = [entry for entry in plan.entries if not entry.outcome]
     stored = find_samples(destination, entries)
-    entries = [entry for entry in entries if entry.sample and entry.outcome != "duplicate"]
+    gone = {entry for entry in entries if not destination.admits(SheetRow(entry.file.name, sample=entry.sample))}
+    plan.entries = [entry for entry in plan.entries if entry not in gone]  # by the ids that their names give
+    entries = [entry for entry in entries if entry.sample and entry.outcome != "duplicate" and entry not in gone]
     _keep_stored_channels(stored)
     # A file that is there already stays where it is, or where a manager has put it since.
     placed = [entry for entry in entries if entry not in stored or entry.outcome == "markers added"]
@@ -75,6 +80,10 @@ def _with_earlier_gates(destination: Destination, chosen: recipes.Recipe, previo
 def _mark_states(panel: Panel | None, entries: list[Entry]) -> None:
     if labels := set().union(*(entry.states for entry in entries)):
         Channel.objects.filter(panel_tube__panel=panel, label__in=labels, is_state=False).update(is_state=True)
+
+
+def _is_admitted(destination: Destination, entry: Entry) -> bool:
+    return destination.admits(replace(entry.row or SheetRow(), file=entry.file.name), entry.file.stored.sha256)
 
 
 def _keep_stored_channels(stored: dict[Entry, Any]) -> None:

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cytocore import InputError, read_fcs
 from cytocore.flow.fcs_writer import write_deidentified
-from cytocore.flow.files import read_events, read_metadata
+from cytocore.flow.files import read_events
 from cytocore.flow.preprocessing import preprocess
 from cytocore.flow.presets import PRESETS, default_preset, preset_recipe
 from cytocore.flow.quality import check_tube
@@ -101,9 +101,8 @@ def test_the_offsets_that_fit_the_event_count_are_used(fcs, offsets):
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(fcs, build, cause):
     content = build(fcs)
-    for read in (read_events, read_metadata):
-        with pytest.raises(InputError, match=cause):
-            read(content)
+    with pytest.raises(InputError, match=cause):
+        read_events(content)
 
 
 def test_untidy_keywords_read_like_clean_ones(fcs):
@@ -155,7 +154,6 @@ def survives(content):
     try:
         file = read_events(content)
         assert len(file.values) == file.metadata.event_count > 0
-        assert read_metadata(content).detectors == file.metadata.detectors
         check_tube(file)
         write_deidentified(file, io.BytesIO())
         assert np.isfinite(preprocess(file, PRESETS["fluorescence"])).all()
