@@ -60,12 +60,6 @@ def read_fcs_parts(source: Source, dataset: int, most_values: int) -> Iterator[A
             yield Acquisition(metadata, fcs_data.decode(file, part))
 
 
-def read_fcs_metadata(source: Source, dataset: int = 0) -> Metadata:
-    """All but the events. A file too short to hold them is refused here already."""
-    with opened(source) as file:
-        return _describe(file, dataset)[0]
-
-
 def read_fcs_stamp(file: IO[bytes], dataset: int) -> str | None:
     """The day and the times of the acquisition. Programs copy them into their exports, whatever else they change."""
     found = next(islice(datasets(file), dataset, None), None)

@@ -11,7 +11,7 @@ from typing import IO, cast
 from cytocore.errors import InputError
 from cytocore.flow import event_tables
 from cytocore.flow.acquisition import Acquisition, Source, opened
-from cytocore.flow.fcs import read_fcs, read_fcs_parts
+from cytocore.flow.fcs import read_fcs, read_fcs_parts, read_fcs_stamp
 from cytocore.flow.fcs_text import is_fcs
 
 MAX_EXPANDED_BYTES = 4 * 2**30
@@ -56,6 +56,16 @@ def _smaller_tables(file: IO[bytes]) -> Iterator[bytes]:
         part = io.BytesIO()
         parquet.write_table(Table.from_batches([batch]), part, compression="none", use_dictionary=False)
         yield part.getvalue()
+
+
+def read_stamp(source: Source, dataset: int = 0) -> str | None:
+    """When the file was acquired, if it says so. That can identify a patient, so store only a keyed hash of it."""
+    with opened(source) as stored:
+        file = io.BytesIO(_gunzip(stored, event_tables.HEAD_BYTES)) if _is_gzip(stored) else stored
+        if not is_fcs(file.read(event_tables.HEAD_BYTES)):
+            return None
+    with _expanded(source) as (file, _):
+        return read_fcs_stamp(file, dataset)
 
 
 @contextmanager
