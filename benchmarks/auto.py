@@ -89,9 +89,12 @@ def time_platform(scratch: Path, study: Path) -> tuple[float, float]:
         site.hold_servers()
         client = Client(site.serve(), site.tokens()[0])
 
-        def import_and_validate() -> float:
-            site.run("import_flow", study, "--cohort", "study")
-            [cohort] = client.api("GET", "cohorts/")["results"]
+        def import_and_validate(folder: Path) -> float:
+            site.run("import_flow", folder, "--cohort", folder.name)
+            [cohort] = client.api("GET", f"cohorts/?name={folder.name}")["results"]
             return client.result(client.queue("cross_validate", cohort["id"]))["methods"]["auto"]["auc_roc"]
 
-        return timed(import_and_validate)
+        # The peers do not pay for starting either.
+        write_study(scratch / "small", 12, 300, seed=1)
+        import_and_validate(scratch / "small")
+        return timed(lambda: import_and_validate(study))

@@ -12,7 +12,7 @@ from benchmarks.harness.timing import Comparison
 
 def markdown_table(comparisons: Iterable[Comparison]) -> str:
     rows = [
-        ["Work", "Beside", "Ours", "Theirs", "Ratio", "Destination", "Answers"],
+        ["Work", "Beside", "Ours", "Theirs", "Ratio", "Target", "Answers"],
         ["---"] * 2 + ["---:"] * 4 + ["---"],
     ]
     for row in comparisons:
