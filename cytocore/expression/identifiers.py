@@ -209,9 +209,9 @@ class Assignment:
                 if evidence == Evidence.ALIAS and symbol in self.index.cd_symbols:
                     self.problems.append(Problem(row.place, row.name, "alias", f"is read as {symbol}"))
         others: dict[str, list[int]] = defaultdict(list)
-        for row in self._others:
+        for row in (row for row in self._others if row.name):
             is_shared = row.name in genes or is_no_number(row.name) or _DATE.fullmatch(row.name.upper())
-            others[f"{row.name} ({row.place})".strip() if is_shared else row.name].append(row.position)
+            others[f"{row.name} ({row.place})" if is_shared else row.name].append(row.position)
         return dict(genes), dict(others)
 
     def _settle_conflicts(self) -> None:

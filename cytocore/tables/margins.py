@@ -45,7 +45,8 @@ def _joined(upper: list[str], lower: list[str]) -> list[str]:
     names, group = [], ""
     for above, below in zip_longest(upper, lower, fillvalue=""):
         group = above or (group if below else "")
-        names.append(below if group == below else f"{group} {below}".strip())
+        says_more = not (is_no_number(below) or group.endswith(f" {below}") or group == below)
+        names.append(f"{group} {below}".strip() if says_more else group)
     return names
 
 

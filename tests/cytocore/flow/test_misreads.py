@@ -175,8 +175,8 @@ def test_dna_viability_and_empty_masses_are_no_features():
 
 @pytest.mark.parametrize("form", ["fcs", "csv"])
 def test_a_file_read_in_parts_has_the_same_events(fcs, monkeypatch, form):
-    monkeypatch.setattr(files, "PART_VALUES", 300 if form == "fcs" else 2000)
-    monkeypatch.setattr("cytocore.tables.lines._BLOCK", 4096)
+    monkeypatch.setattr(files, "PART_VALUES", 300)
+    monkeypatch.setattr("cytocore.tables.lines._BLOCK", 1024)
     content = fcs(LINEAR) if form == "fcs" else as_csv(LINEAR)
     parts = [part.values for part in files.read_parts(content, events=len(LINEAR))]
     assert len(parts) > 2
