@@ -171,7 +171,7 @@ IMPORT_MAX_FILES = env.int("CYTOPLATFORM_IMPORT_MAX_FILES", 100_000)
 IMPORT_MAX_BYTES = int(env.float("CYTOPLATFORM_IMPORT_MAX_GB", 200) * 1e9)
 
 JOB_LEASE = timedelta(seconds=env.float("CYTOPLATFORM_LEASE_SECONDS", 20))
-JOB_RECOVERY_INTERVAL = JOB_LEASE / 4
+SWEEP_INTERVAL = JOB_LEASE / 4  # how often to look for lapsed leases, and for withdrawals on other hosts
 JOBS_PER_USER = env.int("CYTOPLATFORM_JOBS_PER_USER", 50)
 JOB_QUEUES = ["short", "long"]
 EMBEDDED_WORKERS = env.bool("CYTOPLATFORM_EMBEDDED_WORKERS", True)
@@ -189,7 +189,7 @@ CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_DB_REUSE_MAX = 1000  # or every part pays for a new database connection
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULE = {
-    "sweep files": {"task": "files.sweep", "schedule": timedelta(seconds=30), "options": {"expires": 30}},
+    "sweep files": {"task": "files.sweep", "schedule": JOB_LEASE, "options": {"expires": JOB_LEASE.total_seconds()}},
     "discard stale imports": {"task": "imports.discard_stale", "schedule": timedelta(hours=1)},
     "forget ended logins": {"task": "logins.forget_ended", "schedule": timedelta(days=1)},
 }

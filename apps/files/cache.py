@@ -8,7 +8,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from django.conf import settings
@@ -20,8 +20,8 @@ from apps.audit.services import latest_withdrawals
 
 logger = logging.getLogger(__name__)
 
-SWEEP_SECONDS = 30
-# Requests and parts that began before a withdrawal may still write what they had read.
+EVICTION_SECONDS = 30
+# Requests that began before a withdrawal may still write what they had read.
 STRAGGLERS = timedelta(minutes=3)
 EVICTED_TO = 0.8  # of the limit, so that not every sweep has to evict
 IN_USE_SECONDS = 60  # a file this new is about to be opened
@@ -45,17 +45,18 @@ def cached_bytes(path: Path, compute: Callable[[], bytes]) -> bytes:
 
 
 def clear_after_withdrawals() -> None:
-    """Empty the folder of each project that has had one, again and again until no straggler can write to it."""
+    """Empty the folder of each project that has had one: at once, and again when no straggler can write to it."""
     for project_id, withdrawn in latest_withdrawals().items():
-        done = settings.CACHE_ROOT / "swept" / f"{project_id}-{withdrawn.timestamp()}"
-        if done.exists():
-            continue
-        is_last_time = timezone.now() > withdrawn + STRAGGLERS
-        shutil.rmtree(folder(project_id), ignore_errors=True)
-        cache.clear()  # this process's summaries and overviews
-        if is_last_time:
+        is_late = timezone.now() > withdrawn + STRAGGLERS
+        done = settings.CACHE_ROOT / "swept" / f"{project_id}-{withdrawn.timestamp()}-{'late' if is_late else 'soon'}"
+        if not done.exists():
+            clear(project_id)
             done.parent.mkdir(parents=True, exist_ok=True)
             done.touch()
+
+
+def clear(project_id: int) -> None:
+    shutil.rmtree(folder(project_id), ignore_errors=True)
 
 
 def evict() -> None:
@@ -81,15 +82,19 @@ def keep_sweeping() -> None:
     """For every long-lived process that writes to the cache."""
 
     def sweep() -> None:
+        known: dict[int, datetime] = {}
         while True:
             try:
                 clear_after_withdrawals()
+                if (latest := latest_withdrawals()) != known:
+                    cache.clear()  # this process's summaries and overviews
+                    known = latest
                 if _is_time_to_evict():
                     evict()
             except (Error, OSError) as error:
                 logger.warning("Could not sweep the cache (%s).", type(error).__name__)
             connection.close()
-            time.sleep(SWEEP_SECONDS)
+            time.sleep(settings.SWEEP_INTERVAL.total_seconds())
 
     threading.Thread(target=sweep, daemon=True).start()
 
@@ -97,7 +102,7 @@ def keep_sweeping() -> None:
 def _is_time_to_evict() -> bool:
     """A host's processes take turns, since each would walk the same files."""
     mark = settings.CACHE_ROOT / "evicted"
-    if mark.exists() and time.time() - mark.stat().st_mtime < SWEEP_SECONDS:
+    if mark.exists() and time.time() - mark.stat().st_mtime < EVICTION_SECONDS:
         return False
     mark.parent.mkdir(parents=True, exist_ok=True)
     mark.touch()

@@ -22,7 +22,7 @@ MAX_ATTEMPTS = 3
 def keep_recovering() -> None:
     def watch() -> None:
         while True:
-            time.sleep(settings.JOB_RECOVERY_INTERVAL.total_seconds())
+            time.sleep(settings.SWEEP_INTERVAL.total_seconds())
             try:
                 recover()
             except Exception as error:  # the database or Redis may be restarting, and this thread must outlive that

@@ -13,7 +13,8 @@ from psycopg.errors import DiskFull
 
 from apps.audit.actors import acting
 from apps.audit.models import Via
-from apps.files.cache import clear_after_withdrawals
+from apps.audit.services import latest_withdrawals
+from apps.files import cache
 from apps.jobs import services, turns
 from apps.jobs.kinds import KINDS, Work, kind_of
 from apps.jobs.models import Job, Part, Status
@@ -66,7 +67,9 @@ def run_part(part: Part) -> None:
         with acting(lambda: part.job.user_id, Via.WORKER):
             _run(part, heartbeat)
     except Superseded:
-        clear_after_withdrawals()  # if one stopped this part, the part may have cached the patient's values since
+        withdrawn = latest_withdrawals().get(part.job.project_id)
+        if withdrawn and withdrawn > part.job.created:  # the part may have cached the patient's values since
+            cache.clear(part.job.project_id)
     except Job.DoesNotExist:  # cancelled and deleted since the claim
         pass
     except (OperationalError, InterfaceError) as error:

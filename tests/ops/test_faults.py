@@ -127,7 +127,7 @@ def test_the_whole_worker_is_killed(lab):
 
 
 def test_by_default_a_killed_workers_part_is_published_again_within_half_a_minute(settings):
-    assert (settings.JOB_LEASE + settings.JOB_RECOVERY_INTERVAL).total_seconds() <= 30
+    assert (settings.JOB_LEASE + settings.SWEEP_INTERVAL).total_seconds() <= 30
 
 
 def test_a_part_that_always_kills_its_worker_fails_its_job_visibly(lab):
