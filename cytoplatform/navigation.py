@@ -49,6 +49,8 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
             for title, icon, model in entries
             if admin.site.get_model_admin(apps.get_model(model)).has_view_permission(request)
         ]
+        if section == "Administer" and request.user.is_superuser:
+            items.append({"title": "Queue", "icon": "pending_actions", "link": reverse("admin:queue")})
         if items:
             groups.append({"title": section, "items": items})
     groups.append({"items": [{"title": "API reference", "icon": "code", "link": reverse("api-docs")}]})
