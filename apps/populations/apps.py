@@ -13,9 +13,10 @@ class PopulationsConfig(AppConfig):
         from apps.populations.datasets import PopulationsPart, read_with_populations
         from apps.populations.jobs.exporting import ExportCells
         from apps.populations.jobs.finding import FindPopulations
+        from apps.populations.jobs.residual import ResidualDisease
         from apps.projects.extensions import add_section
 
-        register(FindPopulations, ExportCells)
+        register(FindPopulations, ExportCells, ResidualDisease)
         register_part(PopulationsPart)
         register_reader(read_with_populations)
         add_section(Cohort, sets_section)

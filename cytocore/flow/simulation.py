@@ -92,13 +92,13 @@ class Patient:
     def course(self, visits: int) -> list["Patient"]:
         """Follow-ups of a remission, a persisting disease, a relapse, or a relapse of a clone that drifts."""
         random = np.random.default_rng([self.seed, self.number, 0, 0, 1])
-        outcome = random.choice(["remission", "persisting", "relapse", "drifting relapse"])
+        outcome = ("drifting relapse", "relapse", "remission", "persisting")[self.number % 4]
         first = random.uniform(0.005, 0.03)
         follow_ups = []
         for visit in range(1, visits + 1):
-            share = first * (0.7 if outcome == "persisting" else 0.02) ** (visit - 1)
+            share = first * (0.7 if outcome == "persisting" else 0.003) ** (visit - 1)
             if outcome.endswith("relapse"):
-                share += 0.15 * 0.05 ** (visits - visit) if visit > 1 else 0
+                share += 0.15 * 0.001 ** (visits - visit) if visit > 1 else 0
             drift = visit / visits if outcome == "drifting relapse" else 0
             follow_ups.append(self.follow_up(visit, share, regenerating=visit <= 2, drift=drift))
         return follow_ups

@@ -38,16 +38,15 @@ class Clone:
         mixture = Mixture.fit(diagnosis.events[:, ::2]).widened(normal.shift)
         density = mixture.log_density(diagnosis.events[:, 1::2])
         excess = density - diagnosis.normal_density[1::2]
-        in_clone = excess > normal.least_excess
+        in_clone = excess > normal.borders.least_excess
         if 2 * in_clone.sum() < FEWEST_CLONE_EVENTS:
             return None
         clone = cls(mixture, float(np.quantile(density[in_clone], 0.01)), [])
         clone_excess = np.where(density >= clone.least_density, excess, -np.inf)[in_clone]
         normal_excess = [clone.excess(marrow) for marrow in held_out]
-        sizes = np.array([len(marrow) for marrow in held_out])
         for recovery in RECOVERIES:
             least = float(np.quantile(clone_excess, 1 - recovery, method="lower"))
-            blank = Blank(np.array([np.count_nonzero(each >= least) for each in normal_excess]), sizes)
+            blank = Blank.of([each >= least for each in normal_excess])
             clone.regions.append(Region(least, float(np.mean(clone_excess >= least)), blank))
         return clone
 
@@ -64,4 +63,4 @@ class Clone:
 
         region = min(self.regions, key=cells_surely_found)
         inside = self.excess(sample) >= region.least_excess
-        return region.blank.read(int(inside.sum()), len(sample), false_alarms, region.recovery), inside
+        return region.blank.read(inside, false_alarms, region.recovery), inside

@@ -1,13 +1,14 @@
 """The limit of detection: how many events a region must hold before normal marrow cannot explain them."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import betainc, gammaincinv, gammaln, softmax
 
-from cytocore.arrays import FloatArray, IntArray
+from cytocore.arrays import BoolArray, FloatArray, IntArray
 
 FEWEST_CELLS = 5  # fewer events are no population, however empty the region is in normal marrow
 USUAL_SHAPE = 4  # before any is seen, marrows' shares are expected to vary by half their mean
@@ -33,6 +34,15 @@ class Blank:
 
     cells: IntArray
     events: IntArray
+
+    @classmethod
+    def of(cls, marrows: Sequence[BoolArray]) -> "Blank":
+        """From whether each event of each marrow lies in the region."""
+        return cls(np.array([inside.sum() for inside in marrows]), np.array([len(inside) for inside in marrows]))
+
+    @property
+    def shares(self) -> FloatArray:
+        return self.cells / self.events
 
     def fewest_detected(self, events: int, false_alarms: float) -> int:
         """The count among so many events that only `false_alarms` of normal marrows reach."""
@@ -65,9 +75,10 @@ class Blank:
         matters = weights > 1e-7
         return shares[matters, 0], shapes[matters, 0], weights[matters]
 
-    def read(self, cells: int, events: int, false_alarms: float, recovery: float = 1.0) -> Reading:
+    def read(self, inside: BoolArray, false_alarms: float, recovery: float = 1.0) -> Reading:
         """A count less the usual blank, as a share. `recovery` is the part of the clone that the region holds."""
-        background = float(np.median(self.cells / self.events))
+        cells, events = int(inside.sum()), len(inside)
+        background = float(np.median(self.shares))
 
         def share(count: float) -> float:
             return float(np.clip((count / events - background) / recovery, 0, 1))

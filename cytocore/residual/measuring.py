@@ -87,9 +87,9 @@ class NormalMarrows:
         """The leukaemia in each tube that shows it well. Other tubes would follow the quirks of healthy cells."""
         compared = self._compare(diagnosis)
         shares = {
-            name: self.tubes[name].abnormal(sample).mean()
+            name: self.tubes[name].borders.abnormal(sample).mean()
             for name, sample in compared.items()
-            if self._stands_out(name, sample)
+            if self.tubes[name].stands_out(sample)
         }
         clones = {
             name: Clone.learn(compared[name], self.tubes[name], self.held_out[name])
@@ -109,21 +109,18 @@ class NormalMarrows:
         followed = [name for name in clones if name in compared]
         known = [_Search(name, *clones[name].read(compared[name], FALSE_ALARMS / len(followed))) for name in followed]
         false_alarms = FALSE_ALARMS / len(compared)
-        unlike = [
-            _Search(name, *self.tubes[name].read_unlike(each, self.held_out[name], false_alarms))
-            for name, each in compared.items()
-        ]
+        unlike = [_Search(name, *self.tubes[name].read_unlike(each, false_alarms)) for name, each in compared.items()]
         search, basis, reason = _choose(known, unlike)
         result = _result(search, basis, reason)
 
         is_overt = basis == "diagnostic sample" and search.reading.share >= OVERT
-        if not is_overt and self._is_displaced(search.tube, compared[search.tube]):
+        if not is_overt and self.tubes[search.tube].is_displaced(compared[search.tube]):
             reason = (
                 "Its healthy cells do not lie where those of the normal marrows do. Check the instrument's settings, "
                 "the compensation and the tissue, or use normal marrows that were measured like it."
             )
             result = replace(result, status="not evaluable", percent=None, limit=None, reason=reason)
-        elif not search.reading.detected and (doubt := _doubt(search, unlike, threshold, bool(clones and not known))):
+        elif not search.reading.detected and (doubt := _doubt(search, unlike, threshold, clones)):
             result = replace(result, status="not evaluable", reason=doubt)
         return Evidence(result, compared[search.tube].events, search.counted)
 
@@ -133,18 +130,6 @@ class NormalMarrows:
             for name, normal in self.tubes.items()
             if name in sample and _has_enough_events(sample[name])
         }
-
-    def _stands_out(self, tube: str, sample: Compared) -> bool:
-        """Whether it has more abnormal or aberrant cells than nine in ten normal marrows."""
-        normal = self.tubes[tube]
-        return any(
-            region(sample).mean() > np.quantile([region(marrow).mean() for marrow in self.held_out[tube]], 0.9)
-            for region in (normal.abnormal, normal.aberrant)
-        )
-
-    def _is_displaced(self, tube: str, sample: Compared) -> bool:
-        normal = self.tubes[tube]
-        return normal.typical_share(sample) < min(map(normal.typical_share, self.held_out[tube])) / 2
 
 
 def measure_residual_disease(
@@ -227,12 +212,14 @@ def _result(search: _Search, basis: Basis, reason: str) -> ResidualDisease:
     return ResidualDisease(status, basis, percent, limit, search.tube, reading.cells, reading.events, reason)
 
 
-def _doubt(search: _Search, unlike: Sequence[_Search], threshold: float, lacks_the_clones_tubes: bool) -> str:
+def _doubt(search: _Search, unlike: Sequence[_Search], threshold: float, clones: Mapping[str, Clone]) -> str:
     """Why finding nothing does not rule the disease out."""
     reading, other = search.reading, _clearest(unlike).reading
     if other.detected:
         return f"The diagnostic cells are not found, but {100 * other.share:.2g}% of its cells are unlike normal."
-    if lacks_the_clones_tubes:
+    if not clones:
+        return "No cells unlike normal were found, which does not rule out a leukaemia that resembles healthy cells."
+    if search in unlike:
         return "It lacks the tubes that showed the leukaemia at diagnosis."
     if 100 * reading.limit > threshold:
         return (

@@ -59,6 +59,13 @@ def test_disease_is_measured_and_a_regenerating_marrow_is_not_mistaken_for_it(no
     assert negative.percent < negative.limit < 0.1
 
 
+def test_a_regenerating_marrow_is_neither_a_changed_clone_nor_negative_without_a_diagnosis(normals, clones):
+    for visit in range(3, 9):
+        regenerating = marrow(PATIENT.follow_up(visit, 0, regenerating=True))
+        assert normals.measure(regenerating, clones).result.status != "detected"
+    assert normals.measure(regenerating, {}).result.status == "not evaluable"
+
+
 def test_a_clone_that_has_drifted_is_found_by_being_unlike_normal(normals, clones):
     drifted = marrow(PATIENT.follow_up(3, 0.1, drift=2))
     for known in (clones, {}):
