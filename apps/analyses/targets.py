@@ -15,7 +15,7 @@ from apps.cohorts.models import AnnotationKind
 from apps.jobs.forms import Choices
 from cytocore.errors import InputError
 from cytocore.tables import follow_up as spelling
-from cytocore.tables.values import fold, is_missing, parse_number
+from cytocore.tables.values import fold, is_missing, number_of
 
 if TYPE_CHECKING:
     from cytocore.targets import Survival
@@ -29,13 +29,11 @@ class FollowUpParams(serializers.Serializer):
         default=None,
         allow_null=True,
         help_text="In place of a label: how long each patient was followed, or the date on which that ended.",
-        style={"placeholder": "None"},
     )
     event = AnnotationField(
         default=None,
         allow_null=True,
         help_text="Whether follow-up ended in the event, such as death or relapse, or the date of that event.",
-        style={"placeholder": "None"},
     )
     start = AnnotationField(
         default=None,
@@ -94,8 +92,8 @@ class FollowUp(Struct, kw_only=True):
 
     @property
     def params(self) -> dict[str, Any]:
-        """The settled `FollowUpParams`."""
-        return {"time": self.time, "event": self.event, "start": self.start, "event_values": self.event_values}
+        """The settled `FollowUpParams`. A coding that needed no question is read anew, as a cohort gains values."""
+        return {"time": self.time, "event": self.event, "start": self.start}
 
     @property
     def time_label(self) -> str:
@@ -178,7 +176,11 @@ def follow_ups(content: SnapshotContent) -> list[tuple[str, str]]:
 def follow_up_choices(content: SnapshotContent) -> dict[str, Choices]:
     """What a form offers for the `FollowUpParams`."""
     dates = [name for name, kind in content.annotations.items() if kind == AnnotationKind.DATE]
-    durations = [name for name in content.annotations if spelling.are_durations(_values(content, name))]
+    durations = [
+        name
+        for name, kind in content.annotations.items()
+        if kind == AnnotationKind.NUMBER or (name not in dates and spelling.names_a_time(name))
+    ]
     offered = {"time": durations + dates, "event": content.categorical + dates, "start": dates}
     return {
         field: [(name, name) for name in dict.fromkeys(names)] or [("", "None")] for field, names in offered.items()
@@ -189,7 +191,7 @@ def typed_values(content: SnapshotContent, members: Sequence[Member], name: str)
     """Each member's value: text for a category, and a number for a number or a date. A bound counts as its limit."""
     kind, texts = content.annotations[name], [member.annotations.get(name) for member in members]
     if kind == AnnotationKind.NUMBER:
-        return [parse_number(text.lstrip("<>=≤≥ ")) if text else None for text in texts]
+        return [number_of(text) if text else None for text in texts]
     if kind == AnnotationKind.DATE:
         return [date.fromisoformat(text).toordinal() if text else None for text in texts]
     return [text or None for text in texts]

@@ -65,8 +65,7 @@ def call_blocks(report: ClassReport) -> Iterator[Block]:
     else:
         yield _scores(report, missed, "missed", "Called wrongly", note if missed else "")
     if report.positive:
-        note = f"Scores speak for {report.positive}, which is called above the threshold."
-        note += " Each fold has its own; these are means." if report.folds > 1 else ""
+        note = f"A sample is called {report.positive} above its threshold, which for a probability is 0.5 unless shown."
     else:
         note = "The class with the highest score is called."
     yield _scores(report, report.samples, "scores", "Each sample's held-out score", note)

@@ -166,5 +166,5 @@ def _leaders(facts: Interpretation) -> str:
 
 def _caveat(result: CohortResult) -> str:
     names = [row.annotation for row in confounders(result) if row.annotation != result.hold_out]
-    genes = f" It was offered {result.genes}." if result.genes else ""
+    genes = f" It drew on {result.genes}." if result.genes else ""
     return f"{genes} Beware: “{names[0]}” alone also predicts the label." if names else genes

@@ -14,9 +14,6 @@ from cytocore.evaluation.results import Concordance, HazardRatio
 
 def concordance_blocks(report: SurvivalReport, follow_up: FollowUp) -> Iterator[Block]:
     yield _measures(report, follow_up)
-    for name, found in report.methods.items():
-        if found.risk_groups:
-            yield _risk_groups(name, found, follow_up, len(report.methods) > 1)
     added = [
         [
             title(name),
@@ -42,6 +39,9 @@ def concordance_blocks(report: SurvivalReport, follow_up: FollowUp) -> Iterator[
     if sites:
         columns = ["Method", "Held out", "Samples", "C index"]
         yield main_table("held-out-groups", "Each group that was held out", columns, sites)
+    for name, found in report.methods.items():
+        if found.risk_groups:
+            yield _risk_groups(name, found, follow_up, len(report.methods) > 1)
 
 
 def hazard_blocks(ratios: Sequence[HazardRatio]) -> Iterator[Block]:

@@ -25,11 +25,13 @@ def validation_blocks(result: CohortResult) -> Iterator[Block]:
     """How well the methods did. No block names a sample, but the download of the score histograms does."""
     report, measure = result.validated, "C index" if result.follow_up else "AUC"
     if report is None:
+        yield from hazard_blocks(result.hazard_ratios)
         return
     if isinstance(report, ClassReport):
         yield from performance_blocks(report)
     elif result.follow_up:
         yield from concordance_blocks(report, result.follow_up)
+        yield from hazard_blocks(result.hazard_ratios)
     if len(report.methods) > 1:
         yield _comparisons(report, measure)
     if tests := {name: found.permutation_test for name, found in report.methods.items() if found.permutation_test}:
@@ -37,8 +39,7 @@ def validation_blocks(result: CohortResult) -> Iterator[Block]:
 
 
 def cohort_blocks(result: CohortResult) -> Iterator[Block]:
-    """What concerns single features, samples and annotations."""
-    yield from hazard_blocks(result.hazard_ratios)
+    """What concerns single samples and annotations."""
     if report := result.validated:
         yield from call_blocks(report) if isinstance(report, ClassReport) else risk_blocks(report)
     if result.confounding:

@@ -37,7 +37,7 @@ def warnings(result: CohortResult, sensitivity: float | None = None) -> list[str
             "patient. If one person gave several, the estimates are too good."
         )
     validated = result.validated
-    if validated and (withheld := max(found.withheld for found in validated.methods.values())):
+    if validated and (withheld := round(max(found.withheld for found in validated.methods.values()))):
         said.append(f"Held out, {count(withheld, 'sample')} would get no call. The figures count them all the same.")
     return said
 
