@@ -1,19 +1,25 @@
+from datetime import datetime
 from typing import Any
 
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
+from django.db.models import Exists, OuterRef
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
 from django.urls import path, reverse
 from django.utils.html import format_html, format_html_join
+from django.utils.text import capfirst
 from rest_framework import serializers
 from rest_framework.exceptions import APIException
 
 from apps.cohorts.models import Cohort, Sample
 from apps.diagnosis import services
 from apps.diagnosis.api import ModelImportSerializer, exported
-from apps.diagnosis.models import ModelStatus, Prediction, TrainedModel, with_context
+from apps.diagnosis.changes import changed_models
+from apps.diagnosis.jobs.applying import RETIRED
+from apps.diagnosis.models import Evaluation, ModelStatus, Prediction, TrainedModel, with_context
+from apps.diagnosis.reports import calls
 from apps.jobs.forms import ParamsForm
 from apps.jobs.reports.blocks import Button, Report
 from apps.jobs.reports.views import ReportPages
@@ -29,7 +35,12 @@ STATUS_BADGES = {"approved": "good", "retired": "bad", "draft": ""}
 class ApplicationSerializer(serializers.Serializer):
     cohort = serializers.IntegerField()
     kind = serializers.ChoiceField(
-        [("predict", "Score its samples"), ("evaluate", "Test the model against its labels")], label="What to do"
+        [
+            ("predict", "Score its samples"),
+            ("evaluate", "Test the model against its labels"),
+            ("recalibrate", "Recalibrate the model on its labels, as a new version"),
+        ],
+        label="What to do",
     )
 
 
@@ -49,7 +60,15 @@ class TrainedModelAdmin(ReportPages):
         return model_card(row)
 
     def get_queryset(self, request: Any) -> Any:
-        return super().get_queryset(request).defer(*TrainedModel.BULKY)
+        failures = Evaluation.objects.filter(model=OuterRef("pk"), outcome="failed")
+        return super().get_queryset(request).defer(*TrainedModel.BULKY).annotate(has_failed=Exists(failures))
+
+    def get_changelist_instance(self, request: Any) -> Any:
+        page = super().get_changelist_instance(request)
+        changed = changed_models(page.result_list)
+        for model in page.result_list:
+            model.is_outdated = model.pk in changed
+        return page
 
     def get_urls(self) -> list[Any]:
         views = {
@@ -65,19 +84,22 @@ class TrainedModelAdmin(ReportPages):
         return [*own, *super().get_urls()]
 
     @admin.display(ordering="status", description="Status")
-    def state(self, model: TrainedModel) -> str:
-        return format_html('<span class="cp-badge {}">{}</span>', STATUS_BADGES[model.status], model.status.title())
+    def state(self, model: Any) -> str:
+        marks = {"Out of date": model.is_outdated, "Failed an evaluation": model.has_failed}
+        flags = _badges([mark for mark in marks if marks[mark]])
+        badge = STATUS_BADGES[model.status]
+        return format_html('<span class="cp-badge {}">{}</span> {}', badge, model.status.title(), flags)
 
     def calls(self, model: TrainedModel) -> str:
-        return ", ".join(model.card["classes"])
+        return ", ".join(model.facts.classes)
 
     def tubes(self, model: TrainedModel) -> str:
-        return ", ".join(model.card["tubes"])
+        return ", ".join(model.facts.tubes)
 
-    @admin.display(description="Cross-validated AUC")
+    @admin.display(description="Cross-validated AUC or C")
     def auc(self, model: TrainedModel) -> str | None:
-        validation = model.card["origin"]["validation"]
-        return validation and f"{validation['auc_roc']:.3f}"
+        validation = model.facts.origin.validation
+        return f"{validation.ranking:.3f}" if validation else None
 
     def has_add_permission(self, request: Any, obj: Any = None) -> bool:
         return self.allows(request, Action.ANALYSE)
@@ -115,6 +137,13 @@ class TrainedModelAdmin(ReportPages):
     def apply_view(self, request: Any, object_id: int) -> HttpResponse:
         model = self.get_row(request, object_id, Action.ANALYSE)
         cohorts = Cohort.objects.filter(project=model.project_id).order_by("-pk").values_list("pk", "name")
+        if model.status == ModelStatus.RETIRED:
+            messages.error(request, RETIRED)
+            return redirect(model)
+        if not cohorts:
+            how = _how_to_add_patients(request, model)
+            messages.warning(request, format_html("This project has no cohort yet. {}", how))
+            return redirect(model)
         form = ParamsForm(ApplicationSerializer(), request.POST or None, choices={"cohort": list(cohorts)})
         if request.method == "POST" and form.is_valid():
             url = reverse("admin:cohorts_cohort_analyse", args=[form.params["cohort"], form.params["kind"]])
@@ -157,8 +186,13 @@ def _buttons(model: TrainedModel) -> list[Button]:
         return reverse(f"admin:diagnosis_trainedmodel_{view}", args=[model.pk, *args])
 
     apply = Button("Score samples", url("apply"), primary=True, needs=Action.ANALYSE)
+    again = []
+    if model.job_id and not model.parent_id and changed_models([model]):
+        anew = reverse("admin:jobs_job_anew", args=[model.job_id])
+        again.append(Button("Train on today's cohort", anew, post=True, needs=Action.ANALYSE))
     return [
         *([] if model.status == ModelStatus.RETIRED else [apply]),
+        *again,
         *(
             Button(STATUS_VERBS[status], url("status", status), post=True, needs=Action.CURATE)
             for status in services.NEXT_STATUSES[model.status]
@@ -168,30 +202,44 @@ def _buttons(model: TrainedModel) -> list[Button]:
     ]
 
 
+class WithheldFilter(admin.EmptyFieldListFilter):
+    def choices(self, changelist: Any) -> Any:
+        names = iter(["All", "Withheld", "Given"])
+        return (choice | {"display": next(names)} for choice in super().choices(changelist))
+
+
 @admin.register(Prediction)
 class PredictionAdmin(ReportPages, ReadOnlyAdmin):
-    list_display = ["sample", "patient", "call", "rounded_score", "flags", "model"]
-    list_filter = ["unlike_training", "in_training", "model"]
+    list_display = ["sample", "patient", "call", "rounded_score", "flags", "model", "cohort", "project", "date"]
+    list_filter = [("call", WithheldFilter), "unlike_training", "in_training", "model", "project"]
     search_fields = ["sample__code", "sample__patient__code"]
     empty_hint = "Open a model and choose “Score samples”."
 
     def present(self, row: Prediction) -> Report:
-        from apps.diagnosis.reports.prediction import patient_report
+        from apps.diagnosis.reports.patient import patient_report
 
         return patient_report(row)
 
     def get_queryset(self, request: Any) -> Any:
-        return with_context(super().get_queryset(request))
+        return with_context(super().get_queryset(request)).select_related("project")
 
     def patient(self, prediction: Prediction) -> str:
         return prediction.sample.patient.code
 
     @admin.display(ordering="score", description="Score")
     def rounded_score(self, prediction: Prediction) -> str:
-        return f"{prediction.score:.3f} for {prediction.explanation['scored_class']}"
+        return calls.score(prediction.explained)
+
+    @admin.display(ordering="job__subject")
+    def cohort(self, prediction: Prediction) -> str:
+        return prediction.job.subject
+
+    @admin.display(ordering="job__created")
+    def date(self, prediction: Prediction) -> datetime:
+        return prediction.job.created
 
     def flags(self, prediction: Prediction) -> str:
-        return _badges(prediction)
+        return _badges(calls.flags(prediction.explained))
 
     def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         prediction = self.get_row(request, object_id)
@@ -200,10 +248,10 @@ class PredictionAdmin(ReportPages, ReadOnlyAdmin):
 
 
 def sample_predictions(sample: Sample, request: Any) -> str:
-    rows = [(each, _badges(each)) for each in with_context(sample.predictions.all())[:MOST_PREDICTIONS]]
+    predictions = with_context(sample.predictions.all())[:MOST_PREDICTIONS]
+    rows = [(each, calls.score(each.explained), _badges(calls.flags(each.explained))) for each in predictions]
     return render_to_string("diagnosis/sample_predictions.html", {"rows": rows}) if rows else ""
 
 
-def _badges(prediction: Prediction) -> str:
-    flags = {"Unlike training data": prediction.unlike_training, "In training data": prediction.in_training}
-    return format_html_join(" ", '<span class="cp-badge flagged">{}</span>', ([f] for f in flags if flags[f]))
+def _badges(flags: list[str]) -> str:
+    return format_html_join(" ", '<span class="cp-badge flagged">{}</span>', ([capfirst(flag)] for flag in flags))

@@ -11,11 +11,12 @@ from rest_framework.response import Response
 
 from apps.cohorts.api.choosing import download_action
 from apps.cohorts.exports import download, list_table
-from apps.core.filters import FilterSet, IdFilter
+from apps.core.filters import BooleanFilter, FilterSet, IdFilter
 from apps.core.renderers import attachment
 from apps.core.serializers import StrictSerializer
 from apps.diagnosis import services
-from apps.diagnosis.models import ModelStatus, Prediction, TrainedModel, with_context
+from apps.diagnosis.models import Evaluation, ModelStatus, Prediction, TrainedModel, with_context
+from apps.diagnosis.reports.cautions import model_cautions
 from apps.jobs.reports.blocks import Report
 from apps.jobs.reports.views import ReportEndpoints
 from apps.projects.models import Project
@@ -29,15 +30,27 @@ class TrainedModelSerializer(RestrictedSerializer):
     class Meta:
         model = TrainedModel
         fields = [
-            "id", "project", "name", "notes", "status", "status_by", "status_since", "method", "job", "digest", "card",
-            "created",
+            "id", "project", "name", "notes", "status", "status_by", "status_since", "method", "job", "parent",
+            "digest", "card", "created",
         ]  # fmt: skip
         read_only_fields = ["project"]
 
 
+class EvaluationSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Evaluation
+        fields = ["job", "cohort", "date", "outcome", "headline"]
+
+
 class TrainedModelDetailSerializer(TrainedModelSerializer):
+    evaluations = EvaluationSerializer(many=True, read_only=True)
+    cautions = serializers.SerializerMethodField(help_text="What has happened to it since it was trained.")
+
     class Meta(TrainedModelSerializer.Meta):
-        fields = [*TrainedModelSerializer.Meta.fields, "interpretation", "definition"]
+        fields = [*TrainedModelSerializer.Meta.fields, "cautions", "evaluations", "interpretation", "definition"]
+
+    def get_cautions(self, model: TrainedModel) -> list[str]:
+        return model_cautions(model)
 
 
 class ModelImportSerializer(StrictSerializer):
@@ -96,17 +109,23 @@ class PredictionSerializer(RestrictedSerializer):
     sample_code = serializers.CharField(source="sample.code")
     patient = serializers.IntegerField(source="sample.patient_id")
     patient_code = serializers.CharField(source="sample.patient.code")
+    cohort_name = serializers.CharField(source="job.subject")
+    created = serializers.DateTimeField(source="job.created")
+    withheld = serializers.CharField(
+        source="explained.withheld", allow_null=True, help_text="Why call and score are null, and the way out."
+    )
 
     class Meta:
         model = Prediction
         fields = [
             "id", "project", "job", "model", "sample", "sample_code", "patient", "patient_code", "call", "score",
-            "unlike_training", "in_training", "explanation",
+            "withheld", "unlike_training", "in_training", "cohort_name", "created", "explanation",
         ]  # fmt: skip
 
 
 class PredictionFilters(FilterSet):
     patient = IdFilter("sample__patient")
+    withheld = BooleanFilter("call", "isnull")
 
     class Meta:
         model = Prediction
@@ -123,7 +142,7 @@ class PredictionViewSet(ReportEndpoints, ReadViewSet):
     search_fields = ["sample__code", "sample__patient__code"]
 
     def present(self, row: Prediction) -> Report:
-        from apps.diagnosis.reports.prediction import patient_report
+        from apps.diagnosis.reports.patient import patient_report
 
         return patient_report(row)
 

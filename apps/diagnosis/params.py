@@ -139,7 +139,7 @@ class PredictionParams(ModelParams):
     samples = names("Score only these samples or patients, by their ids.", advanced=False)
 
 
-class EvaluationParams(ModelParams):
+class LabelledParams(ModelParams):
     label = AnnotationField(  # type: ignore[assignment]
         help_text="The annotation with the true classes.", **optional("As in training", advanced=False)
     )
@@ -148,10 +148,22 @@ class EvaluationParams(ModelParams):
         help_text="Needed if this cohort has another name for the model's positive class.",
         **optional("As in training"),
     )
+
+
+class EvaluationParams(LabelledParams):
     covariates = covariates()
 
     def get_fields(self) -> dict[str, Any]:
         return _with_follow_up(super().get_fields())
+
+
+class RecalibrationParams(LabelledParams):
+    sensitivity = AmountField(
+        max_value=1,
+        help_text="The share of the positive class that must be found here, such as 0.95. It sets the threshold.",
+        **optional("The same probability as before", advanced=False),
+    )
+    name = serializers.CharField(max_length=200, help_text="The new version's name.", **optional("Automatic"))
 
 
 class LearningSettings(msgspec.Struct, kw_only=True):

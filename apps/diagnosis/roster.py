@@ -73,9 +73,6 @@ class Roster:
     def values(self, annotation: str) -> list[str]:
         return [member.annotations[annotation] for member in self.members]
 
-    def identified(self, rows: Collection[Mapping[str, Any]]) -> list[dict[str, Any]]:
-        return [{**member.ids, **row} for member, row in zip(self.members, rows, strict=True)]
-
     def describe(self) -> dict[str, Any]:
         assumed = sum(member.assumed_patient for member in self.members)
         return {

@@ -1,145 +1,147 @@
-"""What the jobs that apply a trained model do."""
+"""What workers do for the jobs that apply a trained model."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
-
+import msgspec
 import numpy as np
-from msgspec import structs
+from msgspec import Struct, structs
 
-from apps.analyses.content import SnapshotContent
-from apps.analyses.datasets import DATA_NAMES, DataKind, DataSet, Member
-from apps.analyses.targets import FollowUp, typed_values
-from apps.diagnosis.cards import fingerprints
+from apps.analyses.targets import typed_values
+from apps.diagnosis.application import Application
+from apps.diagnosis.calling import Scored, call_samples
+from apps.diagnosis.cards import Card, Outcome
 from apps.diagnosis.learning import describe_cohort, identified, preprocessing
-from apps.diagnosis.models import Prediction, TrainedModel
+from apps.diagnosis.models import Evaluation, Prediction
 from apps.diagnosis.reports import sentences
-from apps.diagnosis.reports.prediction import prediction_headline, prediction_warnings, unlike_warnings
+from apps.diagnosis.reports.prediction import prediction_headline, prediction_warnings
 from apps.diagnosis.reports.warnings import warnings
-from apps.diagnosis.results.learning import EvaluationResult
-from apps.diagnosis.roster import Roster
+from apps.diagnosis.results.applying import PredictionResult
+from apps.diagnosis.results.learning import EvaluationResult, LeftOut
 from apps.jobs.kinds import Work
 from apps.jobs.models import Job
-from cytocore.errors import InputError
-from cytocore.measurements import FeatureTable, Measurements
-from cytocore.progress import Progress, unreported
-from cytocore.selection import listed, take_columns
-from cytocore.targets import Classes, Target, is_control, number_patients
+from cytocore.evaluation.design import require_patients
+from cytocore.evaluation.results import Performance
+from cytocore.evaluation.validation import assess
+from cytocore.measurements import EventCohort
+from cytocore.predictors.steps import apply_steps
 
-if TYPE_CHECKING:
-    from cytocore.predictors.base import Predictor
-
-OWN_COLUMNS = ("call", "score", "unlike_training", "in_training")
-
-
-class Application:
-    """A model, and the samples of a snapshot that it can score, read through the model's own panel and recipe."""
-
-    def __init__(self, frozen: SnapshotContent, params: Mapping[str, Any]) -> None:
-        self.frozen, self.params = frozen, params
-        models = TrainedModel.objects.defer("interpretation", "content").filter(project=frozen.project_id)
-        self.model = models.get(pk=params["model"])
-        source = _source(frozen, params["dataset"], self.model)
-        self.roster = Roster(source.read_as(self.model.definition), _named(frozen.members, params.get("samples")))
-        if params.get("label"):
-            self.roster.require_annotation(params["label"])
-        self.follow_up = FollowUp.settle(frozen, params) if params.get("event") else None
-        if self.follow_up:
-            self.roster.leave_out(self.follow_up.lacks)
-        self.roster.require_tubes(self.model.card["needs" if self.model.card["source"] == "events" else "tubes"])
-
-    def load(self) -> Measurements:
-        columns = self.model.predictor.needs_.columns
-        return self.roster.load(lambda data: take_columns(data, columns) if isinstance(data, FeatureTable) else data)
-
-    def seen(self, member: Member) -> str | None:
-        """What the member shares with the training data, if anything."""
-        patients, measurements = self._training
-        if member.patient_id in patients:
-            return "patient"
-        is_known = measurements.intersection(fingerprints(self.roster.source.hashes(member)))
-        return "file" if is_known and self.roster.is_recognisable(member) else None
-
-    def refuse_overlap(self) -> None:
-        shared = [(member, what) for member in self.roster.members if (what := self.seen(member))]
-        if shared:
-            things = {what for _, what in shared}
-            thing = "patients" if "patient" in things else "files" if self.roster.source.kind == "events" else "rows"
-            raise InputError(
-                f"This cohort is not held out: it shares {thing} with the model's training data, in {len(shared)} of "
-                f"its samples ({listed((member.sample for member, _ in shared), limit=5)}). Take those out."
-            )
-
-    @cached_property
-    def target(self) -> Target:
-        """The true classes, numbered as the model numbers them, or the times and events."""
-        if self.follow_up:
-            return self.follow_up.target(self.roster.members)
-        classes, labels = tuple(self.model.card["classes"]), self.roster.values(self.params["label"])
-        code_of = _match_classes(sorted(set(labels)), classes, self.params["positive"])
-        if absent := [name for code, name in enumerate(classes) if code not in code_of.values()]:
-            raise InputError(
-                f'No sample is "{absent[0]}", and an evaluation needs every class. Use "predict" to score this cohort.',
-                field="label",
-            )
-        patients = number_patients([member.patient_id for member in self.roster.members])
-        return Classes(classes, np.array([code_of[label] for label in labels]), patients)
-
-    def describe(self) -> dict[str, Any]:
-        model = self.model
-        facts = {"model": model.pk, "model_name": model.name, "model_status": model.status, "method": model.method}
-        classes = {name: model.card[name] for name in ("classes", "positive")}
-        return facts | classes | {"preprocessing": preprocessing(self.roster)} | self.roster.describe()
-
-    @cached_property
-    def _training(self) -> tuple[set[int], set[str]]:
-        rows = self.model.training_samples.values_list("sample__patient", "fingerprints")
-        return {patient for patient, _ in rows}, {each for _, own in rows for each in own}
+SAMPLES_IN_A_PART = 20
+MOST_PARTS = 100
+WORSE = 0.2  # than in cross-validation, in balanced accuracy or C index: an evaluation has then failed
+UNVALIDATED = 0.9  # what is expected of a model that was never cross-validated
 
 
-def predict(work: Work) -> dict[str, Any]:
-    application = Application(work.job.snapshot.frozen, work.job.params)
-    model, roster = application.model, application.roster
+class Part(Struct):
+    scored: list[Scored]
+    left_out: list[LeftOut] = []  # for gaps, which only loading a table shows
+
+
+def split_samples(job: Job) -> list[tuple[int, int]]:
+    """The first member of each part, and how many it has. A table is quick, and so is one part."""
+    application = Application(job.snapshot.frozen, job.params)
+    count = len(application.roster.members)
+    size = max(SAMPLES_IN_A_PART, count // MOST_PARTS + 1) if application.card.source == "events" else count
+    return [(first, size) for first in range(0, count, size)]
+
+
+def score(work: Work) -> Part:
+    application, (first, size) = Application(work.job.snapshot.frozen, work.job.params), work.input
+    roster = application.roster
+    if application.card.source == "events":
+        groups = application.load(roster.members[first : first + size])
+        return Part([each for members, data in groups for each in call_samples(application, members, data)])
+    known, table = len(roster.left_out), application.load_table()
     with roster.naming_samples():
-        rows = score_samples(model.predictor, application.load(), model.card["classes"], work.progress)
-    for member, row in zip(roster.members, rows, strict=True):
-        row["in_training"] = application.seen(member) is not None
-        row["doubts"] = roster.source.doubts([member], roster.tubes)
-    result = application.describe() | {"predictions": roster.identified(rows)}
-    return {"headline": prediction_headline(result), "warnings": prediction_warnings(result), **result}
+        return Part(call_samples(application, roster.members, table), roster.left_out[known:])
 
 
-def keep_predictions(job: Job, result: dict[str, Any]) -> dict[str, Any]:
+def gathered(work: Work) -> tuple[Application, dict[int, Scored]]:
+    """What the parts said of each sample that they could load, by its id."""
+    application, parts = Application(work.job.snapshot.frozen, work.job.params), work.earlier_as(Part)
+    reasons = {row.sample_id: row.reason for part in parts for row in part.left_out}
+    application.roster.leave_out(lambda member: reasons.get(member.sample_id))
+    return application, {each.row.sample_id: each for part in parts for each in part.scored}
+
+
+def predict(work: Work) -> PredictionResult:
+    application, scored = gathered(work)
+    model, roster = application.model, application.roster
+    rows = [scored[member.sample_id].row for member in roster.members]
+    result = PredictionResult(
+        headline="",
+        warnings=[],
+        model=model.pk,
+        model_name=model.name,
+        model_status=model.status,
+        method=model.method,
+        classes=application.card.classes,
+        positive=application.card.positive,
+        threshold=next((row.threshold for row in rows if row.call), application.card.threshold),
+        preprocessing=preprocessing(roster),
+        dataset=roster.source.name,
+        source=roster.source.kind,
+        assumed_patients=sum(member.assumed_patient for member in roster.members),
+        left_out=roster.left_out,
+        doubts=roster.source.mismatches(roster.members, roster.tubes),
+        predictions=rows,
+    )
+    result.headline, result.warnings = prediction_headline(result), prediction_warnings(result)
+    return result
+
+
+def keep_predictions(job: Job, result: PredictionResult) -> PredictionResult:
+    elsewhere = {*Prediction.OWN_COLUMNS, "id", "sample_id", "sample", "patient"}
     stored = Prediction.objects.bulk_create(
         Prediction(
             project_id=job.project_id,
             job=job,
-            model_id=result["model"],
-            sample_id=row["sample_id"],
-            explanation={key: row[key] for key in row if key not in (*OWN_COLUMNS, "sample_id", "sample", "patient")},
-            **{key: row[key] for key in OWN_COLUMNS},
+            model_id=result.model,
+            sample_id=row.sample_id,
+            call=row.call,
+            score=row.score,
+            withheld=row.withheld or "",
+            unlike_training=row.unlike_training,
+            in_training=row.in_training,
+            explanation={key: value for key, value in msgspec.to_builtins(row).items() if key not in elsewhere},
         )
-        for row in result["predictions"]
+        for row in result.predictions
     )
-    for row, prediction in zip(result["predictions"], stored, strict=True):
-        row["id"] = prediction.pk
+    for row, prediction in zip(result.predictions, stored, strict=True):
+        row.id = prediction.pk
     return result
 
 
-def evaluate(work: Work) -> EvaluationResult:
-    from cytocore.evaluation.validation import assess
+def aligned_events(prediction: Prediction) -> EventCohort | None:
+    """The whole tubes of the sample, as the model read them. None if the model reads no events."""
+    job = prediction.job
+    application = Application(job.snapshot.frozen, job.params)
+    members = [member for member in application.roster.members if member.sample_id == prediction.sample_id]
+    if application.card.source != "events" or not members:
+        return None
+    [(_, measured)] = application.load(members)
+    aligned = apply_steps(application.model.predictor.steps_, measured).data
+    assert isinstance(aligned, EventCohort)
+    return aligned
 
-    application = Application(work.job.snapshot.frozen, work.job.params)
+
+def why_untestable(scored: Scored) -> str | None:
+    if scored.row.in_training:
+        return "has a file that is another export of one of the model's training files"
+    if scored.scores is None:
+        return "has a tube with a serious quality flag"
+    return None
+
+
+def evaluate(work: Work) -> EvaluationResult:
+    application, scored = gathered(work)
     frozen, params, model, roster = application.frozen, work.job.params, application.model, application.roster
-    with roster.naming_samples():
-        prepared = model.predictor.prepare(application.load())
-        predictions, departures = model.predictor.predictions(prepared), model.predictor.departures(prepared)
+    roster.leave_out(lambda member: why_untestable(scored[member.sample_id]))
+    target, tested = application.target(), [scored[member.sample_id] for member in roster.members]
+    require_patients(target, 1, "an evaluation")
+    scores, withheld = np.array([each.scores for each in tested]), [each.row.withheld for each in tested]
     covariates = {name: typed_values(frozen, roster.members, name) for name in params.get("covariates") or []}
-    report = identified(roster, assess(application.target, model.method, predictions, covariates))
-    for row, own in enumerate(departures):
-        report.samples[row].unlike_training = bool(own)
-    cohort = describe_cohort(frozen, roster, application.target, params["label"], application.follow_up)
+    report = identified(roster, assess(target, model.method, model.predictor.called(scores, withheld), covariates))
+    for place, each in enumerate(tested):
+        report.samples[place].unlike_training = each.row.unlike_training
+    cohort = describe_cohort(frozen, roster, target, params["label"], application.follow_up)
     summary = report.summary(model.method)
     result = EvaluationResult(
         **structs.asdict(cohort) | structs.asdict(report),
@@ -152,94 +154,32 @@ def evaluate(work: Work) -> EvaluationResult:
         errors=summary.errors,
         c_index=summary.c_index,
     )
-    result.headline = sentences.evaluation(result)
-    result.warnings = [*warnings(result), *unlike_warnings([{"unlike_training": bool(own)} for own in departures])]
+    result.outcome = _outcome(result, application.card)
+    result.headline, result.warnings = sentences.evaluation(result), warnings(result)
     return result
 
 
-def score_samples(
-    predictor: "Predictor", data: Measurements, classes: Sequence[str], progress: Progress = unreported
-) -> list[dict[str, Any]]:
-    """Each sample's call, with the score and contributions of the positive class, or of the call among many."""
-    data = predictor.needs_.take(data)
-    predictions = predictor.predictions(data)
-    progress(0.5)
-    contributions = predictor.contributions(data)
-    populations = population_shares(predictor, data)
-    rows = []
-    for row, departures in enumerate(predictor.departures(data)):
-        call = int(predictions.calls[row])
-        column = () if len(classes) == 2 else (call,)
-        shown = 1 if len(classes) == 2 else call
-        decision = float(predictions.scores[(row, *column)])
-        terms = contributions.values[row].T[column]
-        shares = None if predictions.probabilities is None else predictions.probabilities[row].tolist()
-        rows.append(
-            {
-                "call": classes[call],
-                "score": shares[shown] if shares else decision,
-                "scored_class": classes[shown],
-                "probabilities": dict(zip(classes, shares, strict=True)) if shares else None,
-                "decision_value": decision,
-                "baseline": float(np.asarray(contributions.baseline)[column]),
-                "contributions": [
-                    {"marker": contributions.names[term], "contribution": float(terms[term])}
-                    for term in np.argsort(-np.abs(terms), kind="stable")
-                ],
-                "populations": populations[row],
-                "unlike_training": bool(departures),
-                "departures": [asdict(departure) for departure in departures],
-            }
-        )
-    return rows
+def keep_evaluation(job: Job, result: EvaluationResult) -> EvaluationResult:
+    Evaluation.objects.create(
+        project_id=job.project_id,
+        model_id=result.model,
+        job=job,
+        cohort=job.subject[:200],
+        date=job.created.date(),
+        outcome=result.outcome or "inconclusive",
+        headline=result.headline,
+    )
+    return result
 
 
-def population_shares(predictor: "Predictor", data: Measurements) -> list[list[dict[str, Any]]]:
-    names = [each.name for each in predictor.populations()]
-    return [
-        [{"name": name, "share": share} for name, share in zip(names, row, strict=True)]
-        for row in predictor.shares(data).tolist()
-    ]
-
-
-def _named(members: Sequence[Member], names: Sequence[str] | None) -> Sequence[Member]:
-    """A name is a sample's id, or else a patient's."""
-    if not names:
-        return members
-    wanted = {name.casefold() for name in names}
-    patients = wanted - {member.sample.casefold() for member in members}
-    if unknown := patients - {member.patient.casefold() for member in members}:
-        raise InputError(f"The cohort has no sample or patient {listed(sorted(unknown))}.", field="samples")
-    return [member for member in members if member.sample.casefold() in wanted or member.patient.casefold() in patients]
-
-
-def _match_classes(labels: Sequence[str], classes: Sequence[str], positive: str | None) -> dict[str, int]:
-    """Labels match by name. Of two classes, any name for a control matches another, and "not X" takes the rest."""
-    known = {name.casefold(): code for code, name in enumerate(classes)}
-    if len(classes) == 2 and positive:
-        if positive.casefold() not in map(str.casefold, labels):
-            raise InputError(f'No sample is labelled "{positive}". There are: {listed(labels)}.', field="positive")
-        return {label: int(label.casefold() == positive.casefold()) for label in labels}
-    codes = {}
-    for label in labels:
-        if label.casefold() in known:
-            codes[label] = known[label.casefold()]
-        elif len(classes) == 2 and (
-            classes[0] == f"not {classes[1]}" or (is_control(classes[0]) and is_control(label))
-        ):
-            codes[label] = 0
-        else:
-            remedy = f'Set "positive" to this cohort\'s name for "{classes[1]}"' if len(classes) == 2 else "Rename it"
-            raise InputError(
-                f'The model knows {listed(classes)}, but no class "{label}". {remedy}, or take those samples out.',
-                field="label",
-            )
-    return codes
-
-
-def _source(frozen: SnapshotContent, dataset: str | None, model: TrainedModel) -> DataSet:
-    """A model with a recipe starts from files, even if it learned from statistics of their gates."""
-    kind: DataKind = "events" if model.definition else "features"
-    if not any(source.kind == kind and not source.derived for source in frozen.datasets):
-        raise InputError(f"The cohort has no {DATA_NAMES[kind]}, which this model needs.", field="model")
-    return frozen.dataset(dataset, [kind])
+def _outcome(result: EvaluationResult, card: Card) -> Outcome:
+    found, validation = result.methods[result.method], card.origin.validation
+    if isinstance(found, Performance):
+        here, expected = found.balanced_accuracy, validation and validation.balanced_accuracy
+        if found.tells and found.auc_roc - here > sentences.SHIFTED_CALLS:
+            return "failed"
+    else:
+        here, expected = found.c_index, validation and validation.c_index
+    if here < (expected or UNVALIDATED) - WORSE or here <= 0.5 < (expected or UNVALIDATED) - WORSE / 2:
+        return "failed"
+    return "held" if found.tells else "inconclusive"

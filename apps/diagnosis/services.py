@@ -1,7 +1,7 @@
 """A trained model's life: stored as a draft, approved, retired, exported and imported."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -9,10 +9,13 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.core.errors import Conflict
-from apps.diagnosis.cards import Context
-from apps.diagnosis.models import ModelStatus, TrainedModel, TrainingSample
+from apps.diagnosis.cards import AlignmentFacts, Card, Context, Origin, Profile, Tested
+from apps.diagnosis.changes import training_changes
+from apps.diagnosis.models import Evaluation, ModelStatus, TrainedModel, TrainingSample
+from apps.jobs.models import Job
 from apps.projects.models import Action, Project, User, require
 from cytocore.errors import InputError
+from cytocore.evaluation.model_results import Interpretation
 
 if TYPE_CHECKING:
     from cytocore.predictors.base import Predictor
@@ -24,40 +27,84 @@ NEXT_STATUSES = {
 }
 
 
+class Seen(msgspec.Struct):
+    """What recognises a training sample. An imported model has one for all, with no id."""
+
+    sample_id: int | None
+    fingerprints: list[str]
+    stamps: list[str] = []
+
+
+class NewModel(msgspec.Struct, kw_only=True):
+    name: str
+    method: str
+    card: Card
+    interpretation: Interpretation
+    definition: dict[str, Any]
+    profile: Profile
+    content: bytes
+    seen: list[Seen]
+
+
 def describe_model(
-    predictor: "Predictor", classes: Sequence[str], origin: Mapping[str, Any], definition: Mapping[str, Any]
-) -> dict[str, Any]:
-    """The fields of a `TrainedModel` that follow from a fitted predictor."""
+    predictor: "Predictor",
+    classes: Sequence[str],
+    *,
+    name: str,
+    origin: Origin,
+    definition: dict[str, Any],
+    profile: Profile,
+    seen: list[Seen],
+) -> NewModel:
+    from cytocore.alignment.step import Alignment
     from cytocore.evaluation.interpretation import interpret
     from cytocore.predictors.storage import StoredModel, write_model
 
-    content = write_model(StoredModel(predictor, list(classes), {}))
-    card = {
-        "classes": list(classes),
-        "positive": classes[1] if len(classes) == 2 else None,
-        "source": "events" if predictor.needs_.events else "features",
-        "tubes": predictor.needs_.tubes,
-        "needs": predictor.needs_.names,
-        "parameters": {
-            name: value for name, value in predictor.get_params(deep=False).items() if name != "preparation"
-        },
-        "origin": origin,
-    }
-    return {
-        "method": predictor.name,
-        "card": card,
-        "interpretation": msgspec.to_builtins(interpret(predictor, classes)),
-        "definition": definition,
-        "content": content,
-        "digest": hashlib.sha256(content + msgspec.json.encode(definition, order="sorted")).hexdigest(),
-    }
+    alignments = (step for step in predictor.steps_ if isinstance(step, Alignment))
+    card = Card(
+        classes=list(classes),
+        positive=classes[1] if len(classes) == 2 else None,
+        source="events" if predictor.needs_.events else "features",
+        tubes=predictor.needs_.tubes,
+        needs=predictor.needs_.names,
+        parameters={"seed": predictor.seed, **predictor.params},
+        origin=origin,
+        threshold=predictor.shown_threshold,
+        alignment=next((AlignmentFacts(step.agreement, step.is_safe) for step in alignments), None),
+    )
+    return NewModel(
+        name=name[:200],
+        method=predictor.name,
+        card=card,
+        interpretation=interpret(predictor, classes),
+        definition=definition,
+        profile=profile,
+        content=write_model(StoredModel(predictor, list(classes), {})),
+        seen=seen,
+    )
 
 
-def store_model(*, user: User, project: Project, seen: Mapping[Any, list[str]], **fields: Any) -> TrainedModel:
-    """`seen` holds the fingerprints of each training sample, by its id."""
-    model = TrainedModel.objects.create(project=project, status_by=user, status_since=timezone.now(), **fields)
+def store_model(
+    *, user: User, project: Project, new: NewModel, job: Job | None = None, parent: int | None = None, notes: str = ""
+) -> TrainedModel:
+    model = TrainedModel.objects.create(
+        project=project,
+        job=job,
+        parent_id=parent,
+        name=new.name,
+        notes=notes,
+        status_by=user,
+        status_since=timezone.now(),
+        method=new.method,
+        card=msgspec.to_builtins(new.card),
+        interpretation=msgspec.to_builtins(new.interpretation),
+        definition=new.definition,
+        profile=msgspec.to_builtins(new.profile),
+        content=new.content,
+        digest=hashlib.sha256(new.content + msgspec.json.encode(new.definition, order="sorted")).hexdigest(),
+    )
     TrainingSample.objects.bulk_create(
-        TrainingSample(project=project, model=model, sample_id=sample, fingerprints=own) for sample, own in seen.items()
+        TrainingSample(project=project, model=model, **msgspec.structs.asdict(each)) for each in new.seen
     )
     return model
 
@@ -83,15 +130,24 @@ def delete_model(*, user: User, model: TrainedModel) -> None:
 
 
 def can_delete(model: TrainedModel) -> bool:
-    return model.status == ModelStatus.DRAFT and not model.uses.exists()
+    return model.status == ModelStatus.DRAFT and not model.uses.exists() and not model.versions.exists()
 
 
 def export_model(model: TrainedModel) -> bytes:
     from cytocore.predictors.storage import StoredModel, write_model
 
-    seen = {each for own in model.training_samples.values_list("fingerprints", flat=True) for each in own}
-    context = Context(1, model.name, model.notes, model.card["origin"], model.definition, sorted(seen))
-    return write_model(StoredModel(model.predictor, model.card["classes"], msgspec.to_builtins(context)))
+    changes = training_changes(model)
+    context = Context(
+        version=2,
+        name=model.name,
+        notes=model.notes,
+        origin=msgspec.structs.replace(model.facts.origin, withdrawn=changes.withdrawn, corrected=changes.corrected),
+        definition=model.definition,
+        fingerprints=sorted({each for row in model.training_samples.all() for each in row.fingerprints}),
+        profile=model.training_profile,
+        evaluations=[Tested(row.cohort, row.date, row.outcome, row.headline) for row in model.evaluations.all()],  # type: ignore[arg-type]
+    )
+    return write_model(StoredModel(model.predictor, model.facts.classes, msgspec.to_builtins(context)))
 
 
 @transaction.atomic
@@ -107,8 +163,20 @@ def import_model(*, user: User, project: Project, file: Any, name: str = "") -> 
         raise InputError(str(error), field="file") from None
     except msgspec.ValidationError as error:
         raise InputError(f"This is not a model as Cytoplatform exports them: {error}.", field="file") from None
-    if "\0" in "".join([context.name, context.notes, *stored.classes]):
-        raise InputError("The model's name, notes or classes hold a null character.", field="file")
-    fields = describe_model(stored.predictor, stored.classes, msgspec.to_builtins(context.origin), context.definition)
-    seen = {None: context.fingerprints}
-    return store_model(user=user, project=project, seen=seen, name=name or context.name, notes=context.notes, **fields)
+    texts = [context.name, context.notes, *stored.classes]
+    if "\0" in "".join([*texts, *(each.cohort + each.headline for each in context.evaluations)]):
+        raise InputError("The model's name, notes, classes or evaluations hold a null character.", field="file")
+    new = describe_model(
+        stored.predictor,
+        stored.classes,
+        name=name or context.name,
+        origin=context.origin,
+        definition=context.definition,
+        profile=context.profile,
+        seen=[Seen(None, context.fingerprints)],
+    )
+    model = store_model(user=user, project=project, new=new, notes=context.notes)
+    Evaluation.objects.bulk_create(
+        Evaluation(project=project, model=model, **msgspec.structs.asdict(each)) for each in context.evaluations[::-1]
+    )
+    return model

@@ -5,11 +5,11 @@ from typing import Any, Literal, TypeVar
 import msgspec
 import numpy as np
 from msgspec import Struct, structs
-from scipy.special import expit
 
-from apps.diagnosis import services
-from apps.diagnosis.cards import Origin, fingerprints
+from apps.diagnosis import recognition, services
+from apps.diagnosis.cards import Origin
 from apps.diagnosis.learning import Task, identified
+from apps.diagnosis.readings import profile_of
 from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.methods import learning_paragraph
 from apps.diagnosis.reports.warnings import warnings
@@ -59,10 +59,10 @@ class Piece(Struct):
 
 
 class Fitted(Struct):
-    """A result, and the fields of the model that `keep_model` will store."""
+    """A result, and the model that `keep_model` will store."""
 
     result: TrainingResult
-    model: dict[str, Any]
+    model: services.NewModel
 
 
 def run_folds(work: Work) -> Piece:
@@ -101,7 +101,7 @@ def train(work: Work) -> Fitted:
         predictor = fit(task.predictor(task.params["method"]), data, task.design, work.progress)
     result = _describe_model(TrainingResult, task, data, predictor, validation=found)
     result.headline = sentences.training(result)
-    return _with_model(work.job, task, predictor, result)
+    return _with_model(work.job, task, data, predictor, result)
 
 
 def try_panels(work: Work) -> Piece:
@@ -123,11 +123,11 @@ def recommend_panel(work: Work) -> Fitted:
         ReductionResult, task, data, predictor, folds=task.design.folds, repeats=len(repeats), **structs.asdict(found)
     )
     result.headline = sentences.reduction(result)
-    return _with_model(work.job, task, predictor, result)
+    return _with_model(work.job, task, data, predictor, result)
 
 
 def keep_model(job: Job, fitted: Fitted) -> TrainingResult:
-    model = services.store_model(user=job.user, project=job.project, job=job, **fitted.model)
+    model = services.store_model(user=job.user, project=job.project, job=job, new=fitted.model)
     return structs.replace(fitted.result, model=model.pk)
 
 
@@ -170,11 +170,9 @@ def _describe_model(kind: type[Trained], task: Task, data: Measurements, predict
         population_shares=_population_shares(task, data, predictor),
     )
     if task.follow_up:
-        result.hazard_ratios = _hazard_ratios(task, data, predictor.population_table(data))
+        result.hazard_ratios = _hazard_ratios(task, data, predictor.population_table(predictor.as_trained(data)))
     elif result.positive is not None:
-        result.threshold = float(
-            expit(predictor.threshold_) if predictor.method.probabilities else predictor.threshold_
-        )
+        result.threshold = predictor.shown_threshold
     result.warnings = warnings(result, task.settings.sensitivity)
     return result
 
@@ -197,11 +195,11 @@ def _population_shares(task: Task, data: Measurements, predictor: Predictor) -> 
         PopulationShares(
             **member.ids, label=member.annotations.get(label, ""), populations=list(map(Share, names, own))
         )
-        for member, own in zip(task.roster.members, predictor.shares(data).tolist(), strict=True)
+        for member, own in zip(task.roster.members, predictor.shares(predictor.as_trained(data)).tolist(), strict=True)
     ]
 
 
-def _with_model(job: Job, task: Task, predictor: Predictor, result: TrainingResult) -> Fitted:
+def _with_model(job: Job, task: Task, data: Measurements, predictor: Predictor, result: TrainingResult) -> Fitted:
     source = task.roster.source
     origin = Origin(
         label=task.follow_up.event if task.follow_up else task.params["label"],
@@ -217,8 +215,14 @@ def _with_model(job: Job, task: Task, predictor: Predictor, result: TrainingResu
         warnings=result.warnings,
         methods=learning_paragraph(job, result),
     )
-    model = services.describe_model(predictor, result.classes, msgspec.to_builtins(origin), source.definition())
     reduced = ", reduced panel" if isinstance(result, ReductionResult) else ""
-    model["name"] = job.params["name"] or f"{predictor.method.title} on {job.subject}{reduced}"[:200]
-    model["seen"] = {member.sample_id: fingerprints(source.hashes(member)) for member in task.roster.members}
+    model = services.describe_model(
+        predictor,
+        result.classes,
+        name=job.params["name"] or f"{predictor.method.title} on {job.subject}{reduced}",
+        origin=origin,
+        definition=source.definition(),
+        profile=profile_of(predictor, data, task.target, result.classes),
+        seen=recognition.seen_in(job.project, source, task.roster.members),
+    )
     return Fitted(result, model)

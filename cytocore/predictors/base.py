@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -29,6 +30,7 @@ from cytocore.predictors.model import (
 from cytocore.predictors.needs import Needs, check_complete
 from cytocore.predictors.novelty import Departure, TrainingRange
 from cytocore.predictors.preparation import default_preparation
+from cytocore.predictors.recalibration import Recalibration
 from cytocore.predictors.registry import METHODS, Method
 from cytocore.predictors.settings import Settings
 from cytocore.predictors.sharing import Fold, SharedFolds
@@ -70,6 +72,7 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
     needs_: Needs
     training_range_: TrainingRange
     threshold_: float  # of two classes, a score above it is called positive; it may be moved after fitting
+    recalibration_: Recalibration | None  # of its scores, on another site's cases
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Put the declared parameters into the docstring, above its example."""
@@ -93,6 +96,14 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
     @property
     def n_classes_(self) -> int:
         return len(self.classes_)
+
+    @property
+    def shown_threshold(self) -> float | None:
+        """`threshold_` as a probability, where the model gives probabilities. More than two classes have none."""
+        if self.n_classes_ > 2:
+            return None
+        are_log_odds = self.method.probabilities and not self.model_.baseline_hazard()
+        return float(expit(self.threshold_) if are_log_odds else self.threshold_)
 
     def describe(self, data: Measurements, progress: Progress = unreported) -> Any:
         """What `learn` and the model take: anything with `take(rows)`. Folds share it, so treat each sample alone."""
@@ -141,7 +152,7 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
             model = self.learn(described, labels, patients, portion(progress, 0.3, 0.95))
             shown = _risk_groups(model.scores(described)) if isinstance(labels, Survival) else labels
             self.model_ = self.illustrate(model, data, described, shown)
-        self.classes_, self.threshold_ = classes, model.own_threshold()
+        self.classes_, self.threshold_, self.recalibration_ = classes, model.own_threshold(), None
         needs = Needs.of(data, self.model_.inputs())
         steps, self.needs_ = narrow_steps(steps, needs)
 
@@ -210,15 +221,25 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
             prepared = apply_steps(self.steps_, data)
         return replace(prepared, data=self.needs_.only(self.model_.inputs()).take(prepared.data))
 
+    def as_trained(self, data: Measurements) -> Prepared:
+        """`prepare` for the training samples themselves, which need not be brought to their own scale."""
+        prepared = apply_steps([step for step in self.steps_ if step.changes_training], data)
+        return replace(prepared, data=self.needs_.only(self.model_.inputs()).take(prepared.data))
+
     def predictions(self, X: Samples) -> Predictions:
         """Scores, calls as places in `classes_`, probabilities, and the reason for each sample that is withheld."""
         prepared = self.prepare(X)
-        found = self._predictions(self.model_, self.decision_function(prepared), self.threshold_, prepared.withheld)
+        return self.called(self.decision_function(prepared), prepared.withheld)
+
+    def called(self, scores: FloatArray, withheld: list[str | None]) -> Predictions:
+        """The calls and probabilities that follow from this model's scores."""
+        found = self._predictions(self.model_, scores, self.threshold_, withheld)
         return replace(found, classes=self.classes_.tolist())
 
     def decision_function(self, X: Samples) -> FloatArray:
         described = self.describe(self.prepare(X).data)
-        return self.model_.scores(described)
+        scores = self.model_.scores(described)
+        return self.recalibration_.scores(scores) if self.recalibration_ else scores
 
     def predict(self, X: Samples) -> NDArray[Any]:
         """Each sample's class. A sample that is withheld raises an error; `predictions` tells of it instead."""
@@ -242,7 +263,8 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         return risks
 
     def contributions(self, X: Samples) -> Contributions:
-        return self.model_.contributions(self.describe(self.prepare(X).data))
+        found = self.model_.contributions(self.describe(self.prepare(X).data))
+        return self.recalibration_.contributions(found) if self.recalibration_ else found
 
     def departures(self, X: Samples) -> list[list[Departure]]:
         """For each sample, the needed features on which it is unlike the training data; usually none."""

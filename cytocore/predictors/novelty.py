@@ -4,7 +4,7 @@ Among thousands of columns, every sample has a few that lie outside the range se
 against how far out each training sample lies when the ranges are taken from the others.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -68,6 +68,10 @@ class TrainingRange:
             )
             farthest[row], means[row] = _how_far(_distances(own, *others))
         return cls(names, low, high, max(_limit(farthest), 1.0), max(_limit(means), LEAST_MEAN_LIMIT))
+
+    def joined(self, other: "TrainingRange") -> "TrainingRange":
+        """Wide enough for the samples of both, which have the same features."""
+        return replace(self, low=np.minimum(self.low, other.low), high=np.maximum(self.high, other.high))
 
     def departures(self, data: Measurements) -> list[list[Departure]]:
         """For each sample that is out of distribution, the features outside their ranges, or else the farthest."""

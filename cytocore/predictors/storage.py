@@ -16,6 +16,7 @@ from cytocore.predictors.base import Predictor
 from cytocore.predictors.model import require
 from cytocore.predictors.needs import Needs
 from cytocore.predictors.novelty import TrainingRange
+from cytocore.predictors.recalibration import Recalibration
 from cytocore.predictors.registry import STEPS, get_method
 from cytocore.predictors.steps import Step
 
@@ -71,6 +72,7 @@ class _Document(_Header):
     model: msgspec.Raw  # its type depends on the method
     steps: list[_Step] = []
     threshold: float | None = None
+    recalibration: Recalibration | None = None
 
 
 class _Array(msgspec.Struct):
@@ -110,6 +112,7 @@ def write_model(stored: StoredModel) -> bytes:
         msgspec.Raw(encode(predictor.model_)),
         [_Step(step.kind, msgspec.Raw(encode(step))) for step in predictor.steps_],
         predictor.threshold_,
+        predictor.recalibration_,
     )
     content = encode(document)
     if len(content) > MAX_BYTES:
@@ -144,6 +147,7 @@ def read_model(content: bytes) -> StoredModel:
         predictor.needs_, predictor.training_range_ = document.needs, document.training_range
         predictor.steps_ = [_read_step(step) for step in document.steps]
         predictor.threshold_ = predictor.model_.own_threshold() if document.threshold is None else document.threshold
+        predictor.recalibration_ = document.recalibration
         predictor.classes_ = np.arange(len(document.classes))
         require(len(set(document.classes)) == len(document.classes) > 1, "it needs two or more distinct classes")
         _try_out(predictor)

@@ -1,65 +1,93 @@
-"""The jobs that apply a trained model: `predict` and `evaluate`."""
+"""The jobs that apply a trained model: `predict`, `evaluate` and `recalibrate`."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
-from apps.analyses.analysis import Analysis
+from django.urls import reverse
+
+from apps.analyses.analysis import Analysis, summary_of
 from apps.analyses.content import SnapshotContent
 from apps.analyses.targets import FollowUp, likely_label
 from apps.diagnosis import params as declared
+from apps.diagnosis.changes import changed_samples
 from apps.diagnosis.jobs.learning import late, target_choices, with_target
 from apps.diagnosis.models import ModelStatus, ModelUse, Prediction, TrainedModel
+from apps.diagnosis.reports.cautions import model_cautions
+from apps.diagnosis.reports.wording import count
+from apps.diagnosis.results.applying import PredictionResult, RecalibrationResult
 from apps.diagnosis.results.learning import EvaluationResult, upgrade_result
 from apps.jobs.forms import Choices
-from apps.jobs.kinds import Stage
+from apps.jobs.kinds import ResultType, Stage
 from apps.jobs.models import Job
-from apps.jobs.reports.blocks import Link, Report
+from apps.jobs.reports.blocks import Button, Link, Report
+from apps.projects.models import Action
 from cytocore.errors import InputError
 
+if TYPE_CHECKING:
+    from apps.diagnosis.application import Application
 
-class Applying(Analysis):
+RETIRED = "This model is retired. Choose another, or ask a manager to restore it."
+SCORING = Stage("Scoring", late("scoring:score"), late("scoring:split_samples"), weight=9, queue="short")
+
+
+class Applying(Analysis[ResultType]):
     reads = ()  # the model decides which kind of data it reads
 
     def attach(self, job: Job) -> None:
         ModelUse.objects.create(project_id=job.project_id, job=job, model_id=job.params["model"])
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
-        models = TrainedModel.objects.filter(project=frozen.project_id).exclude(status=ModelStatus.RETIRED)
-        rows = models.order_by("status", "-pk").values_list("pk", "name", "status", "card")
-        kinds = {each.kind for each in frozen.datasets if not each.derived}
-        suitable_first = sorted(rows, key=lambda row: row[3]["source"] not in kinds)
-        named: Choices = [(pk, f"{name} · {status}, no. {pk}") for pk, name, status, _ in suitable_first]
+        """Retired models come last, and are there so that a link to one does not choose another unnoticed."""
+        models = TrainedModel.objects.filter(project=frozen.project_id).order_by("status", "-pk")
+        datasets = [each for each in frozen.datasets if not each.derived]
+        sources = {"events" if each.kind == "events" else "features" for each in datasets}
+        rows = sorted(
+            models.values_list("pk", "name", "status", "card"),
+            key=lambda row: (row[2] == ModelStatus.RETIRED, row[3]["source"] not in sources),
+        )
+        named: Choices = [(pk, f"{name} · {status}, no. {pk}") for pk, name, status, _ in rows]
         return super().choices(frozen) | {
             "model": named or [("", "None yet: first train one on a labelled cohort")],
-            "dataset": [
-                (each.name, each.name) for each in frozen.datasets if each.kind != "expression" and not each.derived
-            ],
+            "dataset": list(dict.fromkeys((each.name, each.name) for each in datasets)),
         }
 
     def provenance(self, job: Job) -> dict[str, Any]:
-        model = _model(job)
+        model = _model(job.params)
         text = f"{model} (no. {model.pk}, {model.digest[:12]})"
         return {"Model": Link(text, model.get_absolute_url()), **super().provenance(job)}
 
     def cautions(self, job: Job) -> list[str]:
-        from apps.diagnosis.reports.model import model_cautions
-
-        return [*super().cautions(job), *model_cautions(_model(job))]
+        return [*super().cautions(job), *model_cautions(_model(job.params))]
 
 
-class Predict(Applying):
+class Predict(Applying[PredictionResult]):
     name = "predict"
     title = "Prediction"
     description = "Score samples with a trained model. They need only the tubes that the model uses."
     params = declared.PredictionParams
-    stages = (Stage("Scoring", late("scoring:predict"), commit=late("scoring:keep_predictions"), queue="short"),)
+    result_type = PredictionResult
+    stages = (
+        SCORING,
+        Stage("Listing the calls", late("scoring:predict"), commit=late("scoring:keep_predictions"), queue="short"),
+    )
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
-        from apps.diagnosis.scoring import Application
+        from apps.diagnosis.application import Application
 
-        if Application(frozen, params).model.status == ModelStatus.RETIRED:
-            raise InputError("This model is retired. Choose another, or ask a manager to restore it.", field="model")
+        if _model(params).status == ModelStatus.RETIRED:
+            raise InputError(RETIRED, field="model")
+        Application(frozen, params)
         return params
+
+    def cautions(self, job: Job) -> list[str]:
+        """Each call stands alone, so other patients who joined the cohort do not concern it."""
+        said = []
+        if withdrawn := summary_of(job).withdrawn:
+            said.append(f"Since this job ran, {count(withdrawn, 'sample')} of its cohort withdrew.")
+        if not job.is_active and (changed := changed_samples(job)):
+            said.append(f"The measurements of {count(len(changed), 'sample')} have changed since. Score them again.")
+        return [*said, *model_cautions(_model(job.params))]
 
     def forget(self, job: Job, samples: list[dict[str, Any]]) -> None:
         Prediction.objects.filter(job=job, sample__in=[each["sample_id"] for each in samples]).delete()
@@ -67,52 +95,60 @@ class Predict(Applying):
         if named := job.params.get("samples"):
             job.params["samples"] = ["(withdrawn)" if name.casefold() in ids else name for name in named]
 
+    def upgrade(self, job: Job, stored: dict[str, Any]) -> dict[str, Any]:
+        """Version 1 withheld nothing, and did not say above which score it called."""
+        return stored | {"threshold": _model(job.params).predictor.shown_threshold}
+
     def present(self, job: Job) -> Report:
         from apps.diagnosis.reports.prediction import predictions_report
 
-        return predictions_report(job)
+        return predictions_report(job, self.result(job), _model(job.params))
 
     def warm_up(self) -> None:
         import_module("apps.diagnosis.scoring")
 
 
-class Evaluate(Applying):
+class Evaluate(Applying[EvaluationResult]):
     name = "evaluate"
     title = "Evaluation"
     description = "Test a trained model on a labelled cohort that shares no patient and no file with its training data."
     params = declared.EvaluationParams
     result_type = EvaluationResult
-    stages = (Stage("Scoring", late("scoring:evaluate")),)
+    stages = (
+        SCORING,
+        Stage("Comparing with the labels", late("scoring:evaluate"), commit=late("scoring:keep_evaluation")),
+    )
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
-        from apps.diagnosis.scoring import Application
         from cytocore.evaluation.design import require_patients
 
-        origin = TrainedModel.objects.values_list("card", flat=True).get(pk=params["model"])["origin"]
-        if trained_on := origin.get("follow_up"):
+        if trained_on := _model(params).facts.origin.follow_up:
             params = _with_follow_up(frozen, params, trained_on)
         elif params.get("time") or params.get("event"):
             raise InputError("This model learned classes, so it is tested against a label.", field="time")
-        elif not params["label"]:
-            label = (
-                origin["label"] if origin["label"] in frozen.annotations else likely_label(frozen) or origin["label"]
-            )
-            params = params | {"label": frozen.annotation(label, field="label")}
-        application = Application(frozen, params)
-        application.refuse_overlap()
-        application.roster.refuse_shared_files()
-        require_patients(application.target, 1, "an evaluation")
+        else:
+            params = _with_label(frozen, params)
+        require_patients(_held_out(frozen, params).target(), 1, "an evaluation")
         return params
 
     def present(self, job: Job) -> Report:
         from apps.diagnosis.reports.methods import application_paragraph
         from apps.diagnosis.reports.validation import cohort_blocks, validation_blocks
 
-        result, card = self.result(job), _model(job).card
+        result, card = self.result(job), _model(job.params).facts
         blocks = [*validation_blocks(result), *cohort_blocks(result)]
-        return Report(
+        report = Report(
             job.headline, blocks, result.warnings, [], application_paragraph(job, card, result.method, result)
         )
+        if result.label:
+            url = reverse("admin:cohorts_cohort_analyse", args=[summary_of(job).cohort_id, "recalibrate"])
+            asked = {
+                name: job.params[name] for name in ("model", "label", "positive", "dataset") if job.params.get(name)
+            }
+            report.buttons.append(
+                Button("Recalibrate on this cohort", f"{url}?{urlencode(asked)}", needs=Action.ANALYSE)
+            )
+        return report
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         return super().choices(frozen) | target_choices(frozen)
@@ -121,14 +157,63 @@ class Evaluate(Applying):
         return upgrade_result(stored)
 
 
-def _with_follow_up(frozen: SnapshotContent, params: dict[str, Any], trained_on: dict[str, Any]) -> dict[str, Any]:
+class Recalibrate(Applying[RecalibrationResult]):
+    name = "recalibrate"
+    place = 3
+    title = "Recalibration"
+    description = "Make a new version of a model, whose scores and threshold fit this cohort's labelled cases."
+    params = declared.RecalibrationParams
+    result_type = RecalibrationResult
+    stages = (
+        SCORING,
+        Stage("Recalibrating", late("recalibrating:recalibrate"), commit=late("recalibrating:keep_version")),
+    )
+
+    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+        from apps.diagnosis.recalibrating import FEWEST_PATIENTS
+        from cytocore.evaluation.design import require_patients
+
+        card = _model(params).facts
+        if card.origin.follow_up:
+            raise InputError("Only a model of classes can be recalibrated. Train one on this cohort.", field="model")
+        if params["sensitivity"] and not card.positive:
+            raise InputError("A model of more than two classes has no threshold to set.", field="sensitivity")
+        params = _with_label(frozen, params)
+        require_patients(_held_out(frozen, params).target(), FEWEST_PATIENTS, "a recalibration")
+        return params
+
+    def present(self, job: Job) -> Report:
+        from apps.diagnosis.reports.recalibration import recalibration_report
+
+        return recalibration_report(job, self.result(job))
+
+
+def _held_out(frozen: SnapshotContent, params: dict[str, Any]) -> "Application":
+    from apps.diagnosis.application import Application
+
+    application = Application(frozen, params)
+    application.refuse_overlap()
+    application.roster.refuse_shared_files()
+    return application
+
+
+def _with_label(frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+    """That of the model's training cohort, unless another is named."""
+    if params["label"]:
+        return params
+    trained_on = _model(params).facts.origin.label
+    label = trained_on if trained_on in frozen.annotations else likely_label(frozen) or trained_on
+    return params | {"label": frozen.annotation(label, field="label")}
+
+
+def _with_follow_up(frozen: SnapshotContent, params: dict[str, Any], trained_on: FollowUp) -> dict[str, Any]:
     """The annotations of the model's training cohort, unless others are named. Their coding is read anew."""
     if params["label"]:
         raise InputError('This model learned a time to an event. Give "time" and "event", not a label.', field="label")
     if not params["time"] and not params["event"]:
-        params = params | {name: frozen.annotation(trained_on[name], field=name) for name in ("time", "event")}
+        params = params | {name: frozen.annotation(getattr(trained_on, name), field=name) for name in ("time", "event")}
     return with_target(frozen, params) | FollowUp.settle(frozen, params).params
 
 
-def _model(job: Job) -> TrainedModel:
-    return TrainedModel.objects.defer(*TrainedModel.BULKY).get(pk=job.params["model"])
+def _model(params: dict[str, Any]) -> TrainedModel:
+    return TrainedModel.objects.defer(*TrainedModel.BULKY).get(pk=params["model"])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from apps.diagnosis.cards import Card
 from apps.diagnosis.params import LearningSettings, method_options
 from apps.diagnosis.reports.wording import count, joined
 from apps.diagnosis.results.learning import CohortResult, ReductionResult, TrainingResult
@@ -70,26 +71,27 @@ def learning_paragraph(job: Job, result: CohortResult) -> str:
     return " ".join([*said, _software(job)])
 
 
-def application_paragraph(job: Job, card: Mapping[str, Any], method: str, result: CohortResult | None = None) -> str:
+def application_paragraph(job: Job, card: Card, method: str, result: CohortResult | None = None) -> str:
     """`result` is an evaluation's."""
-    origin = card["origin"]
-    options = {name: value for name, value in card["parameters"].items() if name != "seed"}
-    classes = _classes(origin["patients_by_class"])
-    used = _method(method, options, card["source"], bool(origin.get("follow_up")))
+    origin = card.origin
+    options = {name: value for name, value in card.parameters.items() if name != "seed"}
+    how = "after recalibration on local samples" if origin.recalibrations else "unchanged"
+    trained_on = f"{count(origin.sample_count, 'sample')} ({_classes(origin.patients_by_class)})"
     said = [
-        f"A model trained on {count(origin['sample_count'], 'sample')} ({classes}) was applied unchanged.",
-        f"Its method was {used}.",
-        *_preprocessing(origin["preprocessing"]),
+        f"A model trained on {trained_on} was applied {how}.",
+        f"Its method was {_method(method, options, card.source, bool(origin.follow_up))}.",
+        *_preprocessing(origin.preprocessing),
     ]
+    if card.alignment and card.alignment.is_safe:
+        said.append(
+            "A tube that lay off the training samples' scale was aligned to a Gaussian mixture of their events, alone "
+            "and without labels."
+        )
     if result:
         said += [_data(result), "They shared no patient and no measurement with the training data."]
         said.append(SURVIVAL_MEASURES if result.follow_up else MEASURES)
     else:
-        said.append(
-            "A marker's contribution is its term in the model's decision value. A sample was flagged when a value that "
-            "the model uses lay outside both the training range, widened by one SD, and its 99% prediction interval "
-            "after Bonferroni's correction."
-        )
+        said.append("A marker's contribution is its term in the model's decision value.")
     return " ".join([*said, _software(job)])
 
 

@@ -1,86 +1,123 @@
-"""A trained model, for people: the result of the job that made it, and its card."""
+"""A trained model's card."""
 
 from collections.abc import Iterator
 
 import msgspec
+from django.urls import reverse
 
-from apps.analyses.models import Snapshot
-from apps.diagnosis.cards import Origin
-from apps.diagnosis.models import ModelStatus, TrainedModel
+from apps.diagnosis.cards import Card, Origin
+from apps.diagnosis.models import TrainedModel
 from apps.diagnosis.reports import sentences, wording
+from apps.diagnosis.reports.cautions import model_cautions
 from apps.diagnosis.reports.methods import settings_in_words
 from apps.diagnosis.reports.tables import Block
 from apps.diagnosis.reports.training import interpretation_blocks
 from apps.diagnosis.reports.validation import validation_blocks
 from apps.diagnosis.reports.wording import count
 from apps.jobs.kinds import kind_of
-from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Facts, Link, Report, Table, Text
 from cytocore.evaluation.model_results import Interpretation
 from cytocore.predictors.registry import METHODS
 
+OUTCOMES = {"held": "Held", "failed": "Failed", "inconclusive": "Inconclusive"}
+
 
 def model_card(model: TrainedModel) -> Report:
-    card, origin = model.card, model.card["origin"]
-    facts, trained = msgspec.convert(model.interpretation, Interpretation), msgspec.convert(origin, Origin)
-    result = kind_of(model.job).result(model.job) if model.job else None
-    blocks: list[Block] = [_summary(model), _validation(trained), *_evaluations(model)]
+    card, origin = model.facts, model.facts.origin
+    interpretation = msgspec.convert(model.interpretation, Interpretation)
+    training = model.first_version.job
+    result = kind_of(training).result(training) if training else None
+    blocks: list[Block] = [_summary(model), _validation(origin), *evaluation_blocks(model), *_versions(model)]
     if model.notes:
         blocks.append(Text("Notes", model.notes.splitlines()))
-    blocks.append(_limits(model))
-    blocks += interpretation_blocks(facts, card["classes"], result and result.validation, model)
+    blocks.append(_limits(card, METHODS[model.method].probabilities))
+    blocks += interpretation_blocks(interpretation, card.classes, result and result.validation, model)
     if result:
         blocks += [block for block in validation_blocks(result) if block.key != "score-histograms"]  # type: ignore[union-attr]
     provenance = {
         "Model": f"no. {model.pk}, digest {model.digest[:12]}",
-        "Trained": f"{origin['trained']} with Cytoplatform {origin['software']}",
-        "Snapshot": f"{origin['snapshot'][:12]}, of cohort {origin['cohort']}",
+        "Trained": f"{origin.trained} with Cytoplatform {origin.software}",
+        "Snapshot": f"{origin.snapshot[:12]}, of cohort {origin.cohort}",
         "Job": Link(f"{model.job.pk}, by {model.job.user}", model.job.get_absolute_url())
         if model.job
         else f"None here: imported on {model.created:%Y-%m-%d}. Its figures are as its file states them.",
-        "Parameters": settings_in_words(card["parameters"]),
+        "Parameters": settings_in_words(card.parameters),
     }
-    warnings = [*model_cautions(model), *origin["warnings"]]
-    contrast = sentences.contrast(trained.label, card["classes"], trained.follow_up)
-    return Report(
-        sentences.model(facts, contrast, trained.validation, trained.sample_count),
-        blocks,
-        warnings,
-        [],
-        origin["methods"],
-        provenance,
-    )
+    contrast = sentences.contrast(origin.label, card.classes, origin.follow_up)
+    headline = sentences.model(interpretation, contrast, origin.validation, origin.sample_count)
+    return Report(headline, blocks, [*model_cautions(model), *origin.warnings], [], origin.methods, provenance)
 
 
-def model_cautions(model: TrainedModel) -> list[str]:
-    said = []
-    if model.status == ModelStatus.DRAFT:
-        said.append("The model is a draft: no manager has approved it.")
-    if model.status == ModelStatus.RETIRED:
-        said.append(f"The model was retired on {model.status_since:%Y-%m-%d}.")
-    if withdrawn := Snapshot.objects.filter(job=model.job_id).values_list("withdrawn", flat=True).first():
-        said.append(f"{count(withdrawn, 'sample')} of the model's training cohort withdrew later. Train a new model.")
-    return said
+def evaluation_blocks(model: TrainedModel) -> Iterator[Block]:
+    rows = [
+        [
+            Link(row.cohort, reverse("admin:jobs_job_change", args=[row.job_id])) if row.job_id else row.cohort,
+            f"{row.date:%Y-%m-%d}",
+            OUTCOMES[row.outcome],
+            row.headline,
+        ]
+        for row in model.evaluations.all()
+    ]
+    if rows:
+        yield Table("evaluations", "Tests on held-out cohorts", ["Cohort", "When", "Calls", "Result"], rows, wide=True)
 
 
 def _summary(model: TrainedModel) -> Facts:
-    card, origin = model.card, model.card["origin"]
-    needs = card["needs"]
-    return Facts(
-        "Data and method",
-        {
-            "Status": f"{model.get_status_display()}, by {model.status_by} on {model.status_since:%Y-%m-%d}",
-            "Method": f"{model.method}: {METHODS[model.method].description}",
-            "Predicts": f"{origin['label']}: {', '.join(card['classes'])}",
-            "Positive class": card["positive"] or "None: it calls the likeliest class",
-            "Trained on": f"{count(origin['sample_count'], 'sample')} of cohort {origin['cohort']}",
-            "Patients": wording.patients(origin["patients_by_class"]),
-            "Takes": "Flow-cytometry files" if model.definition else "A feature table",
-            **({"Tubes": ", ".join(card["tubes"])} if card["tubes"] else {}),
-            "Needs": ", ".join(needs) if 0 < len(needs) <= 25 else count(len(needs), "measurement"),
-            **({"Preprocessing": wording.steps(origin["preprocessing"])} if origin["preprocessing"] else {}),
-        },
-    )
+    card, origin = model.facts, model.facts.origin
+    items = {
+        "Status": f"{model.get_status_display()}, by {model.status_by} on {model.status_since:%Y-%m-%d}",
+        "Method": f"{model.method}: {METHODS[model.method].description}",
+        "Predicts": f"{origin.label}: {', '.join(card.classes)}",
+        "Positive class": card.positive or "None: it calls the likeliest class",
+    }
+    if card.positive:
+        is_probability = METHODS[model.method].probabilities and not origin.follow_up
+        threshold = model.predictor.shown_threshold if card.threshold is None else card.threshold
+        items["Called above"] = f"A {'probability' if is_probability else 'score'} of {threshold:.3g}"
+    items |= {
+        "Trained on": f"{count(origin.sample_count, 'sample')} of cohort {origin.cohort}",
+        "Patients": wording.patients(origin.patients_by_class),
+        "Takes": "Flow-cytometry files" if model.definition else "A feature table or an expression matrix",
+        "Tubes": ", ".join(card.tubes),
+        "Needs": ", ".join(card.needs) if 0 < len(card.needs) <= 25 else count(len(card.needs), "measurement"),
+        "Preprocessing": wording.steps(origin.preprocessing),
+        "Other instruments": _alignment(card),
+    }
+    return Facts("Data and method", {name: text for name, text in items.items() if text})
+
+
+def _alignment(card: Card) -> str:
+    if card.source != "events":
+        return ""
+    if card.alignment is None:
+        return "Not aligned: it was trained by release 0.1.0, or on too few patients or events"
+    survive = f"{card.alignment.agreement:.0%} of the training samples' calls survive alignment"
+    return f"Aligned, sample by sample: {survive}" if card.alignment.is_safe else f"No call: only {survive}"
+
+
+def _versions(model: TrainedModel) -> Iterator[Block]:
+    if recalibrations := model.facts.origin.recalibrations:
+        yield Table(
+            "recalibrations",
+            "How this version was recalibrated",
+            ["Cohort", "When", "Patients", "Errors before", "Errors after"],
+            [
+                [
+                    each.cohort,
+                    each.date,
+                    wording.patients(each.patients_by_class),
+                    each.errors_before,
+                    each.errors_after,
+                ]
+                for each in recalibrations
+            ],
+            "The cross-validation and the coefficients on this card are the first version's.",
+            wide=True,
+        )
+    relatives = [("Earlier", model.parent)] if model.parent else []
+    relatives += [("Later", each) for each in model.versions.defer(*TrainedModel.BULKY)]
+    if rows := [[when, Link(each, each.get_absolute_url()), each.get_status_display()] for when, each in relatives]:
+        yield Table("versions", "Other versions", ["Version", "Model", "Status"], rows, wide=True)
 
 
 def _validation(origin: Origin) -> Facts:
@@ -103,25 +140,17 @@ def _validation(origin: Origin) -> Facts:
     return Facts("Validation", items | {name: f"{share:.1%}" for name, share in shares.items() if share is not None})
 
 
-def _evaluations(model: TrainedModel) -> Iterator[Block]:
-    tests = model.uses.filter(job__kind="evaluate", job__status=Status.SUCCEEDED).values("job")
-    jobs = Job.objects.filter(pk__in=tests).defer("result")
-    if rows := [[Link(job.subject, job.get_absolute_url()), job.created, job.headline] for job in jobs]:
-        yield Table("evaluations", "Tests on held-out cohorts", ["Cohort", "When", "Result"], rows, wide=True)
-
-
-def _limits(model: TrainedModel) -> Text:
-    card, origin = model.card, model.card["origin"]
-    classes = [wording.named(name) for name in card["classes"]]
+def _limits(card: Card, gives_probabilities: bool) -> Text:
+    classes = [wording.named(name) for name in card.classes]
     said = [
-        f"The model knows only {wording.joined(classes)}. Any other condition is called as one of these.",
+        f"The model knows only {wording.joined(classes)}. Any other condition may be called as one of these.",
         "It was trained on one cohort. Another instrument, reagent lot or way of preparing samples can shift its "
         "scores, so evaluate it on a held-out cohort from where it will be used.",
     ]
-    if card["positive"] and METHODS[model.method].probabilities:
-        patients = origin["patients_by_class"]
-        share = patients.get(card["positive"], 0) / max(sum(patients.values()), 1)
-        said.append(f"Its probabilities assume that {share:.0%} of patients are {classes[1]}, as in training.")
-    if not METHODS[model.method].probabilities:
+    if not gives_probabilities:
         said.append("Its scores rank samples, but are not probabilities.")
+    elif card.positive and not card.origin.follow_up:
+        patients = card.origin.patients_by_class
+        share = patients.get(card.positive, 0) / max(sum(patients.values()), 1)
+        said.append(f"Its probabilities assume that {share:.0%} of patients are {classes[1]}, as in training.")
     return Text("Limits", said)

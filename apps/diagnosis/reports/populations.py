@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from apps.diagnosis.models import TrainedModel
 from apps.diagnosis.reports.tables import Block
-from apps.diagnosis.results.learning import PopulationShares
+from apps.diagnosis.results.learning import PopulationShares, Share
 from apps.jobs.reports.blocks import Figure, Table
 from cytocore.evaluation.model_results import NamedPopulation
 
@@ -59,13 +59,16 @@ def share_blocks(samples: Sequence[PopulationShares], label: str) -> Iterator[Bl
         )
 
 
-def patient_blocks(shares: Sequence[dict[str, Any]], model: TrainedModel) -> Iterator[Block]:
+def patient_blocks(shares: Sequence[Share], model: TrainedModel) -> Iterator[Block]:
     if not shares:
         return
-    classes = model.card["classes"]
+    classes, populations = (
+        model.facts.classes,
+        msgspec.convert(model.interpretation["populations"], list[NamedPopulation]),
+    )
     rows = [
-        [own["name"], 100 * own["share"], *(_spread(known["quartiles"][name]) for name in classes)]
-        for own, known in zip(shares, model.interpretation["populations"], strict=True)
+        [own.name, 100 * own.share, *(_spread(known.quartiles[name]) for name in classes)]
+        for own, known in zip(shares, populations, strict=True)
     ]
     columns = ["Population", "% in this sample", *(f"% in {name}" for name in classes)]
     note = "Of the tube's events. For each class of the training data: the median, and the quartiles."

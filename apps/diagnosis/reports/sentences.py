@@ -128,7 +128,8 @@ def evaluation(result: EvaluationResult) -> str:
             f"On this held-out cohort the model ranks the samples better than it calls them: "
             f"{figures(found, result.sample_count)}. Its scores are shifted here, so its calls do not hold."
         )
-    return _verdict("On this held-out cohort the model", result, found) + _caveat(result)
+    failed = " That is much worse than expected, so its calls do not hold here." if result.outcome == "failed" else ""
+    return _verdict("On this held-out cohort the model", result, found) + failed + _caveat(result)
 
 
 def _contrast(result: CohortResult) -> str:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from apps.analyses.targets import FollowUp
+from apps.diagnosis.cards import Outcome
 from apps.jobs.results import Result, SampleRow
 from cytocore.evaluation.model_results import BestSubset, Coefficient, Interpretation, NamedPopulation, PathSteps
 from cytocore.evaluation.results import (
@@ -128,6 +129,7 @@ class EvaluationResult(CrossValidationResult, kw_only=True):
     auc_pr: float | None = None
     errors: float | None = None
     c_index: float | None = None
+    outcome: Outcome | None = None  # None in results of release 0.1.0
 
 
 class Share(Struct):

@@ -30,12 +30,16 @@ def test_predictions_flag_odd_and_seen_samples_and_refuse_missing_markers_by_nam
     result = lab.run("predict", "new", model=model)
     flags = {row["sample"]: (row["unlike_training"], row["in_training"]) for row in result["predictions"]}
     assert flags == {"P1-0": (False, False), "P1-1": (True, False), "P1-3": (False, False), "renamed": (False, True)}
+    odd = result["predictions"][1]
+    assert (odd["call"], odd["score"], odd["probabilities"], odd["contributions"]) == (None, None, None, [])
+    assert "most in T2:CD23-PE" in odd["withheld"]
     assert [(row["sample"], row["reason"]) for row in result["left_out"]] == [("P1-2", "has no value for T2:CD23-PE")]
 
     (alone,) = lab.run("predict", "new", model=model, samples=["p1-0"])["predictions"]
     assert alone["score"] == result["predictions"][0]["score"]
     report = lab.api.get(f"/api/v1/predictions/{alone['id']}/report/").text
     assert "Sample P1-0 is called AML" in report
+    assert "mainly from high T2:CD23-PE" in report
     assert "research use only" in report
     assert "has no value for T2:CD23-PE" in lab.post("predict", "new", model=model, samples=["P1-2"]).json()["error"]
 
@@ -52,18 +56,7 @@ def test_only_a_cohort_that_is_really_held_out_can_test_a_model(lab, model):
     assert 'no class "ALL"' in lab.refusal("evaluate", "wider", model=model)
 
 
-def test_a_shifted_batch_casts_doubt_on_every_call_and_the_samples_page_shows_its_own(lab, model, admin_as):
-    rows = [row | {"T2:CD23-PE": row["T2:CD23-PE"] + 10} for row in lab.simulated_rows(12, seed=1)]
-    lab.import_rows("shifted", rows)
-    assert "its calls do not hold" in lab.run("evaluate", "shifted", model=model)["headline"]
-    assert "Beware: many are unlike" in lab.run("predict", "shifted", model=model)["headline"]
-    unflagged = Prediction.objects.filter(unlike_training=False).first()
-    client = admin_as(lab.user)
-    assert "doubt every call" in client.get(unflagged.get_absolute_url()).text
-    assert unflagged.get_absolute_url() in client.get(unflagged.sample.get_absolute_url()).text
-
-
-def test_managers_approve_and_retire_and_a_retired_model_scores_nobody(lab, model, member, api_as):
+def test_managers_approve_and_retire_and_a_retired_model_scores_nobody(lab, model, member, api_as, admin_as):
     def move(status, api=lab.api):
         return api.patch(f"/api/v1/models/{model}/", {"status": status}, "json").status_code
 
@@ -72,6 +65,8 @@ def test_managers_approve_and_retire_and_a_retired_model_scores_nobody(lab, mode
     assert lab.api.delete(f"/api/v1/models/{model}/").status_code == 409
     assert move("retired") == 200
     assert "retired" in lab.refusal("predict", "aml", model=model)
+    page = admin_as(lab.user).get(f"/admin/diagnosis/trainedmodel/{model}/apply/", follow=True).text
+    assert "This model is retired" in page
     assert move("draft") == 200
     assert lab.api.delete(f"/api/v1/models/{model}/").status_code == 204
     assert report_of(Job.objects.get(kind="train")).buttons == []

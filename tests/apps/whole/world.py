@@ -10,6 +10,7 @@ from django.core.management import call_command
 
 from apps.catalog.models import Citation, Gene, GeneSet
 from apps.cohorts.models import Cohort
+from apps.diagnosis.models import Evaluation
 from apps.flow.models import AdjustedGate, BatchCorrection, MarkerAlias, Tube
 from apps.imports import services as imports
 from apps.imports import staging
@@ -55,6 +56,8 @@ def populated(folder):
     world.import_flow(cohort)
     model = world.run("train", cohort, label="label", method="mean_lda", name=f"{SECRET} model", folds=2)["model"]
     world.run("predict", cohort, model=model)
+    tested = {"cohort": SECRET, "date": "2026-01-01", "outcome": "failed", "headline": SECRET}
+    Evaluation.objects.create(project=project, model_id=model, **tested)
     world.run("cross_validate", cohort, label="label", methods=["mean_lda"], folds=2, repeats=1)
     world.run("find_populations", cohort, tubes=["T4"], populations=3)
     save_set(user=owner, job=Job.objects.latest("pk"), name=SECRET)
