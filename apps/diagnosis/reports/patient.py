@@ -29,7 +29,7 @@ def patient_report(prediction: Prediction) -> Report:
         row.threshold = model.predictor.shown_threshold
     blocks = [
         _result(prediction, row),
-        _model_facts(model),
+        model_facts(model),
         *_marker_blocks(row, model.facts.classes),
         *patient_blocks(row.populations, model),
         *_quality_blocks(row),
@@ -74,7 +74,7 @@ def _result(prediction: Prediction, row: PredictionRow) -> Facts:
     return Facts("Result", items | {"Part of the training data": row.in_training})
 
 
-def _model_facts(model: TrainedModel) -> Facts:
+def model_facts(model: TrainedModel) -> Facts:
     card = model.facts
     found = card.origin.validation
     items = {
