@@ -60,7 +60,7 @@ def populations_and_map(patients: int, events: int) -> Comparison:
     samples = [sample["T6"].events().T for sample in cohort.samples]
     finding, found = timed(lambda: find_populations(samples, populations=POPULATIONS))
     mapping, cells = timed(found.map)
-    drawn = np.ascontiguousarray(found.drawn.T)
+    drawn = np.ascontiguousarray(found.drawn.values.T)
     peers = run_python(FLOWSOM_AND_UMAP, events=np.vstack(samples), drawn=drawn, count=POPULATIONS, landmarks=LANDMARKS)
     ours, theirs = (map_error(drawn, places) for places in (cells[["x", "y"]].to_numpy(), peers["places"]))
     work = f"{POPULATIONS} populations of {patients * events:,} simulated events, and a map of {len(drawn):,}"

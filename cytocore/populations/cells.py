@@ -29,20 +29,21 @@ class MapReader:
 
     def __init__(self, cells: MappedCells, clustering: Clustering, channels: Sequence[str]) -> None:
         points = points_of(clustering, cells.values, channels)
-        members = [own[:: len(own) // MAX_CENTRES + 1] for own in _by_cluster(cells.clusters, clustering.size)]
+        members = [own[:: len(own) // MAX_CENTRES + 1] for own in by_cluster(cells.clusters, clustering.size)]
         self.points = [points.take(own, axis=1) for own in members]
         self.places = [cells.places[:, own].T for own in members]
 
     def places_of(self, points: FloatArray, clusters: IntArray) -> FloatArray:
         """Events × 2."""
         places = np.full((len(clusters), 2), np.nan, dtype=np.float32)
-        for cluster, events in enumerate(_by_cluster(clusters, len(self.points))):
+        for cluster, events in enumerate(by_cluster(clusters, len(self.points))):
             if len(events) and len(self.places[cluster]):
                 places[events] = self.places[cluster][nearest(points.take(events, axis=1), self.points[cluster])]
         return places
 
 
-def _by_cluster(clusters: IntArray, count: int) -> list[IntArray]:
+def by_cluster(clusters: IntArray, count: int) -> list[IntArray]:
+    """The places of each cluster's events."""
     return np.split(np.argsort(clusters, kind="stable"), np.cumsum(np.bincount(clusters, minlength=count))[:-1])
 
 
@@ -54,7 +55,7 @@ def heat(medians: FloatArray, limits: FloatArray) -> FloatArray:
 
 def limits_of(values: FloatArray) -> FloatArray:
     """Channels × 2: the span of nearly all cells, a population of one in a thousand included."""
-    low, high = np.quantile(values, [0.0005, 0.9995], axis=1).astype(float)
+    low, high = np.quantile(values, [0.0001, 0.9999], axis=1).astype(float)
     return np.column_stack([low, np.where(high > low, high, low + 1)])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.labels import elided
@@ -34,9 +35,10 @@ def draw_map_and_heat(
         image[up + above, across + right] = colours[labels]
     map_axes.imshow(image, origin="lower", extent=(0, 1, 0, 1), interpolation="none")
     map_axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+    halo = [withStroke(linewidth=2, foreground="white")]
     for place in np.unique(labels):
         x, y = np.median(places[:, labels == place], axis=1)
-        map_axes.text(x, y, str(place + 1), fontsize=8, fontweight="bold", ha="center", va="center")
+        map_axes.text(x, y, str(place + 1), fontsize=8, fontweight="bold", ha="center", va="center", path_effects=halo)
 
     tiles = heat_axes.pcolormesh(levels, vmin=0, vmax=1)
     rows = np.arange(len(names)) + 0.5

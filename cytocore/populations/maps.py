@@ -4,28 +4,29 @@ from collections.abc import Sequence
 
 import numpy as np
 from openTSNE import TSNE
-from sklearn.neighbors import NearestNeighbors
+from scipy.spatial.distance import cdist
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.populations.assignment import clusters_of, grouped, points_of
-from cytocore.populations.cells import MappedCells
+from cytocore.populations.cells import MappedCells, by_cluster
 from cytocore.populations.discovery import DrawnCells
 from cytocore.populations.sets import TubePopulations
 
-LANDMARKS = 2500
+LANDMARKS = 2000
 LEAST_LANDMARKS_PER_POPULATION = 25
 PERPLEXITY = 25
 NEIGHBOURS = 6
+CANDIDATES = 64
 
 
-def mapped(drawn: DrawnCells, populations: TubePopulations, channels: Sequence[str], seed: int) -> MappedCells:
+def map_cells(drawn: DrawnCells, populations: TubePopulations, channels: Sequence[str], seed: int) -> MappedCells:
     clustering = populations.clustering
     clusters = clusters_of(clustering, drawn.values, channels)
-    places = map_cells(points_of(clustering, drawn.values, channels), grouped(populations, clusters), seed)
+    places = _places(points_of(clustering, drawn.values, channels), clusters, grouped(populations, clusters), seed)
     return MappedCells(drawn.values, places, clusters, drawn.samples)
 
 
-def map_cells(points: FloatArray, populations: IntArray, seed: int) -> FloatArray:
+def _places(points: FloatArray, clusters: IntArray, populations: IntArray, seed: int) -> FloatArray:
     """Two rows of coordinates from 0 to 1, for `points` that have a row for each channel."""
     random = np.random.default_rng(seed)
     cells = np.ascontiguousarray(points.T)
@@ -33,10 +34,8 @@ def map_cells(points: FloatArray, populations: IntArray, seed: int) -> FloatArra
         return random.random((2, len(cells)), dtype=np.float32)
     landmarks = _landmarks(populations, random)
     places = _embed(cells[landmarks], random)
-    distances, neighbours = (
-        NearestNeighbors(n_neighbors=NEIGHBOURS, algorithm="brute").fit(cells[landmarks]).kneighbors(cells)
-    )
-    coordinates = _among(places[neighbours], distances, random)
+    squares, neighbours = _neighbours(cells, clusters, cells[landmarks])
+    coordinates = _among(places[neighbours], squares, random)
     coordinates[landmarks] = places
     coordinates -= coordinates.min(axis=0)
     return (coordinates / np.maximum(coordinates.max(axis=0), 1e-9)).T.astype(np.float32)
@@ -57,8 +56,8 @@ def _embed(landmarks: FloatArray, random: np.random.Generator) -> FloatArray:
     padded = np.pad(landmarks, [(0, 0), (0, 1)])
     tsne = TSNE(
         perplexity=min(PERPLEXITY, (len(landmarks) - 1) / 3),
-        early_exaggeration_iter=60,
-        n_iter=140,
+        early_exaggeration_iter=50,
+        n_iter=100,
         theta=0.8,
         neighbors="exact",
         negative_gradient_method="bh",
@@ -67,11 +66,23 @@ def _embed(landmarks: FloatArray, random: np.random.Generator) -> FloatArray:
     return np.asarray(tsne.fit(padded + random.normal(0, 1e-4, padded.shape)))
 
 
-def _among(places: FloatArray, distances: FloatArray, random: np.random.Generator) -> FloatArray:
+def _neighbours(cells: FloatArray, clusters: IntArray, landmarks: FloatArray) -> tuple[FloatArray, IntArray]:
+    """Each cell's nearest landmarks and their squared distances, sought among those near its cluster."""
+    squares, neighbours = np.empty((len(cells), NEIGHBOURS)), np.empty((len(cells), NEIGHBOURS), dtype=np.intp)
+    for members in filter(len, by_cluster(clusters, int(clusters.max()) + 1)):
+        own = cells[members]
+        candidates = cdist(own.mean(axis=0, keepdims=True), landmarks)[0].argsort()[:CANDIDATES]
+        distances = cdist(own, landmarks[candidates], "sqeuclidean")
+        nearest = distances.argsort(axis=1)[:, :NEIGHBOURS]
+        squares[members], neighbours[members] = np.take_along_axis(distances, nearest, axis=1), candidates[nearest]
+    return squares, neighbours
+
+
+def _among(places: FloatArray, squares: FloatArray, random: np.random.Generator) -> FloatArray:
     """The weighted mean of each cell's neighbours' places (cells × neighbours × 2), nearest first."""
-    offsets = np.linalg.norm(places - places[:, :1], axis=2)
+    offsets = np.hypot(*(places - places[:, :1]).transpose(2, 0, 1))
     usual = max(float(np.median(offsets[:, 1:])), 1e-9)
     # A neighbour on another island must not pull the cell into the sea between them.
-    weights = np.exp(-((offsets / (3 * usual)) ** 2)) / (distances**2 + 1e-9)
+    weights = np.exp(-((offsets / (3 * usual)) ** 2)) / (squares + 1e-9)
     means = np.einsum("cn,cnd->cd", weights, places) / weights.sum(axis=1, keepdims=True)
-    return means + random.normal(0, usual / 3, means.shape)  # cells with the same neighbours would hide each other
+    return means + random.normal(0, usual / 4, means.shape)  # cells with the same neighbours would hide each other

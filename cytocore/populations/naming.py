@@ -71,6 +71,9 @@ def suggest_names(
             negative = [each for each in stains if level[each] < NEGATIVE]
             negative.sort(key=lambda each: -levels[:, each].mean())
             words.append({each: f"{markers[each]}-" for each in negative[:2]})
+        if not words[-1] and telling:
+            farthest = max(telling, key=lambda each: abs(level[each] - np.median(levels[:, each])))
+            words[-1][farthest] = markers[farthest] + _grade(level[farthest], channels[farthest])
 
     def name_of(population: int) -> str:
         phenotype = " ".join(words[population][each] for each in clearest_first if each in words[population])

@@ -11,8 +11,8 @@ from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.measurements import Channel, EventCohort, MemoryTube
 from cytocore.panels.names import Kind, parse_channels
-from cytocore.populations.assignment import points_of, populations_of
-from cytocore.populations.discovery import choose_markers, draw_cells, learn_populations
+from cytocore.populations.assignment import grouped, populations_of
+from cytocore.populations.discovery import DrawnCells, choose_markers, draw_cells, learn_populations
 from cytocore.populations.maps import map_cells
 from cytocore.populations.sets import TubePopulations
 from cytocore.threads import thread_map
@@ -33,8 +33,7 @@ class FoundPopulations:
     populations: TubePopulations
     channels: list[str]
     labels: list[IntArray]
-    drawn: FloatArray
-    drawn_samples: IntArray
+    drawn: DrawnCells
     seed: int
 
     @property
@@ -53,10 +52,9 @@ class FoundPopulations:
 
     def map(self) -> pd.DataFrame:
         """A t-SNE map of up to 100,000 events: a row for each, with its `x`, `y`, `sample` and `population`."""
-        labels = populations_of(self.populations, self.drawn, self.channels)
-        x, y = map_cells(points_of(self.populations.clustering, self.drawn, self.channels), labels, self.seed)
-        names = pd.Categorical.from_codes(labels, self.names)
-        return pd.DataFrame({"x": x, "y": y, "sample": self.drawn_samples, "population": names})
+        cells = map_cells(self.drawn, self.populations, self.channels, self.seed)
+        names = pd.Categorical.from_codes(grouped(self.populations, cells.clusters), self.names)
+        return pd.DataFrame({"x": cells.places[0], "y": cells.places[1], "sample": cells.samples, "population": names})
 
 
 def find_populations(
@@ -104,7 +102,7 @@ def find_populations(
     drawn = draw_cells(cohort, _TUBE, seed)
     found = learn_populations(drawn.values, channels, choose_markers(cohort.panel, markers)[_TUBE], populations, seed)
     members = list(thread_map(lambda each: populations_of(found, each, labels), events))
-    return FoundPopulations(found, labels, members, drawn.values, drawn.samples, seed)
+    return FoundPopulations(found, labels, members, drawn, seed)
 
 
 def _events(table: Events, channels: Sequence[str]) -> FloatArray:

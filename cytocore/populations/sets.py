@@ -6,6 +6,7 @@ splitting change only the groups, so no event is read again.
 
 import hashlib
 from collections.abc import Collection, Sequence
+from typing import Annotated, TypeAlias
 
 import msgspec
 from msgspec.structs import replace
@@ -13,13 +14,14 @@ from msgspec.structs import replace
 from cytocore.errors import InputError
 
 MOST_CLUSTERS = 1024  # as many as k-means can number
+Number: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e38, le=1e38)]  # finite in single precision
 
 
 class Clustering(msgspec.Struct, frozen=True):
     markers: list[str]  # the labels of the channels that were clustered
-    low: list[float]  # with `width`, the `Ranges` of those channels
-    width: list[float]
-    centres: list[list[float]]  # markers × clusters, placed in the ranges
+    low: list[Number]  # with `width`, the `Ranges` of those channels
+    width: list[Annotated[float, msgspec.Meta(ge=1e-37, le=1e38)]]
+    centres: list[list[Number]]  # markers × clusters, placed in the ranges
     mergers: list[tuple[int, int]]  # see `merge_order`
 
     def __post_init__(self) -> None:

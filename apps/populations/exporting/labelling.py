@@ -22,7 +22,7 @@ from cytocore.flow.preprocessing import Preprocessor
 from cytocore.populations.assignment import clusters_of, grouped, points_of, populations_of
 from cytocore.populations.cells import MapReader
 from cytocore.populations.discovery import draw_cells
-from cytocore.populations.maps import mapped
+from cytocore.populations.maps import map_cells
 from cytocore.populations.sets import TubePopulations
 
 NONE = -1
@@ -64,7 +64,7 @@ class Labeller:
                     continue
             cohort = events_with(self.events, self.events.members, name, tube.clustering.markers)
             labels = [channel.label for channel in cohort.panel[name]]
-            cells = mapped(draw_cells(cohort, name, seed=0), tube, labels, seed=0)
+            cells = map_cells(draw_cells(cohort, name, seed=0), tube, labels, seed=0)
             self.maps[name] = MapReader(cells, tube.clustering, labels)
 
     def label(

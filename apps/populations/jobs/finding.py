@@ -81,10 +81,10 @@ def _find(work: Work) -> TubeOutput:
     import numpy as np
 
     from apps.populations.artifacts import TubeMap, population_counts, save_map
-    from cytocore.populations import maps
     from cytocore.populations.assignment import clusters_of
     from cytocore.populations.cells import limits_of
     from cytocore.populations.discovery import draw_cells, learn_populations
+    from cytocore.populations.maps import map_cells
     from cytocore.threads import thread_map
 
     events, params, tube = _events(work.job), work.job.params, work.input
@@ -102,7 +102,7 @@ def _find(work: Work) -> TubeOutput:
 
     rows = [row for row, sample in enumerate(cohort.samples) if sample]
     counts = np.array(list(counted(thread_map(count, rows), len(rows), portion(work.progress, 0.4, 0.6))))
-    cells = maps.mapped(drawn, found, labels, params["seed"])
+    cells = map_cells(drawn, found, labels, params["seed"])
     ids = np.array([member.sample_id for member in events.members])
     mapped = TubeMap(replace(cells, samples=ids[cells.samples]), ids[rows], counts)
     save_map(work.job, tube, mapped)

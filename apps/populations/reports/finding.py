@@ -129,6 +129,6 @@ def _methods(job: Job, result: PopulationsResult) -> str:
         f"Each file was preprocessed as follows. {steps}. Up to 100,000 events of each tube, drawn from every sample "
         f"alike, were divided into up to 300 clusters by k-means ({markers}). The clusters were merged into "
         "populations by their distance and the density between them, and every event was assigned to its nearest "
-        "cluster. No label was used. The map is a t-SNE (openTSNE) of about 2,500 of the drawn events, among which the "
+        "cluster. No label was used. The map is a t-SNE (openTSNE) of about 2,000 of the drawn events, among which the "
         "others were placed by their nearest neighbours."
     )

@@ -18,25 +18,22 @@ export const SHADES = Array.from({ length: 256 }, (_, step) => shade(step / 255)
 
 // Where values lie across a plot, from 0 to 1. Those beyond the limits pile up on its edge.
 export function across(values, [low, high]) {
-  return Float32Array.from(values, (value) => MARGIN + (1 - 2 * MARGIN) * Math.min(Math.max((value - low) / (high - low), 0), 1));
+  return new Float32Array(values).map((value) => MARGIN + (1 - 2 * MARGIN) * Math.min(Math.max((value - low) / (high - low), 0), 1));
 }
 
 // Each layer is { cells, colourOf }, and covers those before it.
 export function scatter(x, y, layers, side) {
   const canvas = element("canvas", { width: side, height: side });
   const image = new ImageData(side, side);
+  const pixels = new Uint32Array(image.data.buffer);
   for (const { cells, colourOf } of layers) {
     const size = Math.max(Math.round(side / (cells.length > 20000 ? 480 : cells.length > 1500 ? 250 : 150)), 1);
     for (const cell of cells) {
-      const [red, green, blue] = colourOf(cell);
-      const [left, top] = [Math.floor(x[cell] * (side - size)), Math.floor((1 - y[cell]) * (side - size))];
-      for (let row = top; row < top + size; row++) {
-        for (let at = 4 * (row * side + left), end = at + 4 * size; at < end; at += 4) {
-          image.data[at] = red;
-          image.data[at + 1] = green;
-          image.data[at + 2] = blue;
-          image.data[at + 3] = 255;
-        }
+      const colour = colourOf(cell);
+      const pixel = colour[0] | (colour[1] << 8) | (colour[2] << 16) | (255 << 24);
+      const corner = Math.floor((1 - y[cell]) * (side - size)) * side + Math.floor(x[cell] * (side - size));
+      for (let down = 0; down < size; down++) {
+        for (let right = 0; right < size; right++) pixels[corner + down * side + right] = pixel;
       }
     }
   }

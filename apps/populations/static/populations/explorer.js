@@ -3,6 +3,7 @@ import { element } from "../flow/gating/drawing.js";
 import { GREY, SHADES, across, axes, bars, colourScale, css, percent, scatter, shade, swatch } from "./drawing.js";
 
 const MOST_PANELS = 12;
+const PASSES = 500;
 const page = document.getElementById("explorer").dataset;
 const part = (name) => document.getElementById(`explorer-${name}`);
 const palette = JSON.parse(page.palette);
@@ -42,7 +43,10 @@ async function load(tube, wanted = edits) {
   if (fresh.tube !== view?.tube) {
     const drawn = await call(`${page.map}cells/?${new URLSearchParams({ tube: fresh.tube })}`);
     // Cells come sample by sample. Drawn in that order, the last sample would hide the others.
-    const order = Array.from(drawn.x.keys()).sort((a, b) => ((a * 0.618034) % 1) - ((b * 0.618034) % 1));
+    const order = [];
+    for (let first = 0; first < PASSES; first++) {
+      for (let cell = first; cell < drawn.x.length; cell += PASSES) order.push(cell);
+    }
     cells = { ...drawn, x: across(drawn.x, [0, 1]), y: across(drawn.y, [0, 1]), order, channels: new Map(), colours: new Map() };
     [selected, pairs] = [[], null];
     listChoices(fresh);
@@ -60,6 +64,15 @@ async function load(tube, wanted = edits) {
     for (const cluster of population.clusters) cells.populationOf[cluster] = population;
   }
   await draw();
+  prefetch().catch(() => {}); // a click asks again, and then reports the fault
+}
+
+// So that a first click on a population need not wait for its plots' markers.
+async function prefetch() {
+  const own = cells;
+  for (const label of new Set(view.populations.flatMap((each) => each.plots.flat()))) {
+    if (cells === own) await levels(label);
+  }
 }
 
 function listChoices({ tube, tubes, channels, annotations }) {
@@ -103,16 +116,18 @@ function levels(label) {
 
 async function draw() {
   const mine = ++turn;
+  for (const each of view.populations) each.isSelected = selected.includes(each.name);
   drawHeatMap();
   drawTools();
-  const [maps, plots] = await Promise.all([mapPanels(), markerPlots()]);
+  const maps = await mapPanels();
   if (mine !== turn) return;
   part("maps").replaceChildren(...maps.panels);
   part("legend").replaceChildren(...maps.legend);
   part("overview").classList.toggle("split", maps.panels.length > 1);
   part("overview").classList.toggle("many", view.channels.length > 16);
-  part("plots").replaceChildren(...plots);
   drawShares();
+  const plots = await markerPlots();
+  if (mine === turn) part("plots").replaceChildren(...plots);
 }
 
 async function colouring() {
@@ -136,7 +151,7 @@ async function mapPanels() {
   const dims = selected.length && choice("colour")[0] === "population";
   const panels = members.slice(0, MOST_PANELS).map((own, place) => {
     const layers = [{ cells: own, colourOf: dims ? () => GREY : colourOf }];
-    if (dims) layers.push({ cells: own.filter((cell) => selected.includes(populationOf(cell).name)), colourOf });
+    if (dims) layers.push({ cells: own.filter((cell) => populationOf(cell).isSelected), colourOf });
     const canvas = scatter(cells.x, cells.y, layers, members.length > 4 ? 480 : 880);
     canvas.addEventListener("click", reporting((event) => select(populationAt(event, own)?.name, event.shiftKey)));
     canvas.addEventListener("mousemove", (event) => (canvas.title = populationAt(event, own)?.name ?? ""));
@@ -192,7 +207,7 @@ async function markerPlots() {
   const [first] = chosen();
   if (!first) return [];
   const shown = pairs ?? first.plots;
-  const inside = cells.order.filter((cell) => selected.includes(populationOf(cell).name));
+  const inside = cells.order.filter((cell) => populationOf(cell).isSelected);
   const layers = [{ cells: cells.order, colourOf: () => GREY }, { cells: inside, colourOf: (cell) => populationOf(cell).colour }];
   return Promise.all(shown.map(async (pair, place) => {
     const picker = (axis) => element("label", {}, `${"XY"[axis]} `, element("select", {
