@@ -131,7 +131,8 @@ def feature_sets(names: Sequence[str]) -> dict[str, IntArray]:
     statistics = np.array([parse_feature(name).statistic or "mean" for name in names])
     sets = {}
     for title, kept in ("Means", ["mean"]), ("Means and SDs", ["mean", "sd"]):
-        if kept[-1] in statistics and not (chosen := np.isin(statistics, kept)).all():
+        chosen = np.isin(statistics, kept)
+        if kept[-1] in statistics and not chosen.all():
             sets[title] = np.flatnonzero(chosen)
     return sets | {"All features": np.arange(len(names))}
 
@@ -184,4 +185,6 @@ class Auto(Predictor):
         return AutoModel(of_values, blended.model_of(as_ranks), quantiles, of_shares, blended.parts, of_deviations)
 
     def illustrate(self, model: Any, data: Any, described: Description, y: IntArray) -> AutoModel:
-        return replace(model, of_shares=model.of_shares and model.of_shares.portrayed(data, described.condensed, y))
+        if model.of_shares is None:
+            return model
+        return replace(model, of_shares=model.of_shares.portrayed(data, described.condensed, y))

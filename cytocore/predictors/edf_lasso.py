@@ -44,7 +44,8 @@ class TubeDistances:
     def features(self) -> list[str]:
         sides = ["negatives", "positives"]
         if len(self.projections) > 1:
-            sides = [f"{but}class {k + 1}" for k in range(len(self.projections)) for but in ("all but ", "")]
+            numbers = range(1, len(self.projections) + 1)
+            sides = [side for number in numbers for side in (f"all but class {number}", f"class {number}")]
         return [f"{self.tube}:distance to {side}" for side in sides]
 
     def distances(self, cohort: EventCohort) -> FloatArray:

@@ -59,12 +59,15 @@ class GmlvqModel(Model[FeatureTable]):
     def own_threshold(self) -> float:
         return self.threshold
 
+    def _times_metric(self, rows: FloatArray) -> FloatArray:
+        return self.floor * rows + (rows @ self.axes.T * self.gains) @ self.axes
+
     def _terms(self, data: FeatureTable) -> FloatArray:
         """Each feature's part of (d_rival − d) / (d_rival + d), for the prototypes w and w_rival of the nearest other
         class. The difference of the distances is (2z − w − w_rival)ᵀ Λ (w − w_rival).
         """
         values = standardised(take_columns(data, self.features).values, self.mean, self.sd)
-        pulled, pulls = (self.floor * z + (z @ self.axes.T * self.gains) @ self.axes for z in (values, self.prototypes))
+        pulled, pulls = self._times_metric(values), self._times_metric(self.prototypes)
         pairs = zip(self.prototypes, pulls, strict=True)
         distances = np.column_stack([((values - prototype) * (pulled - pull)).sum(axis=1) for prototype, pull in pairs])
 
@@ -114,7 +117,8 @@ class GMLVQ(GmlvqSettings, Predictor):
 def least_error_threshold(scores: FloatArray, y: IntArray) -> float:
     """The middle of the gap between scores that gives the fewest errors, and of the widest such gap."""
     levels, level_of = np.unique(np.concatenate([scores, [-1.0, 1.0]]), return_inverse=True)
-    extra_errors = np.bincount(level_of[: len(y)], 2 * y - 1, len(levels)).cumsum()[:-1]
+    # As the threshold passes a sample, a case becomes an error and a control ceases to be one.
+    extra_errors = np.bincount(level_of[: len(y)], np.where(y == 1, 1, -1), len(levels)).cumsum()[:-1]
     gap = np.lexsort((-np.diff(levels), extra_errors))[0]
     return float(levels[gap : gap + 2].mean())
 

@@ -109,4 +109,5 @@ class GroupLasso(MeanLasso):
 
     def blocks(self, table: FeatureTable) -> IntArray:
         features = map(parse_feature, table.names)
-        return np.unique([f"{each.tube}:" if each.tube else each.label for each in features], return_inverse=True)[1]
+        names = [f"{feature.tube}:" if feature.tube else feature.label for feature in features]
+        return np.unique(names, return_inverse=True)[1]

@@ -59,6 +59,15 @@ def differs(shares: FloatArray, y: IntArray) -> bool:
     return bool(np.ptp(quartiles, axis=0).max() >= LEAST_DIFFERENCE and kruskal(*by_class).pvalue < SIGNIFICANCE)
 
 
+def _importance(terms: FloatArray, y: IntArray) -> FloatArray:
+    """How far each population's term of the score parts the classes."""
+    means = np.array([terms[y == label].mean(axis=0) for label in range(y.max() + 1)])
+    if len(means) == 2:
+        return means[1] - means[0]
+    # Each class's mean term in its own score, less the mean over the classes.
+    return np.trace(means - means.mean(axis=0), axis1=0, axis2=2)
+
+
 @dataclass(frozen=True)
 class PopulationModel(Model[CondensedCohort]):
     atlases: list[Atlas]
@@ -79,19 +88,16 @@ class PopulationModel(Model[CondensedCohort]):
         names = [f"{atlas.tube}:{phenotype}" for atlas in atlases for phenotype in phenotypes(atlas)]
         seen: Counter[str] = Counter()
         for column in np.argsort(-linear.weights().magnitudes, kind="stable"):
-            seen[name := names[column]] += 1
+            name = names[column]
+            seen[name] += 1
             names[column] = f"{name}:share" if seen[name] == 1 else f"{name} ({seen[name]}):share"
-        path = linear.regularisation and replace(linear.regularisation, names=names)
+        path = replace(linear.regularisation, names=names) if linear.regularisation else None
         return cls(atlases, replace(linear, features=names, regularisation=path))
 
     def portrayed(self, cohort: EventCohort, condensed: CondensedCohort, y: IntArray) -> "PopulationModel":
         """With portraits of the populations that do most to part the classes, none of them within another."""
         table = self._shares(condensed)
-        terms = self.linear.terms(log_shares(table))
-        by_class = np.array([terms[y == label].mean(axis=0) for label in range(y.max() + 1)])
-        importance = (
-            by_class[1] - by_class[0] if len(by_class) == 2 else np.einsum("kfk->f", by_class - by_class.mean(0))
-        )
+        importance = _importance(self.linear.terms(log_shares(table)), y)
         places = [(atlas, index) for atlas in self.atlases for index in range(len(atlas.members))]
         used = np.flatnonzero(self.weights().magnitudes)
         shown = {atlas.tube: np.zeros(atlas.members.shape[1]) for atlas in self.atlases}

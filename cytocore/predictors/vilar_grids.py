@@ -40,7 +40,8 @@ def histogram_channels(cohort: EventCohort) -> list[list[Channel]]:
         first = {channel.marker: channel for channel in reversed(channels)}
         anchor = shared[0] if shared and "CD45" not in first else "CD45"
         backbone = [first[marker] for marker in ("SSC", anchor, "FSC") if marker in first]
-        histograms += [[*backbone, channel] for channel in channels if channel not in backbone] or [backbone]
+        own = [channel for channel in channels if channel not in backbone]
+        histograms += [[*backbone, channel] for channel in own] if own else [backbone]
     return histograms
 
 

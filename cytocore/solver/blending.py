@@ -55,7 +55,7 @@ def blend(
 
 def weigh(losses: FloatArray, prior: ArrayLike, patients: ArrayLike) -> FloatArray:
     """The candidates' weights, from their held-out losses (views × learners) and their prior weights."""
-    # A patient's second sample is no second witness.
+    # A patient's samples are not independent evidence, so the losses count patients.
     losses = losses * len(np.unique(patients)) / np.size(patients)
     weights = np.asarray(prior) * np.exp(losses.min() - losses)
     weights[weights < LEAST_WEIGHT * weights.max()] = 0

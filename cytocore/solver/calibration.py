@@ -28,9 +28,9 @@ def calibrate(scores: FloatArray, y: IntArray) -> Calibration:
     scores = np.ascontiguousarray(scores.transpose(0, 2, 1))
     scorers, classes, _ = scores.shape
     sizes = np.bincount(y)
-    # As in Platt (1999), each class doubts its labels by half a patient, so a perfect split claims no certainty.
-    doubt = 0.5 / (sizes[y] + 1)
-    targets = np.where(np.arange(classes)[:, None] == y, 1 - doubt, doubt / (classes - 1))
+    # As in Platt (1999), labels are smoothed, the more in a small class, so a perfect split claims no certainty.
+    smoothing = 0.5 / (sizes[y] + 1)
+    targets = np.where(np.arange(classes)[:, None] == y, 1 - smoothing, smoothing / (classes - 1))
     observed = np.column_stack([np.einsum("ckn,kn->c", scores, targets), np.tile(targets.sum(axis=1), (scorers, 1))])
 
     best = np.tile([PRIOR_SLOPE, *np.log(sizes)], (scorers, 1))

@@ -341,6 +341,19 @@ def _check_optimality(
 
 
 @subroutine
+def _dismiss(pulls: FloatArray, working: IntArray, is_working: IntArray, blocks: int) -> int:
+    """Drop the blocks that are content at zero from the working set, and give its new size."""
+    count = 0
+    for b in range(blocks):
+        if pulls[working[b]] > 1.0:
+            working[count] = working[b]
+            count += 1
+        else:
+            is_working[working[b]] = 0
+    return count
+
+
+@subroutine
 def _admit(pulls: FloatArray, working: IntArray, is_working: IntArray, blocks: int) -> int:
     """Add the blocks that want to enter to the working set, and give its new size.
 
@@ -417,9 +430,10 @@ def solve_path(
                 if reached <= objective + 1e-13:
                     objective = reached
                     break
-                stale |= newton_step > 0
-                for a in range(size):
-                    trial[a] = (trial[a] + current[a]) / 2 if newton_step else current[a]
+                if newton_step > 0:
+                    stale = True
+                for a in range(size):  # a Newton step is halved; a guess is given up
+                    trial[a] = (trial[a] + current[a]) / 2 if newton_step > 0 else current[a]
             for a in range(size):
                 beta[variables[a]] = trial[a]
             for b in range(blocks):
@@ -428,21 +442,17 @@ def solve_path(
             converged[step] = violation <= tolerance
 
             # A new Hessian is due once the extra steps taken with the old one have cost as much.
-            wasted += newton_step > 0 and not converged[step]
-            stale |= bool(wasted * 12 > size or violation > previous / 2)
+            if newton_step > 0 and not converged[step]:
+                wasted += 1
+            if wasted * 12 > size or violation > previous / 2:
+                stale = True
             previous = violation
             if not converged[step]:
                 kept = size
                 if stale:
-                    for b in range(blocks):
-                        is_working[working[b]] = 0
-                    survivors = np.int64(0)
-                    for b in range(blocks):
-                        if pulls[working[b]] > 1.0:
-                            working[survivors], is_working[working[b]] = working[b], 1
-                            survivors += 1
-                    blocks, kept, wasted, stale, factored[0] = survivors, np.int64(0), np.int64(0), False, -1
-                    hessian_fitted = fitted.copy()
+                    blocks = _dismiss(pulls, working, is_working, blocks)
+                    kept = wasted = np.int64(0)
+                    hessian_fitted, factored[0], stale = fitted.copy(), -1, False
                 blocks = _admit(pulls, working, is_working, blocks)
                 size = np.int64(0)
                 for b in range(blocks):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
+from math import comb
 
 import numpy as np
 
@@ -62,13 +63,14 @@ class Expansion:
 def _factors(channels: int, pairs: bool) -> IntArray:
     """Each column is the product of two of: the channels, then their reciprocals, then 1."""
     factors = [(a, 2 * channels) for a in range(2 * channels)] + [(a, a) for a in range(channels)]
-    for a, b in combinations(range(channels if pairs else 0), 2):
-        factors += [(a, b), (a, channels + b), (b, channels + a)]
+    if pairs:
+        for a, b in combinations(range(channels), 2):
+            factors += [(a, b), (a, channels + b), (b, channels + a)]
     return np.array(factors)
 
 
 def expanded_width(channels: int, pairs: bool) -> int:
-    return 3 * channels + pairs * 3 * channels * (channels - 1) // 2
+    return 3 * channels + 3 * comb(channels, 2) if pairs else 3 * channels
 
 
 def scatter(events: FloatArray) -> FloatArray:

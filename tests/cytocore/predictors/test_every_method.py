@@ -20,7 +20,8 @@ pytestmark = pytest.mark.parametrize("method", METHODS)
 
 @cache
 def trained(method, classes=2):
-    return make_predictor(method).fit(*dream_like(classes=classes))
+    """Learning to align takes longer than these small models, and is the same for any number of classes."""
+    return make_predictor(method, preparation=None if classes == 2 else []).fit(*dream_like(classes=classes))
 
 
 def new_samples(classes=2):
@@ -59,7 +60,7 @@ def test_a_stored_model_gives_the_same_answers(method, classes):
     assert_array_equal(copy.decision_function(cohort), predictor.decision_function(cohort))
     assert_array_equal(copy.predict(cohort), predictor.predict(cohort))
     assert_array_equal(copy.weights().values, predictor.weights().values)
-    assert (copy.needs_, copy.get_params()) == (predictor.needs_, predictor.get_params())
+    assert (copy.needs_, copy.params, copy.seed) == (predictor.needs_, predictor.params, predictor.seed)
 
 
 def test_held_out_labels_cannot_change_held_out_scores(method):
@@ -144,7 +145,7 @@ def test_any_panel_on_any_scale_with_zeros_negatives_and_constants(method, tubes
 
     panel = {f"T{tube}": [f"M{tube}.{number}" for number in range(width)] for tube in range(tubes)}
     cohort, y = make_cohort(panel, draw)
-    predictor = copied(make_predictor(method).fit(cohort.take(range(14)), y[:14]))
+    predictor = copied(make_predictor(method, preparation=[]).fit(cohort.take(range(14)), y[:14]))
     assert roc_auc_score(y[14:], predictor.decision_function(cohort.take(range(14, 24)))) > 0.9
 
 

@@ -19,6 +19,7 @@ from cytocore.statistics.expansion import Expansion
 from cytocore.statistics.histograms import histogram
 from cytocore.statistics.moments import six_moments
 from cytocore.statistics.tables import feature_table, pooled_moments
+from cytocore.statistics.tallies import tally
 from tests.cytocore.predictors import plain
 from tests.cytocore.predictors.cohorts import dream_like, held_out_scores, make_cohort, splits
 
@@ -215,3 +216,18 @@ def test_a_shift_in_one_channel_moves_the_expanded_columns_in_its_name_alone():
     shifts = expansion.shifts_by_channel(events)
     assert_allclose(shifts.sum(axis=0), expansion.means(events), atol=1e-12)
     assert_allclose(shifts[1], expansion.means(events), atol=1e-3)
+
+
+@pytest.mark.parametrize("cancelling", [0, 1e3, 1e7])
+def test_tallies_are_those_of_double_precision(cancelling):
+    random = np.random.default_rng(0)
+    events = random.uniform(0.2, 1, (2, 5001)).astype(np.float32)
+    events[1] = events[0] + np.float32(1 / (1 + cancelling)) * events[1]
+    expansion = Expansion.for_channels(2)
+    directions = random.normal(0, 3, (9, 6))
+    directions[:2] += [[cancelling], [-cancelling]]
+    places = np.hstack([directions.T @ block for block in expansion.blocks(events)])
+    offsets = 10 - np.median(places, axis=1)
+    bins = np.searchsorted([-1e-7, *np.arange(20) + 1e-7], places + offsets[:, None])
+    expected = [np.bincount(own, minlength=22) for own in bins]
+    assert_array_equal(tally(events, expansion, directions, offsets, 20), expected)
