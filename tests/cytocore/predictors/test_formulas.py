@@ -100,7 +100,7 @@ def test_vilar_equals_its_plain_statement():
     cohort, y = dream_like()
     cohort.samples[0]["T1"].values[0] = 50  # all outside: these histograms count for nothing
     folds = splits(y)
-    scores = held_out_scores(make_predictor("vilar"), cohort, y, folds)
+    scores = held_out_scores(make_predictor("vilar", preparation=[]), cohort, y, folds)
     samples = [[tube.events() for tube in sample.values()] for sample in cohort.samples]
     for train, test in folds:
         assert_allclose(scores[test], plain.vilar_log_odds(samples, y, train)[test], rtol=1e-9)
@@ -124,7 +124,7 @@ def test_an_extreme_patient_moves_no_edge_of_vilars_and_still_counts():
     cohort, y = make_cohort({"T": ["A"]}, lambda random, *_: random.uniform(2.1, 4.9, (1, 200)), samples=12)
     cohort.samples[1]["T"].values[:] += 10
     cohort.samples[3]["T"].values[:] += 20
-    scores = held_out_scores(make_predictor("vilar"), cohort, y, splits(y, 6))
+    scores = held_out_scores(make_predictor("vilar", preparation=[]), cohort, y, splits(y, 6))
     assert set(np.argsort(scores)[-2:]) == {1, 3}
     assert len(cohort.samples[0]["T"].statistics) == 2  # its summary, and one histogram for all folds
 

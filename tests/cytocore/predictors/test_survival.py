@@ -69,3 +69,21 @@ def test_auto_takes_ridge_where_many_features_each_say_a_little():
 def test_other_methods_name_those_that_can():
     with pytest.raises(InputError, match="Use auto, mean_lasso, group_lasso, populations"):
         make_predictor("mean_lda").fit(np.eye(4), followed(np.zeros(4)))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", ["auto", "mean_lasso", "group_lasso"])
+@pytest.mark.parametrize("features", [1, 40])
+@pytest.mark.parametrize(
+    ("time", "event", "spread"),
+    [
+        ([1, 2, 3, 4, 5, 6], [1, 1, 0, 0, 0, 0], 1),
+        ([1, 2, 3, 4, 5, 6], [0, 0, 0, 0, 1, 1], 1),
+        ([0, 0, 3, 4, 5, 6], [1, 1, 1, 1, 1, 1], 0),
+        ([2, 2, 2, 2, 2, 2], [1, 1, 1, 1, 1, 1], 1),
+    ],
+)
+def test_a_cohort_that_says_next_to_nothing_still_gives_risks(method, features, time, event, spread):
+    X = spread * np.random.default_rng(0).normal(size=(6, features))
+    risks = make_predictor(method).fit(X, define_survival(time, event)).risk_at(X, max(time))
+    assert ((risks > 0) & (risks <= 1)).all()
