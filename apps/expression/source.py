@@ -99,6 +99,8 @@ class CohortMatrix(MatrixDataSet):
         present = len(self.genes)
         if self._asked is None:
             scope = f"all {present:,} {self._title} of the matrix"
+            if (rows := sum(map(len, self.stored.index.genes.values()))) > present:
+                scope += f" (from its {rows:,} rows)"
         elif present == len(self._asked):
             scope = f"the {present:,} {self._title}"
         else:

@@ -49,7 +49,7 @@ def compare_hazards(
         paired=None,
         covariates=list(covariates),
     )
-    return measurements.result(frozen, [comparison], tests, features, samples, reasons, [], follow_up.time_label)
+    return measurements.result(frozen, [comparison], tests, features, samples, reasons, [], time=follow_up.time_label)
 
 
 def _tests(features: Features, survival: Survival, covariates: FloatArray) -> list[FeatureTest]:

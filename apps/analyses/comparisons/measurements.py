@@ -76,6 +76,8 @@ class Measurements:
         samples: list[SampleValues],
         reasons: Mapping[int, str],
         warnings: list[str],
+        *,
+        groups: str | None = None,
         time: str | None = None,
     ) -> ComparisonResult:
         """`reasons` says, by sample id, why a sample of the data set would be left out."""
@@ -87,6 +89,7 @@ class Measurements:
             dataset=dataset.name,
             measured=self.kind,
             genes=dataset.scope if isinstance(dataset, MatrixDataSet) else None,
+            groups=groups,
             time=time,
             comparisons=comparisons,
             tests=tests,

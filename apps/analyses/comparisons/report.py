@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 STRONGEST = 20
 PANELS = 12
-_NUMBERS = {"": ".3g", "p": ".2g", "q": ".2g"}
+_NUMBERS = {"p": ".2g", "q": ".2g"}
 _EFFECTS = {
     "cells": "Difference of medians",
     "table": "Difference of means",
@@ -97,7 +97,7 @@ def _design(result: ComparisonResult) -> Facts:
     if result.time:
         items |= {"Outcome": result.time, "Patients": f"{sum(first.patients):,}, with {first.patients[0]:,} events"}
     else:
-        items["Compared"] = "; ".join(map(wording.patients, result.comparisons))
+        items[str(result.groups)] = "; ".join(map(wording.patients, result.comparisons))
         items["Paired by"] = ", ".join({each.paired for each in result.comparisons if each.paired}) or "nothing"
     covariates = dict.fromkeys(name for each in result.comparisons for name in each.covariates)
     return Facts("What was compared", items | {"Adjusted for": ", ".join(covariates) or "nothing"})

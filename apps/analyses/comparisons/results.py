@@ -66,6 +66,7 @@ class ComparisonResult(Result, kw_only=True):
     dataset: str
     measured: Measured
     genes: Annotated[str | None, Meta(description="Which genes of a matrix were tested.")]
+    groups: Annotated[str | None, Meta(description="The annotation whose classes were compared.")]
     time: Annotated[str | None, Meta(description="What the times are, where the outcome is a time to an event.")]
     comparisons: list[Comparison]
     tests: Annotated[list[FeatureTest], Meta(description="The smallest p-value first.")]

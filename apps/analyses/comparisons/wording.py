@@ -35,10 +35,10 @@ def headline(result: ComparisonResult) -> str:
         claim = f"{_THINGS[result.measured]} {verb} with {result.time} in {sum(first.patients):,} patients"
     elif len(result.comparisons) == 1:
         verb = "differs" if len(found) < 2 else "differ"
-        claim = f"{_THINGS[result.measured]} {verb} between {first.group} and {first.against}"
+        claim = f"{_THINGS[result.measured]} {verb} by {result.groups}, between {first.group} and {first.against}"
     else:
         verb = "shows" if len(found) < 2 else "show"
-        claim = f"tests of {len(result.comparisons)} groups {verb} a difference"
+        claim = f"tests of {len(result.comparisons)} groups by {result.groups} {verb} a difference"
     sentence = f"{count} of {len(made):,} {claim} (q < {FALSE_DISCOVERY_RATE})."
     strongest = "; ".join(f"{name(test)}, {direction(result, test)}" for test in found[:_NAMED_IN_A_HEADLINE])
     return f"{sentence} Strongest: {strongest}." if found else sentence

@@ -37,7 +37,7 @@ def test_all_rows_of_a_matrix_get_the_frame_of_limma(lab, reference_data):
     expected = pd.read_csv(reference_data / "reference/limma_gse33223.csv", index_col=0).drop(columns="t")
     job = lab.run("compare_groups", "gse")
     assert_allclose(frame_of(job).loc[expected.index, expected.columns], expected, rtol=1e-4, atol=1e-6)
-    assert job.headline.startswith("296 of 4,114 genes differ between d and c")
+    assert job.headline.startswith("296 of 4,114 genes differ by group, between d and c")
 
 
 def test_stimulation_shows_as_ps6_in_b_cells(lab, reference_data, api_as):
