@@ -45,20 +45,23 @@ def draw_volcano(
     axes.axvline(0, color="0.85", linewidth=1, zorder=0)
     reach = 1.1 * np.abs(effects).max() or 1
     axes.set(xlim=(-reach, reach), ylim=(0, 1.08 * max(heights.max(), 2)), xlabel=axis, ylabel="−log10 p")
-    _name_points(axes, [(names[each], effects[each], heights[each]) for each in np.flatnonzero(is_found)[:50]])
+    _name_points(
+        axes, [(names[each], effects[each], heights[each]) for each in np.flatnonzero(is_found)[:_MOST_SHAPES]]
+    )
     figure.legend(loc="outside upper center", ncols=3)
 
 
 def _name_points(axes: Axes, points: list[tuple[str, float, float]]) -> None:
-    """Each name runs towards the middle, and is left out where it would cover another."""
+    """Each name runs towards the middle, and is left out where it would cover another name or finding."""
     width, height = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
     taken: list[tuple[float, float, float]] = []
-    for name, x, y in points:
+    for name, x, y in points[: 3 * _MOST_LABELS]:
         text = elided(name, 30)
         length = 0.013 * width * (len(text) + 1)
         left, right = (x - length, x) if x > 0 else (x, x + length)
         covers = any(left < end and start < right and abs(y - level) < height / 28 for start, end, level in taken)
-        if not covers and len(taken) < _MOST_LABELS:
+        hides = any(left < other_x < right and abs(y - other_y) < height / 60 for _, other_x, other_y in points)
+        if not covers and not hides and len(taken) < _MOST_LABELS:
             offset, side = (-5, "right") if x > 0 else (5, "left")
             axes.annotate(text, (x, y), (offset, 0), textcoords="offset points", ha=side, va="center", fontsize=8)
             taken.append((left, right, y))

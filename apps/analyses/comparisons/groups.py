@@ -55,7 +55,9 @@ def compare(
         )
         for each in plan.contrasts
     ]
-    return measurements.result(frozen, comparisons, tests, features, samples, reasons, plan.warnings, groups=params["groups"])
+    return measurements.result(
+        frozen, comparisons, tests, features, samples, reasons, plan.warnings, groups=params["groups"]
+    )
 
 
 def _tests(measurements: Measurements, plan: Plan, progress: Progress) -> list[FeatureTest]:

@@ -106,7 +106,7 @@ class CompareGroups(Analysis[ComparisonResult]):
         dataset = self._dataset(frozen, params["dataset"])
         params = settle_genes(dataset, params) | {"dataset": dataset.name, "paired": _pairing(frozen, params["paired"])}
         if not (params["groups"] or params["time"] or params["event"]):
-            params |= self.initial(frozen)
+            params |= _evident_target(frozen)
         if params["time"] or params["event"]:
             if params["groups"]:
                 raise InputError("Give either groups, or a time with an event.", field="groups")
@@ -137,11 +137,7 @@ class CompareGroups(Analysis[ComparisonResult]):
         )
 
     def initial(self, frozen: SnapshotContent) -> dict[str, Any]:
-        target = likely_target(frozen)
-        if "time" in target:
-            return dict(target)
-        draws = [name for name in frozen.categorical if tells_draws_apart(name)]  # such as a stimulation or a visit
-        return {"groups": target.get("label") or (draws[0] if len(draws) == 1 else None)}
+        return {"groups": _evident_target(frozen).get("groups")}
 
     def present(self, job: Job) -> Report:
         return comparison_report(self.result(job))
@@ -163,3 +159,11 @@ def _pairing(frozen: SnapshotContent, name: str | None) -> str | None:
     if is_about_patient(name) and fold(name) not in map(fold, frozen.annotations):
         return "patient"
     return frozen.annotation(name, field="paired")
+
+
+def _evident_target(frozen: SnapshotContent) -> dict[str, str | None]:
+    target = likely_target(frozen)
+    if "time" in target:
+        return dict(target)
+    draws = [name for name in frozen.categorical if tells_draws_apart(name)]  # such as a stimulation or a visit
+    return {"groups": target.get("label") or (draws[0] if len(draws) == 1 else None)}

@@ -43,7 +43,7 @@ def comparison_report(result: ComparisonResult) -> Report:
         rows = [[each.sample, each.patient, each.reason] for each in result.left_out]
         blocks.append(Table("left-out", "Samples left out", ["Sample", "Patient", "Reason"], rows))
     everything = _tests(result, "tests", "All tests", result.tests)
-    everything.download_only = True
+    everything.download_only, everything.wide = True, False
     blocks += [everything, _values(result)]
     return Report(result.headline, list(blocks), result.warnings, methods=wording.methods(result))
 
@@ -100,7 +100,7 @@ def _design(result: ComparisonResult) -> Facts:
         items[str(result.groups)] = "; ".join(map(wording.patients, result.comparisons))
         items["Paired by"] = ", ".join({each.paired for each in result.comparisons if each.paired}) or "nothing"
     covariates = dict.fromkeys(name for each in result.comparisons for name in each.covariates)
-    return Facts("What was compared", items | {"Adjusted for": ", ".join(covariates) or "nothing"})
+    return Facts("What was compared", items | {"Adjusted for": ", ".join(covariates) or "nothing"}, wide=True)
 
 
 def _volcanoes(result: ComparisonResult, made: list[FeatureTest]) -> Iterator[Figure]:
