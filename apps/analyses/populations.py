@@ -51,7 +51,8 @@ def default_populations(
     events: DataSet, members: Sequence[Member], seed: int = 0, tubes: Collection[str] | None = None
 ) -> Iterator[tuple["TubePopulations", "EventCohort"]]:
     """Each tube's populations, with the events that they divide."""
-    from cytocore.populations.discovery import choose_markers, draw_cells, learn_populations
+    from cytocore.populations.discovery import draw_cells, learn_populations
+    from cytocore.populations.markers import choose_markers
 
     for tube, markers in choose_markers(panel_of(events, tubes), None, events.states).items():
         cohort = events_with(events, members, tube, [marker.label for marker in markers])

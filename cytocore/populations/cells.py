@@ -73,6 +73,7 @@ def telling_pairs(
         others = [row for row in range(len(markers)) if row not in backbone]
         others.sort(key=lambda row: (not is_clustered[row], -contrast[row]))
         order = (backbone + others)[:6]
-        order += order[:1] * (len(order) % 2)
+        if len(order) % 2:
+            order.append(order[0])
         pairs.append(list(zip(order[::2], order[1::2], strict=True)))
     return pairs

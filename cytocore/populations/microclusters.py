@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from cytocore.measurements import Channel, EventCohort, SampleError
 from cytocore.populations.kmeans import Ranges, centroids, kmeans, nearest
 from cytocore.progress import Progress, counted, unreported
 from cytocore.threads import thread_map
+
+Value = TypeVar("Value", bound=np.generic)
 
 SPREAD_SEEDS = 256
 SEED_EVENTS = 4096
@@ -45,7 +47,7 @@ class CondensedCohort:
         return CondensedCohort(tubes, len(rows))
 
 
-def thinned(events: NDArray[Any], most: int) -> NDArray[Any]:
+def thinned(events: NDArray[Value], most: int) -> NDArray[Value]:
     """At most so many along the last axis, evenly spaced."""
     count = min(events.shape[-1], most)
     return events.take(np.arange(count) * events.shape[-1] // max(count, 1), axis=-1)

@@ -47,13 +47,10 @@ LINEAGES = (
 )
 
 
-def suggest_names(
-    events: FloatArray, labels: IntArray, count: int, channels: Sequence[Channel], taken: Sequence[str] = ()
-) -> list[str]:
-    """A different name for each of `count` populations, none of which is `taken`."""
+def suggest_names(events: FloatArray, labels: IntArray, count: int, channels: Sequence[Channel]) -> list[str]:
+    """A different name for each of `count` populations."""
     levels, separations = _levels(events, labels, count)
-    repeats = Counter(channel.marker for channel in channels)
-    markers = [channel.marker if repeats[channel.marker] == 1 else channel.label for channel in channels]
+    markers = short_names(channels)
     clearest_first = [int(each) for each in np.argsort(-separations, kind="stable")]
     telling = [each for each in clearest_first if separations[each] >= LEAST_SEPARATION]
     stains = [each for each in telling if not channels[each].is_scatter]
@@ -92,7 +89,13 @@ def suggest_names(
                     for population, grade in zip(alike, grades, strict=True):
                         words[population][channel] = markers[channel] + grade
                     break
-    return numbered([name_of(population) for population in range(count)], taken)
+    return numbered([name_of(population) for population in range(count)])
+
+
+def short_names(channels: Sequence[Channel]) -> list[str]:
+    """Each channel's marker, or its label where several measure one marker."""
+    repeats = Counter(channel.marker for channel in channels)
+    return [channel.marker if repeats[channel.marker] == 1 else channel.label for channel in channels]
 
 
 def numbered(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:

@@ -12,8 +12,9 @@ from cytocore.errors import InputError
 from cytocore.measurements import Channel, EventCohort, MemoryTube
 from cytocore.panels.names import Kind, parse_channels
 from cytocore.populations.assignment import grouped, populations_of
-from cytocore.populations.discovery import DrawnCells, choose_markers, draw_cells, learn_populations
+from cytocore.populations.discovery import DrawnCells, draw_cells, learn_populations
 from cytocore.populations.maps import map_cells
+from cytocore.populations.markers import choose_markers
 from cytocore.populations.sets import TubePopulations
 from cytocore.threads import thread_map
 

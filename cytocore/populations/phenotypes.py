@@ -1,14 +1,14 @@
 """Populations in a cytometrist's words. Levels are relative to the range that the training events span."""
 
-from collections import Counter
-
 import numpy as np
 
 from cytocore.arrays import FloatArray
 from cytocore.populations.atlas import Atlas
+from cytocore.populations.naming import short_names
 
 LEVEL_LIMITS = (0.25, 0.7)
-MOST_MARKERS = 4
+LEAST_MARKERS, MOST_MARKERS = 2, 4
+CLEAR_CONTRAST = 1.5
 CLUSTER_SPREAD = 0.1  # about the spread of a cluster's own events, in ranges
 
 
@@ -24,19 +24,16 @@ def profiles(atlas: Atlas) -> tuple[FloatArray, FloatArray]:
 
 def phenotypes(atlas: Atlas) -> list[str]:
     """Such as "CD34 high, CD45 dim": each population's few most distinctive channels, scatter last."""
-    repeats = Counter(channel.marker for channel in atlas.channels)
     words = [
-        [
-            f"{channel.marker if repeats[channel.marker] == 1 else channel.label} {level}"
-            for level in ("low", "mid" if channel.is_scatter else "dim", "high")
-        ]
-        for channel in atlas.channels
+        [f"{marker} {level}" for level in ("low", "mid" if channel.is_scatter else "dim", "high")]
+        for marker, channel in zip(short_names(atlas.channels), atlas.channels, strict=True)
     ]
     levels, contrasts = profiles(atlas)
-    counts = np.clip((contrasts > 1.5).sum(axis=1), 2, MOST_MARKERS).tolist()
-    orders = np.argsort(-contrasts, axis=1, kind="stable").tolist()
-    is_scatter = [channel.is_scatter for channel in atlas.channels]
-    return [
-        ", ".join(words[channel][level[channel]] for channel in sorted(order[:count], key=is_scatter.__getitem__))
-        for level, order, count in zip(np.digitize(levels, LEVEL_LIMITS).tolist(), orders, counts, strict=True)
-    ]
+    grades = np.digitize(levels, LEVEL_LIMITS).tolist()
+    counts = np.clip((contrasts > CLEAR_CONTRAST).sum(axis=1), LEAST_MARKERS, MOST_MARKERS).tolist()
+    clearest_first = np.argsort(-contrasts, axis=1, kind="stable").tolist()
+    names = []
+    for grade, order, count in zip(grades, clearest_first, counts, strict=True):
+        rows = sorted(order[:count], key=lambda row: atlas.channels[row].is_scatter)
+        names.append(", ".join(words[row][grade[row]] for row in rows))
+    return names

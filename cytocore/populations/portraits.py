@@ -38,7 +38,8 @@ def _telling_pairs(atlas: Atlas, index: int) -> list[list[int]]:
     backbone = [markers.index(marker) for marker in ("CD45", "SSC") if marker in markers]
     if len(backbone) == 2:
         order = backbone + [channel for channel in order if channel not in backbone]
-    order += order[:1] * (len(order) % 2)
+    if len(order) % 2:
+        order.append(order[0])
     return [order[start : start + 2] for start in range(0, min(len(order), 4), 2)]
 
 
@@ -49,9 +50,8 @@ def _plot(atlas: Atlas, pair: list[int], events: FloatArray, inside: BoolArray) 
     low, high = np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))
     width = np.where(high > low, high - low, 1)
     across, up = np.clip((values - low[:, None]) / width[:, None] * BINS, 0, BINS - 1).astype(int)
-    everything, population = (
-        np.bincount(bins, minlength=BINS**2).reshape(BINS, BINS)
-        for bins in (across * BINS + up, (across * BINS + up)[inside])
-    )
+    bins = across * BINS + up
+    everything = np.bincount(bins, minlength=BINS**2).reshape(BINS, BINS)
+    population = np.bincount(bins[inside], minlength=BINS**2).reshape(BINS, BINS)
     x, y = (atlas.channels[channel].label for channel in pair)
     return Plot(x, y, np.column_stack([low, low + width]), everything, population)

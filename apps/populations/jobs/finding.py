@@ -59,7 +59,7 @@ class TubeOutput(msgspec.Struct):
 
 
 def _markers(events: DataSet, params: dict[str, Any]) -> dict[str, list["Channel"]]:
-    from cytocore.populations.discovery import choose_markers
+    from cytocore.populations.markers import choose_markers
 
     tubes = list(events.load([]).panel)
     panel = panel_of(events, [pick(name, tubes, "tube", "tubes") for name in params["tubes"] or ()])

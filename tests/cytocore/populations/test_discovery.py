@@ -9,12 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
 from cytocore.errors import InputError
+from cytocore.flow.fcs import read_fcs
 from cytocore.flow.simulation import simulate_cohort
 from cytocore.measurements import Channel
 from cytocore.populations.anndata_files import AnnDataWriter, column_names
 from cytocore.populations.assignment import populations_of, summarise
-from cytocore.populations.discovery import choose_markers, draw_cells, learn_populations
+from cytocore.populations.discovery import draw_cells, learn_populations
 from cytocore.populations.edits import Edit, edited
+from cytocore.populations.markers import choose_markers
 from cytocore.populations.notebook import find_populations
 from cytocore.populations.sets import TubePopulations
 
@@ -138,3 +140,18 @@ def test_anndata_reads_what_was_appended(tmp_path):
     assert list(cells.obs_names) == ["0", "1", "2"]
     assert cells.obs["sample"].tolist()[:2] == ["é", "é"] and cells.obs["sample"].isna().tolist()[2]
     assert cells.obs["CD4|CD8"].tolist() == [True, False, True]
+
+
+def test_the_panels_markers_of_state_replace_the_guess_from_names():
+    panel = {"T1": [Channel("T1", each, each) for each in ("CD3", "Ki-67", "pS6", "pp38", "PD-1", "perforin")]}
+    assert [each.label for each in choose_markers(panel, None)["T1"]] == ["CD3", "Ki-67", "PD-1", "perforin"]
+    assert [each.label for each in choose_markers(panel, None, ["Ki-67", "pp38"])["T1"]][:2] == ["CD3", "pS6"]
+
+
+@pytest.mark.parametrize(("name", "flowsom"), [("marrow", 0.80), ("hipc", 0.73)])
+def test_published_labels_are_matched_as_well_as_flowsom_matches_them(reference_data, name, flowsom):
+    """flowsom's adjusted Rand indices are those that `benchmarks/explorer.py` measured."""
+    files = sorted((reference_data / "batches" / name).glob("*.fcs"))
+    truth = np.concatenate([pd.read_csv(file.with_suffix(".labels.csv.gz"))["label"] for file in files])
+    found = find_populations([read_fcs(file).values for file in files])
+    assert adjusted_rand_score(truth, np.concatenate(found.labels)) > flowsom
