@@ -46,10 +46,12 @@ __all__ = list(_EXPORTS)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "client":
+        return import_module("cytocore.client")
     if name not in _EXPORTS:
         raise AttributeError(f"module 'cytocore' has no attribute {name!r}")
     return getattr(import_module(_EXPORTS[name]), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "client", "__version__"]

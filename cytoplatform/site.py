@@ -17,6 +17,7 @@ from apps.jobs.queue import queue_view
 from apps.projects.submissions import only_once
 from apps.projects.throttling import over_allowance
 from cytoplatform.guards import too_many
+from cytoplatform.manual import manual_view
 
 
 class LoginForm(AuthenticationForm):
@@ -35,9 +36,13 @@ class Workbench(UnfoldAdminSite):
     def get_urls(self) -> list[Any]:
         # That shortcut looks up a row of any table, which would tell what exists in other projects.
         own = [url for url in super().get_urls() if getattr(url, "name", None) != "view_on_site"]
-        return [path("queue/", self.admin_view(queue_view), name="queue"), *own]
+        return [
+            path("manual/<path:name>", self.admin_view(manual_view), name="manual"),
+            path("queue/", self.admin_view(queue_view), name="queue"),
+            *own,
+        ]
 
-    def admin_view(self, view: Callable[..., HttpResponse], cacheable: bool = False) -> Any:
+    def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
         @wraps(view)
         def guarded(request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
             if over_allowance(request.user.pk):

@@ -21,7 +21,10 @@ def context_user(context: Any) -> User:
 
 
 class RestrictedRelatedField(serializers.PrimaryKeyRelatedField):
-    """An id that names only what the user can see, and only in the context's project if there is one."""
+    """An id that names only what the user can see, and only in the context's project if there is one.
+
+    Within a project, as in a job's parameters, a row's name serves too.
+    """
 
     default_error_messages = {"does_not_exist": "There is no record with the id {pk_value} that you can use here."}
 
@@ -32,6 +35,20 @@ class RestrictedRelatedField(serializers.PrimaryKeyRelatedField):
             if issubclass(rows.model, ProjectOwned) and "project" in self.context:
                 rows = rows.filter(project=self.context["project"])
         return rows
+
+    def to_internal_value(self, data: Any) -> Any:
+        rows = self.get_queryset()
+        is_name = isinstance(data, str) and not data.isdecimal() and data.isprintable()
+        if not (is_name and "project" in self.context and hasattr(rows.model, "name")):
+            return super().to_internal_value(data)
+        found = list(rows.filter(name__iexact=data.strip())[:10])
+        if not found:
+            known = ", ".join(rows.values_list("name", flat=True)[:30]) or "none"
+            raise serializers.ValidationError(f'There is none named "{data}". There are: {known}.', "does_not_exist")
+        if len(found) > 1:
+            ids = ", ".join(str(row.pk) for row in found)
+            raise serializers.ValidationError(f'Several are named "{data}". Give one of their ids: {ids}.')
+        return found[0]
 
 
 def version_of(shown: Any) -> str:

@@ -6,8 +6,11 @@ import signal
 import subprocess
 import sys
 import tomllib
+import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import grimp
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -46,6 +49,25 @@ def test_the_lock_files_satisfy_pyproject():
         for requirement in map(Requirement, wanted):
             version = pinned.get(canonicalize_name(requirement.name))
             assert version and version in requirement.specifier, f"{lock} lacks {requirement}: run .ci/lock"
+
+
+def test_cytocore_has_a_wheel_of_its_own_that_asks_for_what_it_imports_and_no_server(site):
+    build = ["env", "-C", CHECKOUT / "cytocore", sys.executable, "-m", "hatchling"]
+    site.run("build", "--target=wheel", f"--directory={site.folder}", program=build)
+    [wheel] = site.folder.glob("cytocore-*.whl")
+    sources = {str(path.relative_to(CHECKOUT)) for path in (CHECKOUT / "cytocore").rglob("*.py")}
+    assert sources <= set(zipfile.ZipFile(wheel).namelist())
+
+    own, platform = (
+        set(tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"])
+        for folder in (CHECKOUT / "cytocore", CHECKOUT)
+    )
+    assert own < platform
+    graph = grimp.build_graph("cytocore", include_external_packages=True, cache_dir=None)
+    libraries = {name for name in graph.modules if name.partition(".")[0] not in {"cytocore", *sys.stdlib_module_names}}
+    providers = packages_distributions()
+    imported = {canonicalize_name(providers[name][0]) for name in libraries} - {"cycler"}  # it comes with matplotlib
+    assert imported == {canonicalize_name(Requirement(line).name) for line in own}
 
 
 def test_help_lists_the_commands_without_the_numerical_stack_or_a_server(site):
@@ -93,6 +115,7 @@ def test_a_wheel_is_complete_and_its_servers_stop_when_their_only_command_is_kil
         if "__pycache__" not in path.parts and not path.name.startswith(".")
     }
     assert [path for path in sources if not (installed / path).exists()] == []
+    assert (installed / "cytoplatform/docs/api.md").exists()
 
     command = site.start("scheduler", program=[installed / "bin" / "cytoplatform"], PYTHONPATH=str(installed))
     until(lambda: (site.home.server_sockets / ".s.PGSQL.5432").exists())

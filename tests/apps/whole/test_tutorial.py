@@ -13,6 +13,7 @@ import pytest
 from django.core.management import call_command
 
 from apps.projects.models import User
+from apps.projects.services import issue_token
 
 TUTORIAL = (Path(__file__).parents[3] / "docs/api.md").read_text()
 
@@ -24,8 +25,9 @@ def test_the_tutorial_leads_from_upload_to_prediction(language, program, worker,
     for seed, (name, patients) in enumerate({"study": 20, "new": 4}.items()):
         call_command("simulate_flow", str(tmp_path / name), patients=patients, events=200, seed=seed, stdout=StringIO())
         shutil.make_archive(tmp_path / name, "zip", tmp_path, name)
-    User.objects.create_user("analyst", password="a long password")
+    token = issue_token(user=User.objects.create_user("analyst", password="a long password"), name="tutorial")
     login = {"CYTO_URL": live_server.url, "CYTO_USER": "analyst", "CYTO_PASSWORD": "a long password", "no_proxy": "*"}
+    login["CYTO_TOKEN"] = token.secret
     (script,) = re.findall(rf"```{language}\n(.*?)```", TUTORIAL, re.DOTALL)
 
     run = subprocess.run([*program, "-c", script], cwd=tmp_path, env=os.environ | login, capture_output=True, text=True)

@@ -1,0 +1,11 @@
+from django import template
+from django.template import RequestContext
+
+from cytoplatform import manual
+
+register = template.Library()
+
+
+@register.simple_tag(takes_context=True)
+def help_url(context: RequestContext) -> str:
+    return manual.help_url(context["request"], context.flatten())  # type: ignore[arg-type]
