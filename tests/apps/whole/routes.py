@@ -7,6 +7,7 @@ from django.contrib import admin
 from django.urls import get_resolver, reverse
 
 from apps.imports.models import ImportFile
+from apps.jobs.reports.blocks import Table
 from apps.projects.models import Restricted, Token, User
 
 IDS = {"pk", "object_id", "id"}
@@ -45,10 +46,12 @@ class Route:
         values |= {"app_label": "jobs", **dict.fromkeys(IDS, pk)}
         if "file" in self.arguments:
             values["file"] = ImportFile.objects.last().pk
-        if "name" in self.arguments:
-            values["name"] = next(
-                name for name in admin.site.get_model_admin(self.model).present(self.row).files if name.endswith(".csv")
-            )
+        if self.name == "admin:manual":
+            values["name"] = "api.md"
+        elif {"name", "key"} & set(self.arguments):
+            files = admin.site.get_model_admin(self.model).present(self.row).files
+            table = next(block.key for block in files.values() if isinstance(block, Table))
+            values |= {"name": f"{table}.csv", "key": table}
         return reverse(self.name, kwargs={name: values[name] for name in self.arguments})
 
 
