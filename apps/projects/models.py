@@ -86,7 +86,8 @@ class User(UniquelyNamed, AbstractUser):  # noqa: DJ008
 
     @transaction.atomic
     def save(self, *args: Any, **kwargs: Any) -> None:
-        self._refuse_locking_out()
+        if {"is_active", "is_superuser"}.intersection(kwargs.get("update_fields") or ["is_active"]):
+            self._refuse_locking_out()
         super().save(*args, **kwargs)
 
     def _refuse_locking_out(self) -> None:

@@ -40,7 +40,7 @@ def test_an_interrupted_upload_is_resumed_with_only_what_is_missing(site, tmp_pa
         site.import_flow(tmp_path / "study", cohort="study")
     result = site.import_flow(tmp_path / "study", cohort="study")
 
-    assert "24 tubes" in result["headline"] and Import.objects.count() == 1
+    assert "24 files" in result["headline"] and Import.objects.count() == 1
     assert not set(batches[0]) & {name for batch in batches[2:] for name in batch}
     assert len(site.frame("samples", cohort="study")) == 3
 
