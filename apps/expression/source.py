@@ -66,8 +66,8 @@ class StoredMatrix:
 
 
 class CohortMatrix(MatrixDataSet):
-    def __init__(self, frozen: SnapshotContent, matrix: dict[str, Any], kind: DataKind) -> None:
-        self.kind, self.name, self.sha256 = kind, matrix["name"], matrix["sha256"]
+    def __init__(self, frozen: SnapshotContent, matrix: dict[str, Any]) -> None:
+        self.name, self.sha256 = matrix["name"], matrix["sha256"]
         self.project_id, self.matrix_id = frozen.project_id, matrix["id"]
         self.members = [each for each in frozen.members if str(self.matrix_id) in each.data.get("expression", {})]
         self._asked: Sequence[str] | None = None
@@ -188,9 +188,7 @@ class MatrixPart(SnapshotPart):
         return list(matrices.order_by("pk").values("id", "name", "sha256")), dict(of_samples)
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
-        # Where a cohort has nothing else, the diagnostic methods take its CD genes as their features.
-        kinds: list[DataKind] = ["expression", "features"] if len(frozen.parts) == 1 else ["expression"]
-        return [CohortMatrix(frozen, matrix, kind) for kind in kinds for matrix in frozen.parts[self.name]]
+        return [CohortMatrix(frozen, matrix) for matrix in frozen.parts[self.name]]
 
     def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
         profiles = Profile.objects.filter(sample__cohorts=cohort, matrix__current=True).order_by()

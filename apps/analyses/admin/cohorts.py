@@ -9,6 +9,7 @@ from django.template.loader import render_to_string
 from rest_framework.exceptions import APIException
 
 from apps.analyses.analysis import analyses
+from apps.analyses.datasets import DATA_NAMES
 from apps.analyses.overview import FORMATS, MOST_SAMPLES, overview_file
 from apps.analyses.services import queue_analysis, run_anew
 from apps.analyses.snapshots import dataset_kinds, freeze
@@ -28,10 +29,8 @@ def start_section(cohort: Cohort, request: Any) -> str:
     if not request.user.may(Action.ANALYSE, cohort.project_id):
         return ""
     kinds = set(dataset_kinds(cohort).values())
-    if kinds == {"expression"}:  # its CD genes then serve as features
-        kinds.add("features")
     # An analysis that names no kind of data, such as a prediction, reads what a model was trained on.
-    offered = [kind for kind in analyses().values() if kinds & set(kind.reads or ("events", "features"))]
+    offered = [kind for kind in analyses().values() if kinds & set(kind.reads or DATA_NAMES)]
     offered.sort(key=lambda kind: kind.place)
     return render_to_string("analyses/start.html", {"analyses": offered, "cohort": cohort}) if offered else ""
 

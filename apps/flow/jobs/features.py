@@ -7,6 +7,7 @@ from rest_framework import serializers
 
 from apps.analyses.analysis import Analysis, AnalysisParams
 from apps.analyses.content import SnapshotContent
+from apps.analyses.genes import settle_genes, with_genes
 from apps.flow.snapshots import FlowEvents
 from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job
@@ -42,7 +43,8 @@ class FeatureResult(Result, kw_only=True):
 
 
 def _source(job: Job) -> Any:
-    return job.snapshot.frozen.dataset(job.params["dataset"], ("events", "features"))
+    source = job.snapshot.frozen.dataset(job.params["dataset"], ExtractFeatures.reads)
+    return with_genes(source, settle_genes(source, {"cd_genes": source.kind == "expression"}), to_learn=False)
 
 
 def _split(job: Job) -> list[int]:
@@ -102,7 +104,8 @@ class ExtractFeatures(Analysis[FeatureResult]):
     name = "extract_features"
     place = 2
     title = "Extract features"
-    description = "A table of each sample's statistics in each tube and channel, to download."
+    description = "A table of each sample's statistics in each tube and channel, or of its CD genes, to download."
+    reads = ("events", "features", "expression")
     params = FeatureParams
     result_type = FeatureResult
     stages = (Stage("Describing tubes", _describe, _split, weight=9), Stage("Making the table", _gather, queue="short"))
