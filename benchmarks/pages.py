@@ -51,6 +51,10 @@ GROW = """
         SELECT copy, f.id, {values} FROM twins JOIN flow_tube t ON sample_id = original
         JOIN files_storedfile f ON f.sha256 = copy || '-' || t.id ORDER BY copy, t.id;
 """
+EDIT = """
+    UPDATE cohorts_annotation SET value = CASE value WHEN 'AML' THEN 'normal' ELSE 'AML' END
+    WHERE id = (SELECT min(id) FROM cohorts_annotation WHERE name = 'label')
+"""
 PREDICTION = "project_id, job_id, model_id, call, score, unlike_training, in_training, explanation"
 TUBE_COLUMNS = """
     SELECT column_name FROM information_schema.columns WHERE table_name = 'flow_tube' AND is_generated = 'NEVER'
@@ -61,6 +65,7 @@ TUBE_COLUMNS = """
 @dataclass
 class Visit:
     first: float = inf  # seconds, with nothing remembered from an earlier visit
+    after_edit: float = inf  # of a label
     seconds: float = inf
     queries: int = 0
 
@@ -93,8 +98,11 @@ def run(quick: bool) -> Iterator[Comparison]:
     small, large = visits.pop(FORM)
     yield Comparison(f"{FORM}, {size}", peer, large.seconds, small.seconds, None, True, "answers 200")
     worst, (small, large) = max(visits.items(), key=lambda item: item[1][1].first)
-    work = f"{worst}, the slowest first visit after an edit, {size}"
+    work = f"{worst}, the slowest visit with an empty cache, {size}"
     yield Comparison(work, peer, large.first, small.first, None, True, "answers 200")
+    worst, (small, large) = max(visits.items(), key=lambda item: item[1][1].after_edit / item[1][0].after_edit)
+    work = f"{worst}, the worst first visit after a label's edit, {size}"
+    yield Comparison(work, peer, large.after_edit, small.after_edit, 1 / 2, True, "answers 200")
 
 
 def _fill(folder: Path) -> Client:
@@ -164,7 +172,7 @@ def _routes() -> Iterator[tuple[str, str]]:
 
 
 def _visit(client: Client, url: str, databases: Sequence[Any]) -> list[Visit]:
-    """The databases take turns, so that a busy moment slows both."""
+    """One database after the other, since they share the cache. The best of some rounds leaves out busy moments."""
 
     def get(database: Any) -> None:
         connections["default"] = database
@@ -173,14 +181,17 @@ def _visit(client: Client, url: str, databases: Sequence[Any]) -> list[Visit]:
 
     visits = [Visit() for _ in databases]
     get(databases[0])  # loads the page's code and templates
-    cache.clear()
     for visit, database in zip(visits, databases, strict=True):
+        cache.clear()
         visit.first = timed(partial(get, database))[0]
         with CaptureQueriesContext(database) as queries:
             get(database)
         visit.queries = len(queries)
-    for visit, database in list(zip(visits, databases, strict=True)) * ROUNDS:
-        visit.seconds = min(visit.seconds, timed(partial(get, database))[0])
+        for _ in range(ROUNDS):
+            with database.cursor() as cursor:
+                cursor.execute(EDIT)
+            visit.after_edit = min(visit.after_edit, timed(partial(get, database))[0])
+            visit.seconds = min(visit.seconds, timed(partial(get, database))[0])
     return visits
 
 

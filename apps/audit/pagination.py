@@ -4,10 +4,10 @@ import hashlib
 from functools import partial
 from typing import Any
 
-from django.core.cache import cache
+from django.apps import apps
 from django.core.paginator import EmptyPage, Page, Paginator
 
-from apps.audit.services import latest_change
+from apps.audit.remembering import remembered
 from apps.core.filters import Pagination
 from apps.projects.models import Action, User
 
@@ -18,7 +18,7 @@ class CountSparingPaginator(Paginator):
     def __init__(self, rows: Any, per_page: int, user: User) -> None:
         super().__init__(rows, per_page)
         self.rows = rows
-        self.changes = [latest_change(project) for project in user.project_ids(Action.VIEW)]
+        self.project_ids = user.project_ids(Action.VIEW)
 
     def page(self, number: Any) -> Page:
         if not str(number).isdecimal() or not 0 < int(number) < 10**9:
@@ -32,9 +32,10 @@ class CountSparingPaginator(Paginator):
         return Page(rows[: self.per_page], int(number), self)
 
     def _remembered_count(self) -> int:
-        key = "count:" + hashlib.sha256(repr([self.rows.query.sql_with_params(), self.changes]).encode()).hexdigest()
-        count: Any = cache.get_or_set(key, self.rows.count, timeout=60)
-        return count
+        sql, params = self.rows.query.sql_with_params()
+        reads = [model for model in apps.get_models(include_auto_created=True) if f'"{model._meta.db_table}"' in sql]
+        key = "count:" + hashlib.sha256(repr([sql, params]).encode()).hexdigest()
+        return remembered(self.project_ids, key, self.rows.count, reads, seconds=60)
 
 
 class LongListPagination(Pagination):

@@ -1,29 +1,30 @@
 """What a cohort or a project holds, counted once after each change so that pages do not grow with it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
-from django.core.cache import cache
 from django.db import connection
-from django.db.models import Count, Q
+from django.db.models import Count, Model, Q, QuerySet
 
-from apps.audit.services import latest_change
-from apps.cohorts.models import AnnotationKind, Cohort, Patient, Sample
+from apps.audit import remembering
+from apps.cohorts.models import Annotation, AnnotationKind, Cohort, Patient, Sample
+from cytocore.names import fold
 from cytocore.tables.roles import is_label
-from cytocore.tables.values import fold
 
 Value = TypeVar("Value")
+Member = Cohort.samples.through
 
-# A sample's own value wins over its patient's. Only classes are counted apart: other values may all differ.
+# Only classes are counted apart: other values may all differ.
 _COUNTS = """
-    WITH chosen (id, patient_id) AS ({samples})
+    WITH chosen (id, patient_id) AS NOT MATERIALIZED ({samples})
     SELECT name, kind, CASE kind WHEN 'category' THEN value END, count(*) FROM (
         SELECT name, kind, value FROM cohorts_annotation own JOIN chosen ON own.sample_id = chosen.id
         UNION ALL
         SELECT name, kind, value FROM cohorts_annotation shared JOIN chosen USING (patient_id)
-        WHERE NOT EXISTS (SELECT FROM cohorts_annotation WHERE sample_id = chosen.id AND name = shared.name)
+        WHERE shared.patient_id IS NOT NULL
     ) found GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 3
 """
 
@@ -44,39 +45,39 @@ class CohortSummary:
     annotations: list[AnnotationSummary]
 
 
-def remembered(project_id: int, key: str, compute: Callable[[], Value]) -> Value:
-    # A slow transaction can commit an earlier entry of the trail unnoticed, so the value also expires.
-    value: Any = cache.get_or_set(f"{key}:{project_id}:{latest_change(project_id)}", compute, timeout=300)
-    return value
+def remembered(project_id: int, key: str, compute: Callable[[], Value], reads: Collection[type[Model]] = ()) -> Value:
+    return remembering.remembered([project_id], key, compute, reads)
 
 
 def cohort_summary(cohort: Cohort) -> CohortSummary:
-    def summarise() -> CohortSummary:
-        counts = cohort.samples.aggregate(
-            samples=Count("pk"),
-            patients=Count("patient", distinct=True),
-            assumed_patients=Count("patient", distinct=True, filter=Q(patient__assumed=True)),
-        )
-        return CohortSummary(**counts, annotations=_annotations(cohort.samples.all()))
-
-    return remembered(cohort.project_id, f"cohort-summary:{cohort.pk}", summarise)
+    count_people = partial(
+        cohort.samples.aggregate,
+        samples=Count("pk"),
+        patients=Count("patient", distinct=True),
+        assumed_patients=Count("patient", distinct=True, filter=Q(patient__assumed=True)),
+    )
+    people = remembered(cohort.project_id, f"cohort-people:{cohort.pk}", count_people, [Member, Sample, Patient])
+    count_values = partial(_annotations, cohort.samples.all())
+    values = remembered(cohort.project_id, f"cohort-values:{cohort.pk}", count_values, [Member, Sample, Annotation])
+    return CohortSummary(**people, annotations=values)
 
 
 def cohort_sizes(project_id: int) -> dict[int, int]:
-    members = Cohort.samples.through.objects.filter(cohort__project=project_id)
-    return remembered(project_id, "cohort-sizes", lambda: dict(members.values_list("cohort").annotate(Count("pk"))))
+    sizes = Member.objects.filter(cohort__project=project_id).values_list("cohort").annotate(Count("pk"))
+    return remembered(project_id, "cohort-sizes", lambda: dict(sizes), [Member, Cohort])
 
 
 def study_sizes(project_id: int) -> dict[int, int]:
-    patients = Patient.objects.filter(project=project_id).order_by()
-    return remembered(project_id, "study-sizes", lambda: dict(patients.values_list("study").annotate(Count("pk"))))
+    sizes = Patient.objects.filter(project=project_id).order_by().values_list("study").annotate(Count("pk"))
+    return remembered(project_id, "study-sizes", lambda: dict(sizes), [Patient])
 
 
 def project_annotations(project_id: int) -> list[AnnotationSummary]:
-    return remembered(project_id, "annotations", lambda: _annotations(Sample.objects.filter(project=project_id)))
+    count_values = partial(_annotations, Sample.objects.filter(project=project_id))
+    return remembered(project_id, "annotations", count_values, [Sample, Annotation])
 
 
-def _annotations(samples: Any) -> list[AnnotationSummary]:
+def _annotations(samples: QuerySet[Sample]) -> list[AnnotationSummary]:
     """Likely labels come first, then other classes."""
     query, params = samples.order_by().values("pk", "patient").query.sql_with_params()
     with connection.cursor() as cursor:

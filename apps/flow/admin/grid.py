@@ -8,7 +8,7 @@ from django.db.models import Count, Q
 from django.template.loader import render_to_string
 
 from apps.cohorts.models import Cohort, Sample
-from apps.cohorts.summaries import remembered
+from apps.cohorts.summaries import Member, remembered
 from apps.flow.models import PanelTube, Setup, Tube
 from apps.flow.panels import setup_of
 from apps.flow.snapshots import is_usual
@@ -20,7 +20,7 @@ MOST_COLUMNS = 40
 
 
 def tube_grid(cohort: Cohort, request: Any) -> str:
-    totals = remembered(cohort.project_id, f"tubes:{cohort.pk}", lambda: _totals(cohort))
+    totals = remembered(cohort.project_id, f"tubes:{cohort.pk}", lambda: _totals(cohort), [Tube, Member])
     if not totals["tubes"]:
         return ""
     columns: Any = list(PanelTube.objects.filter(pk__in=totals["tubes"]).select_related("panel")[:MOST_COLUMNS])

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from apps.analyses.models import Snapshot
 from apps.analyses.snapshots import freeze
 from apps.cohorts.models import Annotation, Cohort, Patient, Sample
+from apps.cohorts.summaries import cohort_summary
 from apps.imports.destination import Destination
 from apps.imports.features import store_features
 from apps.imports.models import FeatureSet
@@ -84,7 +87,7 @@ def test_paging_misses_no_row_whatever_count_is_remembered(api, monkeypatch):
     Sample.objects.create(project=patient.project, study=patient.study, patient=patient, code="S5")
     assert page(1).json()["count"] == 5
 
-    monkeypatch.setattr("apps.audit.pagination.latest_change", lambda project: "a change that goes unnoticed")
+    monkeypatch.setattr("apps.audit.remembering.latest_change", lambda project: 0)  # a change goes unnoticed
     page(1)
     Sample.objects.create(project=patient.project, study=patient.study, patient=patient, code="S6")
     assert page(5).json()["next"]
@@ -216,3 +219,16 @@ def test_the_overview_shows_principal_components():
     found = principal_components(np.column_stack([values, np.full(30, 0.1)]))
     np.testing.assert_allclose(np.abs(found.points), np.abs(left * singular)[:, :2], atol=1e-9)
     np.testing.assert_allclose(found.shares, singular[:2] ** 2 / 150)
+
+
+def test_an_edit_makes_only_the_counts_that_it_touches_be_counted_again(api, cohort):
+    def summary():
+        with CaptureQueriesContext(connection) as queries:
+            found = cohort_summary(cohort)
+        return found.samples, found.annotations[0].classes["AML"], sum("count(" in q["sql"].lower() for q in queries)
+
+    assert (summary(), summary()) == ((4, 1, 2), (4, 1, 0))
+    api.patch(f"/api/v1/samples/{pk('S4')}/", {"annotations": {"label": "AML"}})
+    assert summary() == (4, 2, 1)
+    cohort.samples.remove(pk("S1"))
+    assert summary() == (3, 1, 2)
