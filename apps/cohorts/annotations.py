@@ -68,8 +68,7 @@ class Definitions:
         if definition.kind != AnnotationKind.CATEGORY:
             return typed_value(definition.name, definition.kind, text)
         if definition.classes is None:
-            others = self.stored([definition.name] if definition.is_stored else []).exclude(pk__in=self.replaced)
-            definition.classes = {class_key(each): each for each in others.values_list("value", flat=True).distinct()}
+            definition.classes = {class_key(each): each for each in self._classes(definition)}
         return definition.classes.setdefault(class_key(text), text)
 
     def insert(self, definition: Definition, values: Mapping[int, str], *, is_percent: bool = False) -> None:
@@ -82,6 +81,11 @@ class Definitions:
                 "SELECT %s, %s, %s, %s, * FROM unnest(%s::bigint[], %s::text[])",
                 [*shared, list(values), list(values.values())],
             )
+
+    def _classes(self, definition: Definition) -> Iterable[str]:
+        if not definition.is_stored:
+            return []
+        return self.stored([definition.name]).exclude(pk__in=self.replaced).values_list("value", flat=True).distinct()
 
     def _read(self, keys: set[str]) -> dict[str, Definition]:
         names = Annotation.objects.filter(project=self.study.project_id).order_by().values_list("name", flat=True)

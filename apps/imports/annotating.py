@@ -39,7 +39,7 @@ def store_annotations(
         for heading, kind in kinds.items():
             definition, values = writer.add(heading, kind, is_percent=heading in percentages)
             if definition.kind == AnnotationKind.CATEGORY:
-                classes[definition.name].update(values[sample] for sample in own if sample in values)
+                classes[definition.name].update(values)
         writer.finish(is_preview=is_preview)
     changes.notes += [note for name, counts in classes.items() for note in likely_typos(name, counts)]
     return [[name, _sizes(counts.most_common(), len(rows) - counts.total())] for name, counts in classes.items()]
@@ -50,8 +50,9 @@ class _Writer:
 
     def __init__(self, study: Study, rows: dict[Sample, SheetRow], names: Collection[str], changes: Changes) -> None:
         self.study, self.rows, self.changes = study, list(rows.items()), changes
+        self.sample_ids, self.patient_ids = [each.pk for each in rows], [each.patient_id for each in rows]
         self.definitions = Definitions(study, names)
-        theirs = Q(sample__in=[sample.pk for sample in rows]) | Q(patient__in={sample.patient_id for sample in rows})
+        theirs = Q(sample__in=self.sample_ids) | Q(patient__in=self.patient_ids)
         found = self.definitions.stored().filter(theirs).values_list("pk", "name", "sample", "patient", "value")
         self.stored: dict[tuple[str, bool], dict[int, tuple[int, str]]] = defaultdict(dict)  # by name and level
         for pk, name, sample, patient, value in found:
@@ -61,19 +62,19 @@ class _Writer:
         self.corrected: list[Definition] = []
         self.kept_by_gaps: list[str] = []
 
-    def add(self, heading: str, kind: str, *, is_percent: bool) -> tuple[Definition, dict[Sample, str]]:
-        """Gives the annotation, and each sample's value of it after the import."""
+    def add(self, heading: str, kind: str, *, is_percent: bool) -> tuple[Definition, list[str]]:
+        """Gives the annotation, and the samples' values of it after the import."""
         is_trait = heading.lower() in PATIENT_TRAITS and self._is_one_for_each_patient(heading)
         definition = self.definitions.find(heading, kind, of_patients=is_trait)
         stored = self.stored[definition.name, definition.of_patients]
         settled: dict[Value, str] = {}
         stated: dict[int, str] = {}
         differing: dict[int, str] = {}
-        for sample, row in self.rows:
+        owners = self.patient_ids if definition.of_patients else self.sample_ids
+        for owner, (sample, row) in zip(owners, self.rows, strict=True):
             if (cell := row.values.get(heading)) is None:
                 continue
             value = settled.get(cell) or settled.setdefault(cell, self._settle(definition, cell, row))
-            owner = sample.patient_id if definition.of_patients else sample.pk
             if stated.setdefault(owner, value) != value:
                 raise InputError(
                     f"{row.place}: in study {self.study} a patient has one {definition.name}, but the samples of "
@@ -95,11 +96,8 @@ class _Writer:
                 self.corrected.append(definition)
         if self.changes.replace and not stored.keys() <= stated.keys():
             self.kept_by_gaps.append(definition.name)
-        if definition.kind != AnnotationKind.CATEGORY:
-            return definition, {}
         after = {owner: value for owner, (_, value) in stored.items()} | written
-        owners = ((sample, sample.patient_id if definition.of_patients else sample.pk) for sample, _ in self.rows)
-        return definition, {sample: after[owner] for sample, owner in owners if owner in after}
+        return definition, [after[owner] for owner in owners if owner in after]
 
     def finish(self, *, is_preview: bool) -> None:
         self.changes.counts["New annotation values"] += sum(len(values) for _, _, values in self.new)
