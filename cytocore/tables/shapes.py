@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cytocore.errors import InputError
+from cytocore.names import fold
 from cytocore.tables import roles as names
 from cytocore.tables.columns import Column, read_ids
 from cytocore.tables.reading import Table
-from cytocore.tables.values import fold
 
 
 @dataclass(slots=True)

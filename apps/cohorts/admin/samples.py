@@ -18,7 +18,7 @@ from apps.cohorts.summaries import AnnotationSummary, cohort_summary, project_an
 from apps.jobs.forms import ParamsForm
 from apps.projects.models import Action, Project
 from cytocore.errors import InputError
-from cytocore.tables.values import fold
+from cytocore.names import fold
 
 MOST_COLUMNS = 6
 MOST_FILTERS = 8
