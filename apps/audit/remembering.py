@@ -26,10 +26,12 @@ def remembered(
     """
     now = {project: latest_change(project) for project in sorted(project_ids)}
     key = f"{key}:{','.join(map(str, now))}"
-    then, value = cache.get(key) or (None, None)
-    if then is None or any(_has_changed(project, then[project], now[project], reads) for project in now):
-        value = compute()
-        cache.set(key, (now, value), seconds)
+    if known := cache.get(key):
+        then, value = known
+        if not any(_has_changed(project, then[project], now[project], reads) for project in now):
+            return value
+    value = compute()
+    cache.set(key, (now, value), seconds)
     return value
 
 

@@ -3,9 +3,8 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import numpy as np
 
@@ -17,15 +16,9 @@ from cytocore.tables.lines import Lines, open_lines
 from cytocore.tables.reading import MAX_BYTES, Table, read_table, table_of
 from cytocore.tables.values import Notation, is_no_number, is_number, tidy
 
-if TYPE_CHECKING:
-    from pyarrow.parquet import ParquetFile
-
 HEAD_BYTES = 2048
 _HEAD_ROWS = 16
 _BOOKKEEPERS_NEGATIVE = re.compile(r"\([\d.,]+\)|[\d.,]+-")
-_NOT_EVENTS = (
-    "This is neither an FCS file nor a table of events, which has a header and then a row of numbers for each."
-)
 
 
 def is_parquet(head: bytes) -> bool:
@@ -57,17 +50,12 @@ def text_parts(file: IO[bytes], most_values: float) -> Iterator[Acquisition]:
         yield _acquisition(metadata, numeric, [values[done:]])
 
 
-def _head(lines: Lines) -> Table:
-    table = table_of(lines.head(_HEAD_ROWS), "The table", "" if lines.in_workbook else lines.delimiter)
-    if any(all(map(is_no_number, table.cells(place))) for place in range(len(table.columns))):
-        raise InputError("A column is empty in the first rows. Remove it.")
-    return table
-
-
 def _read_in_bulk(lines: Lines, most_values: float) -> Iterator[Acquisition]:
     from cytocore.tables.numbers import NumberReader
 
-    head = _head(lines)
+    head = table_of(lines.head(_HEAD_ROWS), "The table", lines)
+    if any(all(map(is_no_number, head.cells(place))) for place in range(len(head.columns))):
+        raise InputError("A column is empty in the first rows. Remove it.")
     metadata, numeric = _describe(head)
     notation = Notation.of([row[place] for row in head.rows for place in numeric], head.delimiter)
     reader = NumberReader(lines, head.columns, numeric, [], notation, np.float64)
@@ -95,49 +83,31 @@ def _describe(table: Table) -> tuple[Metadata, list[int]]:
 
 
 def read_parquet(file: IO[bytes]) -> Acquisition:
-    with _parquet(file) as parquet:
-        metadata, numeric = _describe_parquet(parquet)
-        table = parquet.reader.read_all(_leaves(parquet, numeric), use_threads=False)
-        columns = [column.cast("float64", safe=False).to_numpy() for column in table.columns]
-        return _acquisition(metadata, numeric, [np.array(columns).T])
-
-
-@contextmanager
-def _parquet(file: IO[bytes]) -> Iterator["ParquetFile"]:
-    import pyarrow as pa
-    from pyarrow.parquet import ParquetFile
+    from pyarrow import ArrowException, parquet, types
 
     try:
-        yield ParquetFile(file)
+        stored = parquet.ParquetFile(file)
+        fields = stored.schema_arrow
+        check_size(sum(stored.metadata.row_group(at).num_rows for at in range(stored.num_row_groups)), len(fields))
+        kinds = (types.is_integer, types.is_floating, types.is_decimal)
+        numeric = [place for place, field in enumerate(fields) if any(is_kind(field.type) for is_kind in kinds)]
+        metadata = _metadata([re.sub(r"^__index_level_\d+__$", "", tidy(field.name)) for field in fields], numeric)
+        # Parquet numbers the leaves of nested columns too.
+        paths = [[fields[place].name] for place in numeric]
+        leaves = [leaf for leaf, path in enumerate(stored.reader.column_paths) if path in paths]
+        columns = stored.reader.read_all(leaves, use_threads=False).columns
+        return _acquisition(metadata, numeric, [np.array([each.to_numpy() for each in columns], float).T])
     except InputError:
         raise
-    except (pa.ArrowException, OSError, ValueError):
+    except (ArrowException, OSError, ValueError):
         raise InputError("The Parquet file is truncated or damaged. Copy or export it again.") from None
-
-
-def _describe_parquet(parquet: "ParquetFile") -> tuple[Metadata, list[int]]:
-    from pyarrow import types
-
-    fields = parquet.schema_arrow
-    events = sum(parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups))
-    check_size(events, len(fields))
-    names = [re.sub(r"^__index_level_\d+__$", "", tidy(field.name)) for field in fields]
-    kinds = (types.is_integer, types.is_floating, types.is_decimal)
-    numeric = [place for place, field in enumerate(fields) if any(is_kind(field.type) for is_kind in kinds)]
-    return replace(_metadata(names, numeric), event_count=events), numeric
-
-
-def _leaves(parquet: "ParquetFile", fields: Sequence[int]) -> list[int]:
-    """Parquet numbers the leaves of nested columns too."""
-    names = {parquet.schema_arrow[field].name for field in fields}
-    return [leaf for leaf, path in enumerate(parquet.reader.column_paths) if len(path) == 1 and path[0] in names]
 
 
 def _metadata(names: Sequence[str], numeric: Sequence[int]) -> Metadata:
     check_size(0, len(names))
     is_headed = 2 * len(numeric) > len(names) >= 2 * sum(map(is_number, names))
     if not (is_headed and any(Detector(names[place]).is_measurement for place in numeric)):
-        raise InputError(_NOT_EVENTS)
+        raise InputError("This is neither an FCS file nor a table of events: a header, then a row of numbers for each.")
     detectors = tuple(
         Detector(name[:MAX_NAME_LENGTH], declared_type="" if place in numeric else "Classification")
         for place, name in enumerate(names)

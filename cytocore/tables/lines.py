@@ -147,7 +147,7 @@ def open_lines(
         from cytocore.tables.workbooks import Workbook
 
         text, notes = Workbook(file).read(worksheet, prefers_ids=is_sheet)
-        yield Lines(_blocks(text, lambda: None), True, notes)
+        yield Lines(_blocks(iter(lambda: "".join(islice(text, 50)), ""), lambda: None), True, notes)
         return
     content = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb")) if is_gzipped else file
     try:

@@ -16,20 +16,11 @@ import numpy as np
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
 from cytocore.names import fold
+from cytocore.tables import values
 from cytocore.tables.layout import NumberedRow, find_header
 from cytocore.tables.lines import Lines, is_workbook, open_lines
 from cytocore.tables.margins import split_header, trim
-from cytocore.tables.values import (
-    LARGEST,
-    Notation,
-    are_fractions_beside,
-    decimal_mark,
-    is_ditto,
-    is_no_number,
-    mostly_numbers,
-    split_bound,
-    tidy_row,
-)
+from cytocore.tables.values import LARGEST, Notation, decimal_mark, is_ditto, is_no_number, mostly_numbers, tidy_row
 from cytocore.tables.writing import unescape
 
 MAX_BYTES = 256 * 1024**2
@@ -75,7 +66,7 @@ class Table:
 
     def numbers(self, column: int, *, bounds: bool = False) -> FloatArray:
         """The column as numbers, NaN where one is missing. With `bounds`, `>89` gives 89."""
-        cells = [split_bound(cell)[1] for cell in self.cells(column)] if bounds else self.cells(column)
+        cells = [values.split_bound(cell)[1] for cell in self.cells(column)] if bounds else self.cells(column)
         whole, notation = "".join(cells), Notation.of(cells, self.delimiter, self._decimal)
         if "_" not in whole and (notation.points_are_decimal or "." not in whole):  # Python would accept "1_2"
             with suppress(ValueError):
@@ -90,19 +81,14 @@ class Table:
                 place = f'{self.place(cells.index(cell))}: "{cell[:40]}" in column "{self.columns[column]}"'
                 raise InputError(f"{place} {error}") from error
         numbers = np.array([readings[cell] for cell in cells], float)
-        if "%" in whole:
-            self._refuse_fractions(column, numbers)
-        return np.where(np.isfinite(numbers), numbers, np.nan)
-
-    def _refuse_fractions(self, column: int, numbers: FloatArray) -> None:
-        has_sign = np.array([cell.endswith("%") for cell in self.cells(column)])
-        bare = np.flatnonzero(~has_sign & (numbers > 0))
-        if are_fractions_beside(numbers[bare], numbers[has_sign]):
-            number = numbers[bare[0]]
+        has_sign = np.array([cell.endswith("%") for cell in cells])
+        if "%" in whole and values.are_fractions_beside(numbers[~has_sign], numbers[has_sign]):
+            row = int(np.argmax(~has_sign & (numbers > 0)))
             raise InputError(
-                f'{self.place(bare[0])}: {number:g} in column "{self.columns[column]}" could be {number:g}% or '
-                f"{100 * number:g}%, as other cells have a percent sign. Write all of them alike."
+                f'{self.place(row)}: {numbers[row]:g} in column "{self.columns[column]}" could be {numbers[row]:g}% or '
+                f"{100 * numbers[row]:g}%, as other cells have a percent sign. Write all of them alike."
             )
+        return np.where(np.isfinite(numbers), numbers, np.nan)
 
     @cached_property
     def _by_column(self) -> list[tuple[str, ...]]:
@@ -115,16 +101,15 @@ class Table:
 
 def read_table(source: Path | bytes, name: str | None = None, worksheet: str = "") -> Table:
     """Of a workbook, the named worksheet or else the likeliest."""
-    name = f"{_name(source, name)} [{worksheet}]" if worksheet else _name(source, name)
+    name = name or ("The table" if isinstance(source, bytes) else Path(source).name)
+    name = f"{name} [{worksheet}]" if worksheet else name
     with _opened(source, name, worksheet) as lines:
-        table = table_of(_rows(lines), name, "" if lines.in_workbook else lines.delimiter)
-    table.notes[:0] = [f"{name}: {note}" for note in lines.notes]
-    return table
+        return table_of(_rows(lines), name, lines)
 
 
-def read_rows(source: Path | bytes, name: str | None = None) -> list[NumberedRow]:
+def read_rows(source: Path | bytes, name: str) -> list[NumberedRow]:
     """Every row that is not empty, with no thought of a header."""
-    with _opened(source, _name(source, name)) as lines:
+    with _opened(source, name) as lines:
         return _rows(lines)
 
 
@@ -133,16 +118,17 @@ def worksheets(source: Path | bytes) -> list[str]:
     from cytocore.tables.workbooks import Workbook
 
     with suppress(InputError), _file(source) as file:
-        return list(Workbook(file).ranks) if is_workbook(file) else []
+        return Workbook(file).filled() if is_workbook(file) else []
     return []
 
 
-def table_of(rows: Sequence[NumberedRow], name: str, delimiter: str) -> Table:
+def table_of(rows: Sequence[NumberedRow], name: str, lines: Lines) -> Table:
     """The table among the rows: without titles above it, and without notes and summaries below."""
     if not rows:
         raise InputError("The file is empty.")
     header, body = split_header(rows, find_header(rows))
-    body, notes = trim(header, body)
+    body, left_out = trim(header, body)
+    notes, delimiter = [*lines.notes, *left_out], "" if lines.in_workbook else lines.delimiter
     if not body:
         raise InputError("There are no rows below the header.")
     if delimiter and all(len(cells) == len(header) + 1 for _, cells in body) and _has_row_names(body):
@@ -175,24 +161,28 @@ def _file(source: Path | bytes) -> IO[bytes]:
 
 def _rows(lines: Lines) -> list[NumberedRow]:
     """Numbered as a spreadsheet shows them, where a cell may hold line breaks."""
-    delimiter, text, cells = lines.delimiter, io.StringIO(), 0
-    written = 0  # lines
-    for number, block in lines.blocks():
-        text.write("\n" * (number - 1 - written) + block + "\n")
-        written = number + block.count("\n")
-        cells += block.count(delimiter)
-        _check_cells(cells + written)
-        if text.tell() > MAX_BYTES:
-            raise InputError(f"A table may hold {MAX_BYTES >> 20} MB at most. Split it.")
-    text.seek(0)
-    rows, number = [], 0
+    rows: list[NumberedRow] = []
+    own: list[int] = []  # the numbers of the lines of the row that is being read
+    breaks = cells = size = 0
+
+    def texts() -> Iterator[str]:
+        nonlocal size
+        for number, text in lines:
+            own.append(number)
+            if (size := size + len(text)) > MAX_BYTES:
+                raise InputError(f"A table may hold {MAX_BYTES >> 20} MB at most. Split it.")
+            yield text + "\n"
+
     try:
         # Strict, because a quote that is never closed would otherwise swallow the rest of the file without a word.
-        for number, row in enumerate(csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True), 1):
+        for row in csv.reader(texts(), delimiter=lines.delimiter, skipinitialspace=True, strict=True):
+            _check_cells(cells := cells + len(row))
             if row := tidy_row(row):
-                rows.append((number, row))
+                rows.append((own[0] - breaks, row))
+            breaks += own[-1] - own[0]
+            own.clear()
     except csv.Error as error:
-        raise InputError(f"Row {number + 1} cannot be read ({error}). Look for a stray quotation mark.") from error
+        raise InputError(f"Row {own[0] - breaks} cannot be read ({error}). Look for a stray quotation mark.") from error
     return rows
 
 
@@ -236,7 +226,3 @@ def distinct_names(names: list[str]) -> list[str]:
         seen[fold(name)] += 1
         columns.append(name if seen[fold(name)] == 1 else f"{name} ({seen[fold(name)]})")
     return columns
-
-
-def _name(source: Path | bytes, name: str | None) -> str:
-    return name or ("The table" if isinstance(source, bytes) else Path(source).name)

@@ -2,27 +2,37 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from cytocore.errors import InputError
 from cytocore.names import fold
 from cytocore.tables import roles as names
-from cytocore.tables.columns import Column, read_ids
+from cytocore.tables.columns import Column, Value, read_ids
 from cytocore.tables.reading import Table
 
 
 @dataclass(slots=True)
-class Ids:
-    position: int  # among the rows of its table
+class SheetRow:
     file: str = ""
     patient: str = ""
     sample: str = ""
     tube: str = ""
+    values: dict[str, Value] = field(default_factory=dict)  # the same in all rows of a sample
+    place: str = ""  # "sheet.xlsx, row 41"
+    position: int = 0  # among the rows of its table
+
+    @property
+    def sample_id(self) -> str:
+        return self.sample or self.patient
+
+    @property
+    def patient_id(self) -> str:
+        return self.patient or self.sample
 
 
-def read_id_rows(table: Table, columns: Sequence[Column]) -> tuple[list[Ids], list[str]]:
+def read_id_rows(table: Table, columns: Sequence[Column]) -> tuple[list[SheetRow], list[str]]:
     """The ids of each file that the table lists, or else of each of its rows; and notes on how they were read."""
-    rows = [Ids(position) for position in range(len(table.rows))]
+    rows = [SheetRow(place=table.place(position), position=position) for position in range(len(table.rows))]
     for position, column in enumerate(columns):
         if column.role in names.ID_ROLES:
             for row, value in zip(rows, read_ids(table, position, column.role), strict=True):
@@ -35,9 +45,9 @@ def read_id_rows(table: Table, columns: Sequence[Column]) -> tuple[list[Ids], li
     return rows, notes
 
 
-def _fill_down(table: Table, rows: list[Ids], role: str) -> str:
+def _fill_down(table: Table, rows: list[SheetRow], role: str) -> str:
     """An id that is written only beside the first of its files."""
-    blocks: list[list[Ids]] = []
+    blocks: list[list[SheetRow]] = []
     for row in rows:
         if getattr(row, role):
             blocks.append([row])
@@ -59,19 +69,19 @@ def _fill_down(table: Table, rows: list[Ids], role: str) -> str:
     return f"{table.name}: rows without a {role} belong to the one above them."
 
 
-def _row_for_each_file(table: Table, files: list[int], rows: list[Ids]) -> list[Ids]:
+def _row_for_each_file(table: Table, files: list[int], rows: list[SheetRow]) -> list[SheetRow]:
     """A column of files for each tube. Its heading names the tube, unless it merely counts: "File 2"."""
     tubes = ["" if names.names_files(table.columns[position]) else table.columns[position] for position in files]
     columns = [read_ids(table, position, "file") for position in files]
     return [
-        replace(row, file=cells[row.position], tube=row.tube or tube)
+        replace(row, file=cells[row.position], tube=row.tube or tube, values={})
         for row in rows
         for tube, cells in zip(tubes, columns, strict=True)
         if cells[row.position]
     ]
 
 
-def _add_folders(table: Table, rows: list[Ids]) -> None:
+def _add_folders(table: Table, rows: list[SheetRow]) -> None:
     """Instruments call every sample's files `Tube_001.fcs` and so on. Only its folder tells such a file from others."""
     listed = [row for row in rows if row.file and (row.sample or row.patient)]
     owners = defaultdict(set)

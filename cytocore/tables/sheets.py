@@ -12,32 +12,13 @@ from cytocore.tables import roles as names
 from cytocore.tables.columns import MAX_ID_LENGTH, Column, Value, assign_roles, check_roles, read_annotation
 from cytocore.tables.reading import Table
 from cytocore.tables.roles import ID_ROLES
-from cytocore.tables.shapes import read_id_rows
+from cytocore.tables.shapes import SheetRow, read_id_rows
 from cytocore.tables.values import class_key, few, shown, usual_spellings
 
 Item = TypeVar("Item")
 
 MAX_ANNOTATIONS = 1000
 _MOST_CONFLICTS_SHOWN = 10
-
-
-@dataclass(slots=True)
-class SheetRow:
-    file: str = ""
-    patient: str = ""
-    sample: str = ""
-    tube: str = ""
-    values: dict[str, Value] = field(default_factory=dict)  # the same in all rows of a sample
-    place: str = ""  # "sheet.xlsx, row 41"
-    position: int = 0  # among the rows of its table
-
-    @property
-    def sample_id(self) -> str:
-        return self.sample or self.patient
-
-    @property
-    def patient_id(self) -> str:
-        return self.patient or self.sample
 
 
 @dataclass
@@ -65,8 +46,7 @@ def read_sheets(tables: Sequence[Table], roles: Mapping[str, str] | None = None)
 def read_sheet(
     table: Table, columns: list[Column], *, with_features: bool = False, rows_are_draws: bool = False
 ) -> Sheet:
-    ids, notes = read_id_rows(table, columns)
-    rows = [SheetRow(i.file, i.patient, i.sample, i.tube, {}, table.place(i.position), i.position) for i in ids]
+    rows, notes = read_id_rows(table, columns)
     sheet = Sheet(rows, {}, columns, [*table.notes, *notes])
     if sum(column.role == "annotation" for column in columns) > MAX_ANNOTATIONS:
         raise InputError(f"{table.name} has more than {MAX_ANNOTATIONS} annotations. Is it a table of features?")

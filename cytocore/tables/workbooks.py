@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, time
-from functools import cached_property
 from itertools import islice, pairwise
 from typing import IO
 
@@ -40,32 +39,20 @@ class Workbook:
             self._book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         self._visible = [each.name for each in self._book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
 
-    @cached_property
-    def ranks(self) -> dict[str, tuple[bool, bool, int]]:
-        """Of the worksheets that hold anything: whether they have ids with digits, or any ids, and their sizes."""
-        return {name: rank for name in self._visible if (rank := _rank(self._worksheet(name)))}
+    def filled(self) -> list[str]:
+        """The names of the worksheets that hold anything."""
+        return [name for name in self._visible if self._worksheet(name).height]
 
     def read(self, name: str, *, prefers_ids: bool) -> tuple[Iterator[str], list[str]]:
         """The lines of this worksheet, or else of the first with ids or the largest; and notes on what was left out."""
-        names = list(self.ranks) if len(self._visible) > 1 else self._visible
-        if not names:
-            raise InputError("The file is empty.")
-        if name and name not in names:
-            raise InputError(f'There is no worksheet "{name}", only {few(names)}.', field="worksheets")
-        others = []
-        if not name:
-            name = max(names, key=lambda each: self._merit(each, prefers_ids)) if len(names) > 1 else names[0]
-            others = [f'"{other}"' for other in names if other != name]
-        notes = (
-            [f'Worksheet "{name}" was read, and not {few(others)}. To change that, choose the worksheets.']
-            if others
-            else []
-        )
-        return _text(self._worksheet(name)), self._notes + notes
-
-    def _merit(self, name: str, prefers_ids: bool) -> tuple[int, ...]:
-        has_digits, has_ids, size = self.ranks[name]
-        return (1, has_digits, 0) if prefers_ids and has_ids else (0, 0, size)
+        names = self.filled() if len(self._visible) > 1 else self._visible
+        if not names or (name and name not in names):
+            raise InputError(f'There is no worksheet "{name}".' if name else "The file is empty.")
+        if not name and len(names) > 1:
+            name = max(names, key=lambda each: _merit(self._worksheet(each), prefers_ids))
+            others = few([f'"{other}"' for other in names if other != name])
+            self._notes.append(f'Worksheet "{name}" was read, and not {others}. To change that, choose the worksheets.')
+        return _text(self._worksheet(name or names[0])), self._notes
 
     def _worksheet(self, name: str) -> CalamineSheet:
         with _explained():
@@ -124,8 +111,8 @@ def _strays(archive: zipfile.ZipFile, name: str) -> list[bytes]:
     rows = sorted(map(int, digits))
     if not rows or rows[-1] * max(columns.values()) <= _SMALL_AREA:
         return []
-    (height, last_row), (width, last_column) = _extent(rows), _extent(sorted(columns.values()))
-    if height * width > MAX_AREA:
+    last_row, last_column = _end_before_a_gap(rows), _end_before_a_gap(sorted(columns.values()))
+    if (last_row - rows[0] + 1) * (last_column - min(columns.values()) + 1) > MAX_AREA:
         raise InputError(f"A worksheet may span {MAX_AREA:,} cells at most. Save it as CSV.")
     if (last_row, last_column) == (rows[-1], max(columns.values())):
         return []
@@ -135,46 +122,37 @@ def _strays(archive: zipfile.ZipFile, name: str) -> list[bytes]:
     return strays
 
 
-def _extent(places: list[int]) -> tuple[int, int]:
-    """The length and the end of the run of rows or columns before the first wide gap."""
-    last = next((place for place, following in pairwise(places) if following - place > _WIDEST_GAP), places[-1])
-    return last - places[0] + 1, last
+def _end_before_a_gap(places: list[int]) -> int:
+    return next((place for place, following in pairwise(places) if following - place > _WIDEST_GAP), places[-1])
 
 
-def _rank(sheet: CalamineSheet) -> tuple[bool, bool, int] | None:
+def _merit(sheet: CalamineSheet, prefers_ids: bool) -> tuple[int, int]:
     """Ids mostly have digits. A worksheet that explains the columns has their names too, and words below them."""
     rows = (tidy_row(list(map(_shown, row[:HEAD_ROWS]))) for row in sheet.to_python(nrows=HEAD_ROWS))
-    if not (head := [(number, cells) for number, cells in enumerate(rows) if cells]):
-        return None
-    header, *body = [cells for _, cells in head[find_header(head) :]]
+    head = [(number, cells) for number, cells in enumerate(rows) if cells]
+    header, *body = [cells for _, cells in head[find_header(head) :]] if head else [[]]
     ids = [column for column, name in enumerate(header) if names_an_id([name])]
     has_digits = any(re.search(r"\d", cells[column]) for cells in body for column in ids if column < len(cells))
-    return has_digits, bool(ids), sheet.height * sheet.width
+    return (1, has_digits) if prefers_ids and ids else (0, sheet.height * sheet.width)
 
 
 def _text(sheet: CalamineSheet) -> Iterator[str]:
-    """In chunks of lines. A value that is merged over several rows holds for each."""
-    if not sheet.start:
-        return
-    top, left = sheet.start
-    merged_down = {(row, column - left): last for (row, column), (last, _) in sheet.merged_cell_ranges or []}
-    held: dict[int, tuple[int, str]] = {}  # by column: the last row of a merged cell, and its value
-    lines = ["\n" * top]
-    for number, row in enumerate(islice(sheet.iter_rows(), top, None), top):
+    """Its lines. A value that is merged over several rows holds for each."""
+    top, left = sheet.start or (0, 0)
+    merged = {(row, column - left): last for (row, column), (last, _) in sheet.merged_cell_ranges or []}
+    merged_until: dict[int, int] = {}  # the last row, by column
+    above: list[str] = []
+    yield "\n" * top
+    for number, row in enumerate(islice(sheet.iter_rows(), top, None) if sheet.height else (), top):
         cells = list(map(_shown, row))
-        if merged_down:
-            held |= {
-                at: (merged_down[number, at], cell) for at, cell in enumerate(cells) if (number, at) in merged_down
-            }
-            cells = [held[at][1] if at in held and number <= held[at][0] else cell for at, cell in enumerate(cells)]
-        lines.append(
-            "\t".join('"' + cell.replace('"', '""') + '"' if '"' in cell else cell for cell in tidy_row(cells))
-        )
-        lines.append("\n")
-        if len(lines) * sheet.width > 100_000:
-            yield "".join(lines)
-            lines = []
-    yield "".join(lines)
+        for column in range(len(cells)) if merged else ():
+            if number <= merged_until.get(column, -1):
+                cells[column] = above[column]
+            elif (number, column) in merged:
+                merged_until[column] = merged[number, column]
+        above = cells.copy()
+        quoted = ('"' + cell.replace('"', '""') + '"' if '"' in cell else cell for cell in tidy_row(cells))
+        yield "\t".join(quoted) + "\n"
 
 
 def _shown(value: object) -> str:

@@ -81,7 +81,7 @@ class Collector:
         rows = slice(self._rows_added, self._rows_added + len(block))
         kept, is_gene, self._rows_added = self._kept[rows], self._is_gene[rows], rows.stop
         values = block if all(kept) else block[kept]
-        sizes = _total(values, axis=0)
+        sizes = _total(values)
         self.library_sizes = self.library_sizes + sizes if len(self.library_sizes) else sizes
         self._keep(values, block if all(is_gene) else block[is_gene])
         if len(others := np.flatnonzero(np.not_equal(kept, is_gene))):
@@ -94,7 +94,7 @@ class Collector:
             self.library_sizes = np.zeros(MAX_SAMPLES)
         self.name_samples([name])
         kept, is_gene = self._masks
-        self.library_sizes[len(self.samples) - 1] = _total(values[kept], axis=0)
+        self.library_sizes[len(self.samples) - 1] = _total(values[kept])
         self._keep(values[kept], values[is_gene])
         self._last_row += values[kept & ~is_gene][-1:].tolist()
 
@@ -112,6 +112,6 @@ class Collector:
         write_values(self.file, values)
 
 
-def _total(values: FloatArray, axis: int) -> FloatArray:
-    total = values.sum(axis=axis, dtype=np.float64)
-    return total if np.isfinite(total).all() else values.sum(axis=axis, dtype=np.float64, where=np.isfinite(values))
+def _total(values: FloatArray) -> FloatArray:
+    total = values.sum(axis=0, dtype=np.float64)
+    return total if np.isfinite(total).all() else values.sum(axis=0, dtype=np.float64, where=np.isfinite(values))

@@ -13,7 +13,8 @@ from cytocore.names import name_key
 from cytocore.tables.lines import Lines
 
 _TABLE = Shape("rows", label_columns=1, numbers_are_probes=True)
-_SYMBOL_COLUMN = re.compile(r"(gene|hgnc|hugo)?symbols?|ilmngene|geneassignment|ensembl(gene)?(id)?|gene(id)?|orf")
+_SYMBOLS = r"(gene|hgnc|hugo)?symbols?|ilmngene|geneassignment|ensembl(gene)?(id)?|gene(id)?|orf"
+_GENE_COLUMN = re.compile(f"{_SYMBOLS}|{headings.ENTREZ.pattern}")
 _PROBE_COLUMN = re.compile(r"id(ref)?|probe(set)?(id|name)?")
 _NEXT_FACT = re.compile(r"\s*[;,|]\s*(?=[^\W\d][^:;,|=]{0,60}(?:: |=))")  # in "age: 50; sex: M"
 _SECOND_CHANNEL = " (channel 2)"
@@ -52,7 +53,9 @@ def read_soft(lines: Lines, collector: Collector) -> None:
     samples = SampleTables(collector, numbers_are_probes=True)
     entity = ""
     subset: dict[str, str] = {}
-    for key, value in _attributes(lines):
+    for _, text in lines:
+        key, _sign, value = map(str.strip, text.partition("="))
+        key = key.lower()
         if key.startswith("^"):
             entity, subset = value, {}
         elif key == "!dataset_table_begin":
@@ -75,29 +78,20 @@ def read_soft(lines: Lines, collector: Collector) -> None:
 
 
 def is_platform(lines: Lines) -> bool:
-    header = next((lines.cells(text) for _, text in islice(lines, 100_000) if text[0] not in "^!#"), [])
-    keys = [name_key(cell) for cell in header]
+    keys = next(_headers(lines), [])
     names_genes = any("symbol" in key or key == "geneassignment" or headings.ENTREZ.fullmatch(key) for key in keys)
     return names_genes and any(map(_PROBE_COLUMN.fullmatch, keys))
 
 
 def read_platform(lines: Lines) -> dict[str, list[str]]:
     """The genes' identifiers of each probe, from a table that names the probes in a column ID or in its first."""
-    for _, text in islice(lines, 100_000):
-        if not text.startswith(("^", "!", "#")):
-            keys = [name_key(cell) for cell in lines.cells(text)]
-            probes = next((column for column, key in enumerate(keys) if _PROBE_COLUMN.fullmatch(key)), 0)
-            columns = [
-                column
-                for column, key in enumerate(keys)
-                if column != probes and (_SYMBOL_COLUMN.fullmatch(key) or headings.ENTREZ.fullmatch(key))
-            ]
-            if columns:
-                break
+    for keys in _headers(lines):
+        probes = next((column for column, key in enumerate(keys) if _PROBE_COLUMN.fullmatch(key)), 0)
+        if columns := [column for column, key in enumerate(keys) if column != probes and _GENE_COLUMN.fullmatch(key)]:
+            break
     else:
-        raise InputError(
-            "A platform table needs a column of probes, then one named Gene Symbol or Entrez Gene ID.", field="platform"
-        )
+        advice = "A platform table needs a column of probes, then one named Gene Symbol or Entrez Gene ID."
+        raise InputError(advice, field="platform")
     platform = {}
     for _, text in islice(lines, 2 * MAX_ROWS):
         if text.startswith("!platform_table_end"):
@@ -107,17 +101,15 @@ def read_platform(lines: Lines) -> dict[str, list[str]]:
     return platform
 
 
+def _headers(lines: Lines) -> Iterator[list[str]]:
+    return (list(map(name_key, lines.cells(text))) for _, text in islice(lines, 100_000) if text[0] not in "^!#")
+
+
 def _symbols(cell: str) -> str:
     """Affymetrix's gene assignments read `transcript // symbol // … /// transcript // symbol // …`."""
     if " // " not in cell:
         return cell
     return " /// ".join(dict.fromkeys(part.split(" // ")[1] for part in cell.split(" /// ") if " // " in part))
-
-
-def _attributes(lines: Lines) -> Iterator[tuple[str, str]]:
-    for _, text in lines:
-        key, _, value = text.partition("=")
-        yield key.strip().lower(), value.strip()
 
 
 def _read_own_platform(table: Lines, collector: Collector) -> None:

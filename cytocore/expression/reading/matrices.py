@@ -198,19 +198,8 @@ def _finish(collector: Collector, options: Options, files: dict[str, str], skipp
     notes = collector.notes + _doubts(collector, index)
     cd_genes = len(assignment.index.cd_symbols & set(genes))
     annotations = {sample: collector.annotations[sample] for sample in samples if collector.annotations[sample]}
-    return Reading(
-        collector.format,
-        samples,
-        index,
-        assignment.count,
-        list(genes),
-        cd_genes,
-        assignment.problems,
-        annotations,
-        notes,
-        files,
-        skipped,
-    )
+    found = assignment.count, list(genes), cd_genes, assignment.problems
+    return Reading(collector.format, samples, index, *found, annotations, notes, files, skipped)
 
 
 def _check_identifiers(assignment: Assignment) -> None:
