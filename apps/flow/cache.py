@@ -24,6 +24,8 @@ from cytocore.flow.gates import Gate, with_adjustments
 from cytocore.flow.preprocessing import Preprocessor, preprocess
 from cytocore.flow.recipes import Recipe
 
+SMALL_BYTES = 4096
+
 _header_lock = threading.Lock()  # NumPy parses headers with `ast`, which is not thread-safe before Python 3.11.9
 
 
@@ -44,12 +46,19 @@ class CachedTube:
     recipe: Recipe
     recipe_digest: str
     title: str  # for messages
+    _small: dict[str, FloatArray] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def events(self) -> FloatArray:
         return self.remembered("events", self._preprocess, mmap_mode="r")
 
     def statistic(self, key: str, compute: Callable[[FloatArray], FloatArray]) -> FloatArray:
-        return self.remembered(_digest(key), lambda: compute(self.events()))
+        """Small ones also stay in memory: every fold asks for some, and reading a file costs more than the fold."""
+        if key in self._small:
+            return self._small[key]
+        values = self.remembered(_digest(key), lambda: compute(self.events()))
+        if values.nbytes <= SMALL_BYTES:
+            self._small[key] = values
+        return values
 
     def gated(self, gates: Sequence[Gate]) -> list[tuple[FloatArray, dict[str, BoolArray]]]:
         """For each replicate, its events in or out of any gate, and the members of these of the recipe's gates."""

@@ -10,8 +10,7 @@ from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.measurements import Tube
 from cytocore.predictors.model import require
 from cytocore.progress import Progress, counted, portion
-from cytocore.statistics.expansion import Expansion, extremes, project, scatter
-from cytocore.statistics.tallies import tally
+from cytocore.statistics.expansion import Expansion, extremes, project, scatter, tally
 from cytocore.threads import thread_map
 
 POINTS = 128

@@ -10,10 +10,11 @@ import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.kernels import frozen, kernel
+from cytocore.statistics import tiles
 
 FLOOR = 0.1  # below the dream6 scale's least value, so that the paper's data are expanded as published
 MOST_PAIRED_CHANNELS = 12
-BLOCK = 1008  # events; a block stays in the processor's cache, and a power of two would crowd its rows into one set
+BLOCK = 448  # events; a block stays in the processor's cache, and a power of two would crowd its rows into one set
 
 
 @dataclass(frozen=True)
@@ -33,19 +34,19 @@ class Expansion:
         pairs = channels <= MOST_PAIRED_CHANNELS
         return cls(FLOOR, pairs, np.zeros(expanded_width(channels, pairs)))
 
-    def blocks(self, events: FloatArray) -> Iterator[FloatArray]:
-        """Columns × events. Each overwrites the one before."""
+    def blocks(self, events: FloatArray) -> Iterator[tuple[FloatArray, int]]:
+        """Columns × events, padded to whole tiles, and how many events it holds. Each overwrites the one before."""
         events, factors = frozen(events), _factors(len(events), self.pairs)
-        memory = np.empty(len(factors) * BLOCK)
+        block = tiles.zeros(len(factors), BLOCK)
         for first in range(0, events.shape[1], BLOCK):
             size = min(BLOCK, events.shape[1] - first)
-            block = memory[: len(factors) * size].reshape(-1, size)
-            _expand(events, first, self.floor, factors, self.centre, block)
-            yield block
+            _expand(events, first, size, self.floor, factors, self.centre, block)
+            yield block, size
 
     def means(self, events: FloatArray) -> FloatArray:
         """Of each column, less its centre."""
-        return np.sum([block.sum(axis=1) for block in self.blocks(events)], axis=0) / events.shape[1]
+        sums = np.sum([block[:, :size].sum(axis=1) for block, size in self.blocks(events)], axis=0)
+        return sums[: len(self.centre)] / events.shape[1]
 
     def shifts_by_channel(self, events: FloatArray) -> FloatArray:
         """Channels × columns: `means`, with each column's divided between the channels that make it.
@@ -79,17 +80,17 @@ def scatter(events: FloatArray) -> FloatArray:
     # Products of values near their mean lose no digits when the true mean is taken out.
     centre = expansion.means(events[:, :BLOCK])
     width, count = len(centre), events.shape[1]
-    sums, products, ones = np.zeros(width), np.zeros((width, width)), np.ones(BLOCK)
-    for block in replace(expansion, centre=centre).blocks(events):
-        sums += block @ ones[: block.shape[1]]
-        products += block @ block.T
-    products -= np.outer(sums, sums / count)
+    sums, products, ones = np.zeros(width), tiles.zeros(width, tiles.padded(width)), np.ones(BLOCK)
+    for block, size in replace(expansion, centre=centre).blocks(events):
+        sums += block[:width, :size] @ ones[:size]
+        tiles.add_gram(block, size, products)
+    products = products[:width, :width] - np.outer(sums, sums / count)
     return np.concatenate([[count], centre + sums / count, products[~np.tri(width, k=-1, dtype=bool)]])
 
 
 def project(events: FloatArray, expansion: Expansion, directions: FloatArray) -> Iterator[FloatArray]:
     """Block by block, directions × events: each event's projection on each column of `directions`."""
-    return (directions.T @ block for block in expansion.blocks(events))
+    return (directions.T @ block[: len(directions), :size] for block, size in expansion.blocks(events))
 
 
 def extremes(events: FloatArray, expansion: Expansion, directions: FloatArray) -> FloatArray:
@@ -98,12 +99,42 @@ def extremes(events: FloatArray, expansion: Expansion, directions: FloatArray) -
     return np.array([by_block.min(axis=0), by_block.max(axis=0)])
 
 
+def tally(
+    events: FloatArray, expansion: Expansion, directions: FloatArray, offsets: FloatArray, points: int
+) -> IntArray:
+    """Count projection + offset against the points 0, 1, …, for every column of `directions` at once.
+
+    Each direction's row counts the events below the first point, those on it, those up to each further point and
+    after the one before, and those beyond the last.
+    """
+    weights = _weights(directions)
+    offsets = np.pad(offsets, (0, len(weights) - len(offsets)), constant_values=0.5)  # the padding is never in doubt
+    with np.errstate(over="ignore"):  # what overflows is in doubt, and so is projected again
+        rough_weights = weights.astype(np.float32)
+    rough_block, projections = (
+        tiles.zeros(len(directions), BLOCK, np.float32),
+        tiles.zeros(tiles.ROWS, BLOCK, np.float32),
+    )
+    counts = np.zeros((len(weights), points + 3), dtype=np.int32)
+    for block, size in expansion.blocks(events):
+        tiles.tally(weights, offsets, block, size, rough_weights, rough_block, projections, counts)
+    return counts[: directions.shape[1], :-1]
+
+
+def _weights(directions: FloatArray) -> FloatArray:
+    """A row for each direction, padded to whole tiles."""
+    width, count = directions.shape
+    weights = np.zeros((count + -count % tiles.ROWS, tiles.padded(width)))
+    weights[:count, :width] = directions.T
+    return weights
+
+
 @kernel
 def _expand(
-    events: FloatArray, first: int, floor: float, factors: IntArray, centre: FloatArray, block: FloatArray
+    events: FloatArray, first: int, size: int, floor: float, factors: IntArray, centre: FloatArray, block: FloatArray
 ) -> None:
     """The first rows of the block hold the factors themselves, and so are centred last."""
-    channels, size = len(events), block.shape[1]
+    channels = len(events)
     for a in range(channels):
         for event in range(size):
             block[a, event] = x = events[a, np.uint64(first + event)]

@@ -15,11 +15,10 @@ from cytocore.predictors.novelty import TrainingRange
 from cytocore.predictors.registry import make_predictor
 from cytocore.predictors.vilar_grids import histogram_channels
 from cytocore.solver.selection import choose_lambda
-from cytocore.statistics.expansion import Expansion
+from cytocore.statistics.expansion import Expansion, project, tally
 from cytocore.statistics.histograms import histogram
 from cytocore.statistics.moments import six_moments
 from cytocore.statistics.tables import feature_table, pooled_moments
-from cytocore.statistics.tallies import tally
 from tests.cytocore.predictors import plain
 from tests.cytocore.predictors.cohorts import dream_like, held_out_scores, make_cohort, splits
 
@@ -226,7 +225,7 @@ def test_tallies_are_those_of_double_precision(cancelling):
     expansion = Expansion.for_channels(2)
     directions = random.normal(0, 3, (9, 6))
     directions[:2] += [[cancelling], [-cancelling]]
-    places = np.hstack([directions.T @ block for block in expansion.blocks(events)])
+    places = np.hstack(list(project(events, expansion, directions)))
     offsets = 10 - np.median(places, axis=1)
     bins = np.searchsorted([-1e-7, *np.arange(20) + 1e-7], places + offsets[:, None])
     expected = [np.bincount(own, minlength=22) for own in bins]
