@@ -1,4 +1,4 @@
-"""Importing a simulated cohort of the study's size with the command, beside peers that merely load its files."""
+"""Importing a simulated cohort of the study's size with the command, until every file's means are ready."""
 
 import csv
 import os
@@ -122,34 +122,44 @@ def peak_megabytes(worker: Process) -> float:
     return max(peaks) / 1024
 
 
-def stored_means(client: Client, folder: Path, paths: list[Path]) -> np.ndarray:
-    """Each file's means as a job gives them."""
+def stored_means(client: Client, folder: Path, paths: list[Path]) -> tuple[float, np.ndarray]:
+    """The seconds of the job that transforms every event of every file, and its means of these files."""
     (cohort,) = client.api("GET", f"cohorts/?name={folder.name}")["results"]
-    samples = client.result(client.queue("extract_features", cohort["id"]))["samples"]
-    values = {sample["sample"]: sample["values"] for sample in samples}
+    seconds, result = timed(lambda: client.result(client.queue("extract_features", cohort["id"])))
+    values = {sample["sample"]: sample["values"] for sample in result["samples"]}
     names = (path.stem.split("_") for path in paths)
-    return np.array(
-        [[v for name, v in values[sample].items() if name.startswith(f"{tube}:")] for sample, tube in names]
-    )
+    means = [[v for name, v in values[sample].items() if name.startswith(f"{tube}:")] for sample, tube in names]
+    return seconds, np.array(means)
 
 
-def beside_flowkit(client: Client, folder: Path, seconds: float, what: str, every: int = 1) -> Comparison:
+def beside_flowkit(client: Client, folder: Path, importing: float, what: str, every: int = 1) -> Comparison:
     files = sorted(folder.glob("*.fcs"))
     paths = files[::every]
+    transforming, means = stored_means(client, folder, paths)
     recipe = client.api("GET", "recipes/")["results"][0]  # the newest
     top = recipe["content"]["steps"][-1]["scale"]["top"]
     peer = run_python(FLOWKIT, paths=[str(path) for path in paths], top=top)
     theirs = float(peer["seconds"]) * len(files) / len(paths)
-    gap = np.abs(stored_means(client, folder, paths)[:, -5:] - peer["means"][:, -5:]).max()
-    name = "FlowKit loading and transforming on all cores" + f" ({len(paths)} files, scaled)" * (every > 1)
-    return Comparison(f"Import {what}", name, seconds, theirs, 4, gap < 1e-6, f"means differ by {gap:.0e}")
+    gap = np.abs(means[:, -5:] - peer["means"][:, -5:]).max()
+    name = "FlowKit doing the same on all cores" + (f" ({len(paths)} files, scaled)" if every > 1 else "")
+    work = f"Import {what}, transform every event and take the means"
+    return Comparison(work, name, importing + transforming, theirs, 6, gap < 1e-6, f"means differ by {gap:.0e}")
 
 
 def beside_pandas(client: Client, folder: Path, seconds: float, what: str) -> Comparison:
     every = sorted(folder.glob("P*.csv"))
     paths = every[::9]
-    gap = np.abs(stored_means(client, folder, paths) / [pd.read_csv(path).mean() for path in paths] - 1).max()
-    theirs, _ = timed(lambda: [len(pd.read_csv(path)) for path in paths])
+    describing, means = stored_means(client, folder, paths)
+    gap = np.abs(means / [pd.read_csv(path).mean() for path in paths] - 1).max()
+    theirs, _ = timed(lambda: [pd.read_csv(path).mean() for path in paths])
     name = f"pandas.read_csv ({len(paths)} files, scaled)"
     theirs *= len(every) / len(paths)
-    return Comparison(f"Import {what}", name, seconds, theirs, 1, gap < 1e-6, f"means differ by {gap:.0e}")
+    return Comparison(
+        f"Import {what} and take the means",
+        name,
+        seconds + describing,
+        theirs,
+        1,
+        gap < 1e-6,
+        f"means differ by {gap:.0e}",
+    )

@@ -52,7 +52,7 @@ def compare(path: Path, size: str) -> Iterator[Comparison]:
     differing = int((np.array(list(members.values())) != peer["members"]).sum())
     work = f"Apply {len(members)} Gating-ML gates to a simulated file of {size}"
     yield Comparison(
-        work, "FlowKit", gating, float(peer["gating"]), 2, not differing, f"{differing} memberships differ"
+        work, "FlowKit", gating, float(peer["gating"]), 5, not differing, f"{differing} memberships differ"
     )
 
 

@@ -1,5 +1,6 @@
 """The XML of Gating-ML and of FlowJo, read without its namespaces."""
 
+from functools import lru_cache
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
@@ -47,6 +48,7 @@ def _refuse_doctype(*_: object) -> None:
     raise ValueError("it declares a document type")
 
 
+@lru_cache(maxsize=512)
 def _local(name: str) -> str:
     return name.rpartition(":")[2]
 
