@@ -16,7 +16,7 @@ from cytocore.flow.fcs_text import is_fcs
 
 MAX_EXPANDED_BYTES = 4 * 2**30
 MAX_EXPANSION = 100  # times its own size; measurements shrink less than tenfold
-PART_VALUES = 8_000_000
+PART_VALUES = 2_000_000
 _ALWAYS_ALLOWED = 16 * 2**20
 
 

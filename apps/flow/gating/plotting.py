@@ -11,11 +11,10 @@ from apps.flow.gating.services import recipe_of
 from apps.flow.models import Tube
 from apps.flow.tube_files import TubeFile
 from cytocore.flow import plots
-from cytocore.flow.files import PART_VALUES
 from cytocore.flow.gates import Gate
 from cytocore.flow.recipes import Recipe
 
-MOST_POOLED_VALUES = 4 * PART_VALUES  # in the other replicates, which the plot does not wait long for
+MOST_POOLED_VALUES = 30_000_000  # in the other replicates, which the plot does not wait long for
 
 
 def plot_tube(tube: Tube, cohort: Cohort | None, x: str = "", y: str = "", gate: str = "") -> plots.Plot:

@@ -17,6 +17,7 @@ class Command(BaseCommand):
         parser.add_argument("--seed", type=int, default=0)
         parser.add_argument("--planted", action="store_true", help="cases differ only by a population of 1%%")
         parser.add_argument("--outcomes", action="store_true", help="also write outcomes.csv: cases die sooner")
+        parser.add_argument("--workspace", action="store_true", help="also write gates.wsp, with two gates for tube 6")
         parser.add_argument("--format", dest="file_format", choices=["fcs", "csv"], default="fcs")
         parser.add_argument("--follow-ups", type=int, default=0, help="later visits of each leukaemia patient")
         parser.add_argument("--instrument", type=int, choices=[1, 2], default=1, help="the second has other gains")
@@ -25,6 +26,7 @@ class Command(BaseCommand):
         from rich.console import Console
         from rich.progress import Progress
 
+        from cytocore.flow.simulated_workspace import simulated_workspace
         from cytocore.flow.simulation import write_outcomes, write_study
 
         try:
@@ -43,6 +45,9 @@ class Command(BaseCommand):
                 )
             if options["outcomes"]:
                 write_outcomes(folder, people, seed)
+            if options["workspace"]:
+                names = sorted(path.name for path in folder.rglob("*T6.fcs"))
+                (folder / "gates.wsp").write_bytes(simulated_workspace(names))
         except InputError as error:
             raise CommandError(error) from None
         except OSError as error:
