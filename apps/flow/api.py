@@ -151,6 +151,9 @@ class SetupSerializer(RestrictedSerializer):
         fields = ["id", "cohort", "panel", "recipe"]
         extra_kwargs: dict[str, Any] = {"cohort": {"validators": []}}  # they would tell of other projects' cohorts
 
+    def update(self, instance: Setup, validated_data: dict[str, Any]) -> Setup:
+        return panels.save_setup(user=context_user(self.context), setup=_edited(instance, validated_data))
+
 
 class SetupViewSet(WriteViewSet):
     """The panel and recipe under which each cohort is analysed. Without one, those of its tubes' import apply."""

@@ -183,7 +183,6 @@ class Setup(Definition):
 
     def clean(self) -> None:
         super().clean()
-        self.inherited = False
         if not (self.cohort_id and self.panel_id):
             return
         in_use = PanelTube.objects.filter(acquisitions__sample__cohorts=self.cohort_id).distinct()

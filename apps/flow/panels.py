@@ -12,7 +12,7 @@ from django.db.models import Count, Q, QuerySet
 
 from apps.cohorts.models import Cohort
 from apps.core.encoding import encode
-from apps.flow.models import Channel, Layout, MarkerAlias, Panel, PanelTube, Recipe, Setup, Tube
+from apps.flow.models import AdjustedGate, Channel, Layout, MarkerAlias, Panel, PanelTube, Recipe, Setup, Tube
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.names import name_key
@@ -59,6 +59,17 @@ def set_recipe(*, user: User, cohort: Cohort, recipe: "recipes.Recipe", name: st
     row = store_recipe(cohort.project_id, name, recipe.to_json())
     store_setup(cohort, panel, row)
     return row
+
+
+@transaction.atomic
+def save_setup(*, user: User, setup: Setup) -> Setup:
+    """Store a manager's choice of another panel or recipe. Adjustments go with the gates that they were made for."""
+    require(user, Action.CURATE, setup.project_id)
+    if not Setup.objects.filter(pk=setup.pk, recipe=setup.recipe_id).exists():
+        AdjustedGate.objects.filter(cohort=setup.cohort_id).delete()
+    setup.inherited = False
+    setup.save()
+    return setup
 
 
 def store_setup(cohort: Cohort, panel: Panel, recipe: Recipe) -> None:

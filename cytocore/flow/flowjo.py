@@ -14,8 +14,16 @@ from msgspec.structs import replace
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Acquisition, Metadata
 from cytocore.flow.flowjo_shapes import SampleAxes, read_shape
-from cytocore.flow.gate_imports import ImportedGates, can_compensate, free_name, with_stated_matrix
-from cytocore.flow.gates import Boolean, Gate, Operand, gate_key
+from cytocore.flow.gate_imports import (
+    UNFIT_MATRIX,
+    ImportedGates,
+    can_compensate,
+    fits,
+    free_name,
+    matrices_of,
+    with_stated_matrix,
+)
+from cytocore.flow.gates import MAX_GATES, TOO_MANY_GATES, Boolean, Gate, Operand, gate_key
 from cytocore.flow.markup import child, parse_xml
 from cytocore.flow.preprocessing import Preprocessor
 from cytocore.flow.recipes import Recipe
@@ -33,7 +41,7 @@ _UNUSED = {
 }
 
 # A file's matrix beside its sample's or, where the sample has none, whether the file can do without.
-FileMatrix = Literal["same", "differs", "usable", "none"]
+FileMatrix = Literal["same", "differs", "unfit", "usable", "none"]
 Lineage = tuple[str, ...]  # a population's name, after those of its ancestors
 
 
@@ -53,6 +61,8 @@ class WorkspaceSample:
         return self.path.rpartition("/")[2]
 
     def compare_matrix(self, file: Metadata) -> FileMatrix:
+        if not all(fits(matrix, file) for matrix in set().union(*map(matrices_of, self.gates.gates))):
+            return "unfit"
         if self.matrix is None:
             return "usable" if can_compensate(file) else "none"
         return "same" if file.spillover and file.spillover.resembles(self.matrix) else "differs"
@@ -61,6 +71,8 @@ class WorkspaceSample:
         """Where the matrix is the file's own, the gates say so, and then suit every file."""
 
         def convert(gate: Gate) -> Gate:
+            if file_matrix == "unfit" and matrices_of(gate):
+                raise InputError(UNFIT_MATRIX)
             if file_matrix != "same" or isinstance(gate, Boolean):
                 return with_stated_matrix(gate, recipe, files_can_compensate=file_matrix != "none")
             axes = (replace(axis, own=axis.own and replace(axis.own, matrix=None)) for axis in gate.axes)
@@ -115,12 +127,7 @@ class Workspace:
             return None
         if any(file.spillover and file.spillover.resembles(matrix) for file in files):
             return None
-        try:
-            for file in files:
-                matrix.unmixing(file.detectors)
-        except InputError:
-            return None
-        return matrix
+        return matrix if all(fits(matrix, file) for file in files) else None
 
     @cached_property
     def _by_name(self) -> dict[str, list[WorkspaceSample]]:
@@ -171,6 +178,9 @@ def _sample(
     gates, counts = ImportedGates(), {}
     for lineage, population in populations.items():
         name = names[lineage]
+        if len(gates.gates) >= MAX_GATES - 1:
+            gates.left_out[name] = TOO_MANY_GATES
+            continue
         is_outside = population.tag == "Population" and population.find("Gate/*[@eventsInside='0']") is not None
         gates.add(name, partial(_gate, population, name, names.get(lineage[:-1]), axes, paths), outside=is_outside)
         if (count := _count(population)) is not None:

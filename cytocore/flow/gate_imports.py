@@ -12,11 +12,13 @@ from msgspec.structs import replace
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Metadata
 from cytocore.flow.detectors import Detector
-from cytocore.flow.gates import MAX_GATES, Axis, Boolean, Gate, Operand, channels_of, gate_key, in_order
+from cytocore.flow.gates import MAX_GATES, TOO_MANY_GATES, Axis, Boolean, Gate, Operand, channels_of, gate_key, in_order
 from cytocore.flow.recipes import Compensate, Recipe, checked
+from cytocore.flow.spillover import Spectra, Spillover
 
 Key = TypeVar("Key", bound=Hashable)
 
+UNFIT_MATRIX = "Its matrix needs detectors that the files lack."
 _LONGEST_NAME = 85  # which leaves room for a suffix
 
 
@@ -53,7 +55,7 @@ class ImportedGates:
         """In order, and without the gates that depend on one that is left out."""
         gates, left_out = {gate.name: gate for gate in self.gates}, dict(self.left_out)
         if len(self.gates) > MAX_GATES:
-            raise InputError(f"A recipe can hold at most {MAX_GATES} gates.")
+            raise InputError(TOO_MANY_GATES)
         while lacking := {name: other for name in gates for other in gates[name].references if other not in gates}:
             for name, other in lacking.items():
                 state = "is left out" if other in left_out else "is no gate"
@@ -77,6 +79,21 @@ def with_stated_matrix(gate: Gate, recipe: Recipe, *, files_can_compensate: bool
         return axis
 
     return gate if isinstance(gate, Boolean) else replace(gate, axes=tuple(map(compensated, gate.axes)))
+
+
+def matrices_of(gate: Gate) -> set[Spillover | Spectra]:
+    """Those that it brings along."""
+    scales = [axis.own for axis in gate.axes if axis.own]
+    return {own.matrix for own in scales if own.matrix} | {own.dye.spectra for own in scales if own.dye}
+
+
+def fits(matrix: Spillover | Spectra, file: Metadata) -> bool:
+    """Whether the file has the detectors that the matrix needs, or is compensated and needs no matrix."""
+    try:
+        matrix.unmixing(file.detectors)
+    except InputError:
+        return file.compensated and isinstance(matrix, Spillover)
+    return True
 
 
 def can_compensate(file: Metadata) -> bool:
@@ -107,7 +124,7 @@ def merge(
     """One tree from each file's ordered gates, and each file's gates in its terms, by the names that they had.
 
     The tree keeps the `present` gates, and has the commonest shape of each further one. Two panels may use one name
-    for gates on different markers: those become two gates.
+    for gates on different markers: those become two gates. Gates beyond the most that a recipe holds are in neither.
     """
     tree = {gate.name: gate for gate in present}
     shapes: dict[str, Counter[Gate]] = defaultdict(Counter)
@@ -116,10 +133,15 @@ def merge(
         names: dict[str, str] = {}
         own[key] = {}
         for gate in gates:
+            if not names.keys() >= set(gate.references):
+                continue
             placed = renamed(gate, names)
             stem = re.compile(rf"{re.escape(gate.name)}( \(\d+\))?")
             same = (name for name, other in tree.items() if stem.fullmatch(name) and _means_the_same(placed, other))
-            name = names[gate.name] = next(same, None) or free_name(gate.name, tree)
+            name = next(same, None) or free_name(gate.name, tree)
+            if name not in tree and len(tree) >= MAX_GATES:
+                continue
+            names[gate.name] = name
             own[key][gate.name] = replace(placed, name=name)
             tree.setdefault(name, own[key][gate.name])
             shapes[name][own[key][gate.name]] += 1

@@ -14,6 +14,7 @@ from cytocore.flow.scales import GateScale, Linear, Number, Tabulated
 from cytocore.flow.spillover import Spectra, Spillover
 
 MAX_GATES = 200
+TOO_MANY_GATES = f"A recipe can hold at most {MAX_GATES} gates."
 MAX_VERTICES = 1_000
 MAX_AXES = 16
 TABLE_ERROR = 2e-5  # more than any tabulated scale departs from the exact one
@@ -233,7 +234,7 @@ def gate_key(name: str) -> str:
 def in_order(gates: Sequence[Gate]) -> list[Gate]:
     """Each gate after those it refers to. Refuses what is no hierarchy."""
     if len(gates) > MAX_GATES:
-        raise InputError(f"A recipe can hold at most {MAX_GATES} gates.")
+        raise InputError(TOO_MANY_GATES)
     named = {gate.name: gate for gate in gates}
     seen = set()
     for gate in gates:

@@ -11,6 +11,7 @@ from cytocore.flow.detectors import Detector
 from cytocore.flow.gate_imports import ImportedGates, free_name, renamed
 from cytocore.flow.gates import (
     MAX_GATES,
+    TOO_MANY_GATES,
     Axis,
     Boolean,
     Dye,
@@ -73,7 +74,7 @@ class _Document:
                     raise InputError(f"Two gates are named “{key}”. Rename one of them.")
                 self.elements[key] = each, gate
         if len(self.elements) > 5 * MAX_GATES:
-            raise InputError(f"A recipe can hold at most {MAX_GATES} gates.")
+            raise InputError(TOO_MANY_GATES)
 
     def read(self) -> ImportedGates:
         found = ImportedGates()

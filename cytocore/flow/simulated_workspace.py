@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from cytocore.flow.gating_ml_reader import NAMESPACE
 
 # Linear values of tube 6's side scatter, CD45 and CD34.
-BLASTS = {"FL3 Log": (2.0, 25.0), "SS Log": (0.5, 15.0)}
-CD34_POSITIVE = {"FL4 Log": (3.0, 1000.0)}
+BLASTS = {"FL3 Log": (35.0, 160.0), "SS Log": (15.0, 100.0)}
+CD34_POSITIVE = {"FL4 Log": (200.0, 10_000.0)}
 
 
 def simulated_workspace(file_names: Iterable[str]) -> bytes:

@@ -177,6 +177,13 @@ class SetupAdmin(RestrictedAdmin):
     def get_readonly_fields(self, request: Any, obj: Any = None) -> Any:
         return ["cohort"] if obj else []
 
+    def get_form(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        help_texts = {"recipe": "It comes with its own gates, if any. To keep the cohort's, change its recipe's steps."}
+        return super().get_form(request, *args, help_texts=help_texts, **kwargs)
+
+    def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
+        panels.save_setup(user=request.user, setup=obj)
+
     def response_post_save_change(self, request: Any, setup: Setup) -> Any:
         return redirect(setup.cohort)
 

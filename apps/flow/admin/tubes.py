@@ -104,7 +104,7 @@ class TubeAdmin(Found, GatingPages):
         return tube
 
     def render_change_form(self, request: Any, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        plots = self.plot_context(request, kwargs["obj"]) | {"may_edit": False}
+        plots = self.plot_context(request, kwargs["obj"]) | {"may_edit": False, "above_form": True}
         return super().render_change_form(request, context | plots, *args, **kwargs)
 
     def response_post_save_change(self, request: Any, tube: Tube) -> HttpResponseBase:

@@ -17,7 +17,14 @@ from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.flow import plots
 from cytocore.flow.acquisition import Metadata
-from cytocore.flow.gate_imports import ImportedGates, can_compensate, with_stated_matrix
+from cytocore.flow.gate_imports import (
+    UNFIT_MATRIX,
+    ImportedGates,
+    can_compensate,
+    fits,
+    matrices_of,
+    with_stated_matrix,
+)
 from cytocore.flow.gates import Boolean, Gate, channels_of, lineage, with_channels
 from cytocore.flow.gating_ml_reader import read_gating_ml
 from cytocore.flow.gating_ml_writer import write_gating_ml
@@ -227,10 +234,12 @@ def _for_cohort(cohort: Cohort, recipe: Recipe, document: ImportedGates, tube: s
     drawn_on = [each for each in panel if each.name.casefold() == tube.casefold()]
     if tube and not drawn_on:
         raise InputError(f"The panel has no tube {tube}.", field="tube")
-    is_able, questions = any(map(can_compensate, _metadata(cohort, tube))), []
+    files, questions = _metadata(cohort, tube), []
 
     def convert(gate: Gate) -> Gate:
-        gate = with_stated_matrix(gate, recipe, files_can_compensate=is_able)
+        gate = with_stated_matrix(gate, recipe, files_can_compensate=any(map(can_compensate, files)))
+        if not all(any(fits(matrix, file) for file in files) for matrix in matrices_of(gate)):
+            raise InputError(UNFIT_MATRIX)
         try:
             return labelled(gate, panel, drawn_on, document.labels.get(gate.name))
         except UnclearTube as question:

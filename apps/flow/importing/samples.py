@@ -2,9 +2,6 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
-from typing import Any
-
-from django.db.models import F
 
 from apps.flow.importing.planning import Entry
 from apps.flow.models import Tube
@@ -17,7 +14,7 @@ from cytocore.panels.panel import markers_of
 from cytocore.tables.sheets import SheetRow, file_stem
 
 
-def find_samples(destination: Destination, entries: list[Entry]) -> dict[Entry, Any]:
+def find_samples(destination: Destination, entries: list[Entry]) -> dict[Entry, Tube]:
     """Give each entry a sample or an outcome. Gives the stored tube of each that the study has already."""
     for entry in entries:
         entry.sample = (entry.row.sample_id if entry.row else "") or destination.options["one_sample"]
@@ -45,10 +42,10 @@ def _drop_copies(entries: list[Entry]) -> None:
             entry.settle("duplicate", f"The same content as {original.file.name}.")
 
 
-def _recognise(destination: Destination, entries: list[Entry]) -> dict[Entry, Any]:
+def _recognise(destination: Destination, entries: list[Entry]) -> dict[Entry, Tube]:
     tubes = Tube.objects.filter(sample__study=destination.study, file__in=[entry.file.stored_id for entry in entries])
-    twins: dict[int, list[Any]] = defaultdict(list)
-    for tube in tubes.annotate(code=F("sample__code")).defer("sketch"):
+    twins: dict[int, list[Tube]] = defaultdict(list)
+    for tube in tubes.select_related("sample").defer("sketch"):
         twins[tube.file_id].append(tube)
     stored = {}
     for same in (_same_sample, _same_name, _has_no_other_claim):
@@ -62,26 +59,28 @@ def _recognise(destination: Destination, entries: list[Entry]) -> dict[Entry, An
         if entry.sample_stated and not _same_sample(entry, tube):
             if tube.sample_stated:
                 conflicts.append(
-                    f'{entry.file.name} is of sample "{entry.sample}" here, and stored under "{tube.code}".'
+                    f'{entry.file.name} is of sample "{entry.sample}" here, and stored under "{tube.sample.code}".'
                 )
             if not tube.sample_stated or destination.options["conflicts"] == "replace":
-                entry.settle("moved", f"It was under sample {tube.code}.")
+                entry.settle("moved", f"It was under sample {tube.sample.code}.")
                 continue
             entry.row = None  # what the row says is about another sample
-        entry.sample = entry.sample if _same_sample(entry, tube) else tube.code
+        entry.sample = entry.sample if _same_sample(entry, tube) else tube.sample.code
     destination.settle(conflicts)
     return stored
 
 
-def _same_sample(entry: Entry, tube: Any) -> bool:
-    return entry.sample_stated and (entry.sample == tube.code or id_key(entry.sample) == id_key(tube.code))
+def _same_sample(entry: Entry, tube: Tube) -> bool:
+    return entry.sample_stated and (
+        entry.sample == tube.sample.code or id_key(entry.sample) == id_key(tube.sample.code)
+    )
 
 
-def _same_name(entry: Entry, tube: Any) -> bool:
+def _same_name(entry: Entry, tube: Tube) -> bool:
     return file_stem(entry.file.name) == file_stem(tube.file_name)
 
 
-def _has_no_other_claim(entry: Entry, tube: Any) -> bool:
+def _has_no_other_claim(entry: Entry, tube: Tube) -> bool:
     return not entry.row and not entry.sample_stated
 
 
@@ -92,7 +91,7 @@ def _name_samples(destination: Destination, entries: list[Entry]) -> None:
     stains = [
         (tube_name(entry.stated_tube), *sorted(each.key for each in markers_of(entry.layout))) for entry in entries
     ]
-    groups: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[Entry]] = defaultdict(list)
     for entry, path in zip(entries, group_files([entry.file.name for entry in entries], stains), strict=True):
         groups[path, repr(entry.row.values if entry.row else None)].append(entry)
     taken = set(map(id_key, destination.study.samples.filter(tubes__isnull=False).values_list("code", flat=True)))

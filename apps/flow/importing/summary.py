@@ -205,7 +205,7 @@ def _describe_files(destination: Destination, plan: Plan, doubtful: list[Entry])
         )
 
 
-def _line(entry: Entry) -> list[Any]:
+def _line(entry: Entry) -> list[object]:
     return [
         entry.file.name,
         entry.outcome,

@@ -11,7 +11,7 @@ from apps.flow.panels import definitions_of
 from apps.imports.destination import Destination, plural
 from cytocore.errors import InputError
 from cytocore.flow.gate_imports import ImportedGates, merge
-from cytocore.flow.gates import Gate
+from cytocore.flow.gates import TOO_MANY_GATES, Gate
 from cytocore.flow.recipes import Recipe
 
 MOST_IN_SUMMARY = 40
@@ -83,6 +83,8 @@ def _describe_gates(
     file, workspace = plan.workspace.file, plan.workspace.workspace
     uses = Counter((gate.name, gate.parent or "") for gates in own.values() for gate in gates.values())
     left_out = Counter(pair for tree in trees.values() for pair in tree.left_out.items())
+    surplus = (gate.name for entry, tree in trees.items() for gate in tree.gates if gate.name not in own[entry])
+    left_out.update((name, TOO_MANY_GATES) for name in surplus)
     if file.is_sheet and left_out and not uses:
         name, reason = next(iter(left_out))
         raise InputError(f"{file.name}: no gate can be used. {name}: {reason}")

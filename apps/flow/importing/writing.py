@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 from apps.core import bulk
 from apps.flow.gating.services import with_steps
@@ -12,7 +11,7 @@ from apps.flow.importing.panel_choice import choose_panel
 from apps.flow.importing.planning import Entry, Plan
 from apps.flow.importing.samples import as_rows, find_samples
 from apps.flow.importing.workspaces import with_workspace
-from apps.flow.models import Channel, Layout, Panel, PanelTube, Recipe, Tube
+from apps.flow.models import AdjustedGate, Channel, Layout, Panel, PanelTube, Recipe, Tube
 from apps.flow.panels import extend_panel, setup_of, store_layout, store_recipe, store_setup
 from apps.flow.quality import compare_again
 from apps.imports.destination import Destination, plural
@@ -72,7 +71,10 @@ def write(destination: Destination, plan: Plan) -> str:
 
 def _with_earlier_gates(destination: Destination, chosen: recipes.Recipe, previous: Recipe | None) -> recipes.Recipe:
     """Other steps cost the cohort no gate. Only a recipe that was asked for, and has gates, replaces them."""
-    if previous is None or not previous.definition.gates or (destination.options["recipe"] and chosen.gates):
+    if previous is None or not previous.definition.gates or previous.definition == chosen:
+        return chosen
+    if destination.options["recipe"] and chosen.gates:
+        AdjustedGate.objects.filter(cohort=destination.cohort).delete()
         return chosen
     return with_steps(destination.cohort, previous.definition, chosen.steps)
 
@@ -86,7 +88,7 @@ def _is_admitted(destination: Destination, entry: Entry) -> bool:
     return destination.admits(replace(entry.row or SheetRow(), file=entry.file.name), entry.file.stored.sha256)
 
 
-def _keep_stored_channels(stored: dict[Entry, Any]) -> None:
+def _keep_stored_channels(stored: dict[Entry, Tube]) -> None:
     """A stored file's channels change only when a channel sheet now names more of them."""
     layouts = Layout.objects.in_bulk({tube.layout_id for tube in stored.values()})
     named = {pk: len(markers_of(layout.definition)) for pk, layout in layouts.items()}
@@ -130,7 +132,7 @@ def _insert(
 
 
 def _update(
-    stored: dict[Entry, Any], samples: dict[str, int], tubes: dict[str, PanelTube], layouts: dict[int, Layout]
+    stored: dict[Entry, Tube], samples: dict[str, int], tubes: dict[str, PanelTube], layouts: dict[int, Layout]
 ) -> set[int]:
     """Gives the samples that lost a tube."""
     left, changed = set(), []

@@ -50,6 +50,16 @@ def test_a_new_cohort_takes_no_dye_from_another_and_its_sheet_marks_states(bench
     assert bench.source().shared.states == ("pS6",)
 
 
+def test_a_cohort_cannot_be_given_an_unrelated_panel(bench, api_as):
+    bench.fcs("t/P1.fcs")
+    bench.fcs("b/P2.fcs", ("CD45", "CD19", "Kappa", "Lambda"))
+    bench.load("t")
+    bench.load("b", cohort="b")
+    url, api = f"/api/v1/setups/{bench.cohort().flow_setup.pk}/", api_as(bench.user)
+    assert "None of this panel's tubes" in api.patch(url, {"panel": bench.cohort("b").flow_setup.panel_id}, "json").text
+    assert api.patch(url, {"panel": bench.cohort().flow_setup.panel_id}, "json").status_code == 200
+
+
 def test_class_folders_are_offered_as_the_label(bench):
     for name in "AML/P1", "AML/P2", "healthy/P3", "healthy/P4":
         bench.fcs(f"{name}.fcs")

@@ -135,6 +135,15 @@ def test_a_workspaces_matrix_and_clock(fcs):
     assert found == {"Raw": 3, "Compensated": 2, "Early": 2}
 
 
+def test_gates_whose_matrix_does_not_fit_or_that_are_too_many_are_left_out(fcs):
+    gates = [population(f"G{number}", rectangle({"FL2-A": (400, None)})) for number in range(210)]
+    compensated = population("Compensated", rectangle({"Comp-FL2-A": (400, None)}))
+    (found,) = read_workspace(workspace(sample("a.fcs", compensated, *gates, spillover=0.5))).samples
+    counted = found.count(read_fcs(fcs(EVENTS[:, 1:], NAMES[1:])), Recipe())
+    assert "Compensated" not in counted and counted["G0"] == 3
+    assert "at most 200 gates" in found.gates.left_out["G209"]
+
+
 def test_curly_quadrants_share_out_every_event(fcs):
     sides = [{"FL1-A": x, "FL2-A": y} for x in ((None, 300), (300, None)) for y in ((None, 420), (420, None))]
     quadrants = (rectangle(each).replace("RectangleGate", "CurlyQuad") for each in sides)
