@@ -91,7 +91,7 @@ def _name_samples(destination: Destination, entries: list[Entry]) -> None:
     stains = [
         (tube_name(entry.stated_tube), *sorted(each.key for each in markers_of(entry.layout))) for entry in entries
     ]
-    groups: dict[tuple[object, ...], list[Entry]] = defaultdict(list)
+    groups: dict[tuple[tuple[str, ...], str], list[Entry]] = defaultdict(list)
     for entry, path in zip(entries, group_files([entry.file.name for entry in entries], stains), strict=True):
         groups[path, repr(entry.row.values if entry.row else None)].append(entry)
     taken = set(map(id_key, destination.study.samples.filter(tubes__isnull=False).values_list("code", flat=True)))
