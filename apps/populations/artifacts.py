@@ -46,7 +46,7 @@ def read_map(job: Job, tube: str) -> TubeMap:
     for _, path in sorted(artifact_paths(job, f"{tube}:").items()):
         with np.load(path) as batch:
             batches.append(dict(batch))
-    if not batches:
+    if not any(batch["clusters"].size for batch in batches):
         raise InputError("The map was erased when its patients withdrew. Find the populations again.")
     arrays = {name: np.hstack([batch[name] for batch in batches]) for name in batches[0]}
     cells = MappedCells(arrays["values"], arrays["places"], arrays["clusters"], arrays["samples"])

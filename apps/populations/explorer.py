@@ -60,7 +60,7 @@ class TubeView:
 
     @cached_property
     def levels(self) -> FloatArray:
-        return heat(self.medians, np.array([channel.limits for channel in self.found.channels]))
+        return heat(self.medians, self.map.cells.values)
 
     def plots(self) -> list[list[tuple[str, str]]]:
         """For each population, the channels of the plots that set it apart."""

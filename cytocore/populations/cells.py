@@ -47,10 +47,11 @@ def by_cluster(clusters: IntArray, count: int) -> list[IntArray]:
     return np.split(np.argsort(clusters, kind="stable"), np.cumsum(np.bincount(clusters, minlength=count))[:-1])
 
 
-def heat(medians: FloatArray, limits: FloatArray) -> FloatArray:
-    """Medians from 0 to 1 between each channel's limits, as a heat map shows them."""
-    low, high = limits.T
-    return np.clip((medians - low) / (high - low), 0, 1)
+def heat(medians: FloatArray, values: FloatArray) -> FloatArray:
+    """Medians as a heat map shows them: from 0 to 1 over the bulk of each channel, and any population beyond it."""
+    low, high = np.quantile(values[:, :: values.shape[1] // 10_000 + 1], [0.05, 0.99], axis=1)
+    low, high = np.fmin(low, np.fmin.reduce(medians)), np.fmax(high, np.fmax.reduce(medians))
+    return (medians - low) / np.where(high > low, high - low, 1)
 
 
 def limits_of(values: FloatArray) -> FloatArray:

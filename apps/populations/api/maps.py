@@ -59,7 +59,7 @@ class MapPopulationSerializer(serializers.Serializer):
     shares = serializers.ListField(child=serializers.FloatField(), help_text="In each sample, from 0 to 1.")
     medians = serializers.ListField(child=serializers.FloatField(allow_null=True), help_text="In each channel.")
     levels = serializers.ListField(
-        child=serializers.FloatField(allow_null=True), help_text="The medians from 0 to 1 between the limits."
+        child=serializers.FloatField(allow_null=True), help_text="The medians from 0 to 1, for the heat map."
     )
     plots = serializers.ListField(
         child=serializers.ListField(child=serializers.CharField()), help_text="Pairs of channels that set it apart."

@@ -6,7 +6,7 @@ const VIRIDIS = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253
 const MARGIN = 0.02;
 
 export const css = (colour) => `rgb(${colour.join(" ")})`;
-export const percent = (share) => `${(100 * share).toFixed(share < 0.001 ? 3 : share < 0.1 ? 2 : 1)}%`;
+export const percent = (share) => `${(100 * share).toFixed(share < 0.00095 ? 3 : share < 0.1 ? 2 : 1)}%`;
 
 export function shade(level) {
   const at = Math.min(Math.max(level, 0), 0.999) * (VIRIDIS.length - 1);
