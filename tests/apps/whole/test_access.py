@@ -21,7 +21,13 @@ PUBLIC = {"admin:login", "sso-start", "sso-finish", "schema", "api-docs"}
 NO_SUCH_ID = 987654
 FOR_MANAGERS = {"api:tubes-original", "admin:flow_tube_original"}
 ORDINARY_PAGES = ("-list", "-detail", "report", "_changelist", "_change", "_add", "_delete", "_history")
-ANALYSTS_CHANGE = ("jobs.", "analyses.snapshot", "diagnosis.", "expression.expressionanalysis")
+ANALYSTS_CHANGE = (
+    "populations.populationset",
+    "jobs.",
+    "analyses.snapshot",
+    "diagnosis.",
+    "expression.expressionanalysis",
+)
 
 
 @pytest.fixture(scope="module")
