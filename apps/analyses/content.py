@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from django.db.models import QuerySet
+
 from apps.analyses.datasets import DATA_NAMES, DataKind, DataSet, MatrixDataSet, Member
-from apps.cohorts.models import AnnotationKind, Cohort
+from apps.cohorts.models import AnnotationKind, Cohort, Sample
 from apps.core.encoding import encode
 from cytocore.errors import InputError
 
@@ -80,8 +82,8 @@ class SnapshotPart(ABC):
     describes_samples = True  # or else a change in it marks no result as out of date
 
     @abstractmethod
-    def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
-        """JSON that the cohort shares, which names no person, and JSON for each sample's id. In a fixed order."""
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[Any, dict[int, Any]]:
+        """JSON that the cohort shares, which names no person, and JSON for each of these samples. In a fixed order."""
 
     @abstractmethod
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:

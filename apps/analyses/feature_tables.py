@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
+from django.db.models import QuerySet
+
 from apps.analyses.content import SnapshotContent, SnapshotPart
 from apps.analyses.datasets import DataKind, DataSet, Member, TableDataSet
-from apps.cohorts.models import Cohort
+from apps.cohorts.models import Cohort, Sample
 from apps.imports.feature_tables import read_values, tables_of
 from apps.imports.models import FeatureRow, FeatureSet
 from cytocore.feature_names import parse_feature
@@ -44,8 +46,8 @@ class ImportedTable(TableDataSet):
 class FeaturePart(SnapshotPart):
     name = "features"
 
-    def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
-        rows = FeatureRow.objects.filter(sample__cohorts=cohort, current=True).order_by("table", "sample")
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[Any, dict[int, Any]]:
+        rows = FeatureRow.objects.filter(sample__in=samples, current=True).order_by("table", "sample")
         of_samples: dict[int, dict[str, Any]] = defaultdict(dict)
         for pk, table, sample, sha256, gaps in rows.values_list("pk", "table", "sample", "sha256", "gaps"):
             of_samples[sample][str(table)] = {"row": pk, "sha256": sha256, "gaps": gaps}

@@ -12,18 +12,19 @@ from apps.analyses.datasets import DataKind
 from apps.analyses.models import Snapshot
 from apps.audit.services import latest_change
 from apps.cohorts.models import Annotation, AnnotationKind, Cohort, Sample
-from apps.cohorts.summaries import cohort_sizes, remembered
+from apps.cohorts.summaries import cohort_sizes, cohort_summary, remembered
 from apps.jobs.reports.blocks import Table
 from cytocore.tables.values import fold
 
 FORMAT = 1
+OUTLINE_SAMPLES = 25  # from each end
 
 
 def freeze(cohort: Cohort, sample_ids: Collection[int] | None = None) -> SnapshotContent:
     """All of the cohort, or only these samples of it."""
     chosen = cohort.samples.all() if sample_ids is None else cohort.samples.filter(pk__in=sample_ids)
     kinds, of_patients, of_samples = _annotations(chosen)
-    parts = {name: PARTS[name].freeze(cohort) for name in sorted(PARTS)}
+    parts = {name: PARTS[name].freeze(cohort, chosen) for name in sorted(PARTS)}
     rows = chosen.order_by("pk").values_list("pk", "code", "patient", "patient__code", "patient__assumed")
     samples = [
         {
@@ -43,6 +44,15 @@ def freeze(cohort: Cohort, sample_ids: Collection[int] | None = None) -> Snapsho
     return SnapshotContent(
         cohort.project_id, {"format": FORMAT, "annotations": kinds, "parts": shared, "samples": samples}
     )
+
+
+def outline(cohort: Cohort) -> SnapshotContent:
+    """Enough of the cohort for a form: its first and last samples, if they show all its data sets and annotations."""
+    ids = Cohort.samples.through.objects.filter(cohort=cohort).values_list("sample", flat=True)
+    ends = freeze(cohort, {*ids.order_by("sample_id")[:OUTLINE_SAMPLES], *ids.order_by("-sample_id")[:OUTLINE_SAMPLES]})
+    has_datasets = dataset_kinds(cohort).keys() <= {dataset.name for dataset in ends.datasets}
+    has_annotations = len(ends.annotations) >= len(cohort_summary(cohort).annotations)
+    return ends if has_datasets and has_annotations else freeze(cohort)
 
 
 def dataset_kinds(cohort: Cohort) -> dict[str, DataKind]:

@@ -9,11 +9,12 @@ from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any, Self
 
 from django.conf import settings
+from django.db.models import QuerySet
 
 from apps.analyses.content import SnapshotContent, SnapshotPart
 from apps.analyses.datasets import DataKind, DataSet, MatrixDataSet, Member
 from apps.catalog.models import Gene
-from apps.cohorts.models import Cohort
+from apps.cohorts.models import Cohort, Sample
 from apps.expression.models import Matrix, Profile
 from apps.files import storage
 from cytocore.errors import InputError
@@ -179,8 +180,8 @@ class CohortMatrix(MatrixDataSet):
 class MatrixPart(SnapshotPart):
     name = "expression"
 
-    def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
-        profiles = Profile.objects.filter(sample__cohorts=cohort, matrix__current=True).order_by("matrix", "sample")
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[Any, dict[int, Any]]:
+        profiles = Profile.objects.filter(sample__in=samples, matrix__current=True).order_by("matrix", "sample")
         of_samples: dict[int, dict[str, int]] = defaultdict(dict)
         for matrix, sample, position in profiles.values_list("matrix", "sample", "position"):
             of_samples[sample][str(matrix)] = position

@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
+from django.db.models import QuerySet
 
 from apps.analyses.content import SnapshotContent, SnapshotPart
 from apps.analyses.datasets import DataKind, DataSet, EventDataSet, Member, QualityFlag
-from apps.cohorts.models import Cohort
+from apps.cohorts.models import Cohort, Sample
 from apps.flow import comparability, models
 from apps.flow.batches.corrections import Batches, frozen_batches
 from apps.flow.gating.sources import GateTable, gate_sources
@@ -71,8 +72,8 @@ class FlowPart(SnapshotPart):
 
     name = PART
 
-    def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
-        tubes = models.Tube.objects.filter(sample__cohorts=cohort, exclusion="").order_by()
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[Any, dict[int, Any]]:
+        tubes = models.Tube.objects.filter(sample__in=samples, exclusion="").order_by()
         # Replicates are pooled in the order of their hashes, whatever order they were imported in.
         rows = sorted(
             tubes.values_list("panel_tube", "layout", "file__sha256", "data_set", "sample", "instrument", "flags")
@@ -121,8 +122,8 @@ class AdjustedGatesPart(SnapshotPart):
 
     name = ADJUSTED_PART
 
-    def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
-        rows = models.AdjustedGate.objects.filter(cohort=cohort, tube__sample__cohorts=cohort, tube__exclusion="")
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[Any, dict[int, Any]]:
+        rows = models.AdjustedGate.objects.filter(cohort=cohort, tube__sample__in=samples, tube__exclusion="")
         ordered = rows.order_by("tube__file__sha256", "name")
         found: dict[int, dict[str, list[object]]] = defaultdict(dict)
         for sample, sha256, gate in ordered.values_list("tube__sample", "tube__file__sha256", "content"):
@@ -142,8 +143,8 @@ class FlagsPart(SnapshotPart):
     name = FLAGS_PART
     describes_samples = False  # they follow from the files
 
-    def freeze(self, cohort: Cohort) -> tuple[None, dict[int, Any]]:
-        tubes = models.Tube.objects.filter(sample__cohorts=cohort, exclusion="", flagged=True)
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[None, dict[int, Any]]:
+        tubes = models.Tube.objects.filter(sample__in=samples, exclusion="", flagged=True)
         found: dict[int, dict[str, object]] = defaultdict(dict)
         for sample, sha256, flags in tubes.values_list("sample", "file__sha256", "flags"):
             found[sample][sha256] = flags

@@ -71,8 +71,6 @@ class JobKind(Generic[ResultType]):
     def result(self, job: Job) -> ResultType:
         """The result of a job that has succeeded, in today's shape whichever release stored it."""
         stored = job.result
-        if not hasattr(self, "result_type"):
-            return stored
         current = next(field.default for field in msgspec.structs.fields(self.result_type) if field.name == "version")
         if stored.get("version", 1) < current:
             stored = self.upgrade(job, stored) | {"version": current}

@@ -20,7 +20,7 @@ class ResultSchema(OpenApiSerializerExtension):
     target_class = ResultSerializer
 
     def map_serializer(self, auto_schema: Any, direction: Any) -> dict[str, Any]:
-        types = {name: getattr(kind, "result_type", dict) for name, kind in KINDS.items()}
+        types = {name: kind.result_type for name, kind in KINDS.items()}
         references, components = msgspec.json.schema_components(
             types.values(), ref_template=f"#/components/schemas/{PREFIX}{{name}}"
         )

@@ -82,7 +82,7 @@ def open_stage(job: Job, position: int) -> None:
     publish_on_commit(Part.objects.bulk_create(parts))
 
 
-def end(job: Job, status: Status, *, result: Any = None, error: str = "") -> None:
+def end(job: Job, status: Status, *, result: Result | None = None, error: str = "") -> None:
     if status != Status.SUCCEEDED:
         kind_of(job).abandon(job)
         delete_artifacts(job.artifacts.all())
@@ -97,8 +97,7 @@ def end(job: Job, status: Status, *, result: Any = None, error: str = "") -> Non
 
 
 def set_result(job: Job, result: Result) -> None:
-    job.result = msgspec.to_builtins(result)
-    job.headline = job.result.get("headline", "")
+    job.result, job.headline = msgspec.to_builtins(result), result.headline
 
 
 @transaction.atomic

@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from django.db.models import QuerySet
 
 from apps.analyses.content import SnapshotContent, SnapshotPart
 from apps.analyses.datasets import DataSet, Member
 from apps.analyses.populations import PopulationTable, events_with
-from apps.cohorts.models import Cohort
+from apps.cohorts.models import Cohort, Sample
 from apps.flow.snapshots import PART as FLOW
 from apps.flow.snapshots import FlowEvents, FlowPart
 from apps.populations.models import current_sets
@@ -57,7 +58,7 @@ class PopulationsPart(SnapshotPart):
     name = PART
     describes_samples = False
 
-    def freeze(self, cohort: Cohort) -> tuple[Any, dict[int, Any]]:
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[Any, dict[int, Any]]:
         sets = [
             FrozenSet(each.name, each.version, each.job_id, each.reading, each.tubes) for each in current_sets(cohort)
         ]

@@ -18,7 +18,7 @@ def test_every_kind_of_job_declares_its_result():
     from apps.jobs.kinds import KINDS
     from apps.jobs.results import Result
 
-    assert [name for name, kind in KINDS.items() if not issubclass(getattr(kind, "result_type", dict), Result)] == []
+    assert [name for name, kind in KINDS.items() if not issubclass(kind.result_type, Result)] == []
 
 
 def test_the_architectures_example_is_a_whole_analysis(project, member, api_as, admin_as, monkeypatch, tmp_path):

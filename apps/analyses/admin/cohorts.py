@@ -12,7 +12,7 @@ from apps.analyses.analysis import analyses
 from apps.analyses.datasets import DATA_NAMES
 from apps.analyses.overview import FORMATS, MOST_SAMPLES, overview_file
 from apps.analyses.services import queue_analysis, run_anew
-from apps.analyses.snapshots import dataset_kinds, freeze
+from apps.analyses.snapshots import dataset_kinds, outline
 from apps.cohorts.models import AnnotationKind, Cohort
 from apps.cohorts.summaries import cohort_summary
 from apps.jobs.forms import ParamsForm
@@ -70,7 +70,7 @@ def analyse_view(request: Any, cohort: Cohort, kind: str) -> HttpResponse:
     analysis = analyses().get(kind)
     if analysis is None:
         raise Http404
-    frozen = freeze(cohort)
+    frozen = outline(cohort)
     choices = analysis.choices(frozen)
     asked = {name: values if len(values) > 1 else values[0] for name, values in request.GET.lists()}
     form = ParamsForm(

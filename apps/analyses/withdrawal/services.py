@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -20,7 +19,6 @@ from apps.jobs import services as jobs
 from apps.jobs.artifacts import delete_artifacts
 from apps.jobs.kinds import kind_of, result_of
 from apps.jobs.models import Artifact, Job, Status
-from apps.jobs.results import Result
 from apps.projects.models import Action, User, lock_project, require
 
 STOPPED = "A patient of this job has withdrawn. Start it anew."
@@ -115,7 +113,7 @@ def _erase_from_job(snapshot: Snapshot, gone: Collection[int]) -> None:
         jobs.end(running, Status.FAILED)
     job = Job.objects.select_for_update(no_key=True).get(pk=snapshot.job_id)
     if result := result_of(job):  # while the snapshot is whole, since upgrading an old result may read it
-        jobs.set_result(job, _without(result, gone))
+        jobs.set_result(job, result.without(gone))
     if job.status == Status.FAILED:  # its message may name the sample that it is about
         job.error = STOPPED
     entries = snapshot.content["samples"]
@@ -129,14 +127,3 @@ def _erase_from_job(snapshot: Snapshot, gone: Collection[int]) -> None:
     snapshot.sample_ids = [sample for sample in snapshot.sample_ids if sample not in gone]
     snapshot.patient_ids = sorted({entry["patient_id"] for entry in kept})
     snapshot.save(update_fields=[*Snapshot.BULKY, "withdrawn"])
-
-
-def _without(result: Any, gone: Collection[int]) -> Any:
-    """A kind that declares no result type gives plain JSON."""
-    if isinstance(result, Result):
-        return result.without(gone)
-    if isinstance(result, dict):
-        return {key: _without(value, gone) for key, value in result.items()}
-    if isinstance(result, list):
-        return [_without(row, gone) for row in result if not (isinstance(row, dict) and row.get("sample_id") in gone)]
-    return result

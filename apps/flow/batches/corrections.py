@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
+from django.db.models import QuerySet
 
 from apps.analyses.content import SnapshotContent, SnapshotPart
 from apps.analyses.datasets import DataSet, Member
@@ -54,10 +55,10 @@ class BatchesPart(SnapshotPart):
 
     name = BATCHES_PART
 
-    def freeze(self, cohort: Cohort) -> tuple[object, dict[int, object]]:
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[object, dict[int, object]]:
         if not (row := BatchCorrection.objects.filter(cohort=cohort).first()):
             return None, {}
-        return row.content, dict.fromkeys(cohort.samples.values_list("pk", flat=True))
+        return row.content, dict.fromkeys(samples.values_list("pk", flat=True))
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
         return []
