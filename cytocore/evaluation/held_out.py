@@ -93,13 +93,16 @@ def frequencies(repeats: Sequence[Repeat]) -> Chosen:
 
 def _count_chosen(models: Sequence[Weights]) -> dict[str, dict[str, int]]:
     chosen: dict[str, Counter[str]] = defaultdict(Counter)
+    # Each name is parsed once, however many folds use it: a matrix has tens of thousands.
+    features = {name: parse_feature(name) for name in set().union(*(weights.names for weights in models))}
+    marker_of = {name: feature.channel for name, feature in features.items()}
     for weights in models:
         sizes = weights.magnitudes
-        used = [weights.names[column] for column in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
-        features = [parse_feature(name) for name in used]
+        columns = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
+        used = [weights.names[column] for column in columns]
         chosen["features"].update(used)
         chosen["leading_features"].update(used[:LEADING])
-        chosen["markers"].update({feature.channel for feature in features})
-        chosen["leading_markers"].update({feature.channel for feature in features[:LEADING]})
-        chosen["tubes"].update({feature.tube for feature in features if feature.tube})
+        chosen["markers"].update({marker_of[name] for name in used})
+        chosen["leading_markers"].update({marker_of[name] for name in used[:LEADING]})
+        chosen["tubes"].update({tube for name in used if (tube := features[name].tube)})
     return {level: dict(counts) for level, counts in chosen.items()}
