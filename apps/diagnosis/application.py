@@ -35,6 +35,7 @@ class Application:
         if self.follow_up:
             self.roster.leave_out(self.follow_up.lacks)
         self.roster.require_tubes(self.card.needs if self.card.source == "events" else self.card.tubes)
+        self.risk_time = None if self.follow_up else self._risk_time(params.get("time"))
 
     def load(self, members: Sequence[Member]) -> Iterator[tuple[Sequence[Member], Measurements]]:
         """Whole tubes, which align best, in groups with the same channels: no sample costs another a channel."""
@@ -81,6 +82,18 @@ class Application:
             )
         patients = number_patients([member.patient_id for member in self.roster.members])
         return Classes(classes, np.array([code_of[label] for label in labels]), patients)
+
+    def _risk_time(self, asked: float | None) -> float | None:
+        """By when a prediction gives the risk of the event. None for a model of classes."""
+        baseline = self.model.predictor.model_.baseline_hazard() if self.card.origin.follow_up else None
+        if baseline is None:
+            if asked is not None:
+                raise InputError("This model learned classes, so it gives no risk by a time.", field="time")
+            return None
+        if asked is None:
+            return float(f"{baseline.follow_up / 2:.2g}")
+        baseline.check_times(asked)
+        return asked
 
 
 def _named(members: Sequence[Member], names: Sequence[str] | None) -> Sequence[Member]:

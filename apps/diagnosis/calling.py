@@ -98,6 +98,10 @@ def _score(application: Application, scored: Sequence[Scored], data: Measurement
                 read_marker(marker, value, profile, application.card.classes)
                 for marker, value in _leading(row.contributions, values, place)
             ]
+    if (time := application.risk_time) is not None and (follow_up := application.card.origin.follow_up):
+        for each, risk in zip(scored, predictor.risk_at(prepared, time)[:, 0].tolist(), strict=True):
+            if each.row.call:
+                each.row.risk, each.row.time, each.row.time_unit = risk, time, follow_up.unit
 
 
 def _call(

@@ -137,6 +137,11 @@ class ModelParams(AnalysisParams):
 
 class PredictionParams(ModelParams):
     samples = names("Score only these samples or patients, by their ids.", advanced=False)
+    time = AmountField(
+        label="Risk by the time",
+        help_text="For a model of a time to an event, in the unit of its training data.",
+        **optional("Half of the longest follow-up"),
+    )
 
 
 class LabelledParams(ModelParams):

@@ -148,13 +148,6 @@ def risk_groups(survival: Survival, scores: FloatArray) -> tuple[list[KaplanMeie
     return curves, logrank(patients, is_high)
 
 
-def martingale_residuals(survival: Survival) -> FloatArray:
-    """Each sample's event, less the events expected in its time if all had one risk (Nelson and Aalen's estimate)."""
-    times, events = np.unique(survival.time[survival.event], return_counts=True)
-    expected = np.append(0, np.cumsum(events / _at_risk(survival.time, times)))
-    return survival.event - expected[times.searchsorted(survival.time, side="right")]
-
-
 def standardise(values: FloatArray) -> FloatArray:
     """Columns of mean 0 and SD 1, gaps aside."""
     sd = np.nanstd(values, axis=0, ddof=1)

@@ -9,12 +9,12 @@ import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
-from cytocore.evaluation.hazards import martingale_residuals
 from cytocore.feature_names import parse_feature, spelling
 from cytocore.measurements import EventCohort, FeatureTable, Measurements
 from cytocore.panels.names import Kind, parse_channel
 from cytocore.predictors.linear import standardisation, standardised
 from cytocore.selection import channels_of, listed, take_channels, take_columns
+from cytocore.solver.risk_sets import RiskSets
 from cytocore.targets import Classes, Target
 
 Unit: TypeAlias = Literal["tubes", "antibodies"]
@@ -173,4 +173,4 @@ def _response(target: Target) -> FloatArray:
     """Samples × what the regression predicts. A time's residual is the Cox model's gradient at no effect."""
     if isinstance(target, Classes):
         return np.eye(len(target.classes))[target.codes]
-    return martingale_residuals(target)[:, None]
+    return RiskSets.of(target).null_residuals()[:, None]

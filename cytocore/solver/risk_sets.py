@@ -67,13 +67,16 @@ class BaselineHazard:
         rising = np.flatnonzero(sets.events_at)[::-1]
         return cls(sets.time[rising], sets.hazard_steps(scores)[rising].cumsum(), float(sets.time[0]))
 
-    def risk(self, scores: FloatArray, times: ArrayLike) -> FloatArray:
-        """Samples × times: the probability of the event by each time."""
+    def check_times(self, times: ArrayLike) -> FloatArray:
         times = np.atleast_1d(np.asarray(times, dtype=float))
         if not ((times >= 0) & (times <= self.follow_up)).all():
             raise InputError(
                 f"The model's patients were followed for at most {self.follow_up:g}. Choose a time from 0 to that.",
                 field="time",
             )
-        cumulative = np.append(0, self.cumulative)[np.searchsorted(self.times, times, side="right")]
+        return times
+
+    def risk(self, scores: FloatArray, times: ArrayLike) -> FloatArray:
+        """Samples × times: the probability of the event by each time."""
+        cumulative = np.append(0, self.cumulative)[np.searchsorted(self.times, self.check_times(times), side="right")]
         return -np.expm1(-np.outer(np.exp(np.minimum(scores, 600)), cumulative))

@@ -13,6 +13,8 @@ def headline(row: PredictionRow) -> str:
     strength = f"a score of {row.score:.3g}"
     if row.probabilities:
         strength = f"a probability of {percent(row.probabilities[row.call])}"
+    if row.risk is not None:
+        strength = score(row)
     reasons = f", mainly from {found}" if (found := drivers(row)) else ""
     return f"Sample {row.sample} is called {named(row.call)}, with {strength}{reasons}."
 
@@ -21,8 +23,14 @@ def score(row: PredictionRow) -> str:
     """With what it takes to read it against the call."""
     if row.score is None:
         return ""
+    if row.risk is not None:
+        return f"a risk of {percent(row.risk)} {horizon(row)}"
     rule = "" if row.threshold is None else f" (called above {row.threshold:.3g})"
     return f"{row.score:.3f} for {row.scored_class}{rule}"
+
+
+def horizon(row: PredictionRow) -> str:
+    return f"within {row.time:g} {row.time_unit}" if row.time_unit else f"by the time {row.time:g}"
 
 
 def percent(share: float) -> str:

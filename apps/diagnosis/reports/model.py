@@ -147,6 +147,8 @@ def _limits(card: Card, gives_probabilities: bool) -> Text:
         "It was trained on one cohort. Another instrument, reagent lot or way of preparing samples can shift its "
         "scores, so evaluate it on a held-out cohort from where it will be used.",
     ]
+    if card.origin.follow_up:
+        said[0] = "Its risks are those of patients like its training cohort's, under the same treatment."
     if not gives_probabilities:
         said.append("Its scores rank samples, but are not probabilities.")
     elif card.positive and not card.origin.follow_up:

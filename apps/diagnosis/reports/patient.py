@@ -60,6 +60,8 @@ def _result(prediction: Prediction, row: PredictionRow) -> Facts:
         "Sample": Link(row.sample, prediction.sample.get_absolute_url()),
         "Call": row.call or "Withheld",
     }
+    if row.risk is not None:
+        items[f"Risk {calls.horizon(row)}"] = calls.percent(row.risk)
     if row.probabilities:
         items |= {f"Probability of {name}": calls.percent(share) for name, share in row.probabilities.items()}
     elif row.call:

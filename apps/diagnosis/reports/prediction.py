@@ -72,14 +72,20 @@ def _calls(result: PredictionResult, model: TrainedModel) -> Table:
     note = "Each sample leads to its own report."
     if result.positive and result.threshold is not None:
         note = f"Above {result.threshold:.3g}, the call is {named(result.positive)}. {note}"
+    at_risk = next((row for row in result.predictions if row.risk is not None), None)
+    if at_risk:
+        quantity = f"Risk {calls.horizon(at_risk)}"
+        note = "Higher and lower risk are against the average training patient. Each sample leads to its own report."
+
+    def cells(row: PredictionRow) -> list[object]:
+        number = row.risk if at_risk else row.score
+        return [_link(row), row.patient, row.call, number, calls.drivers(row), "; ".join(calls.flags(row))]
+
     return Table(
         "predictions",
         "Predictions",
         ["Sample", "Patient", "Call", quantity, "Mainly from", "Flags"],
-        lambda: (
-            [_link(row), row.patient, row.call, row.score, calls.drivers(row), "; ".join(calls.flags(row))]
-            for row in result.predictions
-        ),
+        lambda: map(cells, result.predictions),
         note,
         wide=True,
         in_summary=True,

@@ -50,13 +50,19 @@ def test_a_time_and_a_status_are_taken_for_survival_and_a_model_of_it_is_tested_
     assert reduced["recommended"]["antibodies"] == ["CD34"]
     followed(lab, "other", 30, seed=1)
     assert lab.run("evaluate", "other", model=reduced["model"])["c_index"] > 0.75
+    rows = lab.run("predict", "other", model=reduced["model"], time=300)["predictions"]
+    risks = [row["risk"] for row in sorted(rows, key=lambda row: row["score"] or 0) if row["call"]]
+    assert risks == sorted(risks) and risks[0] < 0.3 and risks[-1] > 0.9
+    assert np.mean(risks) == pytest.approx(np.mean(np.array(days) <= 300), abs=0.15)
+    assert "% by the time 300" in lab.api.get(f"/api/v1/predictions/{rows[0]['id']}/report/").text
+    assert "followed for at most 900" in lab.refusal("predict", "other", model=reduced["model"], time=901)
 
     withdraw(user=lab.user, patient=Patient.objects.get(code="aml-7"))
     job = Job.objects.get(kind="reduce_panel")
     curves = result_of(job).validation.methods["mean_lasso"].risk_groups
     assert sum(curve.patients for curve in curves) == 59
-    figures = [block for name, block in report_of(job).files.items() if name.startswith(("risk", "haz", "front"))]
-    assert all(b"<svg" in block.content("svg") for block in {id(b): b for b in figures if hasattr(b, "draw")}.values())
+    for name in "risk-groups-mean_lasso.svg", "hazards.svg", "frontier.svg":
+        assert b"<svg" in report_of(job).files[name].content("svg")
 
 
 def dated(days, died):

@@ -4,8 +4,9 @@ import pytest
 from scipy import optimize, stats
 
 from cytocore.evaluation.concordance import c_index
-from cytocore.evaluation.hazards import hazard_ratios, kaplan_meier, martingale_residuals
+from cytocore.evaluation.hazards import hazard_ratios, kaplan_meier
 from cytocore.measurements import FeatureTable
+from cytocore.solver.risk_sets import RiskSets
 from cytocore.targets import define_survival
 
 
@@ -71,4 +72,4 @@ def test_a_curve_worked_by_hand():
     curve = kaplan_meier("all", survival)
     assert curve.survival == pytest.approx([0.8, 0.6, 0.3, 0.3])
     assert (curve.at_risk, curve.censored, curve.median) == ([5, 4, 2, 1], [0, 1, 0, 1], 3)
-    assert martingale_residuals(survival) == pytest.approx([0.8, -0.45, 0.55, 0.05, -0.95])
+    assert RiskSets.of(survival).null_residuals() == pytest.approx([0.8, -0.45, 0.55, 0.05, -0.95])
