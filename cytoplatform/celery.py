@@ -6,7 +6,7 @@ from django.db import close_old_connections
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cytoplatform.settings")
 
-app = Celery("cytoplatform", include=["tasks.files", "tasks.imports", "tasks.jobs", "tasks.logins"])
+app = Celery("cytoplatform", include=["tasks.cases", "tasks.files", "tasks.imports", "tasks.jobs", "tasks.logins"])
 app.config_from_object("django.conf:settings", namespace="CELERY")
 
 

@@ -7,6 +7,9 @@ from django.urls import reverse
 
 # In the order of the work. Each entry is a title, a Material Symbols icon and a model.
 SECTIONS: dict[str, list[tuple[str, str, str]]] = {
+    "Review": [
+        ("Worklist", "checklist", "cases.Case"),
+    ],
     "Curate": [
         ("Imports", "upload", "imports.Import"),
         ("Cohorts", "groups", "cohorts.Cohort"),

@@ -51,6 +51,7 @@ INSTALLED_APPS = [
     "apps.populations",
     "apps.expression",
     "apps.diagnosis",
+    "apps.cases",
     "cytoplatform.operations",
     "unfold.apps.BasicAppConfig",
     "unfold.contrib.filters",
@@ -190,6 +191,7 @@ CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_DB_REUSE_MAX = 1000  # or every part pays for a new database connection
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULE = {
+    "advance cases": {"task": "cases.advance", "schedule": timedelta(seconds=5), "options": {"expires": 5}},
     "sweep files": {"task": "files.sweep", "schedule": JOB_LEASE, "options": {"expires": JOB_LEASE.total_seconds()}},
     "discard stale imports": {"task": "imports.discard_stale", "schedule": timedelta(hours=1)},
     "forget ended logins": {"task": "logins.forget_ended", "schedule": timedelta(days=1)},

@@ -14,6 +14,7 @@ from rest_framework.views import APIView
 
 from apps.analyses import api as analyses
 from apps.audit import api as audit
+from apps.cases import api as cases
 from apps.catalog import api as catalog
 from apps.cohorts import api as cohorts
 from apps.diagnosis import api as diagnosis
@@ -46,6 +47,7 @@ APIS = [
     populations,
     expression,
     diagnosis,
+    cases,
 ]
 
 

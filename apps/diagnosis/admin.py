@@ -23,6 +23,7 @@ from apps.diagnosis.reports import calls
 from apps.jobs.forms import ParamsForm
 from apps.jobs.reports.blocks import Button, Report
 from apps.jobs.reports.views import ReportPages
+from apps.projects.extensions import sections
 from apps.projects.models import Action, Project
 from apps.projects.pages import ReadOnlyAdmin, require_post
 from cytocore.errors import InputError
@@ -111,6 +112,7 @@ class TrainedModelAdmin(ReportPages):
         model = self.get_row(request, object_id)
         context = self.report_context(request, model)
         context["buttons"] = [button for button in _buttons(model) if request.user.may(button.needs, model.project_id)]
+        context["sections"] = sections(model, request)
         return self.render_page(request, "diagnosis/page.html", str(model), original=model, **context)
 
     def edit_view(self, request: Any, object_id: int) -> HttpResponse:

@@ -7,10 +7,14 @@ from io import StringIO
 from pathlib import Path
 
 from django.core.management import call_command
+from django.utils import timezone
 
+from apps.cases.models import Arrival, Case
+from apps.cases.services.progress import advance
+from apps.cases.services.review import sign
 from apps.catalog.models import Citation, Gene, GeneSet
-from apps.cohorts.models import Cohort
-from apps.diagnosis.models import Evaluation
+from apps.cohorts.models import Cohort, Patient
+from apps.diagnosis.models import Evaluation, Prediction
 from apps.flow.models import AdjustedGate, BatchCorrection, MarkerAlias, Tube
 from apps.imports import services as imports
 from apps.imports import staging
@@ -18,6 +22,7 @@ from apps.jobs.models import Job
 from apps.populations.services import save_set
 from apps.projects.models import Membership, Project, Role, User
 from apps.projects.services import create_project, issue_token
+from benchmarks.harness.installation import until
 
 SECRET = "hush"  # in every name and id of the project
 FILE_NAME = "realname"  # in the name of every original file
@@ -88,8 +93,22 @@ def populated(folder):
     gene = Gene.objects.first()
     GeneSet.objects.create(project=project, name=SECRET).genes.add(gene)
     Citation.objects.create(project=project, gene=gene, reference=SECRET)
+    _sign_a_case(world, Prediction.objects.filter(sample__patient=Patient.objects.last()).first())
     assert set(Job.objects.values_list("status", flat=True)) == {"succeeded"}
     return world
+
+
+def _sign_a_case(world, prediction):
+    owner, sample, now = world.users["owner"], prediction.sample, timezone.now()
+    place = {"project": world.project, "cohort": prediction.job.snapshot.cohort}
+    scored = {"model": prediction.model, "scoring": prediction.job, "prediction": prediction, "status": "scoring"}
+    case = Case.objects.create(
+        **place, **scored, user=owner, sample=sample, code=sample.code, waits_until=now, next_step=now
+    )
+    Arrival.objects.create(**place, name=f"{FILE_NAME}.pdf", outcome="unusable", problem="It holds no events.")
+    advance(case.pk)
+    until(lambda: Case.objects.filter(scored__isnull=False, next_step=None).exists())
+    sign(user=owner, case=case, conclusion="other", comment=f"{sample.code} was seen.")
 
 
 def _write_flow(folder):

@@ -1,0 +1,1 @@
+from apps.cases.admin import worklist  # noqa: F401
