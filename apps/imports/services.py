@@ -1,6 +1,6 @@
 """An import's life: create it, add files, preview, commit or discard."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from itertools import islice
@@ -9,6 +9,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 from rest_framework.exceptions import ValidationError
 
@@ -16,7 +17,7 @@ from apps.core.errors import Conflict
 from apps.files.storage import sweep_partial_files
 from apps.imports import staging
 from apps.imports.importer import importer_of, importers
-from apps.imports.models import Import
+from apps.imports.models import Import, ImportFile
 from apps.jobs import services as jobs
 from apps.jobs.models import ACTIVE, Job, Status
 from apps.projects.models import Action, Project, User, require
@@ -34,7 +35,7 @@ def create_import(
     kind: str,
     cohort_name: str,
     study_name: str = "",
-    options: Any = None,
+    options: Mapping[str, object] | None = None,
     by_command: bool = False,
 ) -> Import:
     require(user, Action.CURATE, project.pk)
@@ -61,14 +62,16 @@ def add_files(*, user: User, draft: Import, files: Sequence[staging.Incoming], p
             files = [replace(file, is_sheet=True) for file in files]
         # Corrections were made for the file that is now replaced.
         names = {file.name for file in files}
-        draft.options["corrections"] = [each for each in draft.options["corrections"] if each["file"] not in names]
+        draft.options["corrections"] = [
+            each for each in draft.options["corrections"] if not _is_of(each["file"], names)
+        ]
         draft.job = None
         draft.save(update_fields=["job", "options"])
     staging.stage(draft, files, progress)
 
 
 @transaction.atomic
-def remove_files(*, user: User, draft: Import, files: Any) -> None:
+def remove_files(*, user: User, draft: Import, files: QuerySet[ImportFile]) -> None:
     draft = change_import(user=user, draft=draft)
     staging.remove(files.filter(draft=draft))
 
@@ -97,7 +100,7 @@ def import_paths(
     paths: Sequence[Path],
     sheets: Sequence[Path] = (),
     study: str = "",
-    options: Any = None,
+    options: Mapping[str, object] | None = None,
     commit: bool = True,
     progress: Progress = unreported,
 ) -> Job:
@@ -145,6 +148,11 @@ def discard_stale() -> None:
     for draft in Import.objects.filter(committed=None, created__lt=timezone.now() - DRAFT_LIFE):
         discard(draft)
     sweep_partial_files()
+
+
+def _is_of(table: str, files: set[str]) -> bool:
+    """A worksheet's table is named `file [worksheet]`."""
+    return table in files or table.rpartition(" [")[0] in files
 
 
 def _open(user: User, draft: Import) -> Import:

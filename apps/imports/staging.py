@@ -13,11 +13,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Count, Sum
+from django.db.models import Count, QuerySet, Sum
 
 from apps.core import bulk
 from apps.files import services as stored_files
@@ -136,7 +136,7 @@ def stage(draft: Import, incoming: Sequence[Incoming], progress: Progress = unre
 
 
 @transaction.atomic
-def remove(files: Any) -> None:
+def remove(files: QuerySet[ImportFile]) -> None:
     """The import is done with these. Those that its data points to are kept for good, and the others deleted."""
     stored = list(files.values_list("stored", flat=True))
     if stored:

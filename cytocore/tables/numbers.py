@@ -40,6 +40,7 @@ class NumberReader:
 
     def __post_init__(self) -> None:
         self._delimiter = self.lines.delimiter
+        self.passed_over: list[int] = []  # the numbers of rows
         self._is_value = np.zeros(len(self.header), bool)
         self._is_value[self.columns] = True
         self._quoted = re.compile(rf'"(?<![^\n {self._delimiter}]")([^"\n]*(?:""[^"\n]*)*)"')
@@ -75,6 +76,7 @@ class NumberReader:
         delimiter, width = self._delimiter, len(self.header)
         text = line.text.rstrip(delimiter + " ")
         if line.text == self._unquoted(self.header_line) or (delimiter not in text and _REMARK.match(text)):
+            self.passed_over.append(line.number)
             return None
         count = line.text.count(delimiter) + 1
         if text.count(delimiter) >= width or (count <= self.columns[-1] and not self.lines.in_workbook):

@@ -126,9 +126,11 @@ def table_of(rows: Sequence[NumberedRow], name: str, lines: Lines) -> Table:
     """The table among the rows: without titles above it, and without notes and summaries below."""
     if not rows:
         raise InputError("The file is empty.")
-    header, body = split_header(rows, find_header(rows))
+    header, body = split_header(rows, position := find_header(rows))
     body, left_out = trim(header, body)
     notes, delimiter = [*lines.notes, *left_out], "" if lines.in_workbook else lines.delimiter
+    if position:
+        notes.append(f"The header is in row {rows[position][0]}, and the rows above it were not read as data.")
     if not body:
         raise InputError("There are no rows below the header.")
     if delimiter and all(len(cells) == len(header) + 1 for _, cells in body) and _has_row_names(body):

@@ -38,6 +38,8 @@ class Workbook:
             content = self._without_strays(content) if content.startswith(b"PK") else content
             self._book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         self._visible = [each.name for each in self._book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+        if hidden := [name for name in self._book.sheet_names if name not in self._visible]:
+            self._notes.append(f"Hidden worksheets were not read: {few(hidden)}.")
 
     def filled(self) -> list[str]:
         """The names of the worksheets that hold anything."""

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from itertools import chain
 from numbers import Real
-from typing import Any
 
 from cytocore.errors import InputError
 
@@ -19,7 +18,7 @@ MAX_XLSX_COLUMNS = 16_384
 _FORMULA = re.compile(r"(?![+-]+$|[+-][\d.,]+([eE][+-]?\d+)?$)\s*[=+\-@]|[\t\r]")
 
 
-def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+def to_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows([_csv_cell(value) for value in row] for row in chain([columns], rows))
     content = text.getvalue()
@@ -27,7 +26,7 @@ def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
     return content.encode("ascii" if content.isascii() else "utf-8-sig")
 
 
-def to_xlsx(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+def to_xlsx(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     from xlsxwriter import Workbook
 
     content = io.BytesIO()
@@ -62,7 +61,7 @@ def unescape(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
 
 
-def _csv_cell(value: Any) -> Any:
+def _csv_cell(value: object) -> object:
     if _is_empty(value):
         return ""
     if isinstance(value, Real):
@@ -71,5 +70,5 @@ def _csv_cell(value: Any) -> Any:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def _is_empty(value: Any) -> bool:
+def _is_empty(value: object) -> bool:
     return value is None or (isinstance(value, Real) and value != value)

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from django.db.models import QuerySet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
 
 from apps.cohorts import selection
-from apps.cohorts.models import Cohort, Study
+from apps.cohorts.models import Cohort, Sample, Study
 from apps.jobs.kinds import Params
 from apps.projects.models import User
 from apps.projects.viewsets import RestrictedRelatedField
@@ -38,7 +39,7 @@ class ChangedSerializer(serializers.Serializer):
     changed = serializers.IntegerField()
 
 
-def selected(user: User, project_id: int, asked: dict[str, Any]) -> Any:
+def selected(user: User, project_id: int, asked: dict[str, Any]) -> QuerySet[Sample]:
     named = {key: value for key, value in asked.items() if key != "where"}
     return selection.select(user=user, project_id=project_id, conditions=asked.get("where", ()), **named)
 

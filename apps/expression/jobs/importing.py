@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rest_framework import serializers
 
@@ -11,6 +11,7 @@ from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage, Work
 
 if TYPE_CHECKING:
+    from apps.expression.importing import Plan
     from apps.imports.destination import Destination
 
 SCALES = [
@@ -53,7 +54,7 @@ class MatrixOptions(ImportOptions):
     )
 
 
-class ImportExpression(Importer):
+class ImportExpression(Importer["Plan"]):
     name = "import_expression"
     title = "Expression matrix"
     description = "Genes × samples from RNA-Seq or a microarray. For probes, add the platform table as a sheet."
@@ -65,12 +66,12 @@ class ImportExpression(Importer):
         *first, last = super().stages
         return [*first, replace(last, title="Reading the matrix", weight=5, queue="long")]
 
-    def plan(self, draft: Import, work: Work) -> Any:
+    def plan(self, draft: Import, work: Work) -> "Plan":
         from apps.expression.importing import plan
 
         return plan(draft, work.progress)
 
-    def apply(self, destination: "Destination", plan: Any) -> str:
+    def apply(self, destination: "Destination", plan: "Plan") -> str:
         from apps.expression.importing import apply
 
         return apply(destination, plan)

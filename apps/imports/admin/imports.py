@@ -1,7 +1,7 @@
 """Imports in the admin. The browser uploads through the API; these pages show the preview and take the fixes."""
 
 import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from django.conf import settings
@@ -27,6 +27,9 @@ from apps.jobs.services import cancel
 from apps.projects.models import Action, Project
 from apps.projects.pages import RestrictedAdmin
 from cytocore.errors import InputError
+
+if TYPE_CHECKING:
+    from apps.imports.admin.sheet_editor import SheetEditor
 
 MOST_FILES_SHOWN = 100
 _BADGES = {"imported": "good", "previewed": "flagged", "failed": "bad", "running": "running"}
@@ -94,7 +97,7 @@ class ImportAdmin(RestrictedAdmin):
         context |= {"files": files[:MOST_FILES_SHOWN], "file_count": draft.files.count()}
         return self.render_page(request, "imports/import.html", str(draft), original=draft, **context)
 
-    def _act(self, request: Any, draft: Import, action: str, form: ParamsForm, editor: Any) -> HttpResponse:
+    def _act(self, request: Any, draft: Import, action: str, form: ParamsForm, editor: "SheetEditor") -> HttpResponse:
         user = request.user
         if action == "discard":
             services.discard_import(user=user, draft=draft)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 from apps.imports.importer import importer_of
@@ -106,14 +105,13 @@ class SheetEditor:
         positions = [row for row, number in enumerate(table.row_numbers) if number in troubled]
         if self.find and not any(self._is_sought(name) for name in table.columns):
             positions = [row for row, cells in enumerate(table.rows) if self._is_sought("\n".join(cells))]
-        rows = [
-            (
-                number := table.row_numbers[row],
-                number in troubled,
-                [(f"cell-{key}-{each.position}-{number}", each.name, table.rows[row][each.position]) for each in shown],
-            )
-            for row in islice(positions or (() if self.find and not named else range(len(table.rows))), MOST_ROWS)
-        ]
+        if not positions and (named or not self.find):
+            positions = list(range(len(table.rows)))
+        rows = []
+        for row in positions[:MOST_ROWS]:
+            number, texts = table.row_numbers[row], table.rows[row]
+            cells = [(f"cell-{key}-{each.position}-{number}", each.name, texts[each.position]) for each in shown]
+            rows.append((number, number in troubled, cells))
         note = f"{len(rows):,} of {len(table.rows):,} rows, {len(shown):,} of {len(headings):,} columns"
         roles = [role for role in ROLES if role != "feature" or self.draft.kind == "import_features"]
         return Grid(table.name, key, shown, rows, note, roles)

@@ -42,6 +42,8 @@ def read_table(lines: Lines, collector: Collector, shape: Shape) -> None:
     body = [cells for _, cells in head[position + 1 :]]
     if not body:
         raise InputError("There are no rows below the header, so the table holds no values.")
+    if position:
+        collector.notes.append(f"The header is in row {start}, and the rows above it were not read as data.")
     header_line = next(text for number, text in lines if number == start)
     if not lines.in_workbook and header[0] and min(map(len, body[:5])) == len(header) + 1:
         is_padded = header_line.rstrip(' "').endswith(lines.delimiter)
@@ -287,3 +289,7 @@ class _Table:
                 if len(ahead) > 3:
                     yield ahead.pop(0).result()
             yield from (rows.result() for rows in ahead)
+        if remarks := list(map(str, sorted(reader.passed_over))):
+            self.collector.notes.append(
+                f"These rows are remarks or repeat the header, and were left out: {few(remarks)}."
+            )

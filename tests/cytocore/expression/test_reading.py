@@ -487,3 +487,8 @@ def test_the_base_of_logarithms_is_told_by_whole_counts_or_a_total_of_a_million(
 def test_logarithms_of_an_unknown_base_are_not_guessed():
     with pytest.raises(InputError, match="natural logarithm"):
         read(genome(np.log1p(COUNTS[:500] * 0.731)))
+
+
+def test_titles_and_footnotes_are_said_to_be_left_out():
+    reading, _ = read(f"Exported in 2024\n{text(ROWS)}Values are in arbitrary units\n")
+    assert ["row 2" in reading.notes[0], reading.notes[1].endswith("left out: 6.")] == [True, True]
