@@ -10,10 +10,9 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.analyses.withdrawal.services import identities_of, snapshots_naming
+from apps.analyses.withdrawal.services import identities_of, rows_of, snapshots_naming
 from apps.audit.api import EntrySerializer
 from apps.audit.models import Act, Entry
-from apps.cohorts.deletion import deleted_with
 from apps.cohorts.models import Patient
 from apps.projects.models import Action, require
 from apps.projects.pages import render_page
@@ -24,7 +23,7 @@ MOST_SHOWN = 500
 
 def reads_of(patient: Patient) -> QuerySet[Entry]:
     ids: dict[str, list[int]] = defaultdict(list)
-    for row in deleted_with([patient]) + deleted_with(list(patient.samples.all())):
+    for row in rows_of(patient):
         ids[row._meta.label_lower].append(row.pk)
     for snapshot, job in snapshots_naming(patient.project_id, identities_of(patient)).values_list("pk", "job"):
         ids["analyses.snapshot"].append(snapshot)

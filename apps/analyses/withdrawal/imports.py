@@ -1,8 +1,9 @@
 """What a withdrawal takes from imports. Their files and reports are free text, so they go whole."""
 
+from collections.abc import Collection
+
 from apps.analyses.withdrawal.services import Withdrawal
-from apps.cohorts.models import Cohort
-from apps.imports import staging
+from apps.cohorts.models import Cohort, Study
 from apps.imports.importer import importers
 from apps.imports.models import Import, ImportFile
 from apps.imports.services import discard
@@ -11,19 +12,27 @@ from apps.jobs.models import ACTIVE, Job
 ERASED = "The details of this import were erased when a patient of its study withdrew."
 
 
-def erase_from_imports(withdrawal: Withdrawal) -> None:
-    study = withdrawal.patient.study
+def imports_touching(study: Study, file_ids: Collection[int]) -> list[Import]:
+    """Those that went or would go to the study, and those that hold one of these files."""
     cohorts = dict(Cohort.objects.filter(samples__study=study).values_list("pk", "name").distinct())
     names = {name.lower() for name in (study.name, *cohorts.values())}
-    holders = set(ImportFile.objects.filter(stored__in=withdrawal.files).values_list("draft", flat=True))
-    elsewhere = set()
-    for draft in Import.objects.filter(project=study.project_id):
-        is_of_study = draft.cohort_id in cohorts or names & {draft.cohort_name.lower(), draft.study_name.lower()}
-        if not is_of_study and draft.pk not in holders:
-            elsewhere.add(draft.pk)
-        elif draft.committed:
-            staging.remove(draft.files.all())
-        else:
+    holders = set(ImportFile.objects.filter(stored__in=file_ids).values_list("draft", flat=True))
+    return [
+        draft
+        for draft in Import.objects.filter(project=study.project_id)
+        if draft.pk in holders
+        or draft.cohort_id in cohorts
+        or names & {draft.cohort_name.lower(), draft.study_name.lower()}
+    ]
+
+
+def erase_from_imports(withdrawal: Withdrawal) -> None:
+    study = withdrawal.patient.study
+    touched = imports_touching(study, withdrawal.files)
+    others = Import.objects.filter(project=study.project_id).exclude(pk__in=[draft.pk for draft in touched])
+    elsewhere = set(others.values_list("pk", flat=True))  # a discarded import's study is not known, so it is erased too
+    for draft in touched:
+        if not draft.committed:
             discard(draft)
     for job in Job.objects.filter(project=study.project_id, kind__in=importers()).exclude(status__in=ACTIVE):
         if job.params["import"] not in elsewhere:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from django.db.models import Q
 
-from apps.analyses.withdrawal.services import identities_of, snapshots_naming
-from apps.cohorts.deletion import deleted_with
+from apps.analyses.withdrawal.imports import imports_touching
+from apps.analyses.withdrawal.services import identities_of, rows_of, snapshots_naming
 from apps.cohorts.models import Patient, Sample
+from apps.files.services import files_of
+from apps.imports.models import Import
 from apps.projects.models import User
 
 MOST_NAMED = 50
@@ -25,6 +27,7 @@ class Lookalike:
 class Preview:
     erased: dict[str, int]  # by the kind of record
     results: int
+    discarded_imports: list[Import]  # not yet committed, and perhaps a colleague's
     lookalikes: list[Lookalike]
     copies: list[Sample]  # other people's in this project, that hold one of the patient's measurements
 
@@ -36,7 +39,7 @@ def recognise_by(lookup: str) -> None:
 
 def preview(*, user: User, patient: Patient) -> Preview:
     """Looks only in the projects that the user can see."""
-    rows = deleted_with([patient]) + deleted_with(list(patient.samples.all()))
+    rows = rows_of(patient)
     erased = Counter(str(row._meta.verbose_name_plural) for row in rows if getattr(row, "holds_patient_data", False))
     copies = _holding_the_same(user, patient)
     with_same_data = {sample.patient_id for sample in copies}
@@ -48,6 +51,7 @@ def preview(*, user: User, patient: Patient) -> Preview:
     return Preview(
         erased=dict(erased),
         results=snapshots_naming(patient.project_id, identities_of(patient)).count(),
+        discarded_imports=[draft for draft in imports_touching(patient.study, files_of(rows)) if not draft.committed],
         lookalikes=lookalikes,
         copies=[sample for sample in copies if sample.project_id == patient.project_id],
     )

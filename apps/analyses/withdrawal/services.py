@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Model, Q, QuerySet
 
 from apps.analyses.datasets import Member
 from apps.analyses.models import Snapshot
@@ -72,6 +72,11 @@ def identities_of(patient: Patient) -> trail.Identities:
     return trail.with_deleted_rows(patient.project_id, patient.study_id, living)
 
 
+def rows_of(patient: Patient) -> list[Model]:
+    """The patient, their samples, and all that cascades from these."""
+    return deleted_with([patient]) + deleted_with(list(patient.samples.all()))
+
+
 def snapshots_naming(project_id: int, person: trail.Identities) -> QuerySet[Snapshot]:
     """By the patient too, since a sample may have been given to another since it was frozen."""
     named = Q(sample_ids__overlap=list(person.samples)) | Q(patient_ids__overlap=list(person.patients))
@@ -82,7 +87,7 @@ def _erase(user: User, patient: Patient, copies: bool) -> int:
     project_id, person = patient.project_id, identities_of(patient)
     since = trail.latest_change(project_id)
     trail.record_withdrawal(user=user, project_id=project_id, patient_id=patient.pk)
-    own_files = files.files_of(deleted_with([patient]) + deleted_with(list(patient.samples.all())))
+    own_files = files.files_of(rows_of(patient))
     withdrawal = Withdrawal(patient, set(person.samples), copies, files=set(own_files))
 
     withdrawal.erase_from_analyses(

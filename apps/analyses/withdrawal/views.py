@@ -42,6 +42,9 @@ class LookalikeSerializer(serializers.Serializer):
 class PreviewSerializer(serializers.Serializer):
     erased = serializers.DictField(child=serializers.IntegerField(), help_text="How many records of each kind.")
     results = serializers.IntegerField(help_text="How many results have used the patient.")
+    discarded_imports: serializers.Field = serializers.PrimaryKeyRelatedField(
+        many=True, read_only=True, help_text="Unfinished imports that may hold the patient."
+    )
     lookalikes = LookalikeSerializer(many=True, help_text="Other patients who may be the same person.")
 
 
