@@ -13,8 +13,9 @@ from apps.analyses.content import SnapshotContent, SnapshotPart
 from apps.analyses.datasets import DataSet, Member
 from apps.analyses.populations import PopulationTable, events_with
 from apps.cohorts.models import Cohort, Sample
+from apps.flow.freezing import FlowPart
 from apps.flow.snapshots import PART as FLOW
-from apps.flow.snapshots import FlowEvents, FlowPart
+from apps.flow.snapshots import FlowEvents
 from apps.populations.models import current_sets
 from cytocore.errors import InputError
 from cytocore.panels.panel import PanelTube

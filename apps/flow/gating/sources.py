@@ -10,11 +10,11 @@ import msgspec
 
 from apps.analyses.datasets import DataSet, Member, QualityFlag
 from apps.analyses.populations import PopulationTable
+from apps.flow.snapshots import FlowEvents
 from cytocore.progress import Progress, counted, unreported
 
 if TYPE_CHECKING:
     from apps.flow.cache import CachedTube
-    from apps.flow.snapshots import FlowEvents
     from cytocore.comparison.cells import CellSummary
     from cytocore.flow.gate_statistics import GateStatistics
     from cytocore.flow.gates import Gate
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 GATE_STATISTICS = "gate statistics"
 
 
-def gate_sources(flow: "FlowEvents") -> list[DataSet]:
+def gate_sources(flow: FlowEvents) -> list[DataSet]:
     recipe = flow.reading.recipe or {}
     within = [
         replace(
@@ -37,11 +37,15 @@ def gate_sources(flow: "FlowEvents") -> list[DataSet]:
     return [*within, GateTable(flow)] if within else []
 
 
+def read_as_gate_table(flow: FlowEvents, definition: dict[str, Any]) -> DataSet | None:
+    return GateTable(flow) if definition.get("gate_statistics") else None
+
+
 @dataclass
 class GateTable(PopulationTable):
     """Each gate's share and medians, in every tube that has its channels."""
 
-    flow: "FlowEvents"
+    flow: FlowEvents
     name: str = GATE_STATISTICS
     derived: bool = True
 
