@@ -24,7 +24,8 @@ REFERENCE_SAMPLES = 32
 SAMPLES_TRIED = 20  # of those, to see whether their calls survive alignment
 MOST_CHANNELS = 128  # in a tube; the cost grows with their square
 LEAST_AGREEMENT = 0.8
-FAR_OUT = 4.0  # SDs beyond every training sample's landmark
+FAR_OUT = 3.0  # SDs beyond every training sample's landmark
+CHANNELS_MOVED = 3  # by another instrument; a patient's own cells move one or two
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class TrainingScale(Step):
     references: dict[str, Reference] = field(default_factory=dict)
 
     def apply(self, data: Measurements) -> Prepared:
-        """Align the tubes that have a landmark far from every training sample's."""
+        """Align the tubes in which several channels have a landmark far from every training sample's."""
         assert isinstance(data, EventCohort)
         samples = [dict(sample) for sample in data.samples]
         for name, channels in self.training.panel.items():
@@ -86,7 +87,8 @@ class TrainingScale(Step):
             low, high = usual.min(axis=0) - reach, usual.max(axis=0) + reach
             for sample in samples:
                 own = _landmarks(sample[name])
-                if ((own < low) | (own > high))[reach > 0].any():
+                moved = (((own < low) | (own > high)) & (reach > 0)).any(axis=1)
+                if moved.sum() >= min(CHANNELS_MOVED, len(channels)):
                     sample[name] = self._aligned(sample[name], name)
         return Prepared.unchanged(EventCohort(data.panel, samples))
 

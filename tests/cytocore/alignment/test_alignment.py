@@ -103,7 +103,7 @@ def test_a_disease_that_moves_every_cell_is_not_aligned_away():
 
 def test_a_held_out_site_is_aligned_to_the_training_fold():
     samples, ill = patients(5, 16)
-    data = cohort([*samples[:10], *(each * [1, 1, 0.05, 30] for each in samples[10:])])
+    data = cohort([*samples[:10], *(each * [1, 8, 0.05, 30] for each in samples[10:])])
     fold = [(np.arange(10), np.arange(10, 16))]
     [aligned], [as_is] = (MeanLasso(preparation=steps).score_folds(data, ill, None, fold) for steps in (None, []))
     assert_array_equal(aligned.predictions.calls, ill[10:])
