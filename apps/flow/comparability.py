@@ -17,7 +17,7 @@ def other_instruments(instruments: Iterable[str], trained_on: Collection[str]) -
         return []
     return [
         f"The model was trained on one instrument or range ({_listed(trained_on)}) and is given files of another "
-        f"({_listed(others)}). Doubt the calls on those, flagged or not."
+        f"({_listed(others)}). Evaluate it on known cases from there before you rely on it."
     ]
 
 

@@ -19,6 +19,8 @@ from numpy.typing import ArrayLike, NDArray
 R_PACKAGES = ("r-glmnet", "r-mclust")
 # They hold pandas below 3, so they cannot share our environment.
 PYTHON_PACKAGES = ("flowkit==1.3.2", "flowsom==0.2.2")
+BATCH_PACKAGES = ("cycombinepy==0.1.1", "cytonormpy==1.0.2", "flowsom==0.2.2")
+ENVIRONMENTS = {PYTHON_PACKAGES: "peers", BATCH_PACKAGES: "batch-peers"}
 used: set[str] = set()  # the peers that this process has run, with their versions
 
 _R_PRELUDE = """
@@ -81,13 +83,13 @@ def run_r(script: str, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
         return answers
 
 
-def run_python(script: str, **inputs: Any) -> dict[str, NDArray[Any]]:
-    """Run Python with FlowKit and flowsom. Inputs are numbers, text (such as absolute paths) or arrays of them."""
+def run_python(script: str, packages: tuple[str, ...] = PYTHON_PACKAGES, /, **inputs: Any) -> dict[str, NDArray[Any]]:
+    """Run Python with these packages. Inputs are numbers, text (such as absolute paths) or arrays of them."""
     with TemporaryDirectory() as folder:
         np.savez(Path(folder, "inputs.npz"), **inputs)
         Path(folder, "peer.py").write_text(_PYTHON_PRELUDE + dedent(script))
-        _run([_python(), "-E", "peer.py"], folder)
-        used.update(pin.replace("==", " ") for pin in PYTHON_PACKAGES if pin.partition("=")[0] in script)
+        _run([_python(packages), "-E", "peer.py"], folder)
+        used.update(pin.replace("==", " ") for pin in packages if pin.partition("=")[0] in script)
         with np.load(Path(folder, "answer.npz")) as answers:
             return dict(answers)
 
@@ -106,14 +108,14 @@ def _rscript() -> Path:
     return program_folder(*R_PACKAGES) / "Rscript"
 
 
-def _python() -> Path:
+def _python(packages: tuple[str, ...]) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    venv = cache / "cytoplatform" / f"peers-{platform.python_version()}"
-    receipt, wanted = venv / "installed", " ".join(PYTHON_PACKAGES)
+    venv = cache / "cytoplatform" / f"{ENVIRONMENTS[packages]}-{platform.python_version()}"
+    receipt, wanted = venv / "installed", " ".join(packages)
     if not receipt.exists() or receipt.read_text() != wanted:
-        print(f"Installing {' and '.join(PYTHON_PACKAGES)}, once, into {venv}", file=sys.stderr)
+        print(f"Installing {' and '.join(packages)}, once, into {venv}", file=sys.stderr)
         venv.parent.mkdir(parents=True, exist_ok=True)
         _run([sys.executable, "-m", "venv", "--clear", venv], venv.parent)
-        _run([venv / "bin/python", "-E", "-m", "pip", "install", "--no-compile", *PYTHON_PACKAGES], venv)
+        _run([venv / "bin/python", "-E", "-m", "pip", "install", "--no-compile", *packages], venv)
         receipt.write_text(wanted)
     return venv / "bin/python"

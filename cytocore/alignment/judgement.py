@@ -29,7 +29,7 @@ SHIFT_ROOM = 1.0
 COUPLING_ROOM = 3.0
 STRANGENESS_ROOM = 4.5
 SWAP_ROOM = 0.6
-UNSHIFTED_ROOM = 1.0  # more for a sample that fits best as it is, which cells of another tissue hardly do
+UNSHIFTED_ROOM = 1.0  # more for a sample that fits best as it is: a new leukaemia does, and another tissue seldom
 HIGHEST_SWAP_LIMIT = 2.5  # a training sample that really is swapped must not excuse all others
 STRANGEST_TRIED = 5  # training samples that are searched from every start, and with markers exchanged
 
@@ -179,14 +179,16 @@ class Limits:
             return None
         coupling = self.correlations.coupling(trial.fit)
         gain, pair = self.correlations.likeliest_swap(trial)
-        is_coupled = coupling.max() > self.coupling
-        # A swap disturbs correlations too, but undoing it mends the sample.
-        if gain > self.swap and (gain > trial.fit.divergence - self.familiar or not is_coupled):
+        is_swapped = gain > self.swap
+        # Other faults can look a little like a swap, but undoing a real one mends the sample.
+        if is_swapped and gain > trial.fit.divergence - self.familiar:
             return Fault("swap", pair)
-        if is_coupled:
+        if coupling.max() > self.coupling:
             return Fault("coupling", tuple(map(int, np.unravel_index(coupling.argmax(), coupling.shape))))
         room = UNSHIFTED_ROOM if trial.improvement < self.shift else 0
-        return Fault("strange") if trial.fit.strangeness > self.strangeness + room else None
+        if trial.fit.strangeness > self.strangeness + room:
+            return Fault("strange")
+        return Fault("swap", pair) if is_swapped else None
 
 
 def _strangest(trials: Sequence[Trial]) -> list[Trial]:

@@ -11,16 +11,16 @@ from cytocore.alignment.reference import SEARCHED_EVENTS, Pool, Reference
 from cytocore.alignment.tubes import AdjustedTube, TubeAlignment, some_events
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.measurements import EventCohort, Measurements, Tube
+from cytocore.predictors.linear import standardisation, standardised
 from cytocore.predictors.needs import Needs
 from cytocore.predictors.steps import Prepared, Step
-from cytocore.selection import channel_statistic, channels_of
-from cytocore.statistics.moments import SUMMARY
-from cytocore.statistics.tables import summaries
+from cytocore.selection import channel_statistic
 from cytocore.threads import thread_map
 
 FEWEST_PATIENTS = 5
 FEWEST_EVENTS = 200  # in a tube that is to show its instrument's scale
-REFERENCE_SAMPLES = 32
+TYPICAL_SAMPLES = 24
+UNUSUAL_SAMPLES = 10
 SAMPLES_TRIED = 20  # of those, to see whether their calls survive alignment
 MOST_CHANNELS = 128  # in a tube; the cost grows with their square
 LEAST_AGREEMENT = 0.8
@@ -94,8 +94,10 @@ class TrainingScale(Step):
 
     def finished(self, needs: Needs, calls: Callable[[Measurements], IntArray]) -> Step | None:
         tubes = [name for name in needs.tubes if len(self.training.panel[name]) <= MOST_CHANNELS]
+        if not tubes:
+            return None
         rows = self._chosen_rows(tubes)
-        if not tubes or len(np.unique(self.patients[rows])) < FEWEST_PATIENTS:
+        if len(np.unique(self.patients[rows])) < FEWEST_PATIENTS:
             return None
         tried = self.training.take(rows[:SAMPLES_TRIED])
         aligned = [dict(sample) for sample in tried.samples]
@@ -122,15 +124,22 @@ class TrainingScale(Step):
         return AdjustedTube(tube, tuple(range(len(channels))), reference.axes, reference.adjustment(some_events(tube)))
 
     def _chosen_rows(self, tubes: Sequence[str]) -> IntArray:
-        """Samples with enough events in these tubes. The classes take turns, so that a rare one is in the reference."""
-        counts = summaries(self.training)[:, :, SUMMARY.index("count")]
-        in_tubes = [channel.tube in tubes for channel in channels_of(self.training)]
-        rows = np.flatnonzero((counts[:, in_tubes] >= FEWEST_EVENTS).all(axis=1))
+        """Samples with enough events in these tubes. The classes take turns, so that a rare one is in the reference.
+
+        Some of the most unusual are added, since limits that typical samples set would withhold too many new ones.
+        """
+        landmarks = np.array([np.vstack([_landmarks(own[tube]) for tube in tubes]) for own in self.training.samples])
+        rows = np.flatnonzero(np.isfinite(landmarks).all(axis=(1, 2)))
         turns = np.empty(len(rows))
         for code in np.unique(self.classes):
             own = self.classes[rows] == code
             turns[own] = np.random.default_rng(0).permutation(np.count_nonzero(own))
-        return rows[np.argsort(turns, kind="stable")[:REFERENCE_SAMPLES]]
+        typical = rows[np.argsort(turns, kind="stable")[:TYPICAL_SAMPLES]]
+        if len(typical) == len(rows):
+            return typical
+        oddness = np.log1p(standardised(landmarks[rows], *standardisation(landmarks[rows])) ** 2).sum(axis=(1, 2))
+        oddest = rows[np.argsort(-oddness, kind="stable")[len(rows) // 100 :]]  # the very oddest may be spoiled
+        return np.concatenate([typical, oddest[~np.isin(oddest, typical)][:UNUSUAL_SAMPLES]])
 
 
 def learn_alignment(data: Measurements, classes: IntArray, patients: IntArray, seed: int) -> Step | None:

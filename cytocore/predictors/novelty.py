@@ -114,4 +114,4 @@ def _how_far(distances: FloatArray) -> tuple[float, float]:
 def _limit(values: FloatArray) -> float:
     """Above all but 1% of the training samples, by a margin that grows with their spread: a few cannot show a tail."""
     logs = np.log(values + 1e-6)
-    return float(np.exp(np.quantile(logs, 1 - FALSE_ALARMS, method="higher") + 0.8 * logs.std()))
+    return float(np.exp(np.quantile(logs, 1 - FALSE_ALARMS, method="higher") + logs.std()))

@@ -128,9 +128,7 @@ def _headline(plan: Plan, before: Told | None, after: Told | None) -> str:
     said = f"The {len(plan.sizes)} batches of “{plan.annotation}” were aligned to the reference batch."
     if before is None or after is None:
         return f"{said} They have too few patients to test whether the batch can still be told."
-    verdict = "can still be told" if after.p_value < SIGNIFICANCE else "is not shown to be told any more"
-    if before.p_value >= SIGNIFICANCE and after.p_value >= SIGNIFICANCE:
-        verdict = "is not shown to be told, before or after"
+    verdict = "can still be told" if after.p_value < SIGNIFICANCE else "is now told no better than by chance"
     return (
         f"{said} A patient's batch {verdict}: it is recognised in {after.accuracy:.0%}, against {before.accuracy:.0%} "
         f"before and {after.chance:.0%} by chance."
