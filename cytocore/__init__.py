@@ -10,6 +10,7 @@ _EXPORTS = {
     "Aligner": "cytocore.alignment.aligner",
     "Auto": "cytocore.predictors.auto",
     "Channel": "cytocore.measurements",
+    "Costs": "cytocore.evaluation.panel_order",
     "EDFLasso": "cytocore.predictors.edf_lasso",
     "EventCohort": "cytocore.measurements",
     "FeatureTable": "cytocore.measurements",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
@@ -27,6 +27,9 @@ from cytocore.measurements import EventCohort, Measurements
 from cytocore.predictors.registry import METHODS, make_predictor
 from cytocore.selection import channels_of, select, tubes_of
 from cytocore.targets import RISK_GROUPS, Classes, Target, count_patients, define_classes
+
+if TYPE_CHECKING:
+    from cytocore.predictors.base import Predictor
 
 
 class Task:
@@ -74,7 +77,7 @@ class Task:
     def covariates(self) -> dict[str, list[str | float | None]]:
         return {name: typed_values(self.frozen, self.roster.members, name) for name in self.settings.covariates or []}
 
-    def predictor(self, method: str) -> Any:
+    def predictor(self, method: str) -> "Predictor":
         return make_predictor(method, seed=self.settings.seed, **method_options(self.params, method))
 
     def check(self, field: str) -> dict[str, Any]:

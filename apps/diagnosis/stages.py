@@ -69,7 +69,7 @@ def run_folds(work: Work) -> Piece:
     task, data = _load(work)
     piece = msgspec.convert(work.input, Piece)
     runner, numbers = Runner(task.predictor(piece.method), data, task.design), range(piece.start, piece.stop)
-    # A job with the verdict's own seed and repeats runs all that it needs anyway.
+    # A job with the verdict's own seed and repeats runs those that it needs anyway.
     must_judge = piece.start == 0 and (task.design.seed != VERDICT_SEED or task.design.repeats < VERDICT_REPEATS)
     with task.roster.naming_samples():
         if piece.unit == "permutations":
@@ -150,7 +150,8 @@ def _trials(work: Work, task: Task, data: Measurements) -> dict[str, Trial]:
     for method in dict.fromkeys(piece.method for piece in pieces):
         own = [piece for piece in pieces if piece.method == method]
         repeats = [repeat for piece in own for repeat in piece.repeats]
-        verdict = own[0].verdict or Runner(task.predictor(method), data, task.design, repeats).verdict()
+        progress = portion(work.progress, 0, 0)  # it lets a long check be cancelled
+        verdict = own[0].verdict or Runner(task.predictor(method), data, task.design, repeats).verdict(progress)
         trials[method] = Trial(repeats, verdict, [area for piece in own for area in piece.null_areas])
     return trials
 

@@ -26,6 +26,7 @@ class Repeat(Struct):
     withheld: list[bool]
     fold_of: list[int]
     are_log_odds: bool
+    candidates: int  # the most features that a fold's model could choose from
     chosen: dict[str, dict[str, int]]  # for each field of `Chosen`: the number of folds whose model uses each name
 
 
@@ -65,6 +66,7 @@ def gather(tests: Sequence[IntArray], predictions: Sequence[Predictions], weight
         withheld=np.array([bool(reason) for each in predictions for reason in each.withheld])[order].tolist(),
         fold_of=np.repeat(np.arange(len(tests)), sizes)[order].tolist(),
         are_log_odds=predictions[0].probabilities is not None,
+        candidates=max((len(each.names) for each in weights), default=0),
         chosen=_count_chosen(weights),
     )
 

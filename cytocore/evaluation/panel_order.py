@@ -10,7 +10,7 @@ import numpy as np
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.feature_names import parse_feature, spelling
-from cytocore.measurements import EventCohort, FeatureTable, Measurements
+from cytocore.measurements import Channel, EventCohort, FeatureTable, Measurements
 from cytocore.panels.names import Kind, parse_channel
 from cytocore.predictors.linear import standardisation, standardised
 from cytocore.selection import channels_of, listed, take_channels, take_columns
@@ -25,9 +25,31 @@ MAX_CANDIDATES = 200  # antibodies; of more, those that tell most on their own
 
 @dataclass(frozen=True)
 class Costs:
-    tube: float = 1.0  # of running one, its antibodies aside
-    antibody: float = 1.0  # in each tube that holds it
-    named: Mapping[str, float] = field(default_factory=dict)  # by tube, channel, label or marker
+    """What `reduce_panel` takes a panel to cost, in any unit.
+
+    Parameters
+    ----------
+    tube : float
+        Of running one, its antibodies aside.
+    antibody : float
+        Of one, in each tube that holds it.
+    named : dict
+        Other costs, by the name of a tube, a channel or a marker.
+
+    Examples
+    --------
+    >>> Costs(tube=5, named={"CD34": 4.5}).of("T6:CD34-PC5", "CD34", default=1)
+    4.5
+    """
+
+    tube: float = 1.0
+    antibody: float = 1.0
+    named: Mapping[str, float] = field(default_factory=dict)
+
+    def of(self, *names: str, default: float) -> float:
+        """By the first of a thing's names that has a cost."""
+        prices = {_price_key(name): price for name, price in self.named.items()}
+        return next((prices[key] for key in map(_price_key, names) if key in prices), default)
 
 
 @dataclass(frozen=True)
@@ -42,27 +64,18 @@ class PanelChoices:
 
     def __init__(self, data: Measurements, costs: Costs) -> None:
         self.data = data
-        described: dict[str, tuple[str | None, str, str, bool]] = {}
-        if isinstance(data, EventCohort):
-            for each in channels_of(data):
-                described[each.name] = each.tube, each.label, each.marker, each.is_scatter
-        else:
-            for feature in map(parse_feature, data.names):
-                parsed = parse_channel(feature.label)
-                described[feature.channel] = feature.tube, feature.label, parsed.marker, parsed.kind is Kind.SCATTER
-        prices = {_price_key(name): price for name, price in costs.named.items()}
-        known = {_price_key(text or "") for name, facts in described.items() for text in (name, *facts[:3])}
-        if unknown := [name for name in costs.named if _price_key(name) not in known]:
-            raise InputError(f"The data have no tube or antibody {listed(unknown)}. Check the spelling.", field="costs")
         self.stains: dict[str, Stain] = {}
         self.tube_costs: dict[str, float] = {}
-        for name, (tube, label, marker, is_scatter) in described.items():
-            price = next(
-                (prices[key] for key in map(_price_key, (name, label, marker)) if key in prices), costs.antibody
-            )
-            self.stains[name] = Stain(tube, not is_scatter, 0.0 if is_scatter else price)
-            if tube:
-                self.tube_costs[tube] = prices.get(_price_key(tube), costs.tube)
+        known: set[str] = set()
+        for name, channel in _channels(data).items():
+            names = name, channel.label, channel.marker
+            cost = 0.0 if channel.is_scatter else costs.of(*names, default=costs.antibody)
+            self.stains[name] = Stain(channel.tube or None, not channel.is_scatter, cost)
+            if channel.tube:
+                self.tube_costs[channel.tube] = costs.of(channel.tube, default=costs.tube)
+            known.update(map(_price_key, (*names, channel.tube)))
+        if unknown := [name for name in costs.named if _price_key(name) not in known]:
+            raise InputError(f"The data have no tube or antibody {listed(unknown)}. Check the spelling.", field="costs")
 
     def names(self, unit: Unit) -> list[str]:
         return list(self.tube_costs) if unit == "tubes" else self.antibodies(self.stains)
@@ -162,6 +175,19 @@ class Ranker:
             return list(self.offers)
         strength = np.sum((values.T @ response) ** 2, axis=1)
         return sorted(self.offers, key=lambda name: -strength[self.columns[name]].max())[:MAX_CANDIDATES]
+
+
+def _channels(data: Measurements) -> dict[str, Channel]:
+    """By name. Of a table, those that its columns were measured in; some belong to no tube."""
+    if isinstance(data, EventCohort):
+        return {each.name: each for each in channels_of(data)}
+    channels = {}
+    for feature in map(parse_feature, data.names):
+        parsed = parse_channel(feature.label)
+        channels[feature.channel] = Channel(
+            feature.tube or "", parsed.marker, feature.label, parsed.kind is Kind.SCATTER
+        )
+    return channels
 
 
 def _price_key(name: str) -> str:

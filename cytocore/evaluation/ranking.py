@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
+from scipy.stats import mannwhitneyu
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
@@ -16,6 +17,7 @@ from cytocore.targets import Classes, Survival, Target, count_patients
 # In a cross-validation each of two patients helps to train the model that scores the other. So a chance likeness
 # between them counts twice, and a statistic varies up to twice as much as it would on patients who trained nothing.
 CROSS_VALIDATION_VARIANCE = 2.0
+MOST_EXACT = 50  # patients; for fewer, the normal tail is far too heavy
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,14 @@ def rank(target: Target, scores: FloatArray, fold_of: IntArray) -> Ranking:
     # The areas of k classes, each against the rest, are about as many independent ones as k − 1.
     variance = float(np.mean(variances)) / (len(target.classes) - 1)
     return Ranking(area, roc_interval(area, *smallest_contrast(target)), variance)
+
+
+def single_feature_p(target: Target, scores: FloatArray, ranking: Ranking) -> float:
+    """The chance that one unrelated feature ranks as well as these scores, either way up."""
+    if isinstance(target, Classes) and target.positive and len(target) == target.patients.max() + 1 <= MOST_EXACT:
+        cases, controls = scores[:, 0, target.codes == 1], scores[:, 0, target.codes == 0]
+        return float(np.median(mannwhitneyu(cases, controls, axis=1, method="exact").pvalue))
+    return 2 * ranking.p_value(cross_validated=False)
 
 
 def area_under_roc(target: Classes, scores: FloatArray) -> RocArea:

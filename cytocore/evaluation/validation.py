@@ -20,8 +20,8 @@ from cytocore.evaluation.fitting import score_folds
 from cytocore.evaluation.held_out import HeldOut, Repeat, frequencies, gather
 from cytocore.evaluation.performance import validate_classes
 from cytocore.evaluation.prognosis import Annotations, validate_survival
-from cytocore.evaluation.ranking import Ranking, rank, verdict_of
-from cytocore.evaluation.results import ClassValidation, PermutationTest, SurvivalValidation, Verdict
+from cytocore.evaluation.ranking import Ranking, rank, single_feature_p, verdict_of
+from cytocore.evaluation.results import CHANCE_LEVEL, ClassValidation, PermutationTest, SurvivalValidation, Verdict
 from cytocore.measurements import EventCohort, FeatureTable, Measurements
 from cytocore.predictors.base import Predictor
 from cytocore.predictors.model import Predictions
@@ -33,6 +33,7 @@ Validation: TypeAlias = ClassValidation | SurvivalValidation
 
 VERDICT_SEED = 0
 VERDICT_REPEATS = 10
+VERDICT_SHUFFLES = 39  # chance beats them all once in 40 times, which is `CHANCE_LEVEL`
 UNSETTLED = (0.0025, 0.25)  # a first repeat with a p-value between these could be a lucky or an unlucky one
 
 
@@ -84,12 +85,26 @@ class Runner:
             predictor = clone(self.predictor).set_params(seed=VERDICT_SEED)
             design = replace(self.design, seed=VERDICT_SEED, sensitivity=None)
             return Runner(predictor, self.data, design).verdict(progress)
-        repeats = self.first(1, portion(progress, 0, 0.1))
-        p_value = ranking_of(self.design.target, repeats).p_value(cross_validated=True)
-        if UNSETTLED[0] < p_value < UNSETTLED[1] and not self.design.has_fixed_folds:
-            repeats = self.first(VERDICT_REPEATS, portion(progress, 0.1, 1))
-            p_value = ranking_of(self.design.target, repeats).p_value(cross_validated=True)
+        target, repeats = self.design.target, self.first(1, portion(progress, 0, 0.05))
+        ranking = ranking_of(target, repeats)
+        is_open = UNSETTLED[0] < ranking.p_value(cross_validated=True) < UNSETTLED[1] and ranking.area.value < 1
+        if is_open and not self.design.has_fixed_folds:
+            repeats = self.first(VERDICT_REPEATS, portion(progress, 0.05, 0.2))
+            ranking = ranking_of(target, repeats)
+        p_value = ranking.p_value(cross_validated=True)
+        # Among many features one may fit by luck, and win in every fold. Only shuffles can tell how often.
+        lucky_features = repeats[0].candidates * single_feature_p(target, HeldOut.of(repeats).scores, ranking)
+        if p_value < CHANCE_LEVEL <= lucky_features:
+            p_value = max(p_value, self._shuffled_p(ranking.area.value, portion(progress, 0.2, 1)))
         return verdict_of(p_value, len(repeats))
+
+    def _shuffled_p(self, observed: float, progress: Progress) -> float:
+        """Besag and Clifford's sequential test: 1 / n if the n-th shuffle is the first to do as well, or else 0."""
+        for number in range(VERDICT_SHUFFLES):
+            share = portion(progress, number / VERDICT_SHUFFLES, (number + 1) / VERDICT_SHUFFLES)
+            if self.null_areas([number], share)[0] >= observed - 1e-12:
+                return 1 / (number + 1)
+        return 0.0
 
 
 def cross_validate(

@@ -11,14 +11,14 @@ from apps.analyses.content import SnapshotContent
 from apps.analyses.targets import FollowUp, likely_label
 from apps.diagnosis import params as declared
 from apps.diagnosis.changes import changed_samples
-from apps.diagnosis.jobs.learning import late, target_choices, with_target
+from apps.diagnosis.jobs.learning import target_choices, with_target
 from apps.diagnosis.models import ModelStatus, ModelUse, Prediction, TrainedModel
 from apps.diagnosis.reports.cautions import model_cautions
 from apps.diagnosis.reports.wording import count
 from apps.diagnosis.results.applying import PredictionResult, RecalibrationResult
 from apps.diagnosis.results.learning import EvaluationResult, upgrade_result
 from apps.jobs.forms import Choices
-from apps.jobs.kinds import ResultType, Stage
+from apps.jobs.kinds import ResultType, Stage, Work
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Link, Report
 from apps.projects.models import Action
@@ -26,9 +26,62 @@ from cytocore.errors import InputError
 
 if TYPE_CHECKING:
     from apps.diagnosis.application import Application
+    from apps.diagnosis.recalibrating import NewVersion
+    from apps.diagnosis.scoring import Part
 
 RETIRED = "This model is retired. Choose another, or ask a manager to restore it."
-SCORING = Stage("Scoring", late("scoring:score"), late("scoring:split_samples"), weight=9, queue="short")
+
+
+# The stages load the numerical stack, which the site does not need in order to queue them.
+def _score(work: Work) -> "Part":
+    from apps.diagnosis.scoring import score
+
+    return score(work)
+
+
+def _split_samples(job: Job) -> list[tuple[int, int]]:
+    from apps.diagnosis.scoring import split_samples
+
+    return split_samples(job)
+
+
+def _predict(work: Work) -> PredictionResult:
+    from apps.diagnosis.scoring import predict
+
+    return predict(work)
+
+
+def _keep_predictions(job: Job, result: PredictionResult) -> PredictionResult:
+    from apps.diagnosis.scoring import keep_predictions
+
+    return keep_predictions(job, result)
+
+
+def _evaluate(work: Work) -> EvaluationResult:
+    from apps.diagnosis.scoring import evaluate
+
+    return evaluate(work)
+
+
+def _keep_evaluation(job: Job, result: EvaluationResult) -> EvaluationResult:
+    from apps.diagnosis.scoring import keep_evaluation
+
+    return keep_evaluation(job, result)
+
+
+def _recalibrate(work: Work) -> "NewVersion":
+    from apps.diagnosis.recalibrating import recalibrate
+
+    return recalibrate(work)
+
+
+def _keep_version(job: Job, version: "NewVersion") -> RecalibrationResult:
+    from apps.diagnosis.recalibrating import keep_version
+
+    return keep_version(job, version)
+
+
+SCORING = Stage("Scoring", _score, _split_samples, weight=9, queue="short")
 
 
 class Applying(Analysis[ResultType]):
@@ -69,7 +122,7 @@ class Predict(Applying[PredictionResult]):
     result_type = PredictionResult
     stages = (
         SCORING,
-        Stage("Listing the calls", late("scoring:predict"), commit=late("scoring:keep_predictions"), queue="short"),
+        Stage("Listing the calls", _predict, commit=_keep_predictions, queue="short"),
     )
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
@@ -116,7 +169,7 @@ class Evaluate(Applying[EvaluationResult]):
     result_type = EvaluationResult
     stages = (
         SCORING,
-        Stage("Comparing with the labels", late("scoring:evaluate"), commit=late("scoring:keep_evaluation")),
+        Stage("Comparing with the labels", _evaluate, commit=_keep_evaluation),
     )
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
@@ -166,7 +219,7 @@ class Recalibrate(Applying[RecalibrationResult]):
     result_type = RecalibrationResult
     stages = (
         SCORING,
-        Stage("Recalibrating", late("recalibrating:recalibrate"), commit=late("recalibrating:keep_version")),
+        Stage("Recalibrating", _recalibrate, commit=_keep_version),
     )
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:

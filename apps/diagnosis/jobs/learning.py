@@ -4,8 +4,7 @@ import re
 from importlib import import_module
 from math import ceil
 from operator import itemgetter
-from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 
@@ -17,11 +16,14 @@ from apps.cohorts.models import AnnotationKind
 from apps.diagnosis import params as declared
 from apps.diagnosis.results.learning import CrossValidationResult, ReductionResult, TrainingResult, upgrade_result
 from apps.jobs.forms import Choices
-from apps.jobs.kinds import ResultType, Stage
+from apps.jobs.kinds import ResultType, Stage, Work
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Report
 from cytocore.errors import InputError
 from cytocore.predictors.registry import METHODS, Method
+
+if TYPE_CHECKING:
+    from apps.diagnosis.stages import Fitted, Piece
 
 MOST_IN_A_PART = 10  # repeats or permutations; projects take turns between parts
 AGE = re.compile(r"(?i)(?<![a-z])age(?![a-z])")
@@ -99,9 +101,41 @@ def _part_count(method: Method, unit: str, total: int) -> int:
     return min(total, max(wanted, ceil(total / MOST_IN_A_PART)))
 
 
-def late(name: str) -> Any:
-    """This app's `module:function`, imported when called: those modules load the numerical stack."""
-    return lambda *args: resolve_name(f"apps.diagnosis.{name}")(*args)
+# The stages load the numerical stack, which the site does not need in order to queue them.
+def _run_folds(work: Work) -> "Piece":
+    from apps.diagnosis.stages import run_folds
+
+    return run_folds(work)
+
+
+def _compare_methods(work: Work) -> CrossValidationResult:
+    from apps.diagnosis.stages import compare_methods
+
+    return compare_methods(work)
+
+
+def _train(work: Work) -> "Fitted":
+    from apps.diagnosis.stages import train
+
+    return train(work)
+
+
+def _keep_model(job: Job, fitted: "Fitted") -> TrainingResult:
+    from apps.diagnosis.stages import keep_model
+
+    return keep_model(job, fitted)
+
+
+def _try_panels(work: Work) -> "Piece":
+    from apps.diagnosis.stages import try_panels
+
+    return try_panels(work)
+
+
+def _recommend_panel(work: Work) -> "Fitted":
+    from apps.diagnosis.stages import recommend_panel
+
+    return recommend_panel(work)
 
 
 class CrossValidate(Learning[CrossValidationResult]):
@@ -112,8 +146,8 @@ class CrossValidate(Learning[CrossValidationResult]):
     result_type = CrossValidationResult
     method_field = "methods"
     stages = (
-        Stage("Cross-validating", late("stages:run_folds"), split_folds, weight=30),
-        Stage("Comparing", late("stages:compare_methods"), queue="short"),
+        Stage("Cross-validating", _run_folds, split_folds, weight=30),
+        Stage("Comparing", _compare_methods),
     )
 
     def present(self, job: Job) -> Report:
@@ -132,8 +166,8 @@ class Train(Learning[TrainingResult]):
     params = declared.TrainingParams
     result_type = TrainingResult
     stages = (
-        Stage("Cross-validating", late("stages:run_folds"), split_folds, weight=5),
-        Stage("Fitting the model", late("stages:train"), commit=late("stages:keep_model")),
+        Stage("Cross-validating", _run_folds, split_folds, weight=5),
+        Stage("Fitting the model", _train, commit=_keep_model),
     )
 
     def present(self, job: Job) -> Report:
@@ -149,8 +183,8 @@ class ReducePanel(Learning[ReductionResult]):
     params = declared.ReductionParams
     result_type = ReductionResult
     stages = (
-        Stage("Trying smaller panels", late("stages:try_panels"), split_folds, weight=30),
-        Stage("Fitting the model", late("stages:recommend_panel"), commit=late("stages:keep_model")),
+        Stage("Trying smaller panels", _try_panels, split_folds, weight=30),
+        Stage("Fitting the model", _recommend_panel, commit=_keep_model),
     )
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:

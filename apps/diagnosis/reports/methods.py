@@ -18,7 +18,10 @@ SURVIVAL_MEASURES = (
     "Risk was modelled by penalised Cox regression with Breslow's ties. Harrell's C compared only patients who were "
     "held out together. Risk groups lie below and above the average training patient's score."
 )
-CHANCE = "Tests against chance took twice the variance of independent scores, as patients train each other's models."
+CHANCE = (
+    "Tests against chance took twice the variance of independent scores, as patients train each other's models, and "
+    "were confirmed on 39 permutations where one lucky feature could explain the result."
+)
 
 
 def learning_paragraph(job: Job, result: CohortResult) -> str:

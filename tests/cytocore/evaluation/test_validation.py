@@ -179,6 +179,14 @@ def test_noise_seldom_tells_and_its_interval_says_the_same():
     assert not (verdicts[:, 1] & ~verdicts[:, 0]).any()
 
 
+def test_one_lucky_feature_among_hundreds_does_not_tell():
+    random = np.random.default_rng(0)
+    table, target = as_measurements(random.normal(size=(24, 300))), define_classes(random.permutation([0, 1] * 12))
+    runner = Runner(make_predictor("mean_lasso"), table, plan(target))
+    assert not runner.verdict().tells
+    assert ranking_of(target, runner.done).p_value(cross_validated=True) < 0.025
+
+
 @pytest.mark.parametrize("method", ["mean_lda", "gmlvq"])
 def test_a_threshold_chosen_in_the_folds_gives_new_patients_the_sensitivity(method):
     table, labels = simulated(samples=200, shifts=[("T2:CD20-PE", 1.5)])
