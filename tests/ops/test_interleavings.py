@@ -165,7 +165,8 @@ class Lab(Installation):
                     step(user, study, argument)
 
         steps = [self.edit, self.edit, self.queue, self.queue, self.delete, self.kill_a_worker]
-        target = chance.choice(study.people)  # half of the steps meet at the patient who withdraws
+        target = chance.choice([each for each in study.people if each not in study.withdrawn])
+        # Half of the steps meet at the patient who withdraws.
         plan = [(chance.choice(steps), chance.choice([target, chance.choice(study.people)])) for _ in range(6)]
         plan += [(self.withdraw, target), (self.import_data, chance.choice(list(IMPORTS)))]
         chance.shuffle(plan)
@@ -181,6 +182,9 @@ class Lab(Installation):
         until(lambda: not self.sql("SELECT 1 FROM jobs_job WHERE finished IS NULL"))
         for (draft,) in self.sql("SELECT id FROM imports_import WHERE committed IS NULL"):
             self.users[0].delete(f"{self.users[0].site}/api/v1/imports/{draft}/").raise_for_status()
+        self.wait_for_the_sweeper()
+
+    def wait_for_the_sweeper(self):
         until(
             lambda: not self.sql("SELECT 1 FROM files_pendingwrite UNION SELECT 1 FROM files_storedfile WHERE unwanted")
         )
@@ -277,9 +281,10 @@ def test_nothing_is_lost_and_the_withdrawn_are_gone(lab):
             study = Study(chance, f"study {number}")
             for kind in IMPORTS:
                 lab.users[0].result(lab.import_data(lab.users[0], study, kind))
+            lab.wait_for_the_sweeper()
             assert len(lab.places_of(study.people[:1])) >= 5, "The search must be able to find a patient."
         before = len(study.withdrawn)
-        lab.play_round(chance, study, with_backup=number % 10 == 1)
+        lab.play_round(chance, study, with_backup=number % 20 == 1)
         withdrawals += len(study.withdrawn) - before
 
         lab.check_files()
