@@ -29,6 +29,7 @@ SHIFT_ROOM = 1.0
 COUPLING_ROOM = 3.0
 STRANGENESS_ROOM = 4.5
 SWAP_ROOM = 0.6
+WIDENING = 0.2
 UNSHIFTED_ROOM = 1.0  # more for a sample that fits best as it is: a new leukaemia does, and another tissue seldom
 HIGHEST_SWAP_LIMIT = 2.5  # a training sample that really is swapped must not excuse all others
 STRANGEST_TRIED = 5  # training samples that are searched from every start, and with markers exchanged
@@ -155,8 +156,12 @@ class Limits:
             raise ValueError("the limit of a shift must be positive")
 
     @classmethod
-    def of(cls, trials: Sequence[Trial]) -> "Limits":
-        """From training samples, each tried on a reference that was kept from its patient's cells."""
+    def of(cls, trials: Sequence[Trial], tubes: int) -> "Limits":
+        """From training samples, each tried on a reference that was kept from its patient's cells.
+
+        Each of a model's `tubes` can raise a false alarm, so the limits of faults widen with their number.
+        """
+        wider = 1 + WIDENING * np.log(tubes)
         fits = [trial.fit for trial in trials]
         correlations = Correlations.of(fits)
         couplings = [Correlations.of(fits[:at] + fits[at + 1 :]).coupling(fit).max() for at, fit in enumerate(fits)]
@@ -164,9 +169,9 @@ class Limits:
         return cls(
             float(np.median([trial.as_it_is.divergence for trial in trials])) + FAMILIAR_ROOM,
             _limit([trial.improvement for trial in trials], SHIFT_ROOM),
-            float(np.clip(swap + SWAP_ROOM, SWAP_ROOM, HIGHEST_SWAP_LIMIT)),
-            _limit(couplings, COUPLING_ROOM),
-            _limit([fit.strangeness for fit in fits], STRANGENESS_ROOM),
+            float(min(max(swap, 0) + SWAP_ROOM * wider, HIGHEST_SWAP_LIMIT)),
+            _limit(couplings, COUPLING_ROOM, wider),
+            _limit([fit.strangeness for fit in fits], STRANGENESS_ROOM, wider),
             correlations,
         )
 
@@ -195,9 +200,9 @@ def _strangest(trials: Sequence[Trial]) -> list[Trial]:
     return sorted(trials, key=lambda trial: -trial.as_it_is.strangeness)[:STRANGEST_TRIED]
 
 
-def _limit(values: Sequence[float], room: float) -> float:
+def _limit(values: Sequence[float], room: float, wider: float = 1.0) -> float:
     """Beyond every training sample, by more the more they vary, so that few new ones pass it by chance."""
-    return float(max(np.median(values) + room, np.max(values) + 0.7 * np.std(values)))
+    return float(max(np.median(values) + room * wider, np.max(values) + 0.7 * np.std(values) * wider**2))
 
 
 def _entropy(events: FloatArray) -> float:

@@ -104,10 +104,10 @@ class TrainingScale(Step):
         stored = []
         for name in tubes:
             own, whole = [self.training.samples[row][name] for row in rows], list(self.training.panel[name])
-            alignment, trials = TubeAlignment.learn(own, whole, whole, self.patients[rows])
+            alignment, trials = TubeAlignment.learn(own, whole, whole, self.patients[rows], len(tubes))
             stored.append(alignment)
             if (read := [channel for channel in whole if channel in needs.channels]) != whole:
-                stored.append(TubeAlignment.learn(own, whole, read, self.patients[rows])[0])
+                stored.append(TubeAlignment.learn(own, whole, read, self.patients[rows], len(tubes))[0])
             for sample, trial in zip(aligned, trials, strict=False):
                 # As if it came from an instrument of unknown gains.
                 found = trial.search.best(blind=True).adjustment

@@ -59,7 +59,12 @@ class TubeAlignment:
 
     @classmethod
     def learn(
-        cls, tubes: Sequence[Tube], whole: Sequence[Channel], channels: Sequence[Channel], patients: IntArray
+        cls,
+        tubes: Sequence[Tube],
+        whole: Sequence[Channel],
+        channels: Sequence[Channel],
+        patients: IntArray,
+        tube_count: int,
     ) -> tuple["TubeAlignment", list[Trial]]:
         """For `channels` of these tubes, whose rows are `whole`. Also gives each tube's trial as if it were new."""
         rows = [whole.index(channel) for channel in channels]
@@ -67,7 +72,7 @@ class TubeAlignment:
         pool = Pool(samples, [channel.scale for channel in channels])
         held_out = [pool.without(np.flatnonzero(patients == patient).tolist()) for patient in patients]
         trials = training_trials([each.search(events) for each, events in zip(held_out, samples, strict=True)])
-        return cls(list(channels), pool.reference, Limits.of(trials)), trials
+        return cls(list(channels), pool.reference, Limits.of(trials, tube_count)), trials
 
     def find_in(self, panel: Mapping[str, Sequence[Channel]]) -> tuple[str, list[int]] | None:
         """The panel's name for this tube and its rows for these channels, if it has them all."""
