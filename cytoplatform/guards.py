@@ -1,7 +1,6 @@
 """What holds for every request: the content security policy, and refusals in the caller's own format."""
 
 from collections.abc import Callable
-from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -44,7 +43,7 @@ def too_many(request: HttpRequest, reason: str) -> HttpResponse:
     return render(request, "429.html", {"reason": reason}, status=429)
 
 
-def locked_out(request: HttpRequest, *_: Any) -> HttpResponse:
+def locked_out(request: HttpRequest, *_: object) -> HttpResponse:
     minutes = settings.AXES_COOLOFF_TIME.total_seconds() / 60
     return too_many(request, f"Too many wrong passwords. This account is locked for {minutes:.0f} minutes.")
 

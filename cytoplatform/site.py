@@ -1,19 +1,19 @@
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial, wraps
-from typing import Any
 
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.forms import AuthenticationForm as MemberLoginForm
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
-from django.urls import path
+from django.urls import URLPattern, URLResolver, path
 from django.utils.http import url_has_allowed_host_and_scheme
 from unfold.forms import AuthenticationForm
 from unfold.sites import UnfoldAdminSite
 
 from apps.core.errors import refusal_of
 from apps.jobs.queue import queue_view
+from apps.projects.requests import UserRequest
 from apps.projects.submissions import only_once
 from apps.projects.throttling import over_allowance
 from cytoplatform.guards import too_many
@@ -33,7 +33,7 @@ class Workbench(UnfoldAdminSite):
         """Any active user may enter: their roles in projects decide what they see."""
         return request.user.is_active
 
-    def get_urls(self) -> list[Any]:
+    def get_urls(self) -> list[URLPattern | URLResolver]:
         # That shortcut looks up a row of any table, which would tell what exists in other projects.
         own = [url for url in super().get_urls() if getattr(url, "name", None) != "view_on_site"]
         return [
@@ -42,9 +42,11 @@ class Workbench(UnfoldAdminSite):
             *own,
         ]
 
-    def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
+    def admin_view(
+        self, view: Callable[..., HttpResponseBase], cacheable: bool = False
+    ) -> Callable[..., HttpResponseBase]:
         @wraps(view)
-        def guarded(request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
+        def guarded(request: UserRequest, *args: object, **kwargs: object) -> HttpResponseBase:
             if over_allowance(request.user.pk):
                 return too_many(request, "Too many requests. Try again in a minute.")
             try:
@@ -56,10 +58,10 @@ class Workbench(UnfoldAdminSite):
 
         return super().admin_view(guarded, cacheable)
 
-    def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+    def login(self, request: HttpRequest, extra_context: Mapping[str, object] | None = None) -> HttpResponse:
         return super().login(request, {"sso_name": settings.OIDC_ISSUER and settings.OIDC_NAME})
 
-    def app_index(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+    def app_index(self, request: HttpRequest, *args: object, **kwargs: object) -> HttpResponse:
         """Navigation follows the work, so Django's apps have no pages."""
         return redirect("admin:index")
 

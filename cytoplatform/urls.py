@@ -1,8 +1,7 @@
 from collections.abc import Sequence
-from typing import Any
 
 from django.contrib import admin
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 from django.views.generic import RedirectView
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
@@ -11,6 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 from rest_framework.views import APIView
+from rest_framework.viewsets import ViewSetMixin
 
 from apps.analyses import api as analyses
 from apps.audit import api as audit
@@ -27,7 +27,7 @@ from apps.projects import api as projects
 from apps.projects import sso
 
 
-def endpoints(routes: Sequence[tuple[str, Any]]) -> list[Any]:
+def endpoints(routes: Sequence[tuple[str, type[ViewSetMixin]]]) -> list[URLPattern | URLResolver]:
     """Each app has a router of its own, so a later one can add actions under an earlier one's prefix."""
     router = SimpleRouter()
     for prefix, viewset in routes:

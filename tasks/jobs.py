@@ -1,5 +1,4 @@
 import gc
-from typing import Any
 
 from celery import shared_task, signals
 
@@ -13,23 +12,23 @@ def run_next(queue: str) -> None:
 
 
 @signals.beat_init.connect
-def keep_recovering(**_: Any) -> None:
+def keep_recovering(**_: object) -> None:
     """In the scheduler's own process: as a task, recovery would wait behind the very parts that it should rescue."""
     recovery.keep_recovering()
 
 
 @signals.worker_init.connect
-def warm_up(**_: Any) -> None:
+def warm_up(**_: object) -> None:
     """Runs before the pool forks, so that every child starts with the kernels loaded."""
     runner.warm_up()
 
 
 @signals.worker_process_init.connect
-def spare_loaded_code(**_: Any) -> None:
+def spare_loaded_code(**_: object) -> None:
     """Or every full collection would walk all the libraries' objects, for a tenth of a second."""
     gc.freeze()
 
 
 @signals.worker_ready.connect
-def sweep_caches(**_: Any) -> None:
+def sweep_caches(**_: object) -> None:
     cache.keep_sweeping()

@@ -1,6 +1,6 @@
 """Jobs that run on a snapshot of a cohort."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.template.defaultfilters import pluralize
@@ -50,7 +50,7 @@ class Analysis(JobKind[ResultType]):
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         """What the form offers for each parameter."""
-        datasets = [(source.name, source.name) for source in frozen.datasets if source.kind in self.reads]
+        datasets = [(each.name, each.name) for each in frozen.datasets if each.kind in self.reads]
         annotations = [(name, name) for name in frozen.categorical]
         return {"dataset": datasets, **dict.fromkeys(self.annotation_params(), annotations)}
 
@@ -65,7 +65,15 @@ class Analysis(JobKind[ResultType]):
     def dataset(self, job: Job) -> Any:
         return job.snapshot.frozen.dataset(job.params.get("dataset"), self.reads)
 
-    def start(self, *, user: User, snapshot: Snapshot, params: dict[str, Any], **fields: Any) -> Job:
+    def start(
+        self,
+        *,
+        user: User,
+        snapshot: Snapshot,
+        params: Mapping[str, object],
+        idempotency_key: str = "",
+        request_digest: str = "",
+    ) -> Job:
         def attach(job: Job) -> None:
             snapshot.job = job
             snapshot.sample_ids = [member.sample_id for member in snapshot.frozen.members]
@@ -74,7 +82,16 @@ class Analysis(JobKind[ResultType]):
             self.attach(job)
 
         project, subject = snapshot.cohort.project, snapshot.cohort.name
-        return jobs.enqueue(self, user=user, project=project, subject=subject, params=params, attach=attach, **fields)
+        return jobs.enqueue(
+            self,
+            user=user,
+            project=project,
+            subject=subject,
+            params=params,
+            attach=attach,
+            idempotency_key=idempotency_key,
+            request_digest=request_digest,
+        )
 
     def run_again(self, job: Job, user: User) -> Job:
         """On the same snapshot, to the same numbers."""
@@ -87,13 +104,15 @@ class Analysis(JobKind[ResultType]):
     def settle(self, job: Job, result: ResultType) -> ResultType:
         """A result may name samples beyond its snapshot, such as another result's. Withdrawal must find those too."""
         own = Snapshot.objects.values_list("sample_ids", flat=True).get(job=job)
-        if beyond := {row.sample_id for row in sample_rows(result)} - set(own):
-            living = set(Sample.objects.filter(pk__in=beyond).values_list("pk", flat=True))
-            Snapshot.objects.filter(job=job).update(sample_ids=[*own, *living])
-            return result.without(beyond - living) if beyond - living else result
-        return result
+        beyond = {row.sample_id for row in sample_rows(result)} - set(own)
+        if not beyond:
+            return result
+        living = set(Sample.objects.filter(pk__in=beyond).values_list("pk", flat=True))
+        Snapshot.objects.filter(job=job).update(sample_ids=[*own, *living])
+        gone = beyond - living
+        return result.without(gone) if gone else result
 
-    def provenance(self, job: Job) -> dict[str, Any]:
+    def provenance(self, job: Job) -> dict[str, str]:
         snapshot = summary_of(job)
         return {
             "Cohort": Link(snapshot.cohort, snapshot.cohort.get_absolute_url()),

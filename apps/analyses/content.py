@@ -2,10 +2,10 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
 from django.db.models import QuerySet
 
@@ -17,10 +17,31 @@ from cytocore.errors import InputError
 MAX_CLASSES = 20
 
 
+class StoredSample(TypedDict):
+    """A `Member`, as JSON."""
+
+    sample_id: int
+    sample: str
+    patient_id: int
+    patient: str
+    assumed_patient: bool
+    annotations: dict[str, str]
+    data: dict[str, object]
+
+
+class StoredContent(TypedDict):
+    """The JSON of a snapshot."""
+
+    format: int
+    annotations: dict[str, str]
+    parts: dict[str, object]
+    samples: list[StoredSample]
+
+
 @dataclass
 class SnapshotContent:
     project_id: int
-    content: dict[str, Any]
+    content: StoredContent
 
     @cached_property
     def members(self) -> list[Member]:
@@ -82,7 +103,7 @@ class SnapshotPart(ABC):
     describes_samples = True  # or else a change in it marks no result as out of date
 
     @abstractmethod
-    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[Any, dict[int, Any]]:
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[object, Mapping[int, object]]:
         """JSON that the cohort shares, which names no person, and JSON for each of these samples. In a fixed order."""
 
     @abstractmethod

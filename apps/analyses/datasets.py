@@ -90,6 +90,12 @@ class DataSet(ABC):
         """What measured the member, where its files say so."""
         return None
 
+    def overview(self, members: Sequence[Member]) -> "FeatureTable":
+        """A few numbers for each member, to place it among the others."""
+        from cytocore.statistics.tables import feature_table
+
+        return feature_table(self.load(members))
+
     def definition(self) -> dict[str, Any]:
         """The panel and recipe, as JSON, for a trained model to carry."""
         return {}

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 from django.db.models import QuerySet
 
@@ -17,10 +17,22 @@ if TYPE_CHECKING:
     from cytocore.measurements import FeatureTable
 
 
+class FrozenTable(TypedDict):
+    id: int
+    name: str
+    features: list[str]
+
+
+class FrozenRow(TypedDict):
+    row: int
+    sha256: str
+    gaps: list[int]  # the places of the features that it has no value for
+
+
 class ImportedTable(TableDataSet):
-    def __init__(self, frozen: SnapshotContent, table: dict[str, Any]) -> None:
+    def __init__(self, frozen: SnapshotContent, table: FrozenTable) -> None:
         self.project_id, self.key, self.name = frozen.project_id, str(table["id"]), table["name"]
-        self.features: list[str] = table["features"]
+        self.features = table["features"]
         self.members = [member for member in frozen.members if self.key in member.data.get("features", {})]
 
     def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "FeatureTable":
@@ -39,20 +51,23 @@ class ImportedTable(TableDataSet):
         gaps = [self.features[position] for position in self._row(member)["gaps"]]
         return [name for name in gaps if tubes is None or _is_in(name, tubes)]
 
-    def _row(self, member: Member) -> dict[str, Any]:
+    def _row(self, member: Member) -> FrozenRow:
         return member.data["features"][self.key]
 
 
 class FeaturePart(SnapshotPart):
     name = "features"
 
-    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[Any, dict[int, Any]]:
+    def freeze(
+        self, cohort: Cohort, samples: QuerySet[Sample]
+    ) -> tuple[list[FrozenTable], dict[int, dict[str, FrozenRow]]]:
         rows = FeatureRow.objects.filter(sample__in=samples, current=True).order_by("table", "sample")
-        of_samples: dict[int, dict[str, Any]] = defaultdict(dict)
+        of_samples: dict[int, dict[str, FrozenRow]] = defaultdict(dict)
         for pk, table, sample, sha256, gaps in rows.values_list("pk", "table", "sample", "sha256", "gaps"):
             of_samples[sample][str(table)] = {"row": pk, "sha256": sha256, "gaps": gaps}
         tables = FeatureSet.objects.filter(pk__in={table for own in of_samples.values() for table in own})
-        return list(tables.order_by("pk").values("id", "name", "features")), dict(of_samples)
+        frozen = [FrozenTable(id=table.pk, name=table.name, features=table.features) for table in tables.order_by("pk")]
+        return frozen, dict(of_samples)
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
         return [ImportedTable(frozen, table) for table in frozen.parts[self.name]]

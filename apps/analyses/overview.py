@@ -1,18 +1,23 @@
 """A cohort's samples on their first two principal components, where a batch effect or a stray sample shows."""
 
+import hashlib
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 from django.http import Http404, HttpResponse
 
-from apps.analyses.datasets import DATA_NAMES
+from apps.analyses.datasets import DATA_NAMES, Member
 from apps.analyses.snapshots import freeze
 from apps.cohorts.models import AnnotationKind, Cohort
 from apps.cohorts.summaries import remembered
 from apps.core.renderers import attachment
+from apps.core.waiting import heavy_work
 from apps.jobs.reports.blocks import Figure, Table
 from cytocore.errors import InputError
 from cytocore.tables.values import fold, number_of
+
+if TYPE_CHECKING:
+    from cytocore.overview import Projection
 
 FORMATS = ("svg", "png", *Table.formats)
 MOST_SAMPLES = 400  # more would only overplot, and each may have files to read
@@ -21,7 +26,7 @@ MOST_SAMPLES = 400  # more would only overplot, and each may have files to read
 def overview(cohort: Cohort, dataset: str | None, colour: str | None) -> Figure:
     from cytocore.overview import draw_overview
 
-    key = f"overview:{cohort.pk}:{(dataset or '').encode().hex()[:150]}"
+    key = f"overview:{cohort.pk}:{hashlib.sha256((dataset or '').encode()).hexdigest()}"
     members, kinds, projection = remembered(cohort.project_id, key, partial(_project, cohort, dataset))
     name = next((name for name in kinds if fold(name) == fold(colour or "")), "")
     if colour and not name:
@@ -39,23 +44,23 @@ def overview(cohort: Cohort, dataset: str | None, colour: str | None) -> Figure:
 def overview_file(cohort: Cohort, dataset: str | None, colour: str | None, extension: str) -> HttpResponse:
     if extension not in FORMATS:
         raise Http404("The overview downloads as svg, png, csv or xlsx.")
-    return attachment(f"overview.{extension}", overview(cohort, dataset, colour).content(extension))
+    with heavy_work():
+        return attachment(f"overview.{extension}", overview(cohort, dataset, colour).content(extension))
 
 
-def _project(cohort: Cohort, dataset: str | None) -> Any:
+def _project(cohort: Cohort, name: str | None) -> tuple[list[Member], dict[str, str], "Projection"]:
     from cytocore.measurements import SampleError
     from cytocore.overview import project
-    from cytocore.statistics.tables import feature_table
 
     frozen = freeze(cohort)
-    source: Any = frozen.dataset(dataset, list(DATA_NAMES))
-    members = [member for member in source.members if source.kind != "events" or not source.missing(member)]
+    dataset = frozen.dataset(name, list(DATA_NAMES))
+    members = [member for member in dataset.members if dataset.kind != "events" or not dataset.missing(member)]
     if len(members) < 3:
         raise InputError("The overview needs three samples with complete data.")
     if len(members) > MOST_SAMPLES:
         members = [members[step * len(members) // MOST_SAMPLES] for step in range(MOST_SAMPLES)]
     try:
-        table = source.overview(members) if hasattr(source, "overview") else feature_table(source.load(members))
+        table = dataset.overview(members)
     except SampleError as error:
         raise InputError(f"Sample {members[error.row].sample} {error.problem}") from error
     return members, frozen.annotations, project(table.values)

@@ -36,15 +36,15 @@ def population_source(frozen: SnapshotContent, name: str | None) -> DataSet:
 
 
 def summarise_populations(
-    source: DataSet, members: Sequence[Member], seed: int = 0, progress: Progress = unreported
+    dataset: DataSet, members: Sequence[Member], seed: int = 0, progress: Progress = unreported
 ) -> list["CellSummary"]:
     """Among plain events, the populations are those that `find_populations` finds with its defaults."""
     from cytocore.populations.assignment import summarise
 
-    if isinstance(source, PopulationTable):
-        return source.summaries(members, progress)
-    found = default_populations(source, members, seed)
-    return [summarise(tube, cohort) for tube, cohort in counted(found, len(panel_of(source)), progress)]
+    if isinstance(dataset, PopulationTable):
+        return dataset.summaries(members, progress)
+    found = default_populations(dataset, members, seed)
+    return [summarise(tube, cohort) for tube, cohort in counted(found, len(panel_of(dataset)), progress)]
 
 
 def default_populations(

@@ -1,7 +1,6 @@
 """Who read a patient: the trail's reads and downloads of their records, and of results that hold them."""
 
 from collections import defaultdict
-from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse
@@ -16,6 +15,7 @@ from apps.audit.models import Act, Entry
 from apps.cohorts.models import Patient
 from apps.projects.models import Action, require
 from apps.projects.pages import render_page
+from apps.projects.requests import UserRequest
 from apps.projects.viewsets import RestrictedViewSet
 
 MOST_SHOWN = 500
@@ -35,7 +35,7 @@ def reads_of(patient: Patient) -> QuerySet[Entry]:
     return reads.filter(theirs).select_related("user")
 
 
-def readers_view(request: Any, patient: Patient) -> HttpResponse:
+def readers_view(request: UserRequest, patient: Patient) -> HttpResponse:
     context = {"entries": reads_of(patient)[:MOST_SHOWN], "most_shown": MOST_SHOWN, "original": patient}
     return render_page(request, "analyses/readers.html", f"Who read patient {patient}", **context)
 

@@ -13,7 +13,7 @@ from apps.analyses.snapshots import freeze, freeze_and_note
 from apps.cohorts.models import Cohort
 from apps.core.errors import Conflict
 from apps.jobs.models import Job
-from apps.jobs.services import take_turn
+from apps.jobs.services import lock_user
 from apps.projects.models import Action, Project, User, require
 from cytocore.errors import InputError
 
@@ -24,7 +24,7 @@ def queue_analysis(
     user: User,
     cohort: Cohort,
     kind: str,
-    params: Any,
+    params: object,
     idempotency_key: str = "",
     sample_ids: Collection[int] | None = None,
 ) -> Job:
@@ -77,7 +77,7 @@ def find_cohort(user: User, project: Project, name: str) -> Cohort:
 
 
 def _queued_before(user: User, idempotency_key: str, request_digest: str) -> Job | None:
-    take_turn(user)
+    lock_user(user)
     earlier = Job.objects.filter(user=user, idempotency_key=idempotency_key).first()
     if earlier and earlier.request_digest != request_digest:
         raise Conflict("This Idempotency-Key was already used for a different request.")

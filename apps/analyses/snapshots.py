@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from django.core.cache import cache
 from django.db.models import QuerySet
 
-from apps.analyses.content import PARTS, SnapshotContent
+from apps.analyses.content import PARTS, SnapshotContent, StoredSample
 from apps.analyses.datasets import DataKind
 from apps.analyses.models import Snapshot
 from apps.audit.services import latest_change
@@ -26,7 +26,7 @@ def freeze(cohort: Cohort, sample_ids: Collection[int] | None = None) -> Snapsho
     kinds, of_patients, of_samples = _annotations(chosen)
     parts = {name: PARTS[name].freeze(cohort, chosen) for name in sorted(PARTS)}
     rows = chosen.order_by("pk").values_list("pk", "code", "patient", "patient__code", "patient__assumed")
-    samples = [
+    samples: list[StoredSample] = [
         {
             "sample_id": sample,
             "sample": sample_code,
@@ -38,9 +38,11 @@ def freeze(cohort: Cohort, sample_ids: Collection[int] | None = None) -> Snapsho
         }
         for sample, sample_code, patient, patient_code, assumed in rows
     ]
-    shared = {
-        name: common for name, (common, own) in parts.items() if (own if PARTS[name].describes_samples else common)
-    }
+    shared = {}
+    for name, (common, own) in parts.items():
+        has_content = own if PARTS[name].describes_samples else common
+        if has_content:
+            shared[name] = common
     return SnapshotContent(
         cohort.project_id, {"format": FORMAT, "annotations": kinds, "parts": shared, "samples": samples}
     )

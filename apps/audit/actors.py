@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 # The user is looked up late, because the API learns its user only inside the view.
 _actor: ContextVar[tuple[Callable[[], int | None], str]] = ContextVar("actor", default=(lambda: None, "command"))
@@ -28,6 +27,7 @@ def signed(statement: str) -> str:
     return f"/*{via} {user_id() or ''}*/{statement}"
 
 
-def sign_writes(execute: Callable[..., Any], statement: Any, *arguments: Any) -> Any:
-    reads = not isinstance(statement, str) or statement.startswith("SELECT")
-    return execute(statement if reads else signed(statement), *arguments)
+def sign_writes(execute: Callable[..., object], statement: object, *arguments: object) -> object:
+    if isinstance(statement, str) and not statement.startswith("SELECT"):
+        statement = signed(statement)
+    return execute(statement, *arguments)

@@ -1,5 +1,4 @@
-from typing import Any
-
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django_filters import rest_framework as filters
 from drf_spectacular.types import OpenApiTypes
@@ -33,11 +32,11 @@ class EntryFilters(FilterSet):
         model = Entry
         fields = ["project", "via", "action", "model"]
 
-    def filter_row(self, entries: Any, name: str, value: int) -> Any:
+    def filter_row(self, entries: QuerySet[Entry], name: str, value: int) -> QuerySet[Entry]:
         return entries.filter(rows__contains=[value])
 
 
-class EntryViewSet(ReadViewSet):
+class EntryViewSet(ReadViewSet[Entry]):
     """Who changed, read or downloaded what, in the projects that you own."""
 
     queryset = Entry.objects.select_related("user")

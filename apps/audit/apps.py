@@ -1,6 +1,5 @@
-from typing import Any
-
 from django.apps import AppConfig, apps
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_init, post_migrate
 
@@ -21,6 +20,6 @@ class AuditConfig(AppConfig):
                 post_init.connect(middleware.note_loaded, sender=model)
 
 
-def _sign_connection(connection: Any, **_: Any) -> None:
+def _sign_connection(connection: BaseDatabaseWrapper, **_: object) -> None:
     if sign_writes not in connection.execute_wrappers:
         connection.execute_wrappers.insert(0, sign_writes)

@@ -1,7 +1,7 @@
-from typing import Any
-
+from django.db.models import QuerySet
 from django.http import HttpResponse
 
+from apps.audit.models import Entry
 from apps.core.renderers import attachment
 from cytocore.errors import InputError
 
@@ -23,7 +23,7 @@ COLUMNS = [
 ]
 
 
-def export(entries: Any) -> HttpResponse:
+def export(entries: QuerySet[Entry]) -> HttpResponse:
     from cytocore.tables.writing import to_csv
 
     if entries.count() > MAX_ROWS:
@@ -35,7 +35,7 @@ def export(entries: Any) -> HttpResponse:
     return attachment("audit-trail.csv", to_csv(COLUMNS, rows))
 
 
-def _plain(cell: Any) -> Any:
+def _plain(cell: object) -> object:
     if isinstance(cell, dict):
         return "; ".join(f"{name} = {value}" for name, value in cell.items())
     return " ".join(map(str, cell)) if isinstance(cell, list) else cell

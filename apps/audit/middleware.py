@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
@@ -14,7 +13,7 @@ from apps.projects.models import Restricted
 _loaded: ContextVar[list[Restricted] | None] = ContextVar("loaded", default=None)
 
 
-def note_loaded(instance: Restricted, **_: Any) -> None:
+def note_loaded(instance: Restricted, **_: object) -> None:
     if (rows := _loaded.get()) is not None:
         rows.append(instance)
 
@@ -47,14 +46,12 @@ def audit_requests(respond: Callable[[HttpRequest], HttpResponse]) -> Callable[[
     return middleware
 
 
-def _is_answer(row: Restricted, response: Any) -> bool:
+def _is_answer(row: Restricted, response: HttpResponse) -> bool:
     """A write in the API answers with its record, such as a whole sample or a job with its result."""
     answer = getattr(response, "data", None)
-    return (
-        isinstance(answer, dict)
-        and answer.get("id") == row.pk
-        and isinstance(row, response.renderer_context["view"].queryset.model)
-    )
+    if not isinstance(answer, dict) or answer.get("id") != row.pk:
+        return False
+    return isinstance(row, vars(response)["renderer_context"]["view"].queryset.model)
 
 
 def _record(request: HttpRequest, via: str, action: str, rows: list[Restricted]) -> None:

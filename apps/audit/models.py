@@ -1,5 +1,4 @@
 import re
-from typing import Any
 
 from django.apps import apps
 from django.contrib.postgres.fields import ArrayField
@@ -91,7 +90,7 @@ class Entry(Restricted):
         ]
 
 
-def _worded(value: Any) -> str:
+def _worded(value: object) -> str:
     match value:
         case None:
             return "nothing"

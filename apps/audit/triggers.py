@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from django.apps import apps
 from django.db import connection
+from django.db.models import Model
 from psycopg import sql
 
 from apps.projects.documents import DocumentField
@@ -18,20 +18,21 @@ TRANSITIONS = {
 }
 
 
-def install(**_: Any) -> None:
+def install(**_: object) -> None:
     tables = set(connection.introspection.table_names())
     if "audit_entry" not in tables:
         return
     statements = [Path(__file__).with_suffix(".sql").read_text()]
     for model in apps.get_models(include_auto_created=True):
-        owner = model._meta.auto_created or model  # a many-to-many table follows the model that declares it
+        declarer = model._meta.auto_created  # a many-to-many table follows the model that declares it
+        owner = declarer if isinstance(declarer, type) else model
         if getattr(owner, "audited", False) and model._meta.db_table in tables:
             statements += _triggers(model, owner)
     with connection.cursor() as cursor:
         cursor.execute("\n".join(statements))
 
 
-def _triggers(model: Any, owner: Any) -> Iterator[str]:
+def _triggers(model: type[Model], owner: type[Model]) -> Iterator[str]:
     documents = [field.column for field in model._meta.concrete_fields if isinstance(field, DocumentField)]
     values = [
         model._meta.label_lower,
@@ -48,7 +49,7 @@ def _triggers(model: Any, owner: Any) -> Iterator[str]:
         )
 
 
-def _project(model: Any, owner: Any) -> str:
+def _project(model: type[Model], owner: type[Model]) -> str:
     if owner is not model and hasattr(owner, "project"):
         link = f"(whole ->> '{owner._meta.model_name}_id')::bigint"
         return f"(SELECT project_id FROM {owner._meta.db_table} WHERE id = {link})"

@@ -1,14 +1,14 @@
 import re
-from typing import Any
+from collections.abc import Mapping
 
 from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import Count
+from django.db import models
+from django.db.models import Count, Model, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.template.response import TemplateResponse
-from django.urls import path, reverse
+from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html_join
 from unfold import admin as unfold
 from unfold import widgets
@@ -20,7 +20,8 @@ from apps.catalog.search import search_genes
 from apps.jobs.forms import ParamsForm
 from apps.jobs.reports.blocks import Facts, Link, Table
 from apps.projects.models import Action
-from apps.projects.pages import RestrictedAdmin, RestrictedForm
+from apps.projects.pages import RestrictedAdmin, RestrictedForm, render_page
+from apps.projects.requests import UserRequest
 from cytocore.errors import InputError
 
 
@@ -31,19 +32,19 @@ class SharedAdmin(unfold.ModelAdmin):
     show_full_result_count = False
     view_on_site = False
 
-    def has_module_permission(self, request: Any) -> bool:
+    def has_module_permission(self, request: UserRequest) -> bool:
         return request.user.is_active
 
-    def has_view_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_view_permission(self, request: UserRequest, obj: Model | None = None) -> bool:
         return request.user.is_active
 
-    def has_add_permission(self, request: Any) -> bool:
+    def has_add_permission(self, request: UserRequest) -> bool:
         return False
 
-    def has_change_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_change_permission(self, request: UserRequest, obj: Model | None = None) -> bool:
         return False
 
-    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_delete_permission(self, request: UserRequest, obj: Model | None = None) -> bool:
         return False
 
 
@@ -60,20 +61,22 @@ class GeneAdmin(SharedAdmin):
     def names(self, gene: Gene) -> str:
         return ", ".join(gene.cd_names)
 
-    def get_search_results(self, request: Any, queryset: Any, search_term: str) -> tuple[Any, bool]:
+    def get_search_results(
+        self, request: UserRequest, queryset: QuerySet[Gene], search_term: str
+    ) -> tuple[QuerySet[Gene], bool]:
         return search_genes(queryset, search_term), False
 
-    def get_urls(self) -> list[Any]:
+    def get_urls(self) -> list[URLPattern]:
         return [
             path("load/", self.admin_site.admin_view(self.load_view), name="catalog_gene_load"),
             *super().get_urls(),
         ]
 
-    def changelist_view(self, request: Any, extra_context: Any = None) -> HttpResponse:
+    def changelist_view(self, request: UserRequest, extra_context: Mapping[str, object] | None = None) -> HttpResponse:
         context = {"edition": services.edition(), "may_load": request.user.manages_installation}
         return super().changelist_view(request, context)
 
-    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+    def change_view(self, request: UserRequest, object_id: str) -> HttpResponse:
         if not object_id.isdecimal():
             raise Http404
         gene = get_object_or_404(Gene, pk=object_id)
@@ -95,9 +98,9 @@ class GeneAdmin(SharedAdmin):
             Table("evidence", "Evidence in your projects", ["Reference", "Finding", "Project"], rows),
         ]
         may_cite = bool(request.user.project_ids(Action.CURATE))
-        return self._page(request, "catalog/gene.html", str(gene), original=gene, sections=sections, may_cite=may_cite)
+        return render_page(request, "catalog/gene.html", str(gene), original=gene, sections=sections, may_cite=may_cite)
 
-    def load_view(self, request: Any) -> HttpResponse:
+    def load_view(self, request: UserRequest) -> HttpResponse:
         if not request.user.manages_installation:
             raise PermissionDenied
         form = ParamsForm(GeneTableSerializer(), *([request.POST, request.FILES] if request.method == "POST" else []))
@@ -111,11 +114,7 @@ class GeneAdmin(SharedAdmin):
                 form.add_error("file", str(error))
         description = "HGNC's table adds all human genes, with their aliases and their Entrez and Ensembl ids."
         context = {"form": form, "description": description, "submit": "Load", "back_url": genes_url}
-        return self._page(request, "jobs/form.html", "Load HGNC's table", **context)
-
-    def _page(self, request: Any, template: str, title: str, **context: Any) -> HttpResponse:
-        site = self.admin_site.each_context(request)
-        return TemplateResponse(request, template, {**site, "opts": self.opts, "title": title, **context})
+        return render_page(request, "jobs/form.html", "Load HGNC's table", opts=self.opts, **context)
 
 
 @admin.register(Marker)
@@ -124,7 +123,7 @@ class MarkerAdmin(SharedAdmin):
     list_display_links = None
     search_fields = ["name", "=genes__symbol"]
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[Marker]:
         return super().get_queryset(request).prefetch_related("genes")
 
     @admin.display(description="Genes")
@@ -133,13 +132,13 @@ class MarkerAdmin(SharedAdmin):
         return format_html_join(", ", '<a class="cp-link" href="{}">{}</a>', links)
 
 
-class GeneListField(forms.CharField):
+class GeneListField(forms.Field):
     widget = widgets.UnfoldAdminTextareaWidget(attrs={"rows": 8})
 
-    def prepare_value(self, value: Any) -> Any:
+    def prepare_value(self, value: object) -> object:
         return ", ".join(gene.symbol for gene in value) if isinstance(value, list) else value
 
-    def to_python(self, value: Any) -> Any:
+    def to_python(self, value: str | None) -> list[Gene]:
         try:
             return services.find_genes(re.findall(r"[^\s,;]+", value or ""))
         except InputError as error:
@@ -151,7 +150,7 @@ class GeneSetForm(RestrictedForm):
 
 
 @admin.register(GeneSet)
-class GeneSetAdmin(RestrictedAdmin):
+class GeneSetAdmin(RestrictedAdmin[GeneSet]):
     form = GeneSetForm
     fields = ["project", "name", "genes", "description"]
     list_display = ["name", "size", "description", "project"]
@@ -159,16 +158,16 @@ class GeneSetAdmin(RestrictedAdmin):
     search_fields = ["name"]
     empty_hint = "An expression analysis uses the CD genes. Keep a gene set to analyse others."
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[GeneSet]:
         return super().get_queryset(request).annotate(size=Count("genes"))
 
     @admin.display(description="Genes", ordering="size")
-    def size(self, genes: Any) -> int:
-        return genes.size
+    def size(self, gene_set: GeneSet) -> int:
+        return vars(gene_set)["size"]
 
 
 @admin.register(Citation)
-class CitationAdmin(RestrictedAdmin):
+class CitationAdmin(RestrictedAdmin[Citation]):
     fields = ["project", "gene", "reference", "url", "finding"]
     autocomplete_fields = ["gene"]
     list_display = ["reference", "gene", "finding", "project"]
@@ -176,6 +175,8 @@ class CitationAdmin(RestrictedAdmin):
     search_fields = ["reference", "finding", "gene__symbol", "gene__cd_names"]
     empty_hint = "Note what the literature says of a gene. Results show it beside the genes that they select."
 
-    def formfield_for_dbfield(self, db_field: Any, request: Any, **kwargs: Any) -> Any:
+    def formfield_for_dbfield(
+        self, db_field: models.Field, request: UserRequest, **kwargs: object
+    ) -> forms.Field | None:
         scheme = {"assume_scheme": "https"} if db_field.name == "url" else {}
         return super().formfield_for_dbfield(db_field, request, **kwargs, **scheme)

@@ -1,6 +1,9 @@
 from typing import Any
 
+from django.db.models import QuerySet
 from rest_framework import filters, mixins, parsers, serializers, viewsets
+from rest_framework.request import Request
+from rest_framework.views import APIView
 
 from apps.catalog import services
 from apps.catalog.models import Citation, Gene, GeneSet, GeneTable, Marker
@@ -12,7 +15,7 @@ from cytocore.errors import InputError
 
 
 class GeneSerializer(serializers.ModelSerializer):
-    markers: Any = serializers.SlugRelatedField(slug_field="name", many=True, read_only=True)
+    markers: serializers.Field = serializers.SlugRelatedField(slug_field="name", many=True, read_only=True)
 
     class Meta:
         model = Gene
@@ -22,7 +25,7 @@ class GeneSerializer(serializers.ModelSerializer):
 class GeneSearch(filters.SearchFilter):
     search_description = "A symbol, CD name, alias or id; or part of a symbol or name."
 
-    def filter_queryset(self, request: Any, queryset: Any, view: Any) -> Any:
+    def filter_queryset(self, request: Request, queryset: QuerySet, view: APIView) -> QuerySet:
         return search_genes(queryset, request.query_params.get(self.search_param, ""))
 
 
@@ -63,7 +66,7 @@ class GeneTableViewSet(mixins.CreateModelMixin, mixins.ListModelMixin, viewsets.
 
 
 class MarkerSerializer(serializers.ModelSerializer):
-    genes: Any = serializers.SlugRelatedField(slug_field="symbol", many=True, read_only=True)
+    genes: serializers.Field = serializers.SlugRelatedField(slug_field="symbol", many=True, read_only=True)
 
     class Meta:
         model = Marker
@@ -101,7 +104,7 @@ class GeneSetSerializer(RestrictedSerializer):
         return services.find_genes(names)
 
 
-class GeneSetViewSet(WriteViewSet):
+class GeneSetViewSet(WriteViewSet[GeneSet]):
     """Genes to analyse in place of the CD genes."""
 
     queryset = GeneSet.objects.prefetch_related("genes")
@@ -124,11 +127,11 @@ class CitationSerializer(RestrictedSerializer):
         except InputError as error:
             raise serializers.ValidationError(str(error)) from None
 
-    def to_representation(self, citation: Any) -> dict[str, Any]:
+    def to_representation(self, citation: Citation) -> dict[str, object]:
         return super().to_representation(citation) | {"gene": citation.gene.symbol}
 
 
-class CitationViewSet(WriteViewSet):
+class CitationViewSet(WriteViewSet[Citation]):
     """Evidence for a gene from the literature."""
 
     queryset = Citation.objects.select_related("gene")

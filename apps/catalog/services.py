@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from functools import lru_cache
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from django.core.exceptions import PermissionDenied
 from django.db import connection, transaction
@@ -42,7 +42,7 @@ _MERGE = f"""
 
 
 @transaction.atomic
-def add_built_ins(**_: Any) -> None:
+def add_built_ins(**_: object) -> None:
     """Gives a new installation the CD genes and the flow markers."""
     if Marker._meta.db_table not in connection.introspection.table_names() or Marker.objects.exists():
         return

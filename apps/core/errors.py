@@ -1,8 +1,8 @@
 """Every refusal, from any layer, in one shape: a list of problems that each name their field."""
 
 from collections.abc import Iterator
-from typing import Any
 
+import msgspec
 from django.core import exceptions as django
 from django.db import DataError, IntegrityError, OperationalError
 from django.db.models import ProtectedError, RestrictedError
@@ -26,17 +26,31 @@ class StaleEdit(exceptions.APIException):
     default_detail = STALE_EDIT
 
 
-def problems(detail: Any, field: str | None = None) -> Iterator[dict[str, Any]]:
-    """Flatten DRF's nested error detail; nested fields are joined with dots."""
+class Problem(msgspec.Struct):
+    field: str | None  # nested fields are joined with dots
+    code: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.field else self.message
+
+
+def problems(detail: object, field: str | None = None) -> Iterator[Problem]:
+    """Flatten DRF's nested error detail."""
     if isinstance(detail, dict):
         for key, inner in detail.items():
-            path = field if key in ("non_field_errors", "__all__") else f"{field}.{key}" if field else str(key)
-            yield from problems(inner, path)
+            yield from problems(inner, _nested_field(field, str(key)))
     elif isinstance(detail, list):
         for position, inner in enumerate(detail):
-            yield from problems({position: inner} if isinstance(inner, dict) else inner, field)
+            yield from problems(inner, _nested_field(field, str(position)) if isinstance(inner, dict) else field)
     else:
-        yield {"field": field, "code": getattr(detail, "code", "invalid"), "message": str(detail)}
+        yield Problem(field, getattr(detail, "code", "invalid"), str(detail))
+
+
+def _nested_field(outer: str | None, name: str) -> str | None:
+    if name in ("non_field_errors", "__all__"):
+        return outer
+    return f"{outer}.{name}" if outer else name
 
 
 def refusal_of(error: Exception) -> str | None:
@@ -51,8 +65,7 @@ def describe(error: InputError | exceptions.APIException) -> str:
     """The refusal as text, for a command or a page."""
     if isinstance(error, InputError):
         return str(error)
-    found = problems(error.detail)
-    return " ".join(f"{each['field']}: {each['message']}" if each["field"] else each["message"] for each in found)
+    return " ".join(map(str, problems(error.detail)))
 
 
 def _as_api_error(error: Exception) -> Exception:
@@ -76,11 +89,11 @@ def _as_api_error(error: Exception) -> Exception:
     return error
 
 
-def handle_api_error(error: Exception, context: Any) -> Response | None:
+def handle_api_error(error: Exception, context: dict[str, object]) -> Response | None:
     from rest_framework.views import exception_handler  # DRF's views import the settings that name this module
 
     response = exception_handler(_as_api_error(error), context)
     if response is not None:
         detail = response.data.get("detail", response.data) if isinstance(response.data, dict) else response.data
-        response.data = {"errors": list(problems(detail))}
+        response.data = {"errors": msgspec.to_builtins(list(problems(detail)))}
     return response

@@ -1,13 +1,20 @@
 """Lists refuse a query that they do not understand: ignoring it would hand a script the wrong rows."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from django import forms
 from django.db import models
+from django.db.models import QuerySet
 from django_filters import rest_framework as filters
 from rest_framework import serializers
 from rest_framework.filters import OrderingFilter, SearchFilter
 from rest_framework.pagination import PageNumberPagination
+from rest_framework.request import Request
+
+if TYPE_CHECKING:  # DRF's views import the settings that name this module
+    from rest_framework.views import APIView
+    from rest_framework.viewsets import GenericViewSet
 
 COMMON_PARAMETERS = {"ordering", "page", "page_size"}
 
@@ -19,17 +26,19 @@ class IdFilter(filters.NumberFilter):
         return None
 
 
-class YesOrNoField(forms.NullBooleanField):
-    def to_python(self, value: Any) -> Any:
-        if value and value.lower() not in ("true", "false", "1", "0"):
+class YesOrNoField(forms.Field):
+    def to_python(self, value: str | None) -> bool | None:
+        if not value:
+            return None
+        if value.lower() not in ("true", "false", "1", "0"):
             raise forms.ValidationError("Give true or false.", "invalid")
-        return super().to_python(value and value.lower())
+        return value.lower() in ("true", "1")
 
 
 class BooleanFilter(filters.BooleanFilter):
     field_class = YesOrNoField
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, **kwargs | {"widget": forms.TextInput})
 
 
@@ -48,7 +57,7 @@ class FilterSet(filters.FilterSet):
 class FilterBackend(filters.DjangoFilterBackend):
     filterset_base = FilterSet
 
-    def filter_queryset(self, request: Any, queryset: Any, view: Any) -> Any:
+    def filter_queryset(self, request: Request, queryset: QuerySet, view: "GenericViewSet") -> QuerySet:
         known = COMMON_PARAMETERS.union(getattr(self.get_filterset_class(view, queryset), "base_filters", ()))
         known |= {"search"} if hasattr(view, "search_fields") else set()
         if not view.detail and (unknown := request.query_params.keys() - known):
@@ -58,16 +67,19 @@ class FilterBackend(filters.DjangoFilterBackend):
 
 
 class Search(SearchFilter):
-    def get_schema_operation_parameters(self, view: Any) -> list[Any]:
+    def get_schema_operation_parameters(self, view: "APIView") -> list[dict[str, object]]:
         fields = ", ".join(getattr(view, "search_fields", ())).replace("__", "'s ")
         parameters = super().get_schema_operation_parameters(view) if fields else []
         return [each | {"description": f"Words to find in: {fields}."} for each in parameters]
 
 
 class Ordering(OrderingFilter):
-    def remove_invalid_fields(self, queryset: Any, fields: Any, view: Any, request: Any) -> list[str]:
+    def remove_invalid_fields(
+        self, queryset: QuerySet, fields: Iterable[str], view: "APIView", request: Request
+    ) -> list[str]:
         if super().remove_invalid_fields(queryset, fields, view, request) != list(fields):
-            raise serializers.ValidationError({"ordering": f"Order by {', '.join(view.ordering_fields)}."})
+            names = [name for name, _ in self.get_valid_fields(queryset, view)]
+            raise serializers.ValidationError({"ordering": f"Order by {', '.join(names)}."})
         return [*fields, "pk"]  # rows that tie must not change places between pages
 
 
@@ -79,12 +91,12 @@ class Pagination(PageNumberPagination):
     page_size_query_param = "page_size"
     max_page_size = 1000
 
-    def get_page_size(self, request: Any) -> int:
+    def get_page_size(self, request: Request) -> int:
         asked = PageSerializer(data=request.query_params)
         asked.is_valid(raise_exception=True)
         return min(asked.validated_data["page_size"], self.max_page_size)
 
-    def get_schema_operation_parameters(self, view: Any) -> list[Any]:
+    def get_schema_operation_parameters(self, view: "APIView") -> list[dict[str, object]]:
         return [
             each | {"schema": {"type": "integer", "minimum": 1}}
             for each in super().get_schema_operation_parameters(view)

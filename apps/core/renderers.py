@@ -1,10 +1,12 @@
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 from rest_framework import renderers
 from rest_framework.exceptions import NotAcceptable
 from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
 
 from apps.core.encoding import encode
 
@@ -19,18 +21,23 @@ CONTENT_TYPES = {
 
 
 class JSONRenderer(renderers.JSONRenderer):
-    def render(self, data: Any, accepted_media_type: Any = None, renderer_context: Any = None) -> bytes:
+    def render(
+        self, data: object, accepted_media_type: str | None = None, renderer_context: Mapping[str, object] | None = None
+    ) -> bytes:
         return b"" if data is None else encode(data)
 
 
 class Negotiation(DefaultContentNegotiation):
     """An address has one format, so `Accept: text/csv` on a download, as the schema invites, must not be refused."""
 
-    def select_renderer(self, request: Any, renderers: Any, format_suffix: Any = None) -> Any:
+    def select_renderer(
+        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
+    ) -> tuple[BaseRenderer, str]:
         try:
             return super().select_renderer(request, renderers, format_suffix)
         except NotAcceptable:
-            return renderers[0], renderers[0].media_type
+            first = next(iter(renderers))
+            return first, first.media_type
 
 
 def attachment(name: str, content: bytes) -> HttpResponse:

@@ -1,6 +1,5 @@
-from typing import Any
-
 from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.utils import Direction
 from rest_framework import serializers
 
 
@@ -15,7 +14,7 @@ class ErrorSerializer(serializers.Serializer):
 
 
 class Schema(AutoSchema):
-    def _get_response_bodies(self, direction: Any = "response") -> Any:
+    def _get_response_bodies(self, direction: Direction = "response") -> dict[str, object]:
         error = self.resolve_serializer(ErrorSerializer, direction).ref
         refusal = {
             "description": "Refused; each problem is listed.",

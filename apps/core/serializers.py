@@ -6,6 +6,8 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import models
 from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.validators import UniqueTogetherValidator
 
 CSRF_FIELD = "csrfmiddlewaretoken"  # the admin posts forms to the API
 
@@ -13,7 +15,7 @@ CSRF_FIELD = "csrfmiddlewaretoken"  # the admin posts forms to the API
 class StrictSerializer(serializers.Serializer):
     """Refuses a key that it does not know: ignoring a misspelt `read_only` would do the opposite of what was meant."""
 
-    def to_internal_value(self, data: Any) -> Any:
+    def to_internal_value(self, data: object) -> dict[str, Any]:
         if isinstance(data, Mapping) and (unknown := [name for name in data if name not in (*self.fields, CSRF_FIELD)]):
             known = ", ".join(name for name, field in self.fields.items() if not field.read_only) or "none"
             message = [f"No such parameter. There are: {known}."]
@@ -22,7 +24,7 @@ class StrictSerializer(serializers.Serializer):
 
 
 class StrictModelSerializer(StrictSerializer, serializers.ModelSerializer):
-    def get_unique_together_validators(self) -> list[Any]:
+    def get_unique_together_validators(self) -> list[UniqueTogetherValidator]:
         return []  # `check_constraints` names the field
 
 
@@ -38,7 +40,7 @@ def check_constraints(row: models.Model) -> None:
             raise serializers.ValidationError({field: error.messages}, "unique" if covered else "invalid") from None
 
 
-def validated(serializer: Any, request: Any, **kwargs: Any) -> Any:
+def validated(serializer: type[serializers.Serializer], request: Request, **kwargs: Any) -> Any:
     asked = serializer(data=request.data, context={"request": request}, **kwargs)
     asked.is_valid(raise_exception=True)
     return asked.validated_data

@@ -1,12 +1,13 @@
+from collections.abc import Sequence
 from typing import Any
 
 from django.contrib import admin, messages
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
-from django.urls import path, reverse
+from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
 from rest_framework import serializers
 from rest_framework.exceptions import APIException
@@ -21,12 +22,13 @@ from apps.jobs.models import Status
 from apps.jobs.reports.blocks import Button, Link, Report, Table
 from apps.jobs.reports.views import ReportPages
 from apps.projects.models import Action, require
-from apps.projects.pages import ReadOnlyAdmin
+from apps.projects.pages import DeletedObjects, ReadOnlyAdmin
+from apps.projects.requests import UserRequest
 from cytocore.errors import InputError
 
 
 @admin.register(Matrix)
-class MatrixAdmin(ReportPages):
+class MatrixAdmin(ReportPages[Matrix]):
     fields = ["name"]
     list_display = ["name", "samples", "genes", "cd_genes", "format", "scale", "current", "project"]
     list_filter = ["current", "project"]
@@ -40,23 +42,23 @@ class MatrixAdmin(ReportPages):
 
         return matrix_report(row)
 
-    def has_add_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_add_permission(self, request: UserRequest, obj: Matrix | None = None) -> bool:
         return False
 
-    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_delete_permission(self, request: UserRequest, obj: Matrix | None = None) -> bool:
         return super().has_delete_permission(request, obj) and not (obj and services.is_in_use(obj))
 
-    def get_deleted_objects(self, objs: Any, request: Any) -> Any:
+    def get_deleted_objects(self, objs: Sequence[Matrix], request: UserRequest) -> DeletedObjects:
         return [f"{matrix}; its samples and their annotations stay" for matrix in objs], {}, set(), []
 
-    def delete_model(self, request: Any, obj: Matrix) -> None:
+    def delete_model(self, request: UserRequest, obj: Matrix) -> None:
         services.delete_matrix(user=request.user, matrix=obj)
 
-    def get_urls(self) -> list[Any]:
+    def get_urls(self) -> list[URLPattern]:
         rename = self.admin_site.admin_view(super().change_view)
         return [path("<object_id>/rename/", rename, name="expression_matrix_rename"), *super().get_urls()]
 
-    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+    def change_view(self, request: UserRequest, object_id: str) -> HttpResponse:
         matrix = self.get_row(request, object_id)
         context = self.report_context(request, matrix)
         if request.user.may(Action.CURATE, matrix.project_id):
@@ -66,7 +68,7 @@ class MatrixAdmin(ReportPages):
 
 
 @admin.register(ExpressionAnalysis)
-class ExpressionAnalysisAdmin(ReadOnlyAdmin):
+class ExpressionAnalysisAdmin(ReadOnlyAdmin[ExpressionAnalysis]):
     """Its own page names the subgroups; the result is its job's."""
 
     list_display = ["analysis", "result", "subgroups", "matrix"]
@@ -75,7 +77,7 @@ class ExpressionAnalysisAdmin(ReadOnlyAdmin):
     search_fields = ["job__subject", "job__headline"]
     empty_hint = 'Open a cohort that has an expression matrix, and start "Subgroups and markers".'
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[ExpressionAnalysis]:
         return (
             super()
             .get_queryset(request)
@@ -94,7 +96,7 @@ class ExpressionAnalysisAdmin(ReadOnlyAdmin):
     def subgroups(self, analysis: ExpressionAnalysis) -> str:
         return ", ".join(filter(None, analysis.names)) or "not named"
 
-    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+    def change_view(self, request: UserRequest, object_id: str) -> HttpResponse:
         analysis = self.get_row(request, object_id, Action.ANALYSE)
         require(request.user, analysis.naming_action(request.user), analysis.project_id)
         params = _naming_params(analysis, may_save=request.user.may(Action.CURATE, analysis.project_id))
@@ -119,7 +121,7 @@ class ExpressionAnalysisAdmin(ReadOnlyAdmin):
         return self.render_page(request, "jobs/form.html", f"Subgroups of {analysis}", original=analysis, **context)
 
     @transaction.atomic
-    def _save(self, request: Any, analysis: ExpressionAnalysis, asked: dict[str, Any]) -> None:
+    def _save(self, request: UserRequest, analysis: ExpressionAnalysis, asked: dict[str, Any]) -> None:
         names = [name for field, name in asked.items() if field.startswith("name_")]
         services.name_subgroups(user=request.user, analysis=analysis, names=names)
         if annotation := asked.get("annotation"):
@@ -155,16 +157,16 @@ def _naming_params(analysis: ExpressionAnalysis, *, may_save: bool) -> Params:
     return type("NamingParams", (Params,), fields)()
 
 
-def matrices_of_a_cohort(cohort: Cohort, request: Any) -> str:
+def matrices_of_a_cohort(cohort: Cohort, request: UserRequest) -> str:
     own = Profile.objects.filter(sample__cohorts=cohort)
     return _card(Matrix.objects.filter(Exists(own.filter(matrix=OuterRef("pk"))), project=cohort.project_id))
 
 
-def matrices_of_a_sample(sample: Sample, request: Any) -> str:
+def matrices_of_a_sample(sample: Sample, request: UserRequest) -> str:
     return _card(Matrix.objects.filter(profiles__sample=sample))
 
 
-def _card(matrices: Any) -> str:
+def _card(matrices: QuerySet[Matrix]) -> str:
     rows = [
         [Link(each, each.get_absolute_url()), each.samples, each.genes, each.cd_genes, each.preparation]
         for each in matrices.filter(current=True)[:50]

@@ -1,10 +1,9 @@
-from typing import Any
-
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.serializers import BaseSerializer
 
 from apps.core.serializers import StrictModelSerializer
 from apps.expression import services
@@ -23,7 +22,7 @@ class MatrixSerializer(RestrictedSerializer):
         read_only_fields = ["project"]
 
 
-class MatrixViewSet(UpdateMixin, DestroyMixin, ReportEndpoints, ReadViewSet):
+class MatrixViewSet(UpdateMixin[Matrix], DestroyMixin[Matrix], ReportEndpoints[Matrix], ReadViewSet[Matrix]):
     """An import of the kind `import_expression` makes a matrix. Its `files` hold the CD genes' values."""
 
     queryset = Matrix.objects.all()
@@ -64,7 +63,7 @@ class SavedSubgroupsSerializer(serializers.Serializer):
     samples = serializers.IntegerField()
 
 
-class ExpressionAnalysisViewSet(UpdateMixin, ReadViewSet):
+class ExpressionAnalysisViewSet(UpdateMixin[ExpressionAnalysis], ReadViewSet[ExpressionAnalysis]):
     """The `bayes_abc` jobs that have succeeded, under their jobs' ids. Their authors and managers PATCH `names`."""
 
     queryset = (
@@ -73,8 +72,8 @@ class ExpressionAnalysisViewSet(UpdateMixin, ReadViewSet):
     serializer_class = ExpressionAnalysisSerializer
     filterset_fields = ["project", "matrix"]
 
-    def perform_update(self, serializer: Any) -> None:
-        if "names" in serializer.validated_data:
+    def perform_update(self, serializer: BaseSerializer) -> None:
+        if serializer.instance and "names" in serializer.validated_data:
             services.name_subgroups(user=self.user, analysis=serializer.instance, **serializer.validated_data)
 
     @extend_schema(request=SaveSubgroupsSerializer, responses=SavedSubgroupsSerializer)

@@ -10,11 +10,11 @@ class ExpressionConfig(AppConfig):
         from apps.cohorts.deletion import on_deleting_samples
         from apps.cohorts.models import Cohort, Sample
         from apps.expression.admin import matrices_of_a_cohort, matrices_of_a_sample
+        from apps.expression.datasets import MatrixPart
         from apps.expression.erasure import erase, erase_columns
         from apps.expression.jobs.bayes_abc import BayesAbc
         from apps.expression.jobs.follow_ups import BridgePanel, CompareAnalyses
         from apps.expression.jobs.importing import ImportExpression
-        from apps.expression.source import MatrixPart
         from apps.jobs.kinds import register
         from apps.projects.extensions import add_section
 

@@ -10,8 +10,8 @@ from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
 from apps.catalog.models import Gene
 from apps.expression import results, wording
+from apps.expression.datasets import CohortMatrix
 from apps.expression.relations import relate
-from apps.expression.source import CohortMatrix
 from cytocore.arrays import FloatArray
 from cytocore.expression.analysis import Analysis
 from cytocore.expression.genes import display_name
@@ -25,7 +25,7 @@ _FEW_SAMPLES = 5
 def describe(
     frozen: SnapshotContent,
     params: Mapping[str, Any],
-    source: CohortMatrix,
+    dataset: CohortMatrix,
     members: Sequence[Member],
     analysis: Analysis,
 ) -> results.BayesAbcResult:
@@ -35,9 +35,9 @@ def describe(
     result = results.BayesAbcResult(
         headline="",
         warnings=[],
-        dataset=source.name,
-        preparation=source.matrix.preparation,
-        mixture=_mixture(analysis, source.stored.index.conversion),
+        dataset=dataset.name,
+        preparation=dataset.matrix.preparation,
+        mixture=_mixture(analysis, dataset.stored.index.conversion),
         clusters=[results.Cluster(name, size, _number(overlap)) for name, size, overlap in clusters],
         stability=_stability(analysis),
         groups=[
@@ -61,7 +61,7 @@ def describe(
         absent_genes=[] if params["cd_genes"] else sorted(set(params["genes"]) - set(analysis.matrix.genes)),
         cross_tables=[],
         samples=_samples(members, analysis),
-        left_out=_left_out(frozen, params["groups"], source, members),
+        left_out=_left_out(frozen, params["groups"], dataset, members),
     )
     relate(result, frozen, params)
     result.headline = wording.headline(result)
@@ -152,10 +152,10 @@ def _samples(members: Sequence[Member], analysis: Analysis) -> list[results.Grou
 
 
 def _left_out(
-    frozen: SnapshotContent, label: str | None, source: CohortMatrix, members: Sequence[Member]
+    frozen: SnapshotContent, label: str | None, dataset: CohortMatrix, members: Sequence[Member]
 ) -> list[LeftOut]:
     analysed = {member.sample_id for member in members}
-    unlabelled = {member.sample_id for member in source.members if label and label not in member.annotations}
+    unlabelled = {member.sample_id for member in dataset.members if label and label not in member.annotations}
     return [
         LeftOut(**member.ids, reason=f"no {label}" if member.sample_id in unlabelled else "no expression values")
         for member in frozen.members

@@ -9,9 +9,9 @@ from django.db.models import Count, F, Q
 
 from apps.analyses.withdrawal.services import Withdrawal
 from apps.expression import wording
+from apps.expression.datasets import StoredMatrix, scratch_file
 from apps.expression.models import Matrix
 from apps.expression.results import AgreementResult, BayesAbcResult, BridgeResult
-from apps.expression.source import StoredMatrix, scratch_file
 from apps.files import services as files
 from apps.jobs.models import Job, Status
 from apps.jobs.services import set_result

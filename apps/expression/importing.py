@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from apps.catalog import services as catalog
 from apps.core import bulk
+from apps.expression.datasets import scratch_file
 from apps.expression.models import Matrix, Profile
-from apps.expression.source import scratch_file
 from apps.files import storage
 from apps.files.models import StoredFile
 from apps.imports.destination import Destination, plural

@@ -8,10 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from django.db import OperationalError, connection, transaction
-from django.db.models import Exists, Model, OuterRef, Q, QuerySet
+from django.db.models import Exists, ManyToOneRel, Model, OuterRef, Q, QuerySet
 
 from apps.core import locks
 from apps.files import storage
@@ -145,18 +144,18 @@ def _commit_apart(row: Model) -> None:
 
 def _is_used(besides: type[Model] | None = None) -> Q:
     used = Q(pk__in=[])
-    relations: Any = StoredFile._meta.get_fields(include_hidden=True)
-    for relation in relations:
-        if (relation.one_to_many or relation.one_to_one) and relation.related_model is not besides:
-            used |= Q(Exists(relation.related_model.objects.filter(**{relation.field.name: OuterRef("pk")})))
+    for relation in StoredFile._meta.get_fields(include_hidden=True):
+        if isinstance(relation, ManyToOneRel) and relation.field.model is not besides:
+            pointing = relation.field.model._default_manager.filter(**{relation.field.name: OuterRef("pk")})
+            used |= Q(Exists(pointing))
     return used
 
 
 @transaction.atomic
-def _mark(files: Any, *, unwanted: bool) -> None:
+def _mark(files: QuerySet[StoredFile], *, unwanted: bool) -> None:
     StoredFile.objects.filter(pk__in=_lock(files)).exclude(unwanted=unwanted).update(unwanted=unwanted)
 
 
-def _lock(files: Any) -> list[int]:
+def _lock(files: QuerySet[StoredFile]) -> list[int]:
     """Always in one order, so that two transactions never wait for each other."""
     return list(files.select_for_update(no_key=True).order_by("sha256").values_list("pk", flat=True))

@@ -2,13 +2,16 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.db import transaction
 from django.utils.module_loading import import_string
 
 from apps.jobs.models import Part
+
+if TYPE_CHECKING:
+    from celery import Celery
 
 logger = logging.getLogger(__name__)
 
@@ -30,5 +33,5 @@ def _publish(parts: Sequence[Part]) -> None:
         logger.warning("Could not publish parts (%s); recovery will.", type(error).__name__)
 
 
-def _app() -> Any:
+def _app() -> "Celery":
     return import_string(settings.JOB_PUBLISHER)

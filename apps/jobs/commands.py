@@ -83,7 +83,7 @@ def _cancelling_at_ctrl_c() -> Iterator[None]:
     """Each job is noted as it is stored, since Ctrl-C may come before the service that queues it has returned."""
     queued: list[Job] = []
 
-    def note(instance: Job, created: bool, **_: Any) -> None:
+    def note(instance: Job, created: bool, **_: object) -> None:
         if created:
             queued.append(instance)
 

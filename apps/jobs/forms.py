@@ -11,7 +11,7 @@ from unfold import widgets
 from apps.core.errors import problems
 from cytocore.errors import InputError
 
-Choices = Sequence[tuple[Any, str]]
+Choices = Sequence[tuple[str | int, str]]
 
 
 class ParamsForm(forms.Form):
@@ -50,41 +50,41 @@ class ParamsForm(forms.Form):
     def refuse(self, error: InputError | APIException) -> None:
         detail = {error.field or "": str(error)} if isinstance(error, InputError) else error.detail
         for problem in problems(detail):
-            name = (problem["field"] or "").removeprefix("params.").partition(".")[0]
-            self.add_error(name if name in self.fields else None, problem["message"])
+            name = (problem.field or "").removeprefix("params.").partition(".")[0]
+            self.add_error(name if name in self.fields else None, problem.message)
 
 
-class CommaSeparatedField(forms.CharField):
+class CommaSeparatedField(forms.Field):
     widget = widgets.UnfoldAdminTextInputWidget(attrs={"placeholder": "Separated by commas"})
 
-    def prepare_value(self, value: Any) -> Any:
+    def prepare_value(self, value: object) -> object:
         return ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
 
-    def to_python(self, value: Any) -> Any:
+    def to_python(self, value: str | None) -> list[str]:
         return [item.strip() for item in (value or "").split(",") if item.strip()]
 
 
-class PairsField(forms.CharField):
+class PairsField(forms.Field):
     widget = widgets.UnfoldAdminTextareaWidget(attrs={"rows": 3, "placeholder": "name = value, one a line"})
 
-    def prepare_value(self, value: Any) -> Any:
+    def prepare_value(self, value: object) -> object:
         return "\n".join(f"{name} = {item}" for name, item in value.items()) if isinstance(value, dict) else value
 
-    def to_python(self, value: Any) -> Any:
+    def to_python(self, value: str | None) -> dict[str, str]:
         lines = [line.rpartition("=") for line in (value or "").splitlines() if line.strip()]
         if not all(name.strip() for name, _, _ in lines):
             raise forms.ValidationError("Write each line as: name = value")
         return {name.strip(): item.strip() for name, _, item in lines}
 
 
-def _own_choices(declared: Any) -> Choices | None:
+def _own_choices(declared: serializers.Field) -> Choices | None:
     single = getattr(declared, "child", None) or getattr(declared, "child_relation", declared)
     if isinstance(single, serializers.ChoiceField | serializers.RelatedField):
         return list(single.choices.items())
     return None
 
 
-def _form_field(declared: Any, choices: Choices | None) -> forms.Field:
+def _form_field(declared: serializers.Field, choices: Choices | None) -> forms.Field:
     if isinstance(declared, serializers.DictField):
         return PairsField()
     if isinstance(declared, serializers.ListField | serializers.MultipleChoiceField | serializers.ManyRelatedField):

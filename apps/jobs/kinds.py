@@ -11,7 +11,7 @@ import msgspec
 from apps.core.serializers import StrictSerializer
 from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Button, Report
-from apps.jobs.results import Result
+from apps.jobs.results import Result, SampleIds
 from apps.projects.models import Action, User
 from cytocore.errors import InputError
 from cytocore.progress import Progress
@@ -52,9 +52,9 @@ class Stage:
     """Parts that run side by side. The last stage has one part, whose output is the job's result."""
 
     title: str
-    run: Callable[[Work], Any]  # may run again after a crash, so it writes nothing to the database
-    split: Callable[[Job], Sequence[Any]] = lambda job: [None]  # an input for each part; quick, under the job's lock
-    commit: Callable[[Job, Any], Any] = lambda job, output: output  # writes, in the transaction that ends the part
+    run: Callable[[Work], object]  # may run again after a crash, so it writes nothing to the database
+    split: Callable[[Job], Sequence[object]] = lambda job: [None]  # an input for each part; quick, under the job's lock
+    commit: Callable[[Job, Any], object] = lambda job, output: output  # writes, in the transaction that ends the part
     weight: float = 1  # its share of the progress bar
     queue: Literal["short", "long"] = "long"
 
@@ -88,7 +88,7 @@ class JobKind(Generic[ResultType]):
         """The result, for people. Keep it quick: figures and long tables are callables."""
         return Report(job.headline)
 
-    def provenance(self, job: Job) -> dict[str, Any]:
+    def provenance(self, job: Job) -> dict[str, str]:
         given = {name.replace("_", " "): value for name, value in job.params.items() if value is not None}
         settings = "; ".join(f"{name}: {_in_words(value)}" for name, value in given.items())
         return {
@@ -122,11 +122,12 @@ class JobKind(Generic[ResultType]):
     def can_run_again(self) -> bool:
         return type(self).run_again is not JobKind.run_again
 
-    def abandon(self, job: Job) -> None:
-        """Undo what earlier stages committed. Called in the transaction that fails or cancels the job."""
+    def dependants(self, job: Job) -> list[Job]:
+        """The jobs that rest on its result, and keep it from being deleted."""
+        return []
 
-    def forget(self, job: Job, samples: list[dict[str, Any]]) -> None:
-        """Erase these withdrawn entries of the snapshot from `job.params`, and from rows that the job made."""
+    def forget(self, job: Job, samples: Sequence[SampleIds]) -> None:
+        """Erase these withdrawn samples from `job.params`, and from rows that the job made."""
 
     def warm_up(self) -> None:
         """Import and compile what the stages need, so that a new worker's first user does not wait."""
@@ -160,9 +161,13 @@ def result_of(job: Job) -> Result | None:
     return kind_of(job).result(job) if job.status == Status.SUCCEEDED else None
 
 
-def _in_words(value: Any) -> str:
+def _in_words(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key} = {_in_words(inner)}" for key, inner in value.items()) or "none"
     if isinstance(value, list):
-        return f"{len(value):,} named" if len(value) > MOST_LISTED else ", ".join(map(_in_words, value)) or "none"
-    return {True: "yes", False: "no"}[value] if isinstance(value, bool) else str(value)
+        if len(value) > MOST_LISTED:
+            return f"{len(value):,} named"
+        return ", ".join(map(_in_words, value)) or "none"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return str(value)

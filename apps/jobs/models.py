@@ -47,7 +47,6 @@ class Job(ProjectOwned):
     values_kept_from_trail = ("error", "headline")
     snapshot: Any  # an analysis has one
     is_outdated = False  # see `mark_outdated`
-    stage_progress: float | None  # see `with_progress`
 
     class Meta:
         ordering = ["-pk"]
@@ -88,7 +87,8 @@ class Job(ProjectOwned):
     def progress(self) -> float:
         if not self.is_active:
             return float(self.status == Status.SUCCEEDED)
-        return self.stage_start + self.stage_share * (getattr(self, "stage_progress", None) or 0)
+        of_stage = getattr(self, "stage_progress", None) or 0  # see `with_progress`
+        return self.stage_start + self.stage_share * of_stage
 
     @property
     def seconds_left(self) -> float | None:
@@ -151,6 +151,6 @@ class Artifact(ProjectOwned):
         return f"{self.name} of job {self.job_id}"
 
 
-def with_progress(jobs: Any) -> Any:
+def with_progress(jobs: models.QuerySet[Job]) -> models.QuerySet[Job]:
     parts = Part.objects.filter(job=models.OuterRef("pk"), stage=models.OuterRef("stage")).order_by().values("job")
     return jobs.annotate(stage_progress=models.Subquery(parts.annotate(mean=models.Avg("progress")).values("mean")))

@@ -3,10 +3,10 @@
 import logging
 import threading
 import time
-from typing import Any
 
 from django.conf import settings
 from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from apps.audit.actors import acting
@@ -39,7 +39,7 @@ def recover() -> None:
     _republish_lost()
 
 
-def _overdue(status: Status) -> Any:
+def _overdue(status: Status) -> QuerySet[Part]:
     return Part.objects.filter(status=status, renewed__lt=Now() - settings.JOB_LEASE).defer("input", "output")
 
 

@@ -4,10 +4,10 @@ import errno
 import logging
 import threading
 import traceback
-from typing import Any
 
 from django.conf import settings
 from django.db import Error, InterfaceError, OperationalError, connection, transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 from psycopg.errors import DiskFull
 
@@ -98,7 +98,7 @@ def _run(part: Part, heartbeat: Heartbeat) -> None:
 
 
 @transaction.atomic
-def _complete(part: Part, output: Any) -> None:
+def _complete(part: Part, output: object) -> None:
     job = _lock(part)
     stages = kind_of(job).stages
     output = stages[part.stage].commit(job, output)
@@ -120,7 +120,7 @@ def _lock(part: Part) -> Job:
     return job
 
 
-def _attempt(part: Part) -> Any:
+def _attempt(part: Part) -> QuerySet[Part]:
     return Part.objects.filter(pk=part.pk, attempt=part.attempt, status=Status.RUNNING)
 
 

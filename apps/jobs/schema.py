@@ -1,10 +1,10 @@
 """Each kind's result type, in the OpenAPI schema."""
 
-from typing import Any
-
 import msgspec
 from drf_spectacular.extensions import OpenApiSerializerExtension
+from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.plumbing import ResolvedComponent
+from drf_spectacular.utils import Direction
 from rest_framework import serializers
 
 from apps.jobs.kinds import KINDS
@@ -19,7 +19,7 @@ class ResultSerializer(serializers.Serializer):
 class ResultSchema(OpenApiSerializerExtension):
     target_class = ResultSerializer
 
-    def map_serializer(self, auto_schema: Any, direction: Any) -> dict[str, Any]:
+    def map_serializer(self, auto_schema: AutoSchema, direction: Direction) -> dict[str, object]:
         types = {name: kind.result_type for name, kind in KINDS.items()}
         references, components = msgspec.json.schema_components(
             types.values(), ref_template=f"#/components/schemas/{PREFIX}{{name}}"

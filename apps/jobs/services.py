@@ -1,7 +1,6 @@
 """A job's life. Every change of its state is made under its row lock."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import msgspec
 from django.conf import settings
@@ -28,13 +27,14 @@ def enqueue(
     user: User,
     project: Project,
     subject: str,
-    params: dict[str, Any],
+    params: Mapping[str, object],
     attach: Callable[[Job], object] = lambda job: None,
-    **fields: Any,
+    idempotency_key: str = "",
+    request_digest: str = "",
 ) -> Job:
     """Queue a job. `attach` stores the rows that point to it, before its first stage is split."""
     require(user, max(Action.ANALYSE, kind.visible_to), project.pk)
-    take_turn(user)
+    lock_user(user)
     if Job.objects.filter(user=user, status__in=ACTIVE).count() >= settings.JOBS_PER_USER:
         raise Throttled(
             detail=f"You have {settings.JOBS_PER_USER} jobs waiting or running. Let one end, or cancel one."
@@ -48,14 +48,15 @@ def enqueue(
         user=user,
         visible_to=kind.visible_to,
         version=__version__,
-        **fields,
+        idempotency_key=idempotency_key,
+        request_digest=request_digest,
     )
     attach(job)
     open_stage(job, 0)
     return job
 
 
-def take_turn(user: User) -> None:
+def lock_user(user: User) -> None:
     """Make this user's other requests to queue a job wait until the transaction ends."""
     User.objects.select_for_update(no_key=True).get(pk=user.pk)
 
@@ -74,7 +75,8 @@ def open_stage(job: Job, position: int) -> None:
         job.stage = place
         if inputs := stage.split(job):
             break
-    job.stage_start += job.stage_share if position else 0
+    if position:
+        job.stage_start += job.stage_share
     job.stage_share = (1 - job.stage_start) * stage.weight / sum(each.weight for each in stages[place:])
     job.stage_title = stage.title
     job.save(update_fields=["stage", "stage_title", "stage_start", "stage_share"])
@@ -82,9 +84,8 @@ def open_stage(job: Job, position: int) -> None:
     publish_on_commit(Part.objects.bulk_create(parts))
 
 
-def end(job: Job, status: Status, *, result: Result | None = None, error: str = "") -> None:
+def end(job: Job, status: Status, *, result: object = None, error: str = "") -> None:
     if status != Status.SUCCEEDED:
-        kind_of(job).abandon(job)
         delete_artifacts(job.artifacts.all())
     job.status, job.error, job.finished = status, error, timezone.now()
     if status == Status.SUCCEEDED:

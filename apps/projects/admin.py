@@ -1,9 +1,13 @@
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group
+from django.db.models import ForeignKey, QuerySet
+from django.forms import BaseInlineFormSet, ModelForm
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from unfold import forms as unfold_forms
 from unfold import widgets
@@ -12,6 +16,7 @@ from unfold.admin import ModelAdmin
 from apps.projects import services
 from apps.projects.models import Membership, Project, Token, User
 from apps.projects.pages import RestrictedAdmin, RestrictedInline
+from apps.projects.requests import UserRequest
 
 admin.site.unregister(Group)
 
@@ -51,12 +56,13 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):
         )
     ]
 
-    def save_model(self, request: Any, obj: User, form: Any, change: bool) -> None:
+    def save_model(self, request: HttpRequest, obj: User, form: ModelForm, change: bool) -> None:
         if successor := form.cleaned_data.get("successor"):
+            assert isinstance(request.user, User)
             services.hand_over(user=request.user, leaving=obj, successor=successor)
         obj.save()
 
-    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         return False  # the audit trail names them; they are deactivated instead
 
 
@@ -80,15 +86,15 @@ class MemberForm(forms.ModelForm):
 
 class MemberInline(RestrictedInline):
     model = Membership
-    form: Any = MemberForm
+    form = MemberForm
     readonly_fields = ["user_name"]
     verbose_name = "member"
     hide_title = True
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[Membership]:
         return super().get_queryset(request).select_related("user")
 
-    def get_fields(self, request: Any, obj: Any = None) -> list[str]:
+    def get_fields(self, request: UserRequest, obj: Project | None = None) -> list[str]:
         """Read-only, `user` would be a link to a page that only superusers can open."""
         return ["user" if self.has_change_permission(request, obj) else "user_name", "role"]
 
@@ -97,31 +103,31 @@ class MemberInline(RestrictedInline):
 
 
 @admin.register(Project)
-class ProjectAdmin(RestrictedAdmin):
+class ProjectAdmin(RestrictedAdmin[Project]):
     list_display = ["name", "description", "created"]
     search_fields = ["name"]
     inlines = [MemberInline]
     empty_hint = "Add a project, or ask a project's owner to make you a member."
 
-    def has_view_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_view_permission(self, request: UserRequest, obj: Project | None = None) -> bool:
         return super().has_view_permission(request, obj) if obj else request.user.is_active
 
-    def has_add_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_add_permission(self, request: UserRequest, obj: Project | None = None) -> bool:
         return request.user.is_active
 
-    def get_inlines(self, request: Any, obj: Any) -> Any:
+    def get_inlines(self, request: UserRequest, obj: Project | None) -> Sequence[type[RestrictedInline]]:
         return self.inlines if obj else []
 
-    def save_model(self, request: Any, obj: Project, form: Any, change: bool) -> None:
+    def save_model(self, request: UserRequest, obj: Project, form: ModelForm, change: bool) -> None:
         if change:
             super().save_model(request, obj, form, change)
         else:
             obj.pk = services.create_project(user=request.user, name=obj.name, description=obj.description).pk
 
-    def response_post_save_add(self, request: Any, obj: Project) -> Any:
+    def response_post_save_add(self, request: UserRequest, obj: Project) -> HttpResponse:
         return redirect(obj)  # where its members are added
 
-    def save_formset(self, request: Any, form: Any, formset: Any, change: bool) -> None:
+    def save_formset(self, request: UserRequest, form: ModelForm, formset: BaseInlineFormSet, change: bool) -> None:
         changes = [(member.user, member.role) for member in formset.save(commit=False)]
         changes += [(member.user, None) for member in formset.deleted_objects]
         # New owners first, so that handing a project over never leaves it without one.
@@ -147,24 +153,24 @@ class TokenAdmin(ModelAdmin):
     change_list_template = RestrictedAdmin.change_list_template
     empty_hint = "Add a token to call the API from a script. Deleting a token revokes it."
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[Token]:
         return super().get_queryset(request).filter(user=request.user)
 
-    def get_fields(self, request: Any, obj: Any = None) -> list[str]:
+    def get_fields(self, request: UserRequest, obj: Token | None = None) -> list[str]:
         return ["name", "project", "read_only", "expiry" if obj else "days"]
 
-    def get_field_queryset(self, db: Any, db_field: Any, request: Any) -> Any:
+    def get_field_queryset(self, db: str | None, db_field: ForeignKey, request: UserRequest) -> QuerySet[Project]:
         return Project.objects.restrict(request.user)
 
-    def has_view_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_view_permission(self, request: UserRequest, obj: Token | None = None) -> bool:
         return request.user.is_active
 
     has_add_permission = has_delete_permission = has_view_permission
 
-    def has_change_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_change_permission(self, request: UserRequest, obj: Token | None = None) -> bool:
         return False
 
-    def save_model(self, request: Any, obj: Token, form: Any, change: bool) -> None:
+    def save_model(self, request: UserRequest, obj: Token, form: ModelForm, change: bool) -> None:
         token = services.issue_token(user=request.user, **form.cleaned_data)
         obj.pk = token.pk
         messages.warning(request, f"Copy the token now; it is not shown again: {token.secret}")

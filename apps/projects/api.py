@@ -1,7 +1,9 @@
 from typing import Any
 
 from django.contrib.auth.password_validation import validate_password
+from django.db.models import QuerySet
 from rest_framework import mixins, parsers, serializers, viewsets
+from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
 from apps.core.serializers import StrictModelSerializer
@@ -32,7 +34,7 @@ class ProjectSerializer(RestrictedSerializer):
         return services.create_project(user=context_user(self.context), **validated_data)
 
 
-class ProjectViewSet(WriteViewSet):
+class ProjectViewSet(WriteViewSet[Project]):
     """Your projects. Whoever creates one owns it; only an empty one can be deleted."""
 
     queryset = Project.objects.all()
@@ -49,11 +51,11 @@ class MembershipSerializer(StrictModelSerializer):
         model = Membership
         fields = ["id", "project", "user", "role"]
 
-    def create(self, validated_data: dict[str, Any]) -> Any:
+    def create(self, validated_data: dict[str, Any]) -> Membership | None:
         member = validated_data.pop("user")
         return services.set_role(user=context_user(self.context), member=member, **validated_data)
 
-    def update(self, instance: Membership, validated_data: dict[str, Any]) -> Any:
+    def update(self, instance: Membership, validated_data: dict[str, Any]) -> Membership | None:
         for fixed in ("project", "user"):
             if validated_data.get(fixed, getattr(instance, fixed)) != getattr(instance, fixed):
                 raise serializers.ValidationError({fixed: "This cannot change. Add another membership."})
@@ -61,7 +63,7 @@ class MembershipSerializer(StrictModelSerializer):
         return self.create({"project": instance.project, "user": instance.user, "role": role})
 
 
-class MembershipViewSet(WriteViewSet):
+class MembershipViewSet(WriteViewSet[Membership]):
     """Who has which role in your projects. Owners change them; posting a member again sets their role."""
 
     queryset = Membership.objects.select_related("user")
@@ -99,7 +101,7 @@ class TokenViewSet(mixins.CreateModelMixin, mixins.ListModelMixin, mixins.Destro
     lookup_value_regex = r"\d+"
     ordering_fields = ["id", "expiry"]
 
-    def get_queryset(self) -> Any:
+    def get_queryset(self) -> QuerySet[Token]:
         tokens = super().get_queryset().filter(user=self.request.user.pk)
         # A token sees and revokes only itself: the others may reach further.
         return tokens.filter(pk=self.request.auth.pk) if isinstance(self.request.auth, Token) else tokens
@@ -158,15 +160,15 @@ class UserViewSet(mixins.CreateModelMixin, UpdateMixin, ReadViewSet):
     search_fields = ["username", "last_name", "email"]
     ordering_fields = ["id", "username"]
 
-    def check_permissions(self, request: Any) -> None:
+    def check_permissions(self, request: Request) -> None:
         super().check_permissions(request)
         if not self.user.manages_installation:
             self.permission_denied(request, "This needs a superuser, with a token that is not limited to a project.")
 
-    def get_queryset(self) -> Any:
-        return self.queryset.all()
+    def get_queryset(self) -> QuerySet:
+        return User.objects.order_by("pk")
 
-    def get_writable_object(self) -> Any:
+    def get_writable_object(self) -> User:
         return self.get_object()
 
 

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
 from django.utils.timezone import now
 from drf_spectacular.authentication import BasicScheme
@@ -9,6 +9,10 @@ from rest_framework.permissions import SAFE_METHODS, IsAuthenticated
 from rest_framework.request import Request
 
 from apps.projects.models import Token, User
+
+if TYPE_CHECKING:  # DRF's views import the settings that name this module
+    from drf_spectacular.openapi import AutoSchema
+    from rest_framework.views import APIView
 
 
 class TokenAuthentication(authentication.TokenAuthentication):
@@ -31,16 +35,16 @@ class TokenAuthentication(authentication.TokenAuthentication):
 
 
 class PasswordAuthentication(authentication.BasicAuthentication):
-    def authenticate_credentials(self, userid: str, password: str, request: Any = None) -> Any:
+    def authenticate_credentials(self, userid: str, password: str, request: Request | None = None) -> tuple[User, None]:
         # django-axes marks the request that it is given, and its middleware looks at Django's own.
-        return super().authenticate_credentials(userid, password, request._request)
+        return super().authenticate_credentials(userid, password, getattr(request, "_request", None))
 
 
 class TokenScheme(OpenApiAuthenticationExtension):
     target_class = TokenAuthentication
     name = "token"
 
-    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+    def get_security_definition(self, auto_schema: "AutoSchema") -> dict[str, str]:
         return {"type": "http", "scheme": "bearer", "description": "The token's secret alone."}
 
 
@@ -51,6 +55,6 @@ class PasswordScheme(BasicScheme):
 class IsAuthenticatedWithinScope(IsAuthenticated):
     message = "This token is read-only."
 
-    def has_permission(self, request: Request, view: Any) -> bool:
+    def has_permission(self, request: Request, view: "APIView") -> bool:
         read_only = isinstance(request.auth, Token) and request.auth.read_only
         return super().has_permission(request, view) and (request.method in SAFE_METHODS or not read_only)

@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 from django.db.models import Model
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 
 from apps.projects.models import Action
+from apps.projects.requests import UserRequest
 
 Side = Literal["left", "right", "below"]
-Section = Callable[[Any, HttpRequest], str]  # the row and the request give safe HTML, or nothing
+Row = TypeVar("Row", bound=Model)
+Section = Callable[[Row, UserRequest], str]  # the row and the request give safe HTML, or nothing
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ SECTIONS: dict[tuple[type[Model], Side], list[Section]] = defaultdict(list)
 SUBPAGES: dict[type[Model], list[Subpage]] = defaultdict(list)
 
 
-def add_section(model: type[Model], section: Section, side: Side = "below") -> None:
+def add_section(model: type[Row], section: Section[Row], side: Side = "below") -> None:
     """Only a cohort's page has a left and a right side."""
     SECTIONS[model, side].append(section)
 
@@ -41,5 +43,5 @@ def add_subpage(
     SUBPAGES[model].append(Subpage(route, view, name, action))
 
 
-def sections(row: Model, request: HttpRequest, side: Side = "below") -> list[str]:
+def sections(row: Model, request: UserRequest, side: Side = "below") -> list[str]:
     return [section(row, request) for section in SECTIONS[type(row), side]]

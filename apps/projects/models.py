@@ -2,11 +2,12 @@
 
 import hashlib
 import hmac
+from collections.abc import Iterable
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
-from django.contrib.auth.models import AbstractUser
+from django.contrib.auth.models import AbstractUser, AnonymousUser
 from django.contrib.postgres.functions import RandomUUID
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import connection, models, transaction
@@ -145,7 +146,7 @@ def lock_project(project_id: int, *, alone: bool = False) -> None:
 
 
 class RestrictedQuerySet(models.QuerySet[Owned]):
-    def restrict(self, user: Any, action: Action = Action.VIEW) -> Self:
+    def restrict(self, user: User | AnonymousUser, action: Action = Action.VIEW) -> Self:
         """The rows on which the user may take the action. Being staff or a superuser grants none."""
         if not user.is_authenticated:
             return self.none()
@@ -225,7 +226,7 @@ class ProjectOwned(Restricted):
             if field.is_relation and getattr(self, field.attname):
                 self.check_same_project(field.name, [getattr(self, field.name)])
 
-    def check_same_project(self, field: str, rows: Any) -> None:
+    def check_same_project(self, field: str, rows: Iterable[models.Model]) -> None:
         for row in rows:
             if isinstance(row, ProjectOwned):
                 self.project_id = self.project_id or row.project_id

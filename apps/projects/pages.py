@@ -1,26 +1,40 @@
 """Base classes that put every admin page, filter and foreign key under the access rule."""
 
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.http import Http404, HttpResponse
+from django.db.models import Model, QuerySet
+from django.db.models.fields.related import RelatedField
+from django.db.models.options import Options
+from django.forms import ModelForm
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
-from django.urls import path
+from django.urls import URLPattern, path
+from django_stubs_ext import StrOrPromise
 from unfold import admin as unfold
 
 from apps.core.errors import STALE_EDIT
 from apps.projects.extensions import SUBPAGES, Subpage, sections
 from apps.projects.models import Action, Project, ProjectOwned, Restricted, RestrictedQuerySet, lock_project, require
+from apps.projects.requests import UserRequest
 from cytocore.errors import InputError
+
+Row = TypeVar("Row", bound=Restricted)
+# What a deletion's confirmation shows: the rows, their count by kind, the permissions lacked, and what protects them.
+DeletedObjects = tuple[Sequence[object], Mapping[str, int], set[str], Sequence[object]]
 
 
 class RestrictedChoicesFilter(admin.RelatedFieldListFilter):
-    def field_choices(self, field: Any, request: Any, model_admin: Any) -> Any:
-        return [(row.pk, str(row)) for row in field.related_model.objects.restrict(request.user)]
+    def field_choices(
+        self, field: RelatedField, request: HttpRequest, model_admin: admin.ModelAdmin
+    ) -> list[tuple[str, StrOrPromise]]:
+        rows: RestrictedQuerySet[Restricted] = RestrictedQuerySet(field.related_model)
+        return [(row.pk, str(row)) for row in rows.restrict(request.user)]
 
 
 admin.FieldListFilter.register(
@@ -31,7 +45,7 @@ admin.FieldListFilter.register(
 
 
 class RestrictedForm(forms.ModelForm):
-    def clean(self) -> Any:
+    def clean(self) -> dict[str, object] | None:
         row = self.instance
         if isinstance(row, ProjectOwned):
             if project := self.cleaned_data.get("project"):
@@ -46,37 +60,37 @@ class RestrictedForm(forms.ModelForm):
         return exclusions - {"project"} if self.instance.pk else exclusions
 
 
-class Restriction:
+class Restriction(Generic[Row]):
     """What pages and inlines share."""
 
-    model: Any
-    form = RestrictedForm
+    model: type[Row]
+    form: type[forms.ModelForm] = RestrictedForm
     view_on_site = False
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[Row]:
         return super().get_queryset(request).restrict(request.user)  # type: ignore[misc]
 
-    def allows(self, request: Any, action: Action, row: Any = None) -> bool:
+    def allows(self, request: UserRequest, action: Action, row: Restricted | None = None) -> bool:
         if not request.user.is_authenticated:
             return False
         return request.user.may(action, row.project_id) if row else bool(request.user.project_ids(action))
 
-    def has_module_permission(self, request: Any) -> bool:
+    def has_module_permission(self, request: UserRequest) -> bool:
         return request.user.is_active
 
-    def has_view_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_view_permission(self, request: UserRequest, obj: Row | None = None) -> bool:
         return self.allows(request, self.model.view_action, obj)
 
-    def has_add_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_add_permission(self, request: UserRequest, obj: Row | None = None) -> bool:
         return self.allows(request, self.model.write_action, obj)
 
-    def has_change_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_change_permission(self, request: UserRequest, obj: Row | None = None) -> bool:
         return self.allows(request, self.model.write_action, obj)
 
-    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_delete_permission(self, request: UserRequest, obj: Row | None = None) -> bool:
         return self.allows(request, self.model.write_action, obj)
 
-    def get_field_queryset(self, db: Any, db_field: Any, request: Any) -> Any:
+    def get_field_queryset(self, db: str | None, db_field: RelatedField, request: UserRequest) -> QuerySet:
         rows = db_field.related_model._default_manager.all()
         return rows.restrict(request.user, self.model.write_action) if isinstance(rows, RestrictedQuerySet) else rows
 
@@ -85,7 +99,7 @@ class RestrictedInline(Restriction, unfold.TabularInline):
     extra = 0
 
 
-class RestrictedAdmin(Restriction, unfold.ModelAdmin):
+class RestrictedAdmin(Restriction[Row], unfold.ModelAdmin):
     change_form_template = "core/change_form.html"
     change_list_template = "core/change_list.html"
     delete_confirmation_template = "core/delete_confirmation.html"
@@ -94,11 +108,11 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
     empty_hint = ""  # what to do next, shown on an empty list
     filled_by_imports = False  # then an empty list leads to an import
 
-    def changelist_view(self, request: Any, extra_context: Any = None) -> Any:
+    def changelist_view(self, request: UserRequest, extra_context: Mapping[str, object] | None = None) -> HttpResponse:
         context = {"may_import": self.allows(request, Action.CURATE), **(extra_context or {})}
         return super().changelist_view(request, context)
 
-    def get_row(self, request: Any, object_id: Any, action: Action = Action.VIEW) -> Any:
+    def get_row(self, request: UserRequest, object_id: int | str, action: Action = Action.VIEW) -> Row:
         """For views of your own: 404 for what the user cannot see, 403 for what their role does not allow."""
         if not str(object_id).isdecimal():
             raise Http404
@@ -107,10 +121,10 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
             require(request.user, action, row.project_id)
         return row
 
-    def render_page(self, request: Any, template: str, title: str, **context: Any) -> TemplateResponse:
+    def render_page(self, request: UserRequest, template: str, title: str, **context: object) -> TemplateResponse:
         return render_page(request, template, title, **{"opts": self.opts, **context})
 
-    def get_urls(self) -> list[Any]:
+    def get_urls(self) -> list[URLPattern]:
         prefix = f"{self.opts.app_label}_{self.opts.model_name}"
         added = [
             path(f"<int:object_id>/{page.route}", self._subpage_view(page), name=f"{prefix}_{page.name}")
@@ -118,30 +132,32 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
         ]
         return [*added, *super().get_urls()]
 
-    def _subpage_view(self, page: Subpage) -> Any:
-        def view(request: Any, object_id: int, **arguments: Any) -> HttpResponse:
+    def _subpage_view(self, page: Subpage) -> Callable[..., HttpResponse]:
+        def view(request: UserRequest, object_id: int, **arguments: int | str) -> HttpResponse:
             return page.view(request, self.get_row(request, object_id, page.action), **arguments)
 
         return self.admin_site.admin_view(view)
 
-    def _get_obj_does_not_exist_redirect(self, request: Any, opts: Any, object_id: str) -> HttpResponse:
+    def _get_obj_does_not_exist_redirect(self, request: UserRequest, opts: Options, object_id: str) -> HttpResponse:
         raise Http404
 
-    def get_readonly_fields(self, request: Any, obj: Any = None) -> Any:
+    def get_readonly_fields(self, request: UserRequest, obj: Row | None = None) -> Sequence[str]:
         fixed = ["project"] if isinstance(obj, ProjectOwned) else []
         return list(dict.fromkeys([*super().get_readonly_fields(request, obj), *fixed]))
 
-    def get_changeform_initial_data(self, request: Any) -> dict[str, Any]:
+    def get_changeform_initial_data(self, request: UserRequest) -> dict[str, object]:
         first = Project.objects.restrict(request.user, self.model.write_action).first()
         return {"project": first, **super().get_changeform_initial_data(request)}
 
     @transaction.atomic
-    def changeform_view(self, request: Any, object_id: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def changeform_view(
+        self, request: UserRequest, object_id: str | None = None, *args: object, **kwargs: object
+    ) -> HttpResponse:
         if request.method == "POST" and object_id:
             self._refuse_stale_edit(request, object_id)
         return super().changeform_view(request, object_id, *args, **kwargs)
 
-    def _refuse_stale_edit(self, request: Any, object_id: str) -> None:
+    def _refuse_stale_edit(self, request: UserRequest, object_id: str) -> None:
         row = self.get_row(request, object_id, self.model.write_action)
         self.model.objects.select_for_update(no_key=True).get(pk=row.pk)
         current = self.fingerprint(self.get_row(request, object_id))
@@ -159,50 +175,53 @@ class RestrictedAdmin(Restriction, unfold.ModelAdmin):
         ]
         return "".join([row.fingerprint, *children])
 
-    def render_change_form(self, request: Any, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+    def render_change_form(
+        self, request: UserRequest, context: dict[str, Any], *args: object, **kwargs: object
+    ) -> HttpResponse:
         if row := context["original"]:
             context["fingerprint"] = request.POST.get("_fingerprint") or self.fingerprint(row)
             context["sections"] = sections(row, request)
         return super().render_change_form(request, context, *args, **kwargs)
 
-    def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
+    def save_model(self, request: UserRequest, obj: Row, form: ModelForm, change: bool) -> None:
         require(request.user, obj.write_action, obj.project_id)
         obj.save()
 
     @transaction.atomic
-    def response_action(self, request: Any, queryset: Any) -> Any:
+    def response_action(self, request: UserRequest, queryset: RestrictedQuerySet[Row]) -> HttpResponse | None:
         """Bulk actions act only on rows that the user may change."""
         for project_id in sorted(request.user.project_ids(self.model.write_action)):
             lock_project(project_id)
         return super().response_action(request, queryset.restrict(request.user, self.model.write_action))
 
     # Django's own log would copy ids and labels to a table that withdrawal does not erase; the audit trail replaces it.
-    def log_addition(self, *args: Any) -> Any: ...
+    def log_addition(self, *args: object) -> None: ...
 
-    def log_change(self, *args: Any) -> Any: ...
+    def log_change(self, *args: object) -> None: ...
 
-    def log_deletions(self, *args: Any) -> Any: ...
+    def log_deletions(self, *args: object) -> None: ...
 
 
-class ReadOnlyAdmin(RestrictedAdmin):
-    def has_add_permission(self, request: Any, obj: Any = None) -> bool:
+class ReadOnlyAdmin(RestrictedAdmin[Row]):
+    def has_add_permission(self, request: UserRequest, obj: Row | None = None) -> bool:
         return False
 
-    def has_change_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_change_permission(self, request: UserRequest, obj: Row | None = None) -> bool:
         return False
 
-    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_delete_permission(self, request: UserRequest, obj: Row | None = None) -> bool:
         return False
 
 
-def render_page(request: Any, template: str, title: str, **context: Any) -> TemplateResponse:
+def render_page(request: HttpRequest, template: str, title: str, **context: object) -> TemplateResponse:
     """A page within the site. With `original`, a row, its breadcrumbs lead to that row."""
     request.current_app = admin.site.name
-    if row := context.get("original"):
+    row = context.get("original")
+    if isinstance(row, Model):
         context.setdefault("opts", row._meta)
     return TemplateResponse(request, template, {**admin.site.each_context(request), "title": title, **context})
 
 
-def require_post(request: Any) -> None:
+def require_post(request: HttpRequest) -> None:
     if request.method != "POST":
         raise PermissionDenied

@@ -2,8 +2,9 @@
 
 import logging
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
+import msgspec
 from django.conf import settings
 from django.contrib import auth, messages
 from django.http import Http404, HttpRequest, HttpResponse
@@ -14,7 +15,22 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from apps.projects.models import User
 from cytocore.errors import InputError
 
+if TYPE_CHECKING:
+    from authlib.integrations.django_client import DjangoOAuth2App
+    from authlib.oauth2.rfc6749 import OAuth2Token
+
 logger = logging.getLogger(__name__)
+
+
+class Claims(msgspec.Struct):
+    """What the provider says of a person, under the names of OpenID Connect."""
+
+    iss: str
+    sub: str | int
+    preferred_username: str | None = None
+    email: str | None = None
+    given_name: str | None = None
+    family_name: str | None = None
 
 
 def start(request: HttpRequest) -> HttpResponse:
@@ -35,7 +51,7 @@ def finish(request: HttpRequest) -> HttpResponse:
         user = _account_of(_claims(client, client.authorize_access_token(request)))
     except InputError as error:
         return _back_to_login(request, str(error))
-    except (AuthlibBaseError, JoseError, KeyError, OSError) as error:
+    except (AuthlibBaseError, JoseError, KeyError, OSError, msgspec.ValidationError) as error:
         logger.warning("Single sign-on failed (%s).", type(error).__name__)
         return _back_to_login(request, "The sign-on provider did not confirm who you are.")
     destination = request.session.pop("sso_next", "")
@@ -43,30 +59,30 @@ def finish(request: HttpRequest) -> HttpResponse:
     return redirect(destination if destination.startswith("/") else "admin:index")
 
 
-def _claims(client: Any, token: dict[str, Any]) -> dict[str, Any]:
+def _claims(client: "DjangoOAuth2App", token: "OAuth2Token") -> Claims:
     """A provider may give the name and address only at its UserInfo endpoint (OpenID Connect Core 5.4)."""
     signed = dict(token["userinfo"])
     if {"preferred_username", "email"} <= signed.keys() or "userinfo_endpoint" not in client.load_server_metadata():
-        return signed
+        return msgspec.convert(signed, Claims)
     asked = dict(client.userinfo(token=token))
     if asked["sub"] != signed["sub"]:
         raise InputError("The sign-on provider described someone else.")
-    return asked | signed
+    return msgspec.convert(asked | signed, Claims)
 
 
-def _account_of(claims: dict[str, Any]) -> User:
+def _account_of(claims: Claims) -> User:
     """Only the provider's subject identifies an account: names and addresses can be claimed by someone else."""
-    subject = f"{claims['iss']} {claims['sub']}"
+    subject = f"{claims.iss} {claims.sub}"
     user = User.objects.filter(sso_subject=subject).first()
     if user is None:
-        name = (claims.get("preferred_username") or claims.get("email") or claims["sub"])[:150]
+        name = (claims.preferred_username or claims.email or str(claims.sub))[:150]
         if User.objects.filter(username__iexact=name).exists():
             raise InputError(f'An account "{name}" exists already. Ask an administrator to link it to: {subject}')
         user = User.objects.create_user(
             name,
-            claims.get("email", ""),
-            first_name=claims.get("given_name", "")[:150],
-            last_name=claims.get("family_name", "")[:150],
+            claims.email or "",
+            first_name=(claims.given_name or "")[:150],
+            last_name=(claims.family_name or "")[:150],
             sso_subject=subject,
         )
     if not user.is_active:
@@ -80,7 +96,7 @@ def _back_to_login(request: HttpRequest, reason: str) -> HttpResponse:
 
 
 @cache
-def _client(issuer: str) -> Any:
+def _client(issuer: str) -> "DjangoOAuth2App":
     if not issuer:
         raise Http404
     from authlib.integrations.django_client import OAuth

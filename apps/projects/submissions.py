@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from django.db.models.functions import Now
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
 
 from apps.core import locks
 from apps.core.serializers import CSRF_FIELD
@@ -14,7 +14,7 @@ from apps.projects.models import Submission
 REMEMBERED = timedelta(seconds=10)
 
 
-def only_once(request: HttpRequest, act: Callable[[], HttpResponse]) -> HttpResponse:
+def only_once(request: HttpRequest, act: Callable[[], HttpResponseBase]) -> HttpResponseBase:
     """A repeat leads to where the first one led. Only repeats match: each showing of a form has its own CSRF text."""
     if CSRF_FIELD not in request.POST:
         return act()

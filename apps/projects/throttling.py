@@ -2,10 +2,15 @@
 
 import time
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 from django.conf import settings
+from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
+
+if TYPE_CHECKING:
+    from redis import Redis
+    from rest_framework.views import APIView
 
 
 def over_allowance(user_id: int) -> bool:
@@ -13,14 +18,17 @@ def over_allowance(user_id: int) -> bool:
 
     key = f"requests:{user_id}:{_minute()}"
     try:
-        count, _ = _redis(settings.REDIS_URL).pipeline().incr(key).expire(key, 120).execute()
+        together = _redis(settings.REDIS_URL).pipeline()
+        together.incr(key)
+        together.expire(key, 120)
+        count, _ = together.execute()
     except RedisError:  # the site stays up while Redis restarts
         return False
     return count > settings.REQUESTS_PER_MINUTE
 
 
 class UserThrottle(BaseThrottle):
-    def allow_request(self, request: Any, view: Any) -> bool:
+    def allow_request(self, request: Request, view: "APIView") -> bool:
         return not (request.user.is_authenticated and over_allowance(request.user.pk))
 
     def wait(self) -> float:
@@ -32,7 +40,7 @@ def _minute() -> int:
 
 
 @cache
-def _redis(url: str) -> Any:
+def _redis(url: str) -> "Redis":
     from redis import ConnectionPool, Redis
 
     # First requests may each make a client, and only one is cached. A client that owned its pool would close it

@@ -1,7 +1,6 @@
 """A backup is one tar file: `database.dump`, each original under `files/`, and `manifest.json`."""
 
 import io
-import json
 import os
 import re
 import shutil
@@ -9,8 +8,9 @@ import subprocess
 import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any
+from typing import IO
 
+import msgspec
 from django.conf import settings
 from django.core.files import File
 from django.core.files.storage import default_storage
@@ -36,7 +36,17 @@ FORMAT = 1
 FILE_NAME = re.compile(r"files/(?P<key>\d+/[0-9a-f]{2}/(?P<sha256>[0-9a-f]{64}))")
 
 
-def write_backup(path: Path) -> dict[str, Any]:
+class Manifest(msgspec.Struct):
+    format: int
+    version: str  # of Cytoplatform
+    created: str
+    migrations: list[tuple[str, str]]
+    database_sha256: str = ""
+    files: int = 0
+    damaged: list[str] = []  # a sentence for each file that was left out
+
+
+def write_backup(path: Path) -> Manifest:
     """Gives the manifest. Damaged files are left out and named in it: they are no reason to have no backup."""
     if path.exists():
         raise InputError(f"{path} exists. Name a new file.")
@@ -48,10 +58,10 @@ def write_backup(path: Path) -> dict[str, Any]:
         manifest, files = _dump_database(dump)
         with draft.open("wb") as output:
             with tarfile.open(fileobj=output, mode="w") as archive, dump.open("rb") as content:
-                manifest["database_sha256"] = sha256_of(content)
+                manifest.database_sha256 = sha256_of(content)
                 _add(archive, "database.dump", content, dump.stat().st_size)
-                manifest["files"], manifest["damaged"] = _add_files(archive, files)
-                text = json.dumps(manifest, indent=1).encode()
+                manifest.files, manifest.damaged = _add_files(archive, files)
+                text = msgspec.json.format(msgspec.json.encode(manifest))
                 _add(archive, "manifest.json", io.BytesIO(text), len(text))
             output.flush()
             os.fsync(output)
@@ -60,7 +70,7 @@ def write_backup(path: Path) -> dict[str, Any]:
     return manifest
 
 
-def restore_backup(path: Path) -> dict[str, Any]:
+def restore_backup(path: Path) -> Manifest:
     """Fill this empty installation from a backup, wholly or not at all. Gives the manifest."""
     _require_empty()
     saved: list[str] = []
@@ -68,17 +78,17 @@ def restore_backup(path: Path) -> dict[str, Any]:
         with tarfile.open(path, "r:") as archive, TemporaryDirectory(dir=settings.HOME) as folder:
             manifest = _read_manifest(archive, path)
             members = [(member, name) for member in archive if (name := FILE_NAME.fullmatch(member.name))]
-            if len(members) != manifest["files"]:
-                raise Damaged(f"it holds {len(members)} of its {manifest['files']} files")
+            if len(members) != manifest.files:
+                raise Damaged(f"it holds {len(members)} of its {manifest.files} files")
             for member, name in with_bar(members, "Restoring files", len(members)):
                 content = _extract(archive, member, name["sha256"])
                 default_storage.delete(name["key"])  # what an interrupted restore left
                 saved.append(default_storage.save(name["key"], File(content)))
-            _load_database(_extract(archive, "database.dump", manifest["database_sha256"]), Path(folder))
+            _load_database(_extract(archive, "database.dump", manifest.database_sha256), Path(folder))
     except Exception as error:
         for key in saved:
             default_storage.delete(key)
-        if isinstance(error, tarfile.TarError | KeyError | json.JSONDecodeError):
+        if isinstance(error, tarfile.TarError | KeyError | msgspec.DecodeError):
             raise InputError(f"{path} is not a whole backup of Cytoplatform. Nothing was restored.") from error
         if isinstance(error, Damaged):
             raise InputError(f"{path} is damaged: {error}. Nothing was restored.") from error
@@ -88,7 +98,7 @@ def restore_backup(path: Path) -> dict[str, Any]:
 
 
 @transaction.atomic
-def _dump_database(dump: Path) -> tuple[dict[str, Any], list[StoredFile]]:
+def _dump_database(dump: Path) -> tuple[Manifest, list[StoredFile]]:
     """The dump and the list of files come from one moment, so people can go on working."""
     with connection.cursor() as cursor:
         cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
@@ -96,12 +106,12 @@ def _dump_database(dump: Path) -> tuple[dict[str, Any], list[StoredFile]]:
         (snapshot,) = cursor.fetchone()
     options = ["--format=custom", f"--snapshot={snapshot}", "--exclude-table-data=django_session"]
     _run("pg_dump", _database(), *options, f"--file={dump}")
-    manifest = {
-        "format": FORMAT,
-        "version": __version__,
-        "created": timezone.now().isoformat(timespec="seconds"),
-        "migrations": sorted(MigrationRecorder(connection).applied_migrations()),
-    }
+    manifest = Manifest(
+        format=FORMAT,
+        version=__version__,
+        created=timezone.now().isoformat(timespec="seconds"),
+        migrations=sorted(MigrationRecorder(connection).applied_migrations()),
+    )
     return manifest, list(wanted_files())
 
 
@@ -132,11 +142,11 @@ def _require_empty() -> None:
         raise InputError(f"The database holds another program's table, {min(foreign)}. Restore into a new database.")
 
 
-def _read_manifest(archive: tarfile.TarFile, path: Path) -> dict[str, Any]:
-    manifest = json.load(_extract(archive, "manifest.json"))
+def _read_manifest(archive: tarfile.TarFile, path: Path) -> Manifest:
+    manifest = msgspec.json.decode(_extract(archive, "manifest.json").read(), type=Manifest)
     known = MigrationLoader(None).graph.nodes
-    if manifest["format"] > FORMAT or any(tuple(migration) not in known for migration in manifest["migrations"]):
-        raise InputError(f"{path} was written by Cytoplatform {manifest['version']}. Upgrade to restore it.")
+    if manifest.format > FORMAT or any(migration not in known for migration in manifest.migrations):
+        raise InputError(f"{path} was written by Cytoplatform {manifest.version}. Upgrade to restore it.")
     return manifest
 
 

@@ -2,9 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TypeVar
 
 from django.conf import settings
 from django.db import Error
@@ -18,6 +18,8 @@ from prometheus_client.registry import Collector
 from apps.files.models import StoredFile
 from apps.jobs.models import Job, Part, Status
 from cytoplatform.operations.health import CHECKS
+
+Labels = TypeVar("Labels", bound=tuple[str, ...])
 
 REQUEST_SECONDS = Histogram(
     "cytoplatform_request_seconds",
@@ -75,7 +77,7 @@ def _stored_state() -> Iterator[GaugeMetricFamily]:
     yield _gauge("stored_bytes", "The size of all original files.", [], {(): stored})
 
 
-def _gauge(name: str, meaning: str, labels: list[str], values: dict[Any, Any]) -> GaugeMetricFamily:
+def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Labels, float]) -> GaugeMetricFamily:
     gauge = GaugeMetricFamily(f"cytoplatform_{name}", meaning, labels=labels)
     for key, value in values.items():
         gauge.add_metric(key, float(value))

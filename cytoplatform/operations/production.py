@@ -1,7 +1,6 @@
 """What an installation that other people reach must satisfy before it starts."""
 
 from collections.abc import Iterator
-from typing import Any
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -13,7 +12,7 @@ SHORTEST_TOKEN = 20
 
 
 @checks.register(checks.Tags.security, deploy=True)
-def check_production(**_: Any) -> list[checks.CheckMessage]:
+def check_production(**_: object) -> list[checks.CheckMessage]:
     return [checks.Error(message, id=f"cytoplatform.E{number:03}") for number, message in _unsafe_settings()]
 
 

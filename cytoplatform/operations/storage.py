@@ -2,8 +2,8 @@
 
 import os
 import threading
-from typing import Any
 
+from boto3.resources.base import ServiceResource
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from storages.backends.s3 import S3Storage
@@ -13,17 +13,17 @@ class BucketStorage(S3Storage):
     max_memory_size = 32 * 2**20  # a larger file is read through the disk
     client_config = Config(connect_timeout=5, retries={"mode": "standard", "max_attempts": 4}, max_pool_connections=32)
     transfer_config = TransferConfig(use_threads=False)  # callers already move several files at once
-    _shared: Any
+    _shared: ServiceResource | None
     _turn: threading.Lock
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: object) -> None:
         super().__init__(**options)
         self._disconnect()
         # Children that shared their parent's open connection would read each other's answers.
         os.register_at_fork(after_in_child=self._disconnect)
 
     @property
-    def connection(self) -> Any:
+    def connection(self) -> ServiceResource:
         """One for all threads, not one for each: making it takes longer than fetching many files."""
         with self._turn:
             self._shared = self._shared or super().connection

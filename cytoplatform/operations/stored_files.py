@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO
 
 from django.core.files.storage import default_storage
 
@@ -17,7 +17,7 @@ class Damaged(Exception):
     """A stored file is missing, or is not what was stored."""
 
 
-def sha256_of(content: Any) -> str:
+def sha256_of(content: IO[bytes]) -> str:
     digest = hashlib.sha256()
     while block := content.read(2**20):
         digest.update(block)

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from importlib import import_module
 from shutil import rmtree
 from tempfile import mkdtemp
-from typing import Any
 
 from django.conf import settings
+from django.core.handlers.wsgi import WSGIHandler
 from django.core.management import CommandError
 from django.core.wsgi import get_wsgi_application
 from django.db import connections
@@ -72,7 +72,7 @@ def serve(listener: socket.socket, processes: int, when_ready: Callable[[], None
 
 
 class _Gunicorn(BaseApplication):
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: object) -> None:
         self.options = options
         super().__init__()
 
@@ -80,7 +80,7 @@ class _Gunicorn(BaseApplication):
         for name, value in self.options.items():
             self.cfg.set(name, value)
 
-    def load(self) -> Any:
+    def load(self) -> WSGIHandler:
         for module in (settings.ROOT_URLCONF, *PRELOADED):
             import_module(module)
         application = get_wsgi_application()

@@ -1,6 +1,5 @@
 """What analyses add to a cohort's page: the form that starts one, the overview and the latest jobs."""
 
-from typing import Any
 from urllib.parse import urlencode
 
 from django.http import Http404, HttpResponse
@@ -20,12 +19,13 @@ from apps.jobs.kinds import mark_outdated
 from apps.jobs.models import Job
 from apps.projects.models import Action
 from apps.projects.pages import render_page, require_post
+from apps.projects.requests import UserRequest
 from cytocore.errors import InputError
 
 MOST_JOBS = 6
 
 
-def start_section(cohort: Cohort, request: Any) -> str:
+def start_section(cohort: Cohort, request: UserRequest) -> str:
     if not request.user.may(Action.ANALYSE, cohort.project_id):
         return ""
     kinds = set(dataset_kinds(cohort).values())
@@ -35,7 +35,7 @@ def start_section(cohort: Cohort, request: Any) -> str:
     return render_to_string("analyses/start.html", {"analyses": offered, "cohort": cohort}) if offered else ""
 
 
-def overview_section(cohort: Cohort, request: Any) -> str:
+def overview_section(cohort: Cohort, request: UserRequest) -> str:
     summary, datasets = cohort_summary(cohort), dataset_kinds(cohort)
     if not datasets:
         return ""
@@ -52,20 +52,20 @@ def overview_section(cohort: Cohort, request: Any) -> str:
     return render_to_string("analyses/overview.html", context)
 
 
-def jobs_section(cohort: Cohort, request: Any) -> str:
+def jobs_section(cohort: Cohort, request: UserRequest) -> str:
     jobs = list(Job.objects.restrict(request.user).filter(snapshot__cohort=cohort).defer("result")[:MOST_JOBS])
     mark_outdated(jobs)
     return render_to_string("analyses/jobs.html", {"jobs": jobs, "cohort": cohort}) if jobs else ""
 
 
-def overview_view(request: Any, cohort: Cohort, extension: str) -> HttpResponse:
+def overview_view(request: UserRequest, cohort: Cohort, extension: str) -> HttpResponse:
     try:
         return overview_file(cohort, request.GET.get("dataset"), request.GET.get("colour"), extension)
     except InputError as error:  # the page has only an image to say it in
         return HttpResponse(render_to_string("analyses/notice.svg", {"text": str(error)}), "image/svg+xml")
 
 
-def analyse_view(request: Any, cohort: Cohort, kind: str) -> HttpResponse:
+def analyse_view(request: UserRequest, cohort: Cohort, kind: str) -> HttpResponse:
     """A query string fills the form in."""
     analysis = analyses().get(kind)
     if analysis is None:
@@ -90,6 +90,6 @@ def analyse_view(request: Any, cohort: Cohort, kind: str) -> HttpResponse:
     return render_page(request, "jobs/form.html", f"{analysis.title}: {cohort}", original=cohort, **context)
 
 
-def anew_view(request: Any, job: Job) -> HttpResponse:
+def anew_view(request: UserRequest, job: Job) -> HttpResponse:
     require_post(request)
     return redirect(run_anew(user=request.user, job=job))

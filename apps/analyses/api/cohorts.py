@@ -37,7 +37,7 @@ class OverviewSerializer(serializers.Serializer):
     colour = serializers.CharField(default=None, help_text="An annotation.")
 
 
-class CohortViewSet(RestrictedViewSet):
+class CohortViewSet(RestrictedViewSet[Cohort]):
     queryset = Cohort.objects.all()
 
     @extend_schema(responses=SummarySerializer)
@@ -62,7 +62,7 @@ class SnapshotSerializer(serializers.ModelSerializer):
         read_only_fields = fields
 
 
-class SnapshotViewSet(ReadViewSet):
+class SnapshotViewSet(ReadViewSet[Snapshot]):
     """Cohorts as they were when a job was queued."""
 
     queryset = Snapshot.objects.defer(*Snapshot.BULKY)

@@ -1,25 +1,26 @@
-from typing import Any
+from collections.abc import Mapping
 
 import msgspec
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.urls import reverse
 from drf_spectacular.extensions import OpenApiSerializerExtension
-from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.utils import Direction, OpenApiParameter, extend_schema, extend_schema_field
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.serializers import BaseSerializer
 
-from apps.analyses.analysis import analyses, summary_of
+from apps.analyses.analysis import analyses
 from apps.analyses.services import queue_analysis, run_anew
-from apps.analyses.snapshots import cohort_changed
 from apps.cohorts.models import Cohort
 from apps.core.errors import Conflict
 from apps.core.filters import FilterSet, IdFilter
 from apps.core.serializers import StrictSerializer
 from apps.jobs import services
 from apps.jobs.api import WaitSerializer
-from apps.jobs.kinds import report_of, result_of
+from apps.jobs.kinds import kind_of, report_of, result_of
 from apps.jobs.models import Job, Status, with_progress
 from apps.jobs.reports.blocks import Report
 from apps.jobs.reports.views import ReportEndpoints
@@ -55,11 +56,11 @@ class JobDetailSerializer(JobSerializer):
         fields = [*JobSerializer.Meta.fields, "cohort_changed", "result"]
 
     @extend_schema_field(ResultSerializer(allow_null=True))
-    def get_result(self, job: Job) -> Any:
+    def get_result(self, job: Job) -> object:
         return msgspec.to_builtins(result_of(job))
 
-    def get_cohort_changed(self, job: Any) -> bool:
-        return bool(job.snapshot_pk and job.status == Status.SUCCEEDED and cohort_changed(summary_of(job)))
+    def get_cohort_changed(self, job: Job) -> bool:
+        return job.status == Status.SUCCEEDED and job.pk in kind_of(job).outdated([job])
 
 
 class NewJobSerializer(StrictSerializer):
@@ -73,7 +74,7 @@ class NewJobSchema(OpenApiSerializerExtension):
 
     target_class = NewJobSerializer
 
-    def map_serializer(self, auto_schema: Any, direction: Any) -> dict[str, Any]:
+    def map_serializer(self, auto_schema: AutoSchema, direction: Direction) -> dict[str, object]:
         alternatives = []
         for name, kind in analyses().items():
             params = auto_schema._map_serializer(kind.params(), direction) | {"additionalProperties": False}
@@ -101,7 +102,7 @@ class JobFilters(FilterSet):
         fields = ["project", "kind", "status"]
 
 
-class JobViewSet(ReportEndpoints, mixins.DestroyModelMixin, ReadViewSet):
+class JobViewSet(ReportEndpoints[Job], mixins.DestroyModelMixin, ReadViewSet[Job]):
     """Jobs, with their progress and results."""
 
     queryset = with_progress(Job.objects.select_related("user")).annotate(
@@ -111,13 +112,13 @@ class JobViewSet(ReportEndpoints, mixins.DestroyModelMixin, ReadViewSet):
     ordering_fields = ["id", "created", "finished"]
     search_fields = ["subject", "headline"]
 
-    def get_queryset(self) -> Any:
+    def get_queryset(self) -> QuerySet[Job]:
         return super().get_queryset().defer("result") if self.action == "list" else super().get_queryset()
 
     def present(self, row: Job) -> Report:
         return report_of(row)
 
-    def get_serializer_class(self) -> Any:
+    def get_serializer_class(self) -> type[BaseSerializer]:
         return JobSerializer if self.action == "list" else JobDetailSerializer
 
     @extend_schema(
@@ -141,7 +142,7 @@ class JobViewSet(ReportEndpoints, mixins.DestroyModelMixin, ReadViewSet):
         return self._accepted(queue_analysis(user=self.user, idempotency_key=key, **asked.validated_data), seconds)
 
     @extend_schema(parameters=[WaitSerializer])
-    def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+    def retrieve(self, request: Request, *args: str, **kwargs: str) -> Response:
         return Response(self._show(self.get_object(), self._seconds_to_wait()))
 
     @extend_schema(responses=ResultSerializer, parameters=[WaitSerializer])
@@ -150,7 +151,7 @@ class JobViewSet(ReportEndpoints, mixins.DestroyModelMixin, ReadViewSet):
         """The result alone; 409 unless the job has succeeded."""
         job = self._show(self.get_object(), self._seconds_to_wait())
         if job["status"] != Status.SUCCEEDED:
-            raise Conflict(job["error"] or f"The job is {job['status']}.")
+            raise Conflict(str(job["error"] or f"The job is {job['status']}."))
         return Response(job["result"])
 
     @extend_schema(request=None)
@@ -178,7 +179,7 @@ class JobViewSet(ReportEndpoints, mixins.DestroyModelMixin, ReadViewSet):
         query.is_valid(raise_exception=True)
         return query.validated_data["wait"]
 
-    def _show(self, job: Job, seconds: float = 0) -> Any:
+    def _show(self, job: Job, seconds: float = 0) -> Mapping[str, object]:
         if seconds and job.is_active:
             wait(job, seconds)
         return self.get_serializer(self.get_queryset().get(pk=job.pk)).data

@@ -34,7 +34,7 @@ class PairingField(serializers.CharField):
             return "patient" if data else None
         return super().to_internal_value(data)
 
-    def run_validators(self, value: Any) -> None:
+    def run_validators(self, value: str | None) -> None:
         if value is not None:
             super().run_validators(value)
 
@@ -121,7 +121,7 @@ class CompareGroups(Analysis[ComparisonResult]):
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         choices = super().choices(frozen)
-        datasets = dict.fromkeys(self._dataset(frozen, name).name for name, _ in choices["dataset"])
+        datasets = dict.fromkeys(self._dataset(frozen, each.name).name for each in frozen.datasets)
         kinds = frozen.annotations
         return (
             choices

@@ -121,13 +121,13 @@ def _erase_from_job(snapshot: Snapshot, gone: Collection[int]) -> None:
         jobs.set_result(job, result.without(gone))
     if job.status == Status.FAILED:  # its message may name the sample that it is about
         job.error = STOPPED
-    entries = snapshot.content["samples"]
+    entries = snapshot.frozen.content["samples"]
     kind_of(job).forget(job, [entry for entry in entries if entry["sample_id"] in gone])
     job.save(update_fields=["params", "result", "headline", "error"])
     delete_artifacts(Artifact.objects.filter(job=job, sample_ids__overlap=list(gone)))
 
     kept = [entry for entry in entries if entry["sample_id"] not in gone]
-    snapshot.content["samples"] = kept
+    snapshot.frozen.content["samples"] = kept
     snapshot.withdrawn += len(entries) - len(kept)
     snapshot.sample_ids = [sample for sample in snapshot.sample_ids if sample not in gone]
     snapshot.patient_ids = sorted({entry["patient_id"] for entry in kept})

@@ -1,7 +1,7 @@
 """Withdrawal in the admin and the API. Both ask for the patient's id, because it cannot be undone."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict
 
 from django.contrib import messages
 from django.http import HttpResponse
@@ -21,6 +21,7 @@ from apps.core.serializers import StrictSerializer, validated
 from apps.jobs.forms import ParamsForm
 from apps.projects.models import Action, User, require
 from apps.projects.pages import render_page
+from apps.projects.requests import UserRequest
 from apps.projects.viewsets import RestrictedViewSet
 from cytocore.errors import InputError
 
@@ -69,9 +70,14 @@ class WithdrawalSerializer(StrictSerializer):
     )
 
 
+class Outcome(TypedDict):
+    results_marked: int
+    lookalikes_left: list[int]
+
+
 def _withdraw_if_confirmed(
     user: User, patient: Patient, confirm: str, also: Sequence[int | str] = (), copies: bool = False
-) -> dict[str, Any]:
+) -> Outcome:
     if confirm != patient.code:
         raise InputError("This is not the patient's id. Nothing was erased.", field="confirm")
     lookalikes = {each.patient.pk: each.patient for each in preview(user=user, patient=patient).lookalikes}
@@ -85,14 +91,14 @@ def _withdraw_if_confirmed(
     return {"results_marked": marked, "lookalikes_left": sorted(lookalikes.keys() - chosen)}
 
 
-def withdrawal_section(patient: Patient, request: Any) -> str:
+def withdrawal_section(patient: Patient, request: UserRequest) -> str:
     if not request.user.may(Action.CURATE, patient.project_id):
         return ""
     context = {"patient": patient, "is_owner": request.user.may(Action.ADMINISTER, patient.project_id)}
     return render_to_string("analyses/withdrawal_section.html", context)
 
 
-def withdraw_view(request: Any, patient: Patient) -> HttpResponse:
+def withdraw_view(request: UserRequest, patient: Patient) -> HttpResponse:
     shown = preview(user=request.user, patient=patient)
     also = [
         (each.patient.pk, _describe(each))
@@ -121,7 +127,7 @@ def _describe(lookalike: Lookalike) -> str:
     return f"{lookalike.patient} in study {lookalike.patient.study}"
 
 
-class WithdrawalEndpoint(RestrictedViewSet):
+class WithdrawalEndpoint(RestrictedViewSet[Patient]):
     queryset = Patient.objects.all()
 
     @extend_schema(responses=PreviewSerializer, operation_id="patients_withdraw_preview")

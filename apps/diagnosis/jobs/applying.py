@@ -1,5 +1,6 @@
 """The jobs that apply a trained model: `predict`, `evaluate` and `recalibrate`."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
@@ -21,6 +22,7 @@ from apps.jobs.forms import Choices
 from apps.jobs.kinds import ResultType, Stage, Work
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Link, Report
+from apps.jobs.results import SampleIds
 from apps.projects.models import Action
 from cytocore.errors import InputError
 
@@ -105,7 +107,7 @@ class Applying(Analysis[ResultType]):
             "dataset": list(dict.fromkeys((each.name, each.name) for each in datasets)),
         }
 
-    def provenance(self, job: Job) -> dict[str, Any]:
+    def provenance(self, job: Job) -> dict[str, str]:
         model = _model(job.params)
         text = f"{model} (no. {model.pk}, {model.digest[:12]})"
         return {"Model": Link(text, model.get_absolute_url()), **super().provenance(job)}
@@ -142,9 +144,9 @@ class Predict(Applying[PredictionResult]):
             said.append(f"The measurements of {count(len(changed), 'sample')} have changed since. Score them again.")
         return [*said, *model_cautions(_model(job.params))]
 
-    def forget(self, job: Job, samples: list[dict[str, Any]]) -> None:
+    def forget(self, job: Job, samples: Sequence[SampleIds]) -> None:
         Prediction.objects.filter(job=job, sample__in=[each["sample_id"] for each in samples]).delete()
-        ids = {each[key].casefold() for each in samples for key in ("sample", "patient")}
+        ids = {name.casefold() for each in samples for name in (each["sample"], each["patient"])}
         if named := job.params.get("samples"):
             job.params["samples"] = ["(withdrawn)" if name.casefold() in ids else name for name in named]
 

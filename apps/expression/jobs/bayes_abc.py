@@ -12,14 +12,15 @@ from apps.analyses.datasets import Member
 from apps.analyses.genes import ADVANCED, GeneParams, settle_genes
 from apps.analyses.targets import FollowUp, FollowUpParams, follow_up_choices, follow_ups, match_values
 from apps.catalog.models import GeneSet
+from apps.expression.datasets import CohortMatrix
 from apps.expression.erasure import forget_samples
 from apps.expression.models import ExpressionAnalysis
 from apps.expression.results import BayesAbcResult
-from apps.expression.source import CohortMatrix
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Report
+from apps.jobs.results import SampleIds
 from apps.jobs.services import set_result
 from apps.projects.models import User
 from apps.projects.viewsets import RestrictedRelatedField
@@ -36,7 +37,7 @@ COMPONENTS = [*((number, str(number)) for number in range(2, 7)), ("aic", "Chose
 class ComponentsField(serializers.ChoiceField):
     default_error_messages = {"invalid_choice": 'Give 2 to 6, "aic" or "bic". A border needs two components.'}
 
-    def to_internal_value(self, data: Any) -> Any:
+    def to_internal_value(self, data: object) -> Any:
         return super().to_internal_value(str(data).lower())
 
 
@@ -114,23 +115,23 @@ def _analyse(work: Work) -> BayesAbcResult:
     from apps.expression.describing import describe
     from cytocore.expression.analysis import Settings, analyse
 
-    params, source = work.job.params, cast(CohortMatrix, BayesAbc().dataset(work.job))
-    genes = [gene for gene in params["genes"] if gene in source.all_genes]
+    params, dataset = work.job.params, cast(CohortMatrix, BayesAbc().dataset(work.job))
+    genes = [gene for gene in params["genes"] if gene in dataset.all_genes]
     if len(genes) < FEWEST_GENES:
         raise InputError(
-            f'The analysis needs {FEWEST_GENES} genes, and "{source.name}" holds {len(genes)} of these. '
-            f"It was matched against {source.matrix.catalog}."
+            f'The analysis needs {FEWEST_GENES} genes, and "{dataset.name}" holds {len(genes)} of these. '
+            f"It was matched against {dataset.matrix.catalog}."
         )
-    measured = source.read(source.members, genes)
+    measured = dataset.read(dataset.members, genes)
     detected = np.isfinite(measured.log10).sum(axis=1)
-    members, known = design(list(compress(source.members, detected)), params)
-    rows = {member.sample_id: row for row, member in enumerate(source.members)}
+    members, known = design(list(compress(dataset.members, detected)), params)
+    rows = {member.sample_id: row for row, member in enumerate(dataset.members)}
     matrix = measured.of_samples([rows[member.sample_id] for member in members])
     del measured
     settings = Settings(**{name: params[name] for name in Settings.__dataclass_fields__})
     patients = [member.patient_id for member in members]
     analysis = analyse(matrix, settings, known=known, patients=patients, progress=work.progress)
-    return describe(work.job.snapshot.frozen, params, source, members, analysis)
+    return describe(work.job.snapshot.frozen, params, dataset, members, analysis)
 
 
 class BayesAbc(Analysis[BayesAbcResult]):
@@ -144,19 +145,19 @@ class BayesAbc(Analysis[BayesAbcResult]):
     stages = [Stage("Finding subgroups and markers", _analyse)]
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
-        source = cast(CohortMatrix, frozen.dataset(params["dataset"], self.reads))
+        dataset = cast(CohortMatrix, frozen.dataset(params["dataset"], self.reads))
         if not params["genes"] and not params["gene_set"]:
-            if source.matrix.cd_genes < FEWEST_GENES:
-                found = f'"{source.name}" holds {source.matrix.cd_genes} CD genes'
+            if dataset.matrix.cd_genes < FEWEST_GENES:
+                found = f'"{dataset.name}" holds {dataset.matrix.cd_genes} CD genes'
                 raise InputError(
                     f"{found}, and the analysis needs {FEWEST_GENES}. Choose a gene set.", field="gene_set"
                 )
             params = params | {"cd_genes": True}
-        params = settle_genes(source, params) | {"fixed": _classes(source.members, params)}
+        params = settle_genes(dataset, params) | {"fixed": _classes(dataset.members, params)}
         if not FEWEST_GENES <= len(params["genes"]) <= MAX_GENES:
             field = "gene_set" if params["gene_set"] else "genes"
             raise InputError(f"This analysis takes {FEWEST_GENES} to {MAX_GENES:,} genes.", field=field)
-        members, known = design(source.members, params)
+        members, known = design(dataset.members, params)
         check_design(known, params["clusters"])
         if len(params["genes"]) * len(members) > MAX_VALUES:
             raise InputError(f"An analysis takes {MAX_VALUES:,} values at most. Choose fewer genes.", field="genes")
@@ -173,7 +174,7 @@ class BayesAbc(Analysis[BayesAbcResult]):
             job.params |= {"cd_genes": True, "genes": [gene.symbol for gene in self.result(job).all_genes]}
         return super().run_again(job, user)
 
-    def forget(self, job: Job, samples: list[dict[str, Any]]) -> None:
+    def forget(self, job: Job, samples: Sequence[SampleIds]) -> None:
         if job.params["fixed"]:
             gone = {sample["sample_id"] for sample in samples}
             staying = [member for member in job.snapshot.frozen.members if member.sample_id not in gone]

@@ -43,13 +43,13 @@ class AnalysisSequel(Analysis[ResultType]):
 
     def cautions(self, job: Job) -> list[str]:
         """It rests on its analyses' snapshots, not on its own."""
-        sources = Job.objects.filter(pk__in=[job.params["analysis"], job.params.get("other")]).defer("result")
-        return [f"Analysis {each.pk}: {caution}" for each in sources for caution in kind_of(each).cautions(each)]
+        analyses = Job.objects.filter(pk__in=[job.params["analysis"], job.params.get("other")]).defer("result")
+        return [f"Analysis {each.pk}: {caution}" for each in analyses for caution in kind_of(each).cautions(each)]
 
-    def provenance(self, job: Job) -> dict[str, Any]:
-        sources = FINISHED.filter(pk__in=[job.params["analysis"], job.params.get("other")]).order_by("pk")
-        links = {f"Analysis {each.pk}": Link(each.job, each.job.get_absolute_url()) for each in sources}
-        return links | JobKind.provenance(self, job)
+    def provenance(self, job: Job) -> dict[str, str]:
+        analyses = FINISHED.filter(pk__in=[job.params["analysis"], job.params.get("other")]).order_by("pk")
+        links = {f"Analysis {each.pk}": Link(each.job, each.job.get_absolute_url()) for each in analyses}
+        return {**links, **JobKind.provenance(self, job)}
 
 
 class CompareParams(Params):

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure as Canvas
 from msgspec.structs import replace
 
 from apps.analyses.datasets import Member
+from apps.expression.datasets import CohortMatrix
 from apps.expression.results import BayesAbcResult, GeneResult, GroupSurvival
-from apps.expression.source import CohortMatrix
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Figure, Table
 from cytocore.arrays import FloatArray
@@ -149,8 +149,8 @@ class Figures:
         return Table("posteriors", "Posteriors", columns, rows, note, download_only=True)
 
     def values(self, genes: list[GeneResult]) -> ExpressionMatrix:
-        source = cast(CohortMatrix, self.job.snapshot.frozen.dataset(self.job.params["dataset"], ["expression"]))
-        return source.read(self.members, [gene.symbol for gene in genes])
+        dataset = cast(CohortMatrix, self.job.snapshot.frozen.dataset(self.job.params["dataset"], ["expression"]))
+        return dataset.read(self.members, [gene.symbol for gene in genes])
 
     @cached_property
     def members(self) -> list[Member]:

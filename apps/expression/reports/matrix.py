@@ -8,8 +8,8 @@ from django.urls import reverse
 from matplotlib.figure import Figure as Canvas
 
 from apps.cohorts.models import Cohort
+from apps.expression.datasets import StoredMatrix
 from apps.expression.models import Matrix
-from apps.expression.source import StoredMatrix
 from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table
 from apps.projects.models import Action
 from cytocore.arrays import FloatArray

@@ -6,8 +6,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
+from math import isnan
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
+
+from apps.projects.models import Action
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
 
 PAGE_ROWS = 200
 PAPER_COLUMNS = 14
@@ -36,16 +42,18 @@ class Cell:
         return len(self.text) <= SHORT_TEXT
 
     @classmethod
-    def of(cls, value: Any, number_format: str = "") -> "Cell":
+    def of(cls, value: object, number_format: str = "") -> "Cell":
         match value:
             case None:
                 return cls("")
             case bool():
                 return cls("yes" if value else "no")
-            case float() if number_format and value == value:
+            case float() if number_format and not isnan(value):
                 return cls(format(value, number_format), is_number=True)
+            case Integral():
+                return cls(str(value), is_number=True)
             case Real():
-                return cls(_rounded(value), is_number=True)
+                return cls(_rounded(float(value)), is_number=True)
             case datetime():
                 return cls(f"{value:%Y-%m-%d %H:%M}")
         return cls(str(value), getattr(value, "url", ""))
@@ -56,7 +64,7 @@ class Table:
     key: str  # names its download: letters, digits, "-" and "_"
     title: str
     columns: Sequence[str]
-    rows: Sequence[Sequence[Any]] | Callable[[], Iterable[Sequence[Any]]]
+    rows: Sequence[Sequence[object]] | Callable[[], Iterable[Sequence[object]]]
     note: str = ""
     wide: bool = False
     download_only: bool = False
@@ -67,7 +75,7 @@ class Table:
     template = "jobs/table.html"
     formats = ("csv", "xlsx")
 
-    def all_rows(self) -> Iterable[Sequence[Any]]:
+    def all_rows(self) -> Iterable[Sequence[object]]:
         return self.rows() if callable(self.rows) else self.rows
 
     @cached_property
@@ -107,7 +115,7 @@ class Table:
 class Figure:
     key: str
     title: str
-    draw: Callable[[Any], object]  # onto a blank matplotlib Figure
+    draw: Callable[["Canvas"], object]  # onto a blank one
     data: Table | None = None
     note: str = ""
     wide: bool = False
@@ -132,7 +140,7 @@ class Figure:
 @dataclass
 class Facts:
     title: str
-    items: dict[str, Any]
+    items: Mapping[str, object]
     wide: bool = False
 
     template = "jobs/facts.html"
@@ -159,7 +167,7 @@ class Button:
     url: str
     post: bool = False
     primary: bool = False
-    needs: int = 1  # the least `Action` that the reader must be allowed
+    needs: Action = Action.VIEW  # the least that the reader must be allowed
 
 
 @dataclass
@@ -169,7 +177,7 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     buttons: list[Button] = field(default_factory=list)
     methods: str = ""  # a paragraph fit for a manuscript
-    provenance: dict[str, Any] = field(default_factory=dict)
+    provenance: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def sections(self) -> list[Table | Figure | Facts | Text]:
@@ -183,9 +191,7 @@ class Report:
         return {f"{block.key}.{extension}": block for block in blocks for extension in block.formats}
 
 
-def _rounded(number: Any) -> str:
-    if number != number:
+def _rounded(number: float) -> str:
+    if isnan(number):
         return ""
-    if isinstance(number, Integral):
-        return str(number)
     return f"{number:.0f}" if abs(number) >= 1000 else f"{number:.4g}"

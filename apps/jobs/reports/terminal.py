@@ -1,4 +1,4 @@
-from typing import Any, TextIO
+from typing import Literal, TextIO
 
 from apps.jobs.reports.blocks import Report, Table
 
@@ -22,7 +22,7 @@ def print_report(report: Report, stream: TextIO) -> None:
             for number, columns in enumerate(_columns_that_fit(rows, console.width)):
                 grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False)
                 for column in columns:
-                    side: Any = "right" if block.header[column].is_number else "left"
+                    side: Literal["left", "right"] = "right" if block.header[column].is_number else "left"
                     grid.add_column(rows[0][column], justify=side, overflow="fold")
                 for row in rows[1:]:
                     grid.add_row(*(row[column] for column in columns))

@@ -3,12 +3,12 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from django.contrib.staticfiles import finders
 from django.http import Http404, HttpResponse
 from django.template.loader import render_to_string
-from django.urls import path, reverse
+from django.urls import URLPattern, path, reverse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
@@ -22,9 +22,13 @@ from apps.core.waiting import heavy_work
 from apps.files import cache
 from apps.jobs.reports.blocks import Report, Table
 from apps.jobs.reports.listing import Listing
+from apps.projects.models import Restricted
 from apps.projects.pages import RestrictedAdmin
+from apps.projects.requests import UserRequest
 from apps.projects.viewsets import RestrictedViewSet
 from cytocore import __version__
+
+Row = TypeVar("Row", bound=Restricted)
 
 
 def printable(title: str, report: Report) -> HttpResponse:
@@ -35,7 +39,7 @@ def printable(title: str, report: Report) -> HttpResponse:
         return HttpResponse(render_to_string("jobs/printable.html", context))
 
 
-def report_file(row: Any, name: str, present: Callable[[Any], Report]) -> HttpResponse:
+def report_file(row: Row, name: str, present: Callable[[Row], Report]) -> HttpResponse:
     """Figures are kept until anything in the project changes, so a page that is seen again draws nothing."""
     extension = name.rpartition(".")[2]
 
@@ -53,13 +57,13 @@ def report_file(row: Any, name: str, present: Callable[[Any], Report]) -> HttpRe
     return attachment(name, cache.cached_bytes(path, make))
 
 
-class ReportPages(RestrictedAdmin):
+class ReportPages(RestrictedAdmin[Row]):
     """Templates show the report with `jobs/report.html` and `report_context`."""
 
-    def present(self, row: Any) -> Report:
+    def present(self, row: Row) -> Report:
         raise NotImplementedError
 
-    def get_urls(self) -> list[Any]:
+    def get_urls(self) -> list[URLPattern]:
         view, name = self.admin_site.admin_view, f"{self.opts.app_label}_{self.opts.model_name}"
         return [
             path("<int:object_id>/report/", view(self.printable_view), name=f"{name}_report"),
@@ -68,7 +72,7 @@ class ReportPages(RestrictedAdmin):
             *super().get_urls(),
         ]
 
-    def table_view(self, request: Any, object_id: int, key: str) -> HttpResponse:
+    def table_view(self, request: UserRequest, object_id: int, key: str) -> HttpResponse:
         """One table with all its rows, to search, sort and leaf through."""
         row = self.get_row(request, object_id)
         table = self.present(row).files.get(f"{key}.csv")
@@ -77,14 +81,14 @@ class ReportPages(RestrictedAdmin):
         listing = Listing.of(table, request.GET)
         return self.render_page(request, "jobs/listing.html", table.title, listing=listing, original=row)
 
-    def printable_view(self, request: Any, object_id: int) -> HttpResponse:
+    def printable_view(self, request: UserRequest, object_id: int) -> HttpResponse:
         row = self.get_row(request, object_id)
         return printable(str(row), self.present(row))
 
-    def file_view(self, request: Any, object_id: int, name: str) -> HttpResponse:
+    def file_view(self, request: UserRequest, object_id: int, name: str) -> HttpResponse:
         return report_file(self.get_row(request, object_id), name, self.present)
 
-    def report_context(self, request: Any, row: Any) -> dict[str, Any]:
+    def report_context(self, request: UserRequest, row: Row) -> dict[str, Any]:
         report = self.present(row)
         report_url = reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_report", args=[row.pk])
         return {
@@ -102,8 +106,8 @@ class ReportFileSerializer(serializers.Serializer):
     url = serializers.URLField()
 
 
-class ReportEndpoints(RestrictedViewSet):
-    def present(self, row: Any) -> Report:
+class ReportEndpoints(RestrictedViewSet[Row]):
+    def present(self, row: Row) -> Report:
         raise NotImplementedError
 
     @extend_schema(responses={(200, "text/html"): OpenApiTypes.STR})

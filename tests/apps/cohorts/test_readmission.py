@@ -7,7 +7,7 @@ from apps.analyses.withdrawal.services import withdraw
 from apps.cohorts.models import Patient
 from apps.core.encoding import encode
 from apps.expression.models import Matrix
-from apps.expression.source import StoredMatrix
+from apps.expression.datasets import StoredMatrix
 from apps.imports.services import import_paths
 from apps.jobs.waiting import wait
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any, BinaryIO, cast
+from typing import IO, BinaryIO, cast
 
 import requests
 from django.core.management import BaseCommand, CommandError, CommandParser
@@ -23,7 +23,7 @@ class Command(BaseCommand):
         source.add_argument("file", nargs="?", type=Path, help="hgnc_complete_set.txt, gzipped or not")
         source.add_argument("--download", nargs="?", const=HGNC_URL, metavar="URL", help="fetch it, from HGNC or URL")
 
-    def handle(self, *, file: Path | None, download: str | None, **options: Any) -> None:
+    def handle(self, *, file: Path | None, download: str | None, **options: object) -> None:
         user = ensure_default_owner()
         try:
             with file.open("rb") if file else TemporaryFile() as table, acting(lambda: user.pk, Via.COMMAND):

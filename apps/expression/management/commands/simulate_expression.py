@@ -1,5 +1,4 @@
 from pathlib import Path
-from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
@@ -16,7 +15,7 @@ class Command(BaseCommand):
         parser.add_argument("--seed", type=int, default=0)
         parser.add_argument("--noise", action="store_true", help="plant neither subgroups nor markers")
 
-    def handle(self, *, folder: Path, samples: int, seed: int, noise: bool, **options: Any) -> None:
+    def handle(self, *, folder: Path, samples: int, seed: int, noise: bool, **options: object) -> None:
         from cytocore.expression.simulation import simulate_expression, write_cohort
 
         try:

@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import transaction
 
@@ -17,7 +15,7 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--cancel", type=int, metavar="JOB", help="a job's number")
 
-    def handle(self, *, cancel: int | None, **options: Any) -> None:
+    def handle(self, *, cancel: int | None, **options: object) -> None:
         if cancel is not None:
             _cancel(cancel)
         columns = ["Job", "Kind", "Project no.", "User", "Status", "Done"]

@@ -1,5 +1,4 @@
 from pathlib import Path
-from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
@@ -11,10 +10,10 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path, help="the file to create")
 
-    def handle(self, *, file: Path, **options: Any) -> None:
+    def handle(self, *, file: Path, **options: object) -> None:
         from cytoplatform.operations.backups import write_backup
 
         manifest = write_backup(file)
-        self.stdout.write(f"Wrote the database and {manifest['files']} files to {file}. It is not encrypted.")
-        if manifest["damaged"]:
-            raise CommandError("\n".join(["The backup lacks these stored files:", *manifest["damaged"]]))
+        self.stdout.write(f"Wrote the database and {manifest.files} files to {file}. It is not encrypted.")
+        if manifest.damaged:
+            raise CommandError("\n".join(["The backup lacks these stored files:", *manifest.damaged]))

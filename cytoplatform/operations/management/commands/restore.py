@@ -1,5 +1,4 @@
 from pathlib import Path
-from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
@@ -11,10 +10,10 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path, help="a file that `backup` wrote")
 
-    def handle(self, *, file: Path, **options: Any) -> None:
+    def handle(self, *, file: Path, **options: object) -> None:
         from cytoplatform.operations.backups import restore_backup
 
         manifest = restore_backup(file)
-        self.stdout.write(f"Restored the database and {manifest['files']} files as they were at {manifest['created']}.")
-        for damage in manifest["damaged"]:
+        self.stdout.write(f"Restored the database and {manifest.files} files as they were at {manifest.created}.")
+        for damage in manifest.damaged:
             self.stderr.write(f"Not in the backup: {damage}.")

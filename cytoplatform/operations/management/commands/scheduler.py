@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.core.management import BaseCommand
 
 
@@ -7,7 +5,7 @@ class Command(BaseCommand):
     help = "Have lost and abandoned work published again. One is needed beside separate workers."
     requires_system_checks: list[str] = []
 
-    def handle(self, **options: Any) -> None:
+    def handle(self, **options: object) -> None:
         from cytoplatform.operations import celery_processes
 
         celery_processes.run_scheduler()

@@ -1,5 +1,4 @@
 import os
-from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandParser
@@ -19,12 +18,12 @@ class Command(BaseCommand):
         processes = min(os.cpu_count() or 1, 4)
         parser.add_argument("--processes", type=positive, default=processes, help="(default: %(default)s)")
 
-    def preflight(self, *, host: str, port: int, **options: Any) -> None:
+    def preflight(self, *, host: str, port: int, **options: object) -> None:
         from cytoplatform.operations import web
 
         self.listener = web.listen(host, port)
 
-    def handle(self, *, processes: int, **options: Any) -> None:
+    def handle(self, *, processes: int, **options: object) -> None:
         from cytoplatform.operations import web
         from cytoplatform.operations.first_login import describe_login
 

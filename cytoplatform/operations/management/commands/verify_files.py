@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.core.management import BaseCommand, CommandError
 
 from apps.files.models import StoredFile
@@ -11,7 +9,7 @@ class Command(BaseCommand):
     help = "Check every stored file against its SHA-256."
     requires_system_checks: list[str] = []
 
-    def handle(self, **options: Any) -> None:
+    def handle(self, **options: object) -> None:
         files = list(StoredFile.objects.filter(unwanted=False))  # an upload may still be arriving
         if faults := list(filter(None, with_bar(faults_of(files), "Reading files", len(files)))):
             summary = f"{len(faults)} of {len(files)} stored files are damaged. Copy them from a backup's files/."

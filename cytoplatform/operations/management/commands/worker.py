@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 
@@ -16,7 +14,7 @@ class Command(BaseCommand):
             "--processes", type=positive, help="parts to run at once (default: half the cores, 2 to 16)"
         )
 
-    def handle(self, *, queue: list[str] | None, processes: int | None, **options: Any) -> None:
+    def handle(self, *, queue: list[str] | None, processes: int | None, **options: object) -> None:
         from cytoplatform.operations import celery_processes
         from cytoplatform.operations.health import storage_fault
 

@@ -6,7 +6,7 @@ from copy import copy
 from functools import cached_property
 from itertools import compress
 from tempfile import NamedTemporaryFile
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 from django.conf import settings
 from django.db.models import QuerySet
@@ -66,8 +66,14 @@ class StoredMatrix:
             return ExpressionMatrix(samples, genes, read_log10(file, self.index, genes, positions))
 
 
+class FrozenMatrix(TypedDict):
+    id: int
+    name: str
+    sha256: str
+
+
 class CohortMatrix(MatrixDataSet):
-    def __init__(self, frozen: SnapshotContent, matrix: dict[str, Any]) -> None:
+    def __init__(self, frozen: SnapshotContent, matrix: FrozenMatrix) -> None:
         self.name, self.sha256 = matrix["name"], matrix["sha256"]
         self.project_id, self.matrix_id = frozen.project_id, matrix["id"]
         self.members = [each for each in frozen.members if str(self.matrix_id) in each.data.get("expression", {})]
@@ -180,13 +186,16 @@ class CohortMatrix(MatrixDataSet):
 class MatrixPart(SnapshotPart):
     name = "expression"
 
-    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[Any, dict[int, Any]]:
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[list[FrozenMatrix], dict[int, dict[str, int]]]:
         profiles = Profile.objects.filter(sample__in=samples, matrix__current=True).order_by("matrix", "sample")
         of_samples: dict[int, dict[str, int]] = defaultdict(dict)
         for matrix, sample, position in profiles.values_list("matrix", "sample", "position"):
             of_samples[sample][str(matrix)] = position
         matrices = Matrix.objects.filter(pk__in={matrix for own in of_samples.values() for matrix in own})
-        return list(matrices.order_by("pk").values("id", "name", "sha256")), dict(of_samples)
+        frozen = [
+            FrozenMatrix(id=matrix.pk, name=matrix.name, sha256=matrix.sha256) for matrix in matrices.order_by("pk")
+        ]
+        return frozen, dict(of_samples)
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
         return [CohortMatrix(frozen, matrix) for matrix in frozen.parts[self.name]]
