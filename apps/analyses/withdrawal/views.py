@@ -14,7 +14,7 @@ from rest_framework.exceptions import APIException
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.analyses.withdrawal.preview import Lookalike, preview
+from apps.analyses.withdrawal.preview import Lookalike, Preview, preview
 from apps.analyses.withdrawal.services import withdraw
 from apps.cohorts.models import Patient
 from apps.core.serializers import StrictSerializer, validated
@@ -43,10 +43,11 @@ class LookalikeSerializer(serializers.Serializer):
 class PreviewSerializer(serializers.Serializer):
     erased = serializers.DictField(child=serializers.IntegerField(), help_text="How many records of each kind.")
     results = serializers.IntegerField(help_text="How many results have used the patient.")
-    discarded_imports: serializers.Field = serializers.PrimaryKeyRelatedField(
-        many=True, read_only=True, help_text="Unfinished imports that may hold the patient."
-    )
+    discarded_imports = serializers.SerializerMethodField(help_text="Unfinished imports that may hold the patient.")
     lookalikes = LookalikeSerializer(many=True, help_text="Other patients who may be the same person.")
+
+    def get_discarded_imports(self, shown: Preview) -> list[int]:
+        return [draft.pk for draft in shown.discarded_imports]
 
 
 class WithdrawalSerializer(StrictSerializer):

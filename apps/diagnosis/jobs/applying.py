@@ -139,7 +139,7 @@ class Predict(Applying[PredictionResult]):
         """Each call stands alone, so other patients who joined the cohort do not concern it."""
         said = []
         if withdrawn := summary_of(job).withdrawn:
-            said.append(f"Since this job ran, {count(withdrawn, 'sample')} of its cohort withdrew.")
+            said.append(f"Since this job ran, {withdrawn} of its samples were withdrawn.")
         if not job.is_active and (changed := changed_samples(job)):
             said.append(f"The measurements of {count(len(changed), 'sample')} have changed since. Score them again.")
         return [*said, *model_cautions(_model(job.params))]

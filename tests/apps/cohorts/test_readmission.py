@@ -6,8 +6,8 @@ import pytest
 from apps.analyses.withdrawal.services import withdraw
 from apps.cohorts.models import Patient
 from apps.core.encoding import encode
-from apps.expression.models import Matrix
 from apps.expression.datasets import StoredMatrix
+from apps.expression.models import Matrix
 from apps.imports.services import import_paths
 from apps.jobs.waiting import wait
 

@@ -13,8 +13,8 @@ from apps.analyses.withdrawal.services import withdraw
 from apps.catalog.models import Citation, Gene, GeneSet
 from apps.cohorts.deletion import delete_samples
 from apps.cohorts.models import Annotation, Cohort, Patient, Sample
-from apps.expression.models import Matrix
 from apps.expression.datasets import StoredMatrix
+from apps.expression.models import Matrix
 from apps.jobs.kinds import report_of
 from apps.jobs.models import Job
 from apps.jobs.services import run_again
