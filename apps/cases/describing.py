@@ -21,6 +21,7 @@ from cytocore.residual.dot_plot import DotPlot
 from cytocore.residual.measuring import FALSE_ALARMS, FEWEST_EVENTS
 from cytocore.residual.normal import NormalTube
 from cytocore.residual.plotting import PlottedTube
+from cytocore.targets import is_control
 
 MOST_PLOTS = 6
 MOST_DRIVERS = 5
@@ -78,6 +79,8 @@ def describe(case: Case) -> Description:
     holds = [f"The call is withheld. {prediction.withheld}"] if prediction.withheld else []
     if prediction.unlike_training and not prediction.withheld:
         holds.append("The sample is unlike the model's training data, so the call may not hold.")
+    if prediction.call and is_control(prediction.call) and (percent := tubes[0].abnormal_percent):
+        holds.append(f"The model calls it {prediction.call}, yet {percent:.2g}% of its cells are unlike normal marrow.")
     shifts = {each.channel: each.shift for each in prediction.explained.channels if each.shift is not None}
     return Description(findings, prediction.call or "", holds + flags, tubes[0].abnormal_percent, shifts)
 
@@ -103,7 +106,7 @@ def _abnormal_in_words(tubes: Sequence[SurveyedTube]) -> str:
     if clearest := tubes[0].abnormal_percent:
         return f"{clearest:.2g}% of the cells in tube {tubes[0].name} are unlike normal marrow."
     if any(tube.limit is not None for tube in tubes):
-        return "No more than in normal marrows. This does not rule out disease that resembles healthy cells."
+        return "No more than in normal marrows. Disease that resembles healthy cells is not ruled out."
     if any(tube.normal for tube in tubes):
         return "Not measured: too few of its cells lie where normal marrow's do. Judge by the plots."
     return "Not measured: the model has no normal marrows here. An operator can name a cohort of them."

@@ -16,8 +16,6 @@ from apps.jobs.models import Job
 from apps.projects.documents import DocumentField
 from apps.projects.models import Action, ProjectOwned, User
 
-INCONCLUSIVE = "inconclusive"
-
 
 class WatchedFolder(ProjectOwned):
     """Tells the worklist whether `watch` is still running. Only an operator's command makes one."""
@@ -116,7 +114,7 @@ class Case(ProjectOwned):
 
     @property
     def conclusions(self) -> list[str]:
-        return list(dict.fromkeys([*self.model.facts.classes, "other", INCONCLUSIVE]))
+        return list(dict.fromkeys(filter(None, [self.call, *self.model.facts.classes, "other", "inconclusive"])))
 
 
 class Outcome(models.TextChoices):

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from apps.flow.importing.planning import EVENT_FILE
 from apps.flow.importing.sheets import SPREADSHEET, may_be_sheet
 from apps.flow.quality import written_channels
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Metadata
+from cytocore.flow.fcs_text import is_fcs
 from cytocore.flow.files import read_events
 from cytocore.panels.file_names import names_a_control
 from cytocore.panels.grouping import TUBE_SUFFIX
@@ -26,8 +28,10 @@ def recognise(name: str, content: bytes) -> Metadata | Sheet:
     try:
         file = read_events(content)
     except InputError:
-        if not SPREADSHEET.search(name):
+        if is_fcs(content[:64]) or EVENT_FILE.search(name):
             raise
+        if not SPREADSHEET.search(name):
+            raise InputError("It is neither a file of events nor a sample sheet.") from None
     else:
         if file.metadata.format == "fcs" or not may_be_sheet(written_channels(file.metadata)):
             # Windows gives a copy its full length at once, and fills it afterwards.

@@ -12,7 +12,7 @@ from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
-from reportlab.platypus import Flowable, KeepTogether, Paragraph, SimpleDocTemplate, Spacer, Table
+from reportlab.platypus import Flowable, Paragraph, SimpleDocTemplate, Spacer, Table
 
 from apps.cases.findings import Findings, MarkerLevel
 from apps.cases.models import Case, SignedReport
@@ -28,7 +28,7 @@ WIDTH = A4[0] - 2 * MARGIN - 12  # a frame keeps 6 points free on each side
 PLOTS_IN_A_ROW = 3
 INK, FAINT, LINE, ORANGE, PALE_BLUE = map(HexColor, ("#111827", "#5b6472", "#c9ced6", "#D55E00", "#bcdef4"))
 
-BODY = ParagraphStyle("body", fontName=fonts.REGULAR, fontSize=8.5, leading=11.5, textColor=INK)
+BODY = ParagraphStyle("body", fontName=fonts.REGULAR, fontSize=8, leading=10.5, textColor=INK)
 STRONG = ParagraphStyle("strong", BODY, fontName=fonts.BOLD)
 TITLE = ParagraphStyle("title", STRONG, fontSize=15, leading=19, spaceAfter=5)
 HEADING = ParagraphStyle("heading", STRONG, fontSize=10, leading=13, spaceBefore=9, spaceAfter=3, keepWithNext=True)
@@ -54,7 +54,8 @@ def case_pdf(case: Case, report: SignedReport | None = None) -> bytes:
             *_cells(findings),
             *_markers(findings.markers),
             *_quality(findings),
-            KeepTogether([_text("Model and its validation", HEADING), *_facts(words.model_in_words(case))]),
+            _text("Model and its validation", HEADING),
+            *_facts(words.model_in_words(case)),
         ]
         footer = partial(_footer, text=f"{words.RESEARCH_USE}\nCase {case.code[:60]}, {state}")
         document.build(story, onFirstPage=footer, onLaterPages=footer)

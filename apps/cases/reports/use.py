@@ -100,7 +100,7 @@ def draw_drift(figure: "Figure", use: Use) -> None:
     figure.set_size_inches(6.4, max(4.2, 1.2 + 0.14 * len(channels)))
     image = axes.imshow(values, aspect="auto", cmap="RdBu_r", vmin=-0.3, vmax=0.3, interpolation="nearest")
     axes.set_yticks(range(len(channels)), channels, fontsize=7)
-    figure.colorbar(image, extend="both", label="Shift from the training samples, as a share of the channel's range")
+    figure.colorbar(image, extend="both", label="Shift from training, in channel ranges")
     _name_periods(axes, use)
 
 

@@ -70,6 +70,7 @@ def test_a_folders_files_become_cases_once_and_what_is_wrong_shows(lab, member, 
     viewer = member("viewer")
     seen = admin_as(viewer).get("/admin/cases/case/").text + api_as(viewer).get("/api/v1/case-files/").text
     seen += admin_as(viewer).get(f"/admin/cases/case/{sparse['id']}/change/").text
+    assert "neither a file of events" in seen
     assert "2 files could not be used" in seen
     assert "Meier" not in seen
 
