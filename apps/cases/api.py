@@ -97,7 +97,7 @@ class SignatureSerializer(StrictSerializer):
     )
 
 
-class RescoringSerializer(StrictSerializer):
+class ChosenModel(StrictSerializer):
     model = RestrictedRelatedField(queryset=TrainedModel.objects.all(), default=None, allow_null=True)
 
 
@@ -175,12 +175,12 @@ class CaseViewSet(ReadViewSet):
         report = review.sign(user=self.user, case=case, **_asked(SignatureSerializer, request.data, request))
         return Response(ReportSerializer(report).data, status=201)
 
-    @extend_schema(request=RescoringSerializer, responses={202: CaseSerializer})
+    @extend_schema(request=ChosenModel, responses={202: CaseSerializer})
     @action(detail=True, methods=["post"])
     def rescore(self, request: Request, pk: str) -> Response:
         """Score an unsigned case anew, once what held it is mended, or with another approved model."""
         case = self.get_writable_object()
-        case = progress.start_over(user=self.user, case=case, **_asked(RescoringSerializer, request.data, request))
+        case = progress.start_over(user=self.user, case=case, **_asked(ChosenModel, request.data, request))
         return Response(CaseSerializer(case).data, status=202)
 
     @extend_schema(responses=PDF)

@@ -55,8 +55,10 @@ def describe(case: Case) -> Description:
     sample = (None if case.normals_id else aligned_events(prediction)) or events.load(events.members)
     normals = normal_tubes(case, sample)
     false_alarms = FALSE_ALARMS / len(sample.panel)
+    # A call vouches for the instrument, which a marrow that is nearly all leukaemia cannot do by itself.
+    is_vouched_for = prediction.call is not None
     tubes = [
-        _survey(sample.samples[0][name], channels, normals.get(name), false_alarms)
+        _survey(sample.samples[0][name], channels, normals.get(name), false_alarms, is_vouched_for)
         for name, channels in sample.panel.items()
         if name in sample.samples[0]
     ]
@@ -74,7 +76,7 @@ def describe(case: Case) -> Description:
         flags=flags,
         markers=_markers(tubes, drivers),
         plots=_plots([tube for tube in tubes if tube.events], drivers),
-        warnings=list(_warnings(prediction)),
+        warnings=list(_warnings(case, prediction)),
     )
     holds = [f"The call is withheld. {prediction.withheld}"] if prediction.withheld else []
     if prediction.unlike_training and not prediction.withheld:
@@ -85,14 +87,16 @@ def describe(case: Case) -> Description:
     return Description(findings, prediction.call or "", holds + flags, tubes[0].abnormal_percent, shifts)
 
 
-def _survey(tube: Tube, channels: Sequence[Channel], normal: NormalTube | None, false_alarms: float) -> SurveyedTube:
+def _survey(
+    tube: Tube, channels: Sequence[Channel], normal: NormalTube | None, false_alarms: float, is_vouched_for: bool
+) -> SurveyedTube:
     name, count = channels[0].tube, tube.events().shape[1]
     events = evenly(tube.events(), COMPARED_EVENTS)
     abnormal = np.zeros(events.shape[1], dtype=bool)
     percent = limit = None
     if normal and count >= FEWEST_EVENTS:
         compared = normal.compare(tube, COMPARED_EVENTS)
-        if not normal.is_displaced(compared):
+        if is_vouched_for or not normal.is_displaced(compared):
             reading, _ = normal.read_unlike(compared, false_alarms)
             limit = 100 * reading.limit
             if reading.detected:  # or every normal marrow would show its few odd cells in the colour of a leukaemia
@@ -184,7 +188,9 @@ def _strength(prediction: Prediction) -> str:
     return f"probability {calls.percent(explained.probabilities[prediction.call])}"
 
 
-def _warnings(prediction: Prediction) -> Iterator[str]:
+def _warnings(case: Case, prediction: Prediction) -> Iterator[str]:
     yield from prediction.explained.doubts
+    if prediction.explained.aligned and not case.normals_id:
+        yield "The sample was aligned to the model's training instrument, and is shown in that instrument's units."
     if prediction.in_training:
         yield "The model was trained on this patient or these files, so its call is no test of it."

@@ -42,17 +42,20 @@ class Mixture:
         seeds = kmeans_plusplus(points.T, count, random_state=0)[0]
         identities = np.tile(np.eye(len(points)), (count, 1, 1))
         mixture = cls(np.full(count, 1 / count), seeds, identities / 4)
-        terms = _terms(points)
+        terms = _terms(points.astype(np.float32))
         for _ in range(ROUNDS):
-            fit = mixture._log_heights()[:, None] - mixture._distance_coefficients() @ terms / 2
+            coefficients = mixture._distance_coefficients() / -2
+            coefficients[:, 0] += mixture._log_heights()
+            fit = coefficients.astype(np.float32) @ terms
             membership = np.exp((fit - fit.max(axis=0)).clip(min=-50))
-            mixture = _from_moments(membership / membership.sum(axis=0) @ terms.T, len(points))
+            sums = membership / membership.sum(axis=0) @ terms.T
+            mixture = _from_moments(sums.astype(np.float64), len(points))
         return cls(mixture.weights, centre + mixture.means * spread, mixture.covariances * np.outer(spread, spread))
 
     @classmethod
     def of_tube(cls, tube: Tube) -> "Mixture":
         """The mixture of a tube's events, which is fitted once and then remembered."""
-        rows = tube.statistic("marrow mixture 1", lambda events: cls.fit(events).to_rows())
+        rows = tube.statistic("marrow mixture 2", lambda events: cls.fit(events).to_rows())
         return cls.from_rows(rows)
 
     @classmethod

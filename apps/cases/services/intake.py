@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from cytocore.tables.sheets import SheetRow
 
 PATIENCE = timedelta(minutes=5)  # after a case's latest file, for tubes that the model does not read
+MAX_ID_LENGTH = 200
 MAX_FILE_BYTES = 2 * 1024**3
 SECOND_FILE = (
     "Its case has a file with the same channels already. If it is a better run of that tube, use it instead. If it is "
@@ -97,6 +98,8 @@ def receive(intake: Intake, name: str, content: bytes, metadata: "Metadata", row
         return refuse(intake, "(withdrawn)", "It belongs to a patient who has withdrawn, and was left out.")
     if row is None and recognition.is_control_file(name):
         return refuse(intake, name, "It is named like a control. If it is a patient's tube, list it in a sample sheet.")
+    if row and len(row.sample_id) > MAX_ID_LENGTH:
+        return refuse(intake, name, f"Its sheet gives it an id of more than {MAX_ID_LENGTH} characters.")
     if intake.has_seen(sha256):
         return _refuse_copy(intake, arrival, sha256)
     arrival.file = files.store(arrival.project_id, content, (sha256, len(content)))

@@ -6,13 +6,15 @@ any time, and a crash only leaves the step to the next caller.
 
 import csv
 import io
+import logging
+import traceback
 from collections.abc import Sequence
 
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.utils import timezone
-from rest_framework.exceptions import APIException, Throttled
+from rest_framework.exceptions import Throttled
 
 from apps.analyses.services import queue_analysis
 from apps.audit.actors import acting
@@ -20,7 +22,7 @@ from apps.audit.models import Via
 from apps.cases.models import Arrival, Case, CaseStatus, Outcome
 from apps.cases.training import expected_tubes
 from apps.cohorts.models import Cohort
-from apps.core.errors import Conflict, describe
+from apps.core.errors import Conflict, refusal_of
 from apps.diagnosis.models import ModelStatus, TrainedModel
 from apps.files import storage
 from apps.flow.models import Tube
@@ -32,6 +34,8 @@ from apps.jobs.kinds import KINDS
 from apps.jobs.models import ACTIVE, Job, Status
 from apps.projects.models import Action, User, lock_project, require
 from cytocore.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 IMPORT, PREDICT, DESCRIBE = "import_flow", "predict", "describe_case"
 CASES_AT_ONCE = 8  # of a cohort; a backlog must not use up all the jobs that its user may queue
@@ -81,9 +85,12 @@ def advance(case_id: int) -> None:
                 _step(case)
         except Throttled:
             return
-        except (InputError, APIException, PermissionDenied) as error:
+        except (OperationalError, InterfaceError):
+            raise
+        except Exception as error:  # one case must not hold up those behind it
             case.refresh_from_db()
-            _stop(case, str(error) if isinstance(error, PermissionDenied) else describe(error))
+            reason = str(error) if isinstance(error, PermissionDenied) else refusal_of(error)
+            _stop(case, reason or _logged(error, case))
         case.save()
 
 
@@ -167,6 +174,13 @@ def _take_import(case: Case, job: Job) -> bool:
         case.reasons = ["Some of its files could not be imported."]
         case.status = case.status if case.sample_id else CaseStatus.HELD
     return True
+
+
+def _logged(error: Exception, case: Case) -> str:
+    """The exception's own text may quote a patient's values, so only its type and place are logged."""
+    kind = type(error).__name__
+    logger.error("%s in case %s\n%s", kind, case.pk, "".join(traceback.format_tb(error.__traceback__)))
+    return f"It met an unexpected fault ({kind}). The log has the details."
 
 
 def _stop(case: Case, reason: str) -> None:

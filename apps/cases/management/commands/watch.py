@@ -10,13 +10,12 @@ from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from apps.analyses.services import find_cohort
+from apps.cases.api import ChosenModel
 from apps.cases.models import Arrival, Case, CaseStatus, WatchedFolder
 from apps.cases.services import progress
 from apps.cases.services.intake import open_intake, stop_waiting
-from apps.diagnosis.models import TrainedModel
 from apps.jobs.commands import ProjectCommand
 from apps.jobs.waiting import wait
-from cytocore.errors import InputError
 
 if TYPE_CHECKING:
     from apps.cases.services.folders import Watcher
@@ -32,7 +31,7 @@ class Command(ProjectCommand):
         add = parser.add_argument
         add("folder", type=Path)
         add("--cohort", required=True, metavar="NAME", help="a new cohort, or one to add to")
-        add("--model", required=True, type=int, metavar="ID", help="an approved model")
+        add("--model", required=True, metavar="ID", help="an approved model, by its id or name")
         add("--normals", metavar="NAME", help="a cohort of normal marrows to draw (default: the model's own)")
         add("--once", action="store_true", help="take what is there, wait until it is scored, and end")
         add("--forget", action="store_true", help="take a folder that is no longer watched off the worklist")
@@ -51,9 +50,9 @@ class Command(ProjectCommand):
             cohort = find_cohort(self.user, self.project, options["cohort"])
             WatchedFolder.objects.filter(cohort=cohort, path=str(folder.resolve())).delete()
             return
-        model = TrainedModel.objects.filter(project=self.project, pk=options["model"]).first()
-        if model is None:
-            raise InputError(f"Project {self.project} has no model {options['model']}.")
+        asked = ChosenModel(data={"model": options["model"]}, context={"user": self.user, "project": self.project})
+        asked.is_valid(raise_exception=True)
+        model = asked.validated_data["model"]
         normals = find_cohort(self.user, self.project, options["normals"]) if options["normals"] else None
         intake = open_intake(
             user=self.user, project=self.project, cohort=options["cohort"], model=model, normals=normals
