@@ -27,7 +27,7 @@ def page(browser):
 
 
 def press(page, name):
-    page.locator(".cp-page").get_by_text(name, exact=isinstance(name, str)).first.click()
+    page.locator(".cp-page").get_by_text(name, exact=isinstance(name, str)).locator("visible=true").first.click()
 
 
 def headline(page):
