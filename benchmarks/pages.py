@@ -2,6 +2,7 @@
 
 import gc
 import os
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -110,13 +111,15 @@ def _fill(folder: Path) -> Client:
     from apps.analyses.services import queue_analysis
     from apps.cohorts.models import Cohort
     from apps.imports.services import import_paths
-    from apps.jobs.waiting import wait
     from apps.projects.models import Project
     from apps.projects.services import ensure_default_owner
     from cytocore.flow.simulation import write_study
 
     def finish(job: Any) -> Any:
-        if (job := wait(job, 300)).status != "succeeded":
+        while job.is_active:  # `wait` would keep a connection open, and a database that is in use cannot be copied
+            time.sleep(0.2)
+            job.refresh_from_db()
+        if job.status != "succeeded":
             raise RuntimeError(f"{job} is {job.status}: {job.error}")
         return job.result
 
@@ -136,24 +139,24 @@ def _fill(folder: Path) -> Client:
 
 
 def _routes() -> Iterator[tuple[str, str]]:
-    """From the admin's registry and the API's router, so that a new page cannot escape."""
+    """From the admin's registry and the API's routes, so that a new page cannot escape."""
     from django.contrib import admin
 
     from apps.cohorts.models import Cohort
     from apps.flow.models import Tube
-    from cytoplatform.urls import router
+    from cytoplatform.urls import APIS
 
     for model in admin.site._registry:
         route = f"admin:{model._meta.app_label}_{model._meta.model_name}"
         yield f"Admin list of {model._meta.verbose_name_plural}", reverse(f"{route}_changelist")
         if row := model._default_manager.first():
             yield f"Admin page of a {model._meta.verbose_name}", reverse(f"{route}_change", args=[row.pk])
-    for prefix, viewset, name in router.registry:
+    for prefix, viewset in (route for api in APIS for route in api.routes):
         if hasattr(viewset, "list"):
-            yield f"API list of {prefix}", reverse(f"api:{name}-list")
+            yield f"API list of {prefix}", reverse(f"api:{prefix}-list")
         rows = getattr(viewset, "queryset", None)
         if hasattr(viewset, "retrieve") and rows is not None and (row := rows.first()):
-            yield f"API detail of {prefix}", reverse(f"api:{name}-detail", args=[row.pk])
+            yield f"API detail of {prefix}", reverse(f"api:{prefix}-detail", args=[row.pk])
     cohort = Cohort.objects.get().pk
     yield "Admin page of a tube's plots", reverse("admin:flow_tube_plot", args=[Tube.objects.earliest("pk").pk])
     yield "Admin page at home", reverse("admin:index")
