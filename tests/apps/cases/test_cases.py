@@ -14,6 +14,7 @@ from apps.cases.reports.fonts import markup
 from apps.cases.services import progress
 from apps.cases.services.folders import Watcher
 from apps.cases.services.intake import open_intake
+from apps.cohorts.models import Cohort
 from apps.diagnosis.models import Prediction, TrainedModel
 from apps.files.models import StoredFile
 from apps.jobs.models import Job
@@ -155,7 +156,7 @@ def test_a_file_that_is_still_being_copied_waits_and_a_restart_loses_nothing(lab
     lab.train()
     lab.set_status("approved")
     model = TrainedModel.objects.get()
-    intake = open_intake(user=lab.user, project=lab.project, cohort="cases", model=model, normals=None)
+    intake = open_intake(user=lab.user, project=lab.project, cohort="cases", model=model, normals=Cohort.objects.get())
     _, second = lab.write_tubes(lab.inbox, lab.ill[-1], "P1")
     whole = second.read_bytes()
     second.write_bytes(whole[:3000].ljust(len(whole), b"\0"))
@@ -174,6 +175,7 @@ def test_a_file_that_is_still_being_copied_waits_and_a_restart_loses_nothing(lab
     lab.watch_once()
     assert lab.cases()["P1"]["status"] == "to review"
     assert not lab.problems()
+    assert Case.objects.get().findings.normals > len(lab.healthy)  # all of the named cohort, not the model's own
 
 
 def test_residual_disease_is_measured_and_shown_on_the_patients_page(lab, admin_as):

@@ -61,6 +61,7 @@ def populated(folder):
     world.import_flow(cohort)
     model = world.run("train", cohort, label="label", method="mean_lda", name=f"{SECRET} model", folds=2)["model"]
     world.run("predict", cohort, model=model)
+    _sign_a_case(world, Prediction.objects.filter(sample__patient=Patient.objects.last()).first())
     tested = {"cohort": SECRET, "date": "2026-01-01", "outcome": "failed", "headline": SECRET}
     Evaluation.objects.create(project=project, model_id=model, **tested)
     world.run("cross_validate", cohort, label="label", methods=["mean_lda"], folds=2, repeats=1)
@@ -93,7 +94,6 @@ def populated(folder):
     gene = Gene.objects.first()
     GeneSet.objects.create(project=project, name=SECRET).genes.add(gene)
     Citation.objects.create(project=project, gene=gene, reference=SECRET)
-    _sign_a_case(world, Prediction.objects.filter(sample__patient=Patient.objects.last()).first())
     assert set(Job.objects.values_list("status", flat=True)) == {"succeeded"}
     return world
 
