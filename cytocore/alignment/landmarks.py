@@ -70,9 +70,12 @@ class Landmarks:
             ratios = np.log(np.sinh(target) / linear)
         bright = np.where(np.isfinite(ratios[:, -1]), ratios[:, -1], 0)
         dim, bulk = (np.where(np.isfinite(ratios[:, level]), ratios[:, level], bright) for level in (0, -2))
-        common = np.full(len(linear), np.median(np.array([dim, bright])[:, axes.bent]) if axes.bent.any() else 0)
+        # Each has the gains of bent channels, and the two landmarks by which the other channels are matched.
+        ways = [(dim, [0, 2]), (bright, [0, 3]), (bulk, [1, 2])]
+        if axes.bent.any():
+            ways.append((np.full(len(linear), np.median(np.array([dim, bright])[:, axes.bent])), [0, 3]))
         starts = []
-        for log_gains, ends in (dim, [0, 2]), (bright, [0, 3]), (bulk, [1, 2]), (common, [0, 3]):
+        for log_gains, ends in ways:
             own, wanted = axes.standardised(linear[:, ends]), self.centres[:, ends]
             with np.errstate(all="ignore"):
                 log_stretches = np.log(np.ptp(wanted, axis=1) / np.ptp(own, axis=1))

@@ -9,7 +9,7 @@ import numpy as np
 from apps.analyses.datasets import Member
 from apps.flow.batches.corrections import Batches
 from apps.flow.batches.plan import Plan
-from apps.flow.batches.results import BatchResult, ChannelCorrection, ChannelEffect, SampleQuantiles, Told
+from apps.flow.batches.results import SIGNIFICANCE, BatchResult, ChannelCorrection, ChannelEffect, SampleQuantiles, Told
 from apps.jobs.kinds import Work
 from cytocore.alignment.batches import batch_corrections, share_explained, tell_batches
 from cytocore.alignment.corrections import Correction
@@ -21,7 +21,6 @@ from cytocore.selection import listed
 from cytocore.threads import one_blas_thread, thread_map
 
 SAMPLES_OF_A_BATCH = 15  # their median is as good as that of all
-SIGNIFICANCE = 0.05
 
 
 class MeasuredTube(msgspec.Struct):

@@ -26,7 +26,12 @@ def batch_report(job: Job, result: BatchResult) -> Report:
         "Batch recognised after": _told(result.told_after),
     }
     report = Report(job.headline, [Facts("Correction", facts)], list(result.warnings), methods=_methods(job, result))
-    if job.params["apply"] and not result.applied:
+    if result.does_harm:
+        report.warnings.append(
+            "The correction is not in use: it would make the batches easier to tell. They differ in something else "
+            "than gains. Hold the batch out in cross-validation instead."
+        )
+    elif job.params["apply"] and not result.applied:
         report.warnings.append("The correction is not in use: only a manager's job can change the cohort.")
     rows = [[name, size, controls[name]] for name, size in sorted(sizes.items())]
     report.blocks.append(Table("batches", "Batches", [result.batch, "Samples", "Controls"], rows))

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from apps.jobs.results import Result, SampleRow
 
+SIGNIFICANCE = 0.05
+
 
 class ChannelCorrection(Struct, kw_only=True):
     batch: str
@@ -51,6 +53,12 @@ class BatchResult(Result, kw_only=True):
     channels: list[ChannelEffect]
     corrections: list[ChannelCorrection]
     samples: list[SampleQuantiles]
+
+    @property
+    def does_harm(self) -> bool:
+        """Files that were each rescaled already agree at their ends, and a batch's correction would part them."""
+        before, after = self.told_before, self.told_after
+        return bool(before and after and after.p_value < SIGNIFICANCE and after.accuracy > before.accuracy + 0.1)
 
     def without(self, sample_ids: Collection[int]) -> Self:
         """The correction of a batch whose samples have all withdrawn describes only them."""

@@ -58,7 +58,7 @@ def _keep(job: Job, output: object) -> BatchResult:
     from apps.flow.batches.measuring import Measured
 
     measured = msgspec.convert(output, Measured, from_attributes=True)
-    if job.params["apply"] and job.user.may(Action.CURATE, job.project_id):
+    if job.params["apply"] and not measured.result.does_harm and job.user.may(Action.CURATE, job.project_id):
         fields = {"project": job.project, "job": job, "content": msgspec.to_builtins(measured.batches)}
         BatchCorrection.objects.update_or_create(cohort=summary_of(job).cohort, defaults=fields)
         measured.result.applied = True

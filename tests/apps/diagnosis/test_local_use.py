@@ -1,5 +1,6 @@
 import io
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -132,3 +133,13 @@ def test_calls_hold_on_another_export_whose_training_file_is_recognised(lab, ref
     assert next(iter(sample.values())).events()[4].mean() == pytest.approx(0.8, abs=0.06)
     evaluation = lab.run("evaluate", "raw", model=model)
     assert ([row["patient"] for row in evaluation["left_out"]], evaluation["sample_count"]) == (["9"], 12)
+
+
+def test_a_model_exported_by_an_installation_of_release_0_1_0_gives_the_scores_that_it_gave_there(lab):
+    with (Path(__file__).parent / "exported_by_0_1_0.json").open("rb") as file:
+        model = lab.api.post("/api/v1/models/import/", {"project": lab.project.pk, "file": file}, "multipart").json()
+    lab.import_rows("new", lab.simulated_rows(4, seed=1))
+    rows = lab.run("predict", "new", model=model["id"])["predictions"]
+    there = [0.6046567700005865, 0.22949805984278812, 0.22986653257420334, 0.6216475384259199]
+    assert [row["score"] for row in rows] == pytest.approx(there, rel=1e-12)
+    assert "Sample P1-0 is called AML" in report(lab, rows[0])
