@@ -194,6 +194,11 @@ CELERY_BEAT_SCHEDULE = {
     "advance cases": {"task": "cases.advance", "schedule": timedelta(seconds=5), "options": {"expires": 5}},
     "sweep files": {"task": "files.sweep", "schedule": JOB_LEASE, "options": {"expires": JOB_LEASE.total_seconds()}},
     "discard stale imports": {"task": "imports.discard_stale", "schedule": timedelta(hours=1)},
+    "forget sent forms": {
+        "task": "logins.forget_submissions",
+        "schedule": timedelta(minutes=1),
+        "options": {"expires": 60},
+    },
     "forget ended logins": {"task": "logins.forget_ended", "schedule": timedelta(days=1)},
 }
 

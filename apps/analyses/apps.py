@@ -6,12 +6,10 @@ class AnalysesConfig(AppConfig):
 
     def ready(self) -> None:
         from apps.analyses import protection
-        from apps.analyses.admin import cohorts
-        from apps.analyses.comparisons.job import CompareGroups
+        from apps.analyses.admin import cohorts, patients
+        from apps.analyses.comparisons.jobs import CompareGroups
         from apps.analyses.content import register_part
         from apps.analyses.feature_tables import FeaturePart
-        from apps.analyses.readers import readers_view
-        from apps.analyses.withdrawal import views as withdrawal
         from apps.analyses.withdrawal.imports import erase_from_imports
         from apps.analyses.withdrawal.preview import recognise_by
         from apps.analyses.withdrawal.services import on_withdrawal
@@ -34,7 +32,7 @@ class AnalysesConfig(AppConfig):
         add_section(Cohort, cohorts.jobs_section, "right")
         add_subpage(Cohort, "analyse/<slug:kind>/", cohorts.analyse_view, "analyse", Action.ANALYSE)
         add_subpage(Cohort, "overview.<slug:extension>", cohorts.overview_view, "overview")
-        add_section(Patient, withdrawal.withdrawal_section)
-        add_subpage(Patient, "withdraw/", withdrawal.withdraw_view, "withdraw", Action.CURATE)
-        add_subpage(Patient, "readers/", readers_view, "readers", Action.ADMINISTER)
+        add_section(Patient, patients.withdrawal_section)
+        add_subpage(Patient, "withdraw/", patients.withdraw_view, "withdraw", Action.CURATE)
+        add_subpage(Patient, "readers/", patients.readers_view, "readers", Action.ADMINISTER)
         add_subpage(Job, "anew/", cohorts.anew_view, "anew", Action.ANALYSE)

@@ -13,6 +13,7 @@ from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
 from apps.cohorts.models import AnnotationKind
 from apps.jobs.forms import Choices
+from apps.jobs.results import SampleIds
 from cytocore.errors import InputError
 from cytocore.tables import follow_up as spelling
 from cytocore.tables.values import fold, is_missing, number_of
@@ -195,6 +196,15 @@ def typed_values(content: SnapshotContent, members: Sequence[Member], name: str)
     if kind == AnnotationKind.DATE:
         return [date.fromisoformat(text).toordinal() if text else None for text in texts]
     return [text or None for text in texts]
+
+
+def emptied_classes(content: SnapshotContent, name: str | None, leaving: Sequence[SampleIds]) -> set[str]:
+    """The annotation's values that no member has but those who are leaving."""
+    if name is None:
+        return set()
+    gone = {sample["sample_id"] for sample in leaving}
+    values = {member.sample_id: member.annotations[name] for member in content.members if name in member.annotations}
+    return set(values.values()) - {value for sample_id, value in values.items() if sample_id not in gone}
 
 
 def match_values(typed: Sequence[str], present: Sequence[str], refusal: str, field: str) -> list[str]:

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from django.db import connection
+
+_holds_a_lock = ContextVar("holds a lock", default=False)
 
 
 def take(name: str, number: int = 0, *, shared: bool = False) -> None:
@@ -19,10 +22,17 @@ def try_to_take(name: str, number: int = 0) -> bool:
 def held(name: str, number: int = 0, *, shared: bool = False) -> Iterator[None]:
     """Hold the lock across transactions."""
     _call("pg_advisory_lock", name, number, shared)
+    before = _holds_a_lock.set(True)
     try:
         yield
     finally:
+        _holds_a_lock.reset(before)
         _call("pg_advisory_unlock", name, number, shared)
+
+
+def is_holding() -> bool:
+    """Whether this is within `held`. Its lock belongs to the connection, which must then not go back to a pool."""
+    return _holds_a_lock.get()
 
 
 def _call(function: str, name: str, number: int, shared: bool) -> bool:

@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from django.db import connection
 from rest_framework.exceptions import Throttled
 
+from apps.core import locks
+
 MOST_WAITING = 400  # in one web process, whose other threads stay free for pages
 HEAVY_AT_ONCE = 2
 
@@ -28,7 +30,7 @@ def waiting() -> Iterator[None]:
 
 def release_connection() -> None:
     """Back to the web server's pool. The next query takes one again."""
-    if getattr(connection, "pool", None) and not connection.in_atomic_block:
+    if getattr(connection, "pool", None) and not connection.in_atomic_block and not locks.is_holding():
         connection.close()
 
 

@@ -5,7 +5,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
-from apps.core.serializers import StrictModelSerializer
+from apps.core.serializers import StrictModelSerializer, validated
 from apps.expression import services
 from apps.expression.models import ExpressionAnalysis, Matrix
 from apps.jobs.kinds import Params
@@ -80,10 +80,9 @@ class ExpressionAnalysisViewSet(UpdateMixin[ExpressionAnalysis], ReadViewSet[Exp
     @action(detail=True, methods=["post"])
     def annotate(self, request: Request, pk: str) -> Response:
         """Save the subgroups as an annotation, which `cross_validate` can then take as its label."""
-        analysis, asked = self.get_writable_object(), SaveSubgroupsSerializer(data=request.data)
-        asked.is_valid(raise_exception=True)
-        samples = services.save_as_annotation(user=self.user, analysis=analysis, **asked.validated_data)
-        return Response({"annotation": asked.validated_data["annotation"], "samples": samples})
+        analysis, asked = self.get_writable_object(), validated(SaveSubgroupsSerializer, request)
+        samples = services.save_as_annotation(user=self.user, analysis=analysis, **asked)
+        return Response({"annotation": asked["annotation"], "samples": samples})
 
 
 routes = [("matrices", MatrixViewSet), ("expression-analyses", ExpressionAnalysisViewSet)]

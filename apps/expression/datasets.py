@@ -5,10 +5,8 @@ from collections.abc import Collection, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import compress
-from tempfile import NamedTemporaryFile
-from typing import TYPE_CHECKING, Any, Self, TypedDict
+from typing import TYPE_CHECKING, BinaryIO, Self, TypedDict
 
-from django.conf import settings
 from django.db.models import QuerySet
 
 from apps.analyses.content import SnapshotContent, SnapshotPart
@@ -33,13 +31,17 @@ MOSTLY_MEASURED = 0.8  # the share of the genes. The gaps of a sample with fewer
 
 class StoredMatrix:
     def __init__(self, matrix: Matrix) -> None:
-        self.path = storage.local_path(matrix.file.key)
+        self.key = matrix.file.key
+
+    def open(self) -> BinaryIO:
+        """A copy that was fetched from a bucket may have left the cache since the last call."""
+        return storage.local_path(self.key).open("rb")
 
     @cached_property
     def index(self) -> "MatrixIndex":
         from cytocore.expression.storage import read_index
 
-        with self.path.open("rb") as file:
+        with self.open() as file:
             return read_index(file)
 
     def cd_genes(self) -> list[str]:
@@ -62,7 +64,7 @@ class StoredMatrix:
                 f"{len(genes):,} genes of {len(positions):,} samples are more than the {MAX_VALUES:,} values that a "
                 "job takes. Use a cohort of fewer samples, or import fewer genes."
             )
-        with self.path.open("rb") as file:
+        with self.open() as file:
             return ExpressionMatrix(samples, genes, read_log10(file, self.index, genes, positions))
 
 
@@ -203,10 +205,3 @@ class MatrixPart(SnapshotPart):
     def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
         profiles = Profile.objects.filter(sample__cohorts=cohort, matrix__current=True).order_by()
         return dict.fromkeys(profiles.values_list("matrix__name", flat=True).distinct(), "expression")
-
-
-def scratch_file(project_id: int) -> Any:
-    """In the project's cache, where a withdrawal finds it if a killed worker leaves it behind."""
-    folder = settings.CACHE_ROOT / str(project_id)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return NamedTemporaryFile(dir=folder, prefix="matrix-")

@@ -2,21 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection
-from pathlib import Path
 
 import msgspec
 from django.db.models import Count, F, Q
 
-from apps.analyses.withdrawal.services import Withdrawal
+from apps.analyses.comparisons.erasure import WITHDRAWN
+from apps.analyses.withdrawal.services import STOPPED, Withdrawal
 from apps.expression import wording
-from apps.expression.datasets import StoredMatrix, scratch_file
+from apps.expression.datasets import StoredMatrix
 from apps.expression.models import Matrix
 from apps.expression.results import AgreementResult, BayesAbcResult, BridgeResult
+from apps.expression.services import follow_up_jobs
 from apps.files import services as files
+from apps.files.storage import scratch_file
 from apps.jobs.models import Job, Status
-from apps.jobs.services import set_result
-
-WITHDRAWN = "Withdrawn"
+from apps.jobs.services import end, set_result
 
 
 def erase(withdrawal: Withdrawal) -> None:
@@ -32,10 +32,10 @@ def erase_columns(project_id: int, sample_ids: Collection[int]) -> None:
     for matrix in Matrix.objects.filter(pk__in=touched.values("pk")).select_for_update(no_key=True):
         stored = StoredMatrix(matrix)
         kept = set(matrix.profiles.exclude(sample__in=sample_ids).values_list("position", flat=True))
-        with stored.path.open("rb") as source, scratch_file(project_id) as copy:
-            copy_without(source, copy, set(range(stored.index.sample_count)) - kept)
-            copy.flush()
-            file = files.store(project_id, Path(copy.name))
+        with scratch_file() as path:
+            with stored.open() as original, path.open("w+b") as copy:
+                copy_without(original, copy, set(range(stored.index.sample_count)) - kept)
+            file = files.store(project_id, path)
         Matrix.objects.filter(pk=matrix.pk).update(file=file, samples=len(kept))
         if file.pk != matrix.file_id:
             files.release([matrix.file_id])
@@ -48,7 +48,8 @@ def forget_samples(job: Job, result: BayesAbcResult) -> None:
     """
     from apps.expression.relations import relate
 
-    in_groups, in_clusters = Counter(each.group for each in result.samples), Counter(s.cluster for s in result.samples)
+    in_groups = Counter(sample.group for sample in result.samples)
+    in_clusters = Counter(sample.cluster for sample in result.samples)
     for number, cluster in enumerate(result.clusters):
         cluster.size = in_clusters[number]
     for number, group in enumerate(result.groups):
@@ -72,9 +73,10 @@ def _blank_group(result: BayesAbcResult, group: int) -> None:
 
 
 def _forget_in_follow_ups(analysis: Job, names: set[str]) -> None:
-    jobs = Job.objects.filter(project=analysis.project_id, status=Status.SUCCEEDED)
-    for job in jobs.filter(kind__in=["compare_analyses", "bridge_panel"]).select_for_update(no_key=True):
-        if analysis.pk not in (job.params["analysis"], job.params.get("other")):
+    for job in follow_up_jobs(analysis).select_for_update(no_key=True):
+        if job.is_active:  # it may have read the analysis already
+            end(job, Status.FAILED, error=STOPPED)
+        if job.status != Status.SUCCEEDED:
             continue
         if job.kind == "bridge_panel":
             set_result(job, _bridge_without(msgspec.convert(job.result, BridgeResult), names))

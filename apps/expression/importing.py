@@ -3,14 +3,13 @@
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO
 
 from apps.catalog import services as catalog
 from apps.core import bulk
-from apps.expression.datasets import scratch_file
 from apps.expression.models import Matrix, Profile
 from apps.files import storage
 from apps.files.models import StoredFile
@@ -41,7 +40,8 @@ _PROBLEMS = {
 class Plan:
     name: str
     reading: Reading
-    values: BinaryIO  # a temporary file, in the stored format
+    values: Path  # a scratch file, in the stored format
+    scratch: ExitStack  # closing it deletes that file
     sheet: Sheet
     rows: list[SheetRow]
 
@@ -63,7 +63,9 @@ def plan(draft: Import, progress: Progress) -> Plan:
         raise InputError("Add the matrix, or the files of its samples.")
     tables = read_tables(draft, [file for file in draft.sheet_files() if file != platform])
     tables = list(map(people.with_standard_barcodes, tables)) if len(tables) > 1 else tables
-    values = scratch_file(draft.project_id)
+    scratch = ExitStack()
+    path = scratch.enter_context(storage.scratch_file())
+    values = scratch.enter_context(path.open("w+b"))
     reading = read_matrix(
         list(map(_source, files)),
         catalog.gene_index(),
@@ -80,7 +82,7 @@ def plan(draft: Import, progress: Progress) -> Plan:
     own = people.own_table(reading, files[0].name)
     roles = options["columns"]
     for_sheets = {column: role for column, role in roles.items() if not own or column not in own.columns[1:]}
-    for_sheets |= {column: role for column, role in roles.items() if any(column in t.columns for t in tables)}
+    for_sheets |= {column: role for column, role in roles.items() if any(column in table.columns for table in tables)}
     if for_sheets and not tables:
         raise InputError(f'No sheet has a column "{next(iter(for_sheets))}".', field="columns")
     sheet = read_sheets(tables, for_sheets) if tables else Sheet()
@@ -90,13 +92,13 @@ def plan(draft: Import, progress: Progress) -> Plan:
     # A file of one sample may be named after its patient.
     is_personal = reading.files or len({row.patient_id for row in rows}) == 1
     stem = draft.cohort_name if is_personal else re.sub(r"(\.\w{2,4}){1,2}$", "", files[0].name.rpartition("/")[2])
-    return Plan(options["dataset"] or stem[:190] or "matrix", reading, values, sheet, rows)
+    return Plan(options["dataset"] or stem[:190] or "matrix", reading, path, scratch, sheet, rows)
 
 
 def apply(destination: Destination, plan: Plan) -> str:
     reading = plan.reading
-    with plan.values, ThreadPoolExecutor(1) as background:
-        measure = background.submit(storage.measure, storage.opener(Path(plan.values.name)))
+    with plan.scratch, ThreadPoolExecutor(1) as background:
+        measure = background.submit(storage.measure, storage.opener(plan.values))
         samples = destination.register(plan.sheet, plan.rows)
         positions = {
             samples[row.sample_id]: position for position, row in enumerate(plan.rows) if row.sample_id in samples
@@ -115,11 +117,12 @@ def _store(destination: Destination, plan: Plan, positions: dict[int, int], meas
     earlier = of_these_samples.filter(name__iexact=plan.name).first()
     for twin in of_these_samples.filter(sha256=measure[0]):
         if dict(twin.profiles.values_list("sample", "position")) == positions:
-            return destination.warn(f'This matrix was imported before, as "{twin}".')
+            destination.warn(f'This matrix was imported before, as "{twin}".')
+            return
     if earlier:
         destination.settle([f'These samples have a matrix "{earlier}" already, with other values, genes or samples.'])
         if destination.options["conflicts"] == "keep":
-            return None
+            return
         current.filter(pk=earlier.pk).update(current=False)
     names = (plan.name if number == 1 else f"{plan.name} ({number})" for number in count(1))
     stored = _store_admitted(destination, plan, set(positions.values()), measure)
@@ -142,11 +145,11 @@ def _store(destination: Destination, plan: Plan, positions: dict[int, int], meas
 
 def _store_admitted(destination: Destination, plan: Plan, admitted: set[int], measure: tuple[str, int]) -> StoredFile:
     if len(admitted) == len(plan.rows):
-        return destination.store(Path(plan.values.name), measure)
-    with scratch_file(destination.project.pk) as copy:
-        copy_without(plan.values, copy, set(range(len(plan.rows))) - admitted)
-        copy.flush()
-        return destination.store(Path(copy.name), storage.measure(storage.opener(Path(copy.name))))
+        return destination.store(plan.values, measure)
+    with storage.scratch_file() as path:
+        with plan.values.open("rb") as original, path.open("w+b") as copy:
+            copy_without(original, copy, set(range(len(plan.rows))) - admitted)
+        return destination.store(path, storage.measure(storage.opener(path)))
 
 
 def _preparation(reading: Reading) -> str:
@@ -185,7 +188,9 @@ def _report(destination: Destination, reading: Reading) -> None:
     elif not reading.cd_genes:
         destination.warn("The matrix holds no CD gene, so an analysis will need a gene set or all genes.")
     problems = sorted(reading.problems, key=lambda problem: list(_PROBLEMS).index(problem.kind))
-    rows = [[p.place, p.identifier, _PROBLEMS[p.kind], p.detail] for p in problems[:MOST_UNMATCHED_LISTED]]
+    rows = [
+        [each.place, each.identifier, _PROBLEMS[each.kind], each.detail] for each in problems[:MOST_UNMATCHED_LISTED]
+    ]
     if rows:
         destination.table("identifiers", "Identifiers to check", ["Place", "Identifier", "Outcome", "Why"], rows)
     if reading.skipped:

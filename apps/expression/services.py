@@ -2,12 +2,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from apps.analyses.models import Snapshot
 from apps.cohorts.models import Sample
 from apps.core.errors import Conflict
 from apps.expression.models import ExpressionAnalysis, Matrix
 from apps.files import services as files
+from apps.jobs.models import Job
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.tables.values import fold, tidy
@@ -60,6 +62,17 @@ def save_as_annotation(
     return len(rows)
 
 
+def follow_up_jobs(analysis: Job) -> QuerySet[Job]:
+    """The comparisons and the panel checks that start from this analysis."""
+    jobs = Job.objects.filter(project=analysis.project_id, kind__in=["compare_analyses", "bridge_panel"])
+    ids = [
+        pk
+        for pk, params in jobs.values_list("pk", "params")
+        if analysis.pk in (params["analysis"], params.get("other"))
+    ]
+    return Job.objects.filter(pk__in=ids)
+
+
 def is_in_use(matrix: Matrix) -> bool:
     snapshots = Snapshot.objects.filter(project=matrix.project_id)
     return matrix.analyses.exists() or snapshots.filter(content__regex=matrix.sha256).exists()
@@ -69,6 +82,8 @@ def is_in_use(matrix: Matrix) -> bool:
 def delete_matrix(*, user: User, matrix: Matrix) -> None:
     """Its samples and their annotations stay."""
     require(user, Action.CURATE, matrix.project_id)
+    # Its file is replaced when a patient withdraws or a sample is deleted, perhaps since it was loaded.
+    matrix = Matrix.objects.select_for_update().get(pk=matrix.pk)
     if is_in_use(matrix):
         raise Conflict("Results depend on this matrix, so it cannot be deleted.")
     matrix.delete()

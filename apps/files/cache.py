@@ -17,6 +17,7 @@ from django.db import Error, connection
 from django.utils import timezone
 
 from apps.audit.services import latest_withdrawals
+from apps.files.storage import sweep_partial_files
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +49,8 @@ def clear_after_withdrawals() -> None:
     """Empty the folder of each project that has had one: at once, and again when no straggler can write to it."""
     for project_id, withdrawn in latest_withdrawals().items():
         is_late = timezone.now() > withdrawn + STRAGGLERS
-        done = settings.CACHE_ROOT / "swept" / f"{project_id}-{withdrawn.timestamp()}-{'late' if is_late else 'soon'}"
+        sweep = "late" if is_late else "soon"
+        done = settings.CACHE_ROOT / "swept" / f"{project_id}-{withdrawn.timestamp()}-{sweep}"
         if not done.exists():
             clear(project_id)
             done.parent.mkdir(parents=True, exist_ok=True)
@@ -86,6 +88,7 @@ def keep_sweeping() -> None:
         while True:
             try:
                 clear_after_withdrawals()
+                sweep_partial_files()
                 if (latest := latest_withdrawals()) != known:
                     cache.clear()  # this process's summaries and overviews
                     known = latest

@@ -1,5 +1,6 @@
 """Reading and writing the files themselves, in a folder or a bucket. `services` decides when."""
 
+import fcntl
 import hashlib
 import io
 import os
@@ -21,7 +22,8 @@ from apps.files.models import StoredFile
 Opener = Callable[[], IO[bytes]]
 _BLOCK = 1024**2
 _WRITERS = 4
-_ABANDONED_SECONDS = 3600
+_LOCKED_WITHIN_SECONDS = 5  # of a scratch folder's making
+_STALLED_COPY_SECONDS = 600
 
 
 def opener(content: bytes | Path) -> Opener:
@@ -107,16 +109,32 @@ def _fetched(key: str) -> Path:
 def scratch_file() -> Iterator[Path]:
     """For a large file on its way into storage. It lies on storage's disk, and is swept if its writer is killed."""
     _partial_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=_partial_folder()) as file:
-        yield Path(file.name)
+    # The lock is on a file of its own, since HDF5 locks the files that it writes.
+    with (
+        tempfile.TemporaryDirectory(dir=_partial_folder(), ignore_cleanup_errors=True) as folder,
+        Path(folder, "lock").open("w") as lock,
+    ):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        path = Path(folder, "scratch")
+        path.touch(0o600)
+        yield path
 
 
 def sweep_partial_files() -> None:
-    """Delete what killed processes left half written."""
+    """Delete what killed processes left half written on this host, since no withdrawal can find it."""
     for path in _partial_folder().glob("*"):
-        with suppress(FileNotFoundError):
-            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+        with suppress(FileNotFoundError, BlockingIOError):  # finished meanwhile, or its writer lives
+            idle_seconds = time.time() - path.stat().st_mtime
+            if path.is_dir() and idle_seconds > _LOCKED_WITHIN_SECONDS:
+                _delete_unless_locked(path)
+            elif idle_seconds > _STALLED_COPY_SECONDS:
                 path.unlink()
+
+
+def _delete_unless_locked(folder: Path) -> None:
+    with (folder / "lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _partial_folder() -> Path:

@@ -14,7 +14,6 @@ from django.utils import timezone
 from rest_framework.exceptions import ValidationError
 
 from apps.core.errors import Conflict
-from apps.files.storage import sweep_partial_files
 from apps.imports import staging
 from apps.imports.importer import importer_of, importers
 from apps.imports.models import Import, ImportFile
@@ -147,7 +146,6 @@ def discard_stale() -> None:
     """Uploads that nobody committed do not lie in storage for ever."""
     for draft in Import.objects.filter(committed=None, created__lt=timezone.now() - DRAFT_LIFE):
         discard(draft)
-    sweep_partial_files()
 
 
 def _is_of(table: str, files: set[str]) -> bool:

@@ -44,7 +44,7 @@ class Job(ProjectOwned):
     finished = models.DateTimeField(null=True)
 
     write_action = Action.ANALYSE
-    values_kept_from_trail = ("error", "headline")
+    values_kept_from_trail = ("error", "headline", "idempotency_key", "request_digest")
     snapshot: Any  # an analysis has one
     is_outdated = False  # see `mark_outdated`
 

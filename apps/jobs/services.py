@@ -119,6 +119,9 @@ def delete_job(*, user: User, job: Job) -> None:
     require(user, job.managing_action(user), job.project_id)
     if lock(job.pk):
         raise Conflict("This job has not ended. Cancel it first.")
+    if dependants := kind_of(job).dependants(job):
+        numbers = ", ".join(str(each.pk) for each in dependants)
+        raise Conflict(f"Other jobs rest on this result. Delete them first: no. {numbers}.")
     delete_artifacts(job.artifacts.all())
     job.delete()
 

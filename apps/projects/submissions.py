@@ -31,4 +31,5 @@ def only_once(request: HttpRequest, act: Callable[[], HttpResponseBase]) -> Http
 
 
 def forget_old_submissions() -> None:
+    """Where a form led may hold a patient's id, as a search does, so none is kept for long."""
     Submission.objects.filter(time__lt=Now() - REMEMBERED).delete()

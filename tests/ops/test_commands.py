@@ -89,6 +89,11 @@ def test_a_mistake_gets_one_message_and_no_traceback(site):
     assert "DATABASE_URL" in unreachable.stderr
 
 
+def test_accented_output_is_escaped_in_an_ascii_locale(site):
+    printed = site.run("simulate_expression", "données", "--samples=10", PYTHONIOENCODING="ascii")
+    assert "donn\\xe9es" in printed
+
+
 def test_a_wheel_is_complete_and_its_servers_stop_when_their_only_command_is_killed(site):
     site.run(
         "build",

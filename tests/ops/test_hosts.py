@@ -12,6 +12,7 @@ from cytocore.flow.simulation import write_study
 from cytoplatform.operations.storage import BucketStorage
 from tests.ops.s3 import BUCKET, s3_settings, start_servers, wait_until_writable
 
+IMPORT = ["import_flow", "study", "--sheet=study/sheet.csv", "--preset=dream6", "--cohort=study"]
 PREDICT = ["run_job", "predict", "--cohort=study", '--params={"model": 1}', "--json"]
 
 
@@ -32,7 +33,7 @@ def site(tmp_path_factory, free_ports, held_worker):
         site.empty = site.cleanup.enter_context(Installation(tmp_path_factory.mktemp("empty")))
         site.empty.hold_servers()
         wait_until_writable(site.s3)
-        site.run("import_flow", "study", "--sheet=study/sheet.csv", "--preset=dream6", "--cohort=study")
+        site.run(*IMPORT)
 
         (gate / "before commit").touch()
         params = {"label": "label", "method": "mean_lasso", "repeats": 2, "folds": 2}
@@ -42,6 +43,7 @@ def site(tmp_path_factory, free_ports, held_worker):
         (gate / "before commit").unlink()
         assert training.wait(300) == 0, training.log.read_text()
         site.predictions = scores(site.run(*PREDICT))
+        site.run(*IMPORT)  # again, now that every file is in the bucket
         site.run("backup", "backup.tar")
         yield site
 
@@ -61,6 +63,11 @@ def test_one_job_spreads_over_two_hosts_that_each_fill_their_own_cache(site):
     )
     assert len(keys_in(site)) == 10 * 8
     assert not list(site.folder.glob("*/files/*"))
+
+
+def test_an_import_of_files_that_the_bucket_holds_already_adds_nothing(site):
+    assert site.sql("SELECT status FROM jobs_job WHERE kind = 'import_flow'") == [("succeeded",)] * 2
+    assert site.sql("SELECT count(*) FROM flow_tube") == [(10 * 8,)]
 
 
 def test_a_forked_worker_shares_no_connection_with_its_parent(site, monkeypatch):

@@ -200,7 +200,13 @@ class Lab(Installation):
     def places_of(self, people):
         traces = [trace for person in people for trace in person.traces]
         contents = dict(self.stored())
-        for path in [*self.folder.glob("cache-*/**/*"), *self.folder.glob("*.log"), *self.home.logs.glob("*")]:
+        scratch = self.home.path.glob("files/.partial/*/*")
+        for path in [
+            *scratch,
+            *self.folder.glob("cache-*/**/*"),
+            *self.folder.glob("*.log"),
+            *self.home.logs.glob("*"),
+        ]:
             with suppress(OSError):
                 contents[str(path)] = path.read_bytes()
         places = [name for name, content in contents.items() if any(trace in content for trace in traces)]

@@ -8,6 +8,7 @@ from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import Direction, OpenApiParameter, extend_schema, extend_schema_field
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
+from rest_framework.exceptions import Throttled
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
@@ -17,7 +18,7 @@ from apps.analyses.services import queue_analysis, run_anew
 from apps.cohorts.models import Cohort
 from apps.core.errors import Conflict
 from apps.core.filters import FilterSet, IdFilter
-from apps.core.serializers import StrictSerializer
+from apps.core.serializers import StrictSerializer, validated
 from apps.jobs import services
 from apps.jobs.api import WaitSerializer
 from apps.jobs.kinds import kind_of, report_of, result_of
@@ -113,7 +114,8 @@ class JobViewSet(ReportEndpoints[Job], mixins.DestroyModelMixin, ReadViewSet[Job
     search_fields = ["subject", "headline"]
 
     def get_queryset(self) -> QuerySet[Job]:
-        return super().get_queryset().defer("result") if self.action == "list" else super().get_queryset()
+        jobs = super().get_queryset()
+        return jobs.defer("result") if self.action == "list" else jobs
 
     def present(self, row: Job) -> Report:
         return report_of(row)
@@ -133,13 +135,12 @@ class JobViewSet(ReportEndpoints[Job], mixins.DestroyModelMixin, ReadViewSet[Job
     )
     def create(self, request: Request) -> Response:
         """Check the parameters, freeze the cohort and queue the job."""
-        asked = NewJobSerializer(data=request.data, context={"request": request})
-        asked.is_valid(raise_exception=True)
+        asked = validated(NewJobSerializer, request)
         seconds = self._seconds_to_wait()
         key = request.headers.get("Idempotency-Key", "")
         if len(key) > 255 or not key.isprintable():
             raise serializers.ValidationError({"Idempotency-Key": "Use at most 255 printable characters."})
-        return self._accepted(queue_analysis(user=self.user, idempotency_key=key, **asked.validated_data), seconds)
+        return self._accepted(queue_analysis(user=self.user, idempotency_key=key, **asked), seconds)
 
     @extend_schema(parameters=[WaitSerializer])
     def retrieve(self, request: Request, *args: str, **kwargs: str) -> Response:
@@ -186,4 +187,8 @@ class JobViewSet(ReportEndpoints[Job], mixins.DestroyModelMixin, ReadViewSet[Job
 
     def _accepted(self, job: Job, seconds: float = 0) -> Response:
         location = self.request.build_absolute_uri(reverse("api:jobs-detail", args=[job.pk]))
-        return Response(self._show(job, seconds), status=202, headers={"Location": location})
+        try:
+            shown = self._show(job, seconds)
+        except Throttled:  # too many are waiting, but the job is queued, and a refusal would have it sent again
+            shown = self._show(job)
+        return Response(shown, status=202, headers={"Location": location})

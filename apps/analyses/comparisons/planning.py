@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from apps.analyses.comparisons.wording import not_compared
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataSet, Member
 from apps.analyses.populations import PopulationTable
@@ -56,7 +57,7 @@ def plan_groups(frozen: SnapshotContent, dataset: DataSet, params: Mapping[str, 
             plan.contrasts.append(_contrast(frozen, dataset, plan, params, group, against))
         except InputError as error:
             refusals.append(error)
-            plan.warnings.append(f"{group} was not compared. {error}")
+            plan.warnings.append(f"{not_compared(group)} {error}")
     if not plan.contrasts:
         raise refusals[0]
     plan.warnings = list(dict.fromkeys(plan.warnings))

@@ -67,6 +67,10 @@ def warnings(result: ComparisonResult) -> list[str]:
     return found
 
 
+def not_compared(group: str) -> str:
+    return f"{group} was not compared."
+
+
 def patients(comparison: Comparison) -> str:
     ours, theirs = comparison.patients
     return f"{comparison.group} ({ours:,} patients) against {comparison.against} ({theirs:,})"

@@ -123,7 +123,8 @@ def _erase_from_job(snapshot: Snapshot, gone: Collection[int]) -> None:
         job.error = STOPPED
     entries = snapshot.frozen.content["samples"]
     kind_of(job).forget(job, [entry for entry in entries if entry["sample_id"] in gone])
-    job.save(update_fields=["params", "result", "headline", "error"])
+    job.idempotency_key = job.request_digest = ""  # a script may have made them of the patient's id
+    job.save(update_fields=["params", "result", "headline", "error", "idempotency_key", "request_digest"])
     delete_artifacts(Artifact.objects.filter(job=job, sample_ids__overlap=list(gone)))
 
     kept = [entry for entry in entries if entry["sample_id"] not in gone]

@@ -97,8 +97,9 @@ class CohortResult(Result, kw_only=True):
         gone = len(before.samples) - len(after.samples) if before and after else 0
         if not (after and gone):
             return result
+        withdrawn = after.sample_count - len(after.samples)  # now and earlier
         for name, found in after.methods.items():
-            found.by_site = found.by_site and [row for row in found.by_site if row.samples > gone]  # type: ignore[assignment]
+            found.by_site = found.by_site and [row for row in found.by_site if row.samples > withdrawn]  # type: ignore[assignment]
             if isinstance(after, SurvivalReport):
                 _draw_groups_again(after, name)
         return result

@@ -10,12 +10,13 @@ from apps.analyses.analysis import Analysis, AnalysisParams, AnnotationField
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
 from apps.analyses.genes import ADVANCED, GeneParams, settle_genes
-from apps.analyses.targets import FollowUp, FollowUpParams, follow_up_choices, follow_ups, match_values
+from apps.analyses.targets import FollowUp, FollowUpParams, emptied_classes, follow_up_choices, follow_ups, match_values
 from apps.catalog.models import GeneSet
 from apps.expression.datasets import CohortMatrix
 from apps.expression.erasure import forget_samples
 from apps.expression.models import ExpressionAnalysis
 from apps.expression.results import BayesAbcResult
+from apps.expression.services import follow_up_jobs
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job, Status
@@ -105,7 +106,7 @@ def design(members: Sequence[Member], params: dict[str, Any]) -> tuple[list[Memb
     classes = [member.annotations.get(params["groups"]) for member in members]
     known = [name if not fixed or name in fixed else None for name in classes]
     if params["groups"] and not fixed and known.count(None) < FEWEST_SAMPLES:  # too few to cluster
-        return [m for m, name in zip(members, known, strict=True) if name], [name for name in known if name]
+        return [member for member, name in zip(members, known, strict=True) if name], [name for name in known if name]
     return list(members), known
 
 
@@ -115,7 +116,7 @@ def _analyse(work: Work) -> BayesAbcResult:
     from apps.expression.describing import describe
     from cytocore.expression.analysis import Settings, analyse
 
-    params, dataset = work.job.params, cast(CohortMatrix, BayesAbc().dataset(work.job))
+    params, dataset = work.job.params, BayesAbc().dataset(work.job)
     genes = [gene for gene in params["genes"] if gene in dataset.all_genes]
     if len(genes) < FEWEST_GENES:
         raise InputError(
@@ -174,12 +175,14 @@ class BayesAbc(Analysis[BayesAbcResult]):
             job.params |= {"cd_genes": True, "genes": [gene.symbol for gene in self.result(job).all_genes]}
         return super().run_again(job, user)
 
+    def dependants(self, job: Job) -> list[Job]:
+        """A withdrawal finds them through this job."""
+        return list(follow_up_jobs(job).defer("result"))
+
     def forget(self, job: Job, samples: Sequence[SampleIds]) -> None:
         if job.params["fixed"]:
-            gone = {sample["sample_id"] for sample in samples}
-            staying = [member for member in job.snapshot.frozen.members if member.sample_id not in gone]
-            classes = {member.annotations.get(job.params["groups"]) for member in staying}
-            job.params["fixed"] = [name for name in job.params["fixed"] if name in classes]
+            emptied = emptied_classes(job.snapshot.frozen, job.params["groups"], samples)
+            job.params["fixed"] = [name for name in job.params["fixed"] if name not in emptied]
         if job.status == Status.SUCCEEDED:
             result = self.result(job)
             forget_samples(job, result)

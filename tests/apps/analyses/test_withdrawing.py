@@ -1,6 +1,7 @@
 """Withdrawal beside other people's data and other people's work. The data is simulated."""
 
 import os
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from io import StringIO
@@ -126,3 +127,14 @@ def test_over_its_limit_the_cache_loses_what_was_used_longest_ago(settings, tmp_
         os.utime(path, (1000 - age, 1000 - age))
     cache.evict()
     assert sorted(path.name for path in cache.folder(1).iterdir()) == ["0", "1", "2", "3"]
+
+
+def test_a_scratch_file_outlasts_a_withdrawals_sweep_and_not_its_writer(settings, tmp_path):
+    settings.MEDIA_ROOT, settings.CACHE_ROOT = tmp_path / "files", tmp_path / "cache"
+    with storage.scratch_file() as path:
+        left_by_a_killed_worker = shutil.copytree(path.parent, path.parent.with_name("killed"))
+        for folder in path.parent, left_by_a_killed_worker:
+            os.utime(folder, (0, 0))
+        cache.clear(1)
+        storage.sweep_partial_files()
+        assert path.exists() and not left_by_a_killed_worker.exists()

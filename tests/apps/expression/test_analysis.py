@@ -13,11 +13,14 @@ from apps.analyses.withdrawal.services import withdraw
 from apps.catalog.models import Citation, Gene, GeneSet
 from apps.cohorts.deletion import delete_samples
 from apps.cohorts.models import Annotation, Cohort, Patient, Sample
+from apps.core.errors import Conflict
 from apps.expression.datasets import StoredMatrix
 from apps.expression.models import Matrix
+from apps.expression.services import delete_matrix
+from apps.files.services import wanted_files
 from apps.jobs.kinds import report_of
 from apps.jobs.models import Job
-from apps.jobs.services import run_again
+from apps.jobs.services import delete_job, run_again
 from apps.jobs.waiting import wait
 from cytocore import InputError
 
@@ -134,6 +137,8 @@ def test_withdrawal_erases_a_patient_from_the_matrix_and_the_results(lab):
     assert {gene["means"][3] for gene in job.result["other_genes"]} == {None}
     assert report_of(job).files["heat-map.svg"].content("svg")
     assert len(lab.run("bayes_abc", "sim").result["samples"]) == 39
+    with pytest.raises(Conflict, match=f"no. {comparison.pk}"):
+        delete_job(user=lab.user, job=job)
 
 
 def test_a_deleted_sample_leaves_the_matrix_and_a_name_is_taken_once(lab, admin_as, api_as):
@@ -201,3 +206,11 @@ def test_the_results_of_the_first_release_open_whole(lab, api_as):
         assert "CD339" in api.get(f"/api/v1/jobs/{job.pk}/report/").text
     again = wait(run_again(user=lab.user, job=Job.objects.get(pk=analysis.pk)), 60)
     assert len(again.result["genes"] + again.result["other_genes"]) == 16
+
+
+def test_a_matrix_that_is_deleted_just_after_a_withdrawal_leaves_no_file(lab):
+    lab.simulate("sim", samples=10)
+    loaded_before = Matrix.objects.get()
+    withdraw(user=lab.user, patient=Patient.objects.first())
+    delete_matrix(user=lab.user, matrix=loaded_before)
+    assert not wanted_files().exists()

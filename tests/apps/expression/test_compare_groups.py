@@ -4,7 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from apps.analyses.services import queue_analysis
-from apps.cohorts.models import Cohort
+from apps.analyses.withdrawal.services import withdraw
+from apps.cohorts.models import Cohort, Patient
 from apps.imports.services import import_paths
 from apps.jobs.kinds import report_of
 from apps.jobs.waiting import wait
@@ -94,3 +95,19 @@ def test_batches_are_adjusted_for_or_refused_and_many_groups_meet_their_control(
     ]:
         with pytest.raises(InputError, match=cause):
             queue_analysis(user=lab.user, cohort=Cohort.objects.get(), kind="compare_groups", params=params)
+
+
+def test_a_group_whose_patients_have_all_withdrawn_leaves_the_comparison(lab):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(14, 3)), columns=["CD1", "CD2", "CD3"])
+    table.insert(0, "patient", [f"P{number}" for number in range(14)])
+    table["diagnosis"] = ["Rarity"] * 2 + ["normal", "AML"] * 6
+    import_other(lab, "import_features", "table", lab.write("table.csv", table.to_csv(index=False)))
+    each, alone = (lab.run("compare_groups", "table", groups="diagnosis", positive=name) for name in (None, "rarity"))
+    for code in "P0", "P1":
+        withdraw(user=lab.user, patient=Patient.objects.get(code=code))
+
+    for job in each, alone:
+        job.refresh_from_db()
+        assert "rarity" not in str([job.params, job.result, job.headline]).lower()
+        assert report_of(job).files["tests.csv"].content("csv")
+    assert [test["effect"] is None for test in each.result["tests"]] == [False] * 3 + [True] * 3

@@ -1,22 +1,26 @@
 """The job `compare_groups`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from rest_framework import serializers
 
 from apps.analyses.analysis import Analysis, AnalysisParams, AnnotationField
-from apps.analyses.comparisons.report import comparison_report
+from apps.analyses.comparisons.erasure import WITHDRAWN, forget_groups
+from apps.analyses.comparisons.reports import comparison_report
 from apps.analyses.comparisons.results import ComparisonResult
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataSet
 from apps.analyses.genes import ADVANCED, GeneParams, settle_genes, with_genes
 from apps.analyses.populations import population_source
-from apps.analyses.targets import FollowUp, FollowUpParams, follow_up_choices, likely_target
+from apps.analyses.targets import FollowUp, FollowUpParams, emptied_classes, follow_up_choices, likely_target
 from apps.cohorts.models import AnnotationKind
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage, Work
-from apps.jobs.models import Job
+from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Report
+from apps.jobs.results import SampleIds
+from apps.jobs.services import set_result
 from cytocore.errors import InputError
 from cytocore.names import fold
 from cytocore.tables.roles import is_about_patient, tells_draws_apart
@@ -138,6 +142,18 @@ class CompareGroups(Analysis[ComparisonResult]):
 
     def initial(self, frozen: SnapshotContent) -> dict[str, Any]:
         return {"groups": _evident_target(frozen).get("groups")}
+
+    def forget(self, job: Job, samples: Sequence[SampleIds]) -> None:
+        emptied = emptied_classes(job.snapshot.frozen, job.params["groups"], samples)
+        if not emptied:
+            return
+        for parameter in ("positive", "reference"):
+            if fold(job.params[parameter] or "") in map(fold, emptied):
+                job.params[parameter] = WITHDRAWN
+        if job.status == Status.SUCCEEDED:
+            result = self.result(job)
+            forget_groups(result, emptied)
+            set_result(job, result)
 
     def present(self, job: Job) -> Report:
         return comparison_report(self.result(job))
