@@ -17,11 +17,11 @@ from django.db import Error, connection
 from django.utils import timezone
 
 from apps.audit.services import latest_withdrawals
-from apps.files.storage import sweep_partial_files
+from apps.files.models import StoredFile
+from apps.files.storage import FETCHED, sweep_partial_files
 
 logger = logging.getLogger(__name__)
 
-EVICTION_SECONDS = 30
 # Requests that began before a withdrawal may still write what they had read.
 STRAGGLERS = timedelta(minutes=3)
 EVICTED_TO = 0.8  # of the limit, so that not every sweep has to evict
@@ -61,6 +61,18 @@ def clear(project_id: int) -> None:
     shutil.rmtree(folder(project_id), ignore_errors=True)
 
 
+def delete_stale_copies() -> None:
+    """The host that deletes a file from the bucket cannot reach the copies that other hosts have fetched."""
+    for fetched in settings.CACHE_ROOT.glob(f"*/{FETCHED}"):
+        copies = {path.name: path for path in fetched.glob("*/*")}
+        stored = set(StoredFile.objects.filter(project=int(fetched.parent.name)).values_list("sha256", flat=True))
+        for name in copies.keys() - stored:
+            with suppress(FileNotFoundError):
+                is_arriving = name.startswith("tmp") and time.time() - copies[name].stat().st_mtime < IN_USE_SECONDS
+                if not is_arriving:
+                    copies[name].unlink()
+
+
 def evict() -> None:
     """Over the limit, delete the files that were used longest ago."""
     files = []
@@ -93,6 +105,7 @@ def keep_sweeping() -> None:
                     cache.clear()  # this process's summaries and overviews
                     known = latest
                 if _is_time_to_evict():
+                    delete_stale_copies()
                     evict()
             except (Error, OSError) as error:
                 logger.warning("Could not sweep the cache (%s).", type(error).__name__)
@@ -105,7 +118,7 @@ def keep_sweeping() -> None:
 def _is_time_to_evict() -> bool:
     """A host's processes take turns, since each would walk the same files."""
     mark = settings.CACHE_ROOT / "evicted"
-    if mark.exists() and time.time() - mark.stat().st_mtime < EVICTION_SECONDS:
+    if mark.exists() and time.time() - mark.stat().st_mtime < settings.JOB_LEASE.total_seconds():
         return False
     mark.parent.mkdir(parents=True, exist_ok=True)
     mark.touch()

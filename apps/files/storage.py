@@ -20,6 +20,7 @@ from django.core.files.storage import FileSystemStorage, default_storage
 from apps.files.models import StoredFile
 
 Opener = Callable[[], IO[bytes]]
+FETCHED = "originals"  # the folder, in a project's cache, of the files fetched from a bucket
 _BLOCK = 1024**2
 _WRITERS = 4
 _LOCKED_WITHIN_SECONDS = 5  # of a scratch folder's making
@@ -102,7 +103,7 @@ def read_bytes(key: str) -> bytes:
 
 def _fetched(key: str) -> Path:
     project, _, name = key.partition("/")
-    return settings.CACHE_ROOT / project / "originals" / name
+    return settings.CACHE_ROOT / project / FETCHED / name
 
 
 @contextmanager
