@@ -1,60 +1,86 @@
-from typing import Any
+"""The menu: the day's work at the top, and the rest a level down."""
+
+from typing import Any, NamedTuple
 
 from django.apps import apps
 from django.contrib import admin
 from django.http import HttpRequest
 from django.urls import reverse
 
-# In the order of the work. Each entry is a title, a Material Symbols icon and a model.
-SECTIONS: dict[str, list[tuple[str, str, str]]] = {
-    "Review": [
-        ("Worklist", "checklist", "cases.Case"),
-    ],
-    "Curate": [
-        ("Imports", "upload", "imports.Import"),
-        ("Cohorts", "groups", "cohorts.Cohort"),
-        ("Patients", "person", "cohorts.Patient"),
-        ("Samples", "water_drop", "cohorts.Sample"),
-        ("Feature tables", "table", "imports.FeatureSet"),
-        ("Tubes", "labs", "flow.Tube"),
-        ("Panels", "view_column", "flow.Panel"),
-        ("Recipes", "tune", "flow.Recipe"),
-        ("Expression matrices", "grid_on", "expression.Matrix"),
-    ],
-    "Analyse": [
-        ("Jobs and results", "analytics", "jobs.Job"),
-        ("Saved populations", "bubble_chart", "populations.PopulationSet"),
-        ("Models", "model_training", "diagnosis.TrainedModel"),
-        ("Predictions", "clinical_notes", "diagnosis.Prediction"),
-        ("Expression analyses", "account_tree", "expression.ExpressionAnalysis"),
-    ],
-    "Catalog": [
-        ("Marker aliases", "sell", "flow.MarkerAlias"),
-        ("Genes", "genetics", "catalog.Gene"),
-        ("Markers", "label", "catalog.Marker"),
-        ("Gene sets", "list", "catalog.GeneSet"),
-        ("Citations", "menu_book", "catalog.Citation"),
-    ],
-    "Administer": [
-        ("Projects", "folder_shared", "projects.Project"),
-        ("Audit trail", "history", "audit.Entry"),
-        ("API tokens", "key", "projects.Token"),
-        ("Users", "group", "projects.User"),
-    ],
-}  # fmt: skip
+from cytoplatform.manual import CONTENTS
+
+
+class Entry(NamedTuple):
+    title: str
+    icon: str  # of Material Symbols
+    model: str
+
+
+WORK = [
+    Entry("Cases", "checklist", "cases.Case"),
+    Entry("Cohorts", "groups", "cohorts.Cohort"),
+    Entry("Analyses", "analytics", "jobs.Job"),
+    Entry("Models", "model_training", "diagnosis.TrainedModel"),
+]
+DATA = [
+    Entry("Imports", "upload", "imports.Import"),
+    Entry("Patients", "person", "cohorts.Patient"),
+    Entry("Samples", "water_drop", "cohorts.Sample"),
+    Entry("Tubes", "labs", "flow.Tube"),
+    Entry("Feature tables", "table", "imports.FeatureSet"),
+    Entry("Expression matrices", "grid_on", "expression.Matrix"),
+]
+RESULTS = [
+    Entry("Predictions", "clinical_notes", "diagnosis.Prediction"),
+    Entry("Saved populations", "bubble_chart", "populations.PopulationSet"),
+    Entry("Expression analyses", "account_tree", "expression.ExpressionAnalysis"),
+]
+CATALOG = [
+    Entry("Panels", "view_column", "flow.Panel"),
+    Entry("Recipes", "tune", "flow.Recipe"),
+    Entry("Markers", "label", "catalog.Marker"),
+    Entry("Marker aliases", "sell", "flow.MarkerAlias"),
+    Entry("Genes", "genetics", "catalog.Gene"),
+    Entry("Gene sets", "list", "catalog.GeneSet"),
+    Entry("Citations", "menu_book", "catalog.Citation"),
+]
+ADMINISTRATION = [
+    Entry("Projects", "folder_shared", "projects.Project"),
+    Entry("Audit trail", "history", "audit.Entry"),
+    Entry("API tokens", "key", "projects.Token"),
+    Entry("Users", "group", "projects.User"),
+]
 
 
 def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
-    groups: list[dict[str, Any]] = [{"items": [{"title": "Home", "icon": "home", "link": reverse("admin:index")}]}]
-    for section, entries in SECTIONS.items():
-        items = [
-            {"title": title, "icon": icon, "link": reverse(f"admin:{model.lower().replace('.', '_')}_changelist")}
-            for title, icon, model in entries
-            if admin.site.get_model_admin(apps.get_model(model)).has_view_permission(request)
-        ]
-        if section == "Administer" and request.user.is_superuser:
-            items.append({"title": "Queue", "icon": "pending_actions", "link": reverse("admin:queue")})
-        if items:
-            groups.append({"title": section, "items": items})
-    groups.append({"items": [{"title": "API reference", "icon": "code", "link": reverse("api-docs")}]})
-    return groups
+    administration = _lists(request, ADMINISTRATION)
+    if request.user.is_superuser:
+        administration.append(_link("Queue", "pending_actions", reverse("admin:queue")))
+    folded = {
+        "Data": _lists(request, DATA),
+        "Results": _lists(request, RESULTS),
+        "Panels and genes": _lists(request, CATALOG),
+        "Administration": administration,
+    }
+    manuals = [
+        _link("Manual", "help", reverse("admin:manual", args=[CONTENTS])),
+        _link("API reference", "code", reverse("api-docs")),
+    ]
+    return [
+        {"items": [_link("Home", "home", reverse("admin:index")), *_lists(request, WORK)]},
+        *({"title": title, "items": items, "collapsible": True} for title, items in folded.items()),
+        {"items": manuals, "separator": True},
+    ]
+
+
+def _lists(request: HttpRequest, entries: list[Entry]) -> list[dict[str, str]]:
+    """Links to those of the lists that the user may see."""
+    return [
+        _link(title, icon, reverse(f"admin:{model.lower().replace('.', '_')}_changelist"))
+        for title, icon, model in entries
+        if admin.site.get_model_admin(apps.get_model(model)).has_view_permission(request)
+    ]
+
+
+def _link(title: str, icon: str, address: str) -> dict[str, str]:
+    return {"title": title, "icon": icon, "link": address}
