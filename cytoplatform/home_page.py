@@ -6,6 +6,7 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 
+from apps.cases.models import Case, CaseStatus
 from apps.cohorts.models import Cohort
 from apps.diagnosis.models import ModelStatus, TrainedModel
 from apps.flow.models import Tube
@@ -13,6 +14,7 @@ from apps.imports.models import Import
 from apps.jobs.kinds import mark_outdated
 from apps.jobs.models import ACTIVE, Job, Status, with_progress
 from apps.jobs.reports.blocks import Link
+from apps.jobs.routine import analyses_among
 from apps.projects.models import Action, Project, User
 
 ROWS = 8
@@ -23,7 +25,7 @@ RECENT = timedelta(days=7)
 def context(request: Any, page: dict[str, Any]) -> dict[str, Any]:
     user = request.user
     jobs = Job.objects.restrict(user).defer("result")
-    results = list(jobs.filter(status=Status.SUCCEEDED, snapshot__isnull=False)[:ROWS])
+    results = list(analyses_among(jobs).filter(status=Status.SUCCEEDED)[:ROWS])
     mark_outdated(results)
     return page | {
         "projects": [(project, user.roles[project.pk]) for project in Project.objects.restrict(user)],
@@ -36,6 +38,15 @@ def context(request: Any, page: dict[str, Any]) -> dict[str, Any]:
 
 
 def _needs_attention(user: User) -> Iterator[tuple[Link, str]]:
+    cases = Case.objects.restrict(user, Action.ANALYSE)
+    for status, thing, advice in [
+        (CaseStatus.HELD, "held case", "Each one's page says why it is held."),
+        (CaseStatus.TO_REVIEW, "unsigned case", "Look at the cells, then agree or overrule, and sign."),
+    ]:
+        if count := cases.filter(status=status)[: MANY + 1].count():
+            address = reverse("admin:cases_case_changelist", query={"status__exact": status})
+            yield Link(_count(count, thing), address), advice
+
     failed = Job.objects.restrict(user).filter(user=user, status=Status.FAILED, finished__gt=timezone.now() - RECENT)
     for job in failed.defer("result")[:3]:
         yield Link(f"{job} failed", job.get_absolute_url()), job.error

@@ -30,6 +30,7 @@ PARTS = {
     "import_flow": "importing-flow.md",
     "import_sheet": "importing-flow.md",
     "predict": "diagnosis.md",
+    "recalibrate": "guides/another-instrument.md",
     "residual_disease": "guides/follow-a-patient.md",
     "cohorts_patient_readers": "security.md#the-audit-trail",
     "cohorts_patient_withdraw": "security.md#withdrawal",
@@ -73,8 +74,9 @@ def manual_view(request: HttpRequest, name: str) -> HttpResponseBase:
         raise Http404
     if path.suffix != ".md":
         return FileResponse(path.open("rb"))
-    title, _, text = path.read_text(encoding="utf-8").partition("\n")
-    return render_page(request, "manual.html", title.removeprefix("# "), text=mark_safe(_markdown().render(text)))
+    heading, _, text = path.read_text(encoding="utf-8").partition("\n")
+    title = heading.removeprefix("# ").replace("`", "")
+    return render_page(request, "manual.html", title, text=mark_safe(_markdown().render(text)))
 
 
 @cache

@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 from django.apps import apps
 from django.contrib import admin
+from django.db.models.options import Options
 from django.http import HttpRequest
 from django.urls import reverse
+from django.utils.text import capfirst
 
 from cytoplatform.manual import CONTENTS
 
@@ -71,6 +73,12 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         *({"title": title, "items": items, "collapsible": True} for title, items in folded.items()),
         {"items": manuals, "separator": True},
     ]
+
+
+def list_title(opts: Options) -> str:
+    """A list is headed as the menu calls it."""
+    titles = {entry.model: entry.title for entry in WORK}
+    return titles.get(opts.label) or str(capfirst(opts.verbose_name_plural))
 
 
 def _lists(request: HttpRequest, entries: list[Entry]) -> list[dict[str, str]]:

@@ -1,9 +1,10 @@
 from django import template
 from django.template import RequestContext
 
-from cytoplatform import manual
+from cytoplatform import manual, navigation
 
 register = template.Library()
+register.filter(navigation.list_title)
 
 
 @register.simple_tag(takes_context=True)

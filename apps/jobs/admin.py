@@ -1,4 +1,5 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from django.contrib import admin
 from django.contrib.admin.views.main import ChangeList
@@ -14,6 +15,7 @@ from apps.jobs.kinds import KINDS, kind_of, mark_outdated, report_of
 from apps.jobs.models import Job, with_progress
 from apps.jobs.reports.blocks import Button, Report
 from apps.jobs.reports.views import ReportPages
+from apps.jobs.routine import analyses_among
 from apps.projects.models import Action
 from apps.projects.pages import DeletedObjects, ReadOnlyAdmin, require_post
 from apps.projects.requests import UserRequest
@@ -23,10 +25,16 @@ class KindFilter(admin.SimpleListFilter):
     title = parameter_name = "kind"
 
     def lookups(self, request: HttpRequest, model_admin: admin.ModelAdmin) -> list[tuple[str, str]]:
-        return [(name, kind.title) for name, kind in KINDS.items()]
+        return [("all", "All jobs"), *((name, kind.title) for name, kind in KINDS.items())]
+
+    def choices(self, changelist: ChangeList) -> Iterator[Any]:
+        unfiltered, *others = super().choices(changelist)
+        return iter([unfiltered | {"display": "Analyses"}, *others])
 
     def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
-        return queryset.filter(kind=self.value()) if self.value() else queryset
+        if not self.value():
+            return analyses_among(queryset)
+        return queryset if self.value() == "all" else queryset.filter(kind=self.value())
 
 
 @admin.register(Job)

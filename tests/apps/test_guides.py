@@ -39,9 +39,13 @@ def test_the_tutorial_ends_in_a_signed_report_and_every_guide_runs(worker, admin
     run_commands(after_approval)
     assert Case.objects.count() == 4
     case = Case.objects.filter(status=CaseStatus.TO_REVIEW)[0]
-    signed = browser.post(case.get_absolute_url(), {"conclusion": case.call, "amends": 0}, follow=True).text
+    browser.post(case.get_absolute_url(), {"conclusion": case.call, "amends": 0})
+    signed = browser.get(case.get_absolute_url()).text
     report = browser.get(re.search(r'href="([^"]+)">Version 1 \(PDF\)', signed)[1])
     assert report.getvalue().startswith(b"%PDF")
+    for address in ("/admin/", "/admin/jobs/job/"):  # the cases' own jobs do not bury the analyses
+        assert re.findall(r">(Training|Prediction): ", browser.get(address).text) == ["Training"]
+    assert "Prediction: " in browser.get("/admin/jobs/job/?kind=all").text
 
     for guide in sorted(DOCS.glob("guides/*.md")):
         jobs_before = Job.objects.count()
