@@ -104,9 +104,10 @@ def _class_measures(target: Classes, held_out: HeldOut, name: str) -> ClassMeasu
     is_case, repeats = target.is_case[column], held_out.scores[:, column]
     called = held_out.calls == target.classes.index(name)
     sensitivity, specificity = float(called[:, is_case].mean()), float(1 - called[:, ~is_case].mean())
+    precision = float(np.mean([average_precision_score(is_case, scores) for scores in repeats]))
     return ClassMeasures(
         auc_roc=float(np.mean([roc_area(is_case, scores, target.patients).value for scores in repeats])),
-        auc_pr=float(np.mean([average_precision_score(is_case, scores) for scores in repeats])),
+        auc_pr=min(precision, 1.0),  # rounding can carry a perfect ranking's sum past 1
         sensitivity=sensitivity,
         sensitivity_ci=wilson_interval(sensitivity, count_patients(target, is_case)),
         specificity=specificity,

@@ -255,3 +255,10 @@ def test_a_panel_is_reduced_for_a_time_to_an_event(followed):
     result = cytocore.reduce_panel(table, **target, folds=3, repeats=1)
     assert result.recommended.antibodies == ["T2:CD20-PE"]
     assert result.to_frame().c_index.min() > 0.65
+
+
+def test_a_perfect_ranking_has_a_summary_for_the_models_card():
+    values = np.random.default_rng(0).normal(size=(60, 1))
+    values[:20] += 7
+    result = cytocore.cross_validate(values, ["AML"] * 20 + ["normal"] * 40, methods=["mean_lda"], repeats=1)
+    assert result.summary("mean_lda").auc_pr == 1
