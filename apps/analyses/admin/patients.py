@@ -1,6 +1,7 @@
 """What analyses add to a patient's page: their withdrawal, and who has read their data."""
 
 from django.contrib import messages
+from django.db.models import Max, Min
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
@@ -57,5 +58,7 @@ def _describe(lookalike: Lookalike) -> str:
 
 
 def readers_view(request: UserRequest, patient: Patient) -> HttpResponse:
-    context = {"entries": reads_of(patient)[:MOST_SHOWN], "most_shown": MOST_SHOWN, "original": patient}
+    reads = reads_of(patient)
+    readers = reads.values("user__username").annotate(first=Min("time"), last=Max("time")).order_by("-last")
+    context = {"readers": readers, "entries": reads[:MOST_SHOWN], "most_shown": MOST_SHOWN, "original": patient}
     return render_page(request, "analyses/readers.html", f"Who read patient {patient}", **context)
