@@ -11,6 +11,7 @@ from apps.diagnosis.cards import Card, Outcome
 from apps.diagnosis.learning import describe_cohort, identified, preprocessing
 from apps.diagnosis.models import Evaluation, Prediction
 from apps.diagnosis.reports import sentences
+from apps.diagnosis.reports.cautions import cannot_align
 from apps.diagnosis.reports.prediction import prediction_headline, prediction_warnings
 from apps.diagnosis.reports.warnings import warnings
 from apps.diagnosis.results.applying import PredictionResult
@@ -83,7 +84,8 @@ def predict(work: Work) -> PredictionResult:
         doubts=roster.source.mismatches(roster.members, roster.tubes),
         predictions=rows,
     )
-    result.headline, result.warnings = prediction_headline(result), prediction_warnings(result)
+    result.headline = prediction_headline(result)
+    result.warnings = [*prediction_warnings(result), *cannot_align(application.card)]
     return result
 
 

@@ -1,5 +1,6 @@
 """What a reader of any of a model's results must know of the model."""
 
+from apps.diagnosis.cards import Card
 from apps.diagnosis.changes import training_changes
 from apps.diagnosis.models import ModelStatus, TrainedModel
 from apps.diagnosis.reports.wording import count, joined
@@ -35,9 +36,13 @@ def caveats(model: TrainedModel) -> list[str]:
     card, said = model.facts, []
     if card.origin.validation and not card.origin.validation.tells:
         said.append("In cross-validation, the model's method was not shown to do better than chance.")
-    if card.source == "events" and card.alignment is None:
-        said.append(
-            "The model cannot align samples, and may not notice those of another instrument or export. A model trained "
-            "now on at least five patients can."
-        )
-    return [*said, *(f"Of its training: {warning}" for warning in card.origin.warnings)]
+    return [*said, *cannot_align(card), *(f"Of its training: {warning}" for warning in card.origin.warnings)]
+
+
+def cannot_align(card: Card) -> list[str]:
+    if card.source != "events" or card.alignment:
+        return []
+    return [
+        "The model cannot align samples, and may not notice those of another instrument or export. A model trained "
+        "now on at least five patients can."
+    ]
