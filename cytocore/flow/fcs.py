@@ -84,7 +84,7 @@ def _describe(file: IO[bytes], number: int) -> tuple[Metadata, fcs_data.Layout]:
     if number:
         keywords = lmd.completed(keywords, first=kept[0].keywords)
     layout = fcs_data.locate(kept[number], keywords, channels)
-    detectors = tuple(_detector(keywords, number) for number in range(1, channels + 1))
+    detectors = tuple(read_detector(keywords, number) for number in range(1, channels + 1))
     technical = {key: keywords.text(key)[:MAX_NAME_LENGTH] for key in filter(TECHNICAL_KEYWORDS.fullmatch, keywords)}
     spillover, problem = _spillover(keywords, detectors)
     compensated = _is_compensated(keywords, detectors)
@@ -97,7 +97,7 @@ def _describe(file: IO[bytes], number: int) -> tuple[Metadata, fcs_data.Layout]:
     return described, layout
 
 
-def _detector(keywords: Keywords, number: int) -> Detector:
+def read_detector(keywords: Keywords, number: int) -> Detector:
     name, stain, declared_type = (keywords.text(f"$P{number}{key}")[:MAX_NAME_LENGTH] for key in ("N", "S", "TYPE"))
     name = name or stain or f"P{number}"
     span, gain = (_positive(keywords.number(f"$P{number}{key}")) for key in "RG")

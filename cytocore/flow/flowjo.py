@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Acquisition, Metadata
-from cytocore.flow.flowjo_shapes import SampleAxes, read_shape
+from cytocore.flow.flowjo_axes import SampleAxes
+from cytocore.flow.flowjo_shapes import read_shape
 from cytocore.flow.gate_imports import (
     UNFIT_MATRIX,
     ImportedGates,
@@ -33,6 +34,7 @@ MAX_BYTES = 200 * 2**20
 
 _POPULATIONS = ("Population", "AndNode", "OrNode", "NotNode")
 _UNUSED = {
+    "Keywords": "keywords (give annotations in a sheet)",
     "Statistic": "statistics",
     "DerivedParameter": "derived parameters",
     "TColumnStat": "tables",
@@ -186,11 +188,10 @@ def _sample(
         if (count := _count(population)) is not None:
             counts[name] = count
     address = next((each.get("uri", "") for each in element.findall("DataSet")), "")
-    stated = (each.get("value", "") for each in element.findall("Keywords/Keyword[@name='$FIL']"))
     key = node.get("sampleID", "")
     return WorkspaceSample(
         path=unquote(address).replace("\\", "/").removeprefix("file:") or node.get("name", ""),
-        other_names=(node.get("name", ""), *stated),
+        other_names=(node.get("name", ""), axes.keywords.text("$FIL")),
         events=_count(node),
         groups=tuple(groups.get(key, ())),
         is_control=key in controls,

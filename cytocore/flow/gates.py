@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
-from cytocore.flow.scales import GateScale, Linear, Number, Tabulated
+from cytocore.flow.scales import Biex, GateScale, Log, Number, Tabulated
 from cytocore.flow.spillover import Spectra, Spillover
 
 MAX_GATES = 200
@@ -73,9 +73,18 @@ class OwnScale(Data, frozen=True, omit_defaults=True):
         return isinstance(self.scale, Tabulated) and not (self.ratio or self.grid)
 
     def on_grid(self, coordinates: FloatArray) -> FloatArray:
-        """FlowJo takes the nearest step of a linear axis, and the step below on any other."""
-        nearest = 0.5 if isinstance(self.scale, Linear) else 0
+        """FlowJo looks up the step below on a biex axis, and takes the nearest on any other."""
+        nearest = 0 if isinstance(self.scale, Biex) else 0.5
         return np.floor(coordinates * self.grid + nearest) / self.grid
+
+    def confined(self, coordinates: FloatArray) -> FloatArray:
+        """Events within the bounds, and on the grid if there is one."""
+        if self.bounds[0] is not None and isinstance(self.scale, Log):  # a negative value lies below the axis
+            coordinates = np.fmax(coordinates, self.bounds[0])
+        if self.grid:
+            last_step = 1 if isinstance(self.scale, Biex) else 1 - 1 / self.grid
+            return self.on_grid(coordinates).clip(0, last_step)
+        return coordinates if self.bounds == (None, None) else np.clip(coordinates, *self.bounds)
 
 
 @lru_cache(maxsize=64)  # all of a document's axes share a few

@@ -1,5 +1,6 @@
 """The XML of Gating-ML and of FlowJo, read without its namespaces."""
 
+import re
 from functools import lru_cache
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -9,7 +10,7 @@ from cytocore.errors import InputError
 MAX_DEPTH = 200
 MAX_ELEMENTS = 1_500_000
 # A workspace repeats every keyword of every file, patients' names among them.
-_KEPT_KEYWORDS = ("$FIL", "$TIMESTEP")
+_KEPT_KEYWORDS = re.compile(r"\$(FIL|TIMESTEP|P\d{1,4}[NEG])")
 
 
 def parse_xml(content: bytes, what: str) -> Element:
@@ -39,7 +40,7 @@ class _Tree(TreeBuilder):
 
     def shut(self, _: str) -> None:
         element = self.end(self.path.pop().tag)
-        if self.path and element.tag == "Keyword" and element.get("name") not in _KEPT_KEYWORDS:
+        if self.path and element.tag == "Keyword" and not _KEPT_KEYWORDS.fullmatch(element.get("name", "")):
             del self.path[-1][-1]
             self.count -= 1
 

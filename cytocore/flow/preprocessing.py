@@ -247,9 +247,7 @@ class _Block:
                 values = own.ratio.factor * (values - own.ratio.offset) / (divisors[0] - own.ratio.divisor_offset)
         if own.scale:
             values = own.scale.fast(values) if own.is_tabulated and not exact else own.scale(values)
-        if own.grid:
-            return own.on_grid(np.nan_to_num(values, nan=0)).clip(0, 1 - 1 / own.grid)
-        return values if own.bounds == (None, None) else np.clip(values, *own.bounds)
+        return own.confined(values)
 
     def linear(self, column: int) -> FloatArray:
         if column not in self._linear:

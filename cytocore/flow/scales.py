@@ -156,7 +156,7 @@ class Biex(_Scale, frozen=True):
     negative: Annotated[float, Meta(ge=0, le=12)] = 0
 
     def __post_init__(self) -> None:
-        if not 1 <= -self.width_basis < 100**self.decades:
+        if not 1 <= -self.width_basis < 100 ** min(self.decades, 12):
             raise InputError("A biex scale needs a negative width basis that leaves room for its decades.")
 
     def __call__(self, values: FloatArray) -> FloatArray:

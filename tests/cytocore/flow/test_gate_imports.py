@@ -1,6 +1,8 @@
 import csv
+import re
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.path import Path as Outline
@@ -15,7 +17,7 @@ from cytocore.flow.gating_ml_writer import write_gating_ml
 from cytocore.flow.preprocessing import Preprocessor
 from cytocore.flow.recipes import Recipe
 from cytocore.flow.scales import Biex, Logicle
-from tests.cytocore.flow.workspaces import population, rectangle, sample, workspace
+from tests.cytocore.flow.workspaces import polygon, population, rectangle, sample, workspace
 
 SUITE = {1: "data1", 2: "data2", 3: "9399_1_3_NKR", 4: "9399_1_3_NKR", 5: "9399_1_3_NKR"}
 SHORTENED = {
@@ -149,6 +151,77 @@ def test_curly_quadrants_share_out_every_event(fcs):
     quadrants = (rectangle(each).replace("RectangleGate", "CurlyQuad") for each in sides)
     found, _ = counts(fcs, *(population(f"Q{number}", gate) for number, gate in enumerate(quadrants)))
     assert list(found.values()) == [2, 1, 1, 1]  # (900, 450) lies under the arm that bends up from 420
+
+
+LOG = 'log offset="1" decades="4"'
+SCALES = [
+    'linear minRange="0" maxRange="10000" gain="1"',
+    LOG,
+    'biex maxRange="10000" neg="0" width="-10" pos="4"',
+    'logicle T="10000" W="0.5" M="4.5" A="0"',
+    'fasinh T="10000" M="4" A="0.5"',
+]
+
+
+def counted(fcs, events, *gates, keywords=None, **options):
+    """The events in each gate, of a file that has the same keywords as its sample in the workspace."""
+    keywords = {"$P1N": "FL1-A", "$P2N": "FL2-A"} | (keywords or {})
+    populations = (population(f"G{number}", gate) for number, gate in enumerate(gates))
+    (found,) = read_workspace(workspace(sample("a.fcs", *populations, keywords=keywords, **options))).samples
+    return list(found.count(read_fcs(fcs(np.array(events), NAMES[:2], keywords)), Recipe()).values())
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_flowjos_gates_hold_the_same_events_whatever_gain_the_file_states(fcs, scale):
+    events = np.random.default_rng(0).lognormal(6, 1, (500, 2))
+    gates = [
+        rectangle({"FL1-A": (300, 2000)}),
+        polygon(NAMES[:2], [(100, 100), (3000, 200), (500, 3000)]),
+        rectangle({"Comp-FL2-A": (200, None)}),
+    ]
+    plain = counted(fcs, events, *gates, scale=scale, spillover=0.5)
+    assert plain[0] == ((events[:, 0] >= 300) & (events[:, 0] < 2000)).sum() and 100 < plain[1] < 450
+    assert plain[2] == (events[:, 1] - 0.5 * events[:, 0] >= 200).sum()
+    assert counted(fcs, events, *gates, scale=scale, spillover=0.5, keywords={"$P1G": 2, "$P2G": 8}) == plain
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_spider_quadrants_share_out_the_events_beyond_the_plot_too(fcs, scale):
+    events = [[x, y] for x in (-5000, 0, 50, 5000, 20_000) for y in (-5000, 50, 20_000)]
+    low = 1 if scale == LOG else 0 if "linear" in scale else -4000
+    spans = (low, 300), (300, 9990)
+    corners = ([(x0, y0), (x1, y0), (x1, y1), (x0, y1)] for x0, x1 in spans for y0, y1 in spans)
+    quadrants = (polygon(NAMES[:2], each, number) for number, each in enumerate(corners))
+    assert counted(fcs, events, *quadrants, scale=scale) == [6, 3, 4, 2]
+
+
+def test_a_log_axis_takes_the_nearest_step_and_leaves_corners_beyond_its_end(fcs):
+    steps = 10 ** (np.array([[63.4, 100], [63.6, 100], [128.4, 100], [128.6, 100]]) / 64)
+    assert counted(fcs, steps[1:3], box := polygon(NAMES[:2], [(10, 1), (100, 1), (100, 99), (10, 99)]), scale=LOG) == [
+        2
+    ]
+    assert counted(fcs, steps[[0, 3]], box, scale=LOG) == [0]
+    wedge = polygon(NAMES[:2], [(1, 1), (1e8, 1e4), (1e8, 1)])  # with its corners on the edge, it would reach 1e3
+    assert counted(fcs, [[1e3, 20], [1e3, 100]], wedge, scale=LOG) == [1]
+
+
+def test_only_a_linear_axis_piles_events_on_its_top(fcs):
+    found = [counted(fcs, [[20_000, 1]], rectangle({"FL1-A": (100, 10_000)}), scale=scale) for scale in SCALES[:3]]
+    assert found == [[1], [0], [0]]
+
+
+def test_a_matrix_that_cannot_be_applied_costs_only_the_gates_on_it(fcs):
+    gates = [population(name, rectangle({name: (400, None)})) for name in ("FL2-A", "Comp-FL1-A")]
+    broken = sample("a.fcs", *gates, spillover="NaN")
+    weighted = sample("a.fcs", *gates, spillover=0.5, matrix_kind='spectral="1" weightOptAlgorithmType="WLS"')
+    one_dye = re.sub(r'<transforms:spillover data-type:parameter="FL2-A">.*?</transforms:spillover>', "", weighted)
+    for written, reason in (broken, "missing or infinite"), (one_dye, "with weights"):
+        (found,) = read_workspace(workspace(written)).samples
+        assert [gate.name for gate in found.gates.gates] == ["FL2-A"]
+        assert reason in found.gates.left_out["Comp-FL1-A"]
+    (found,) = read_workspace(workspace(one_dye.replace("WLS", "OLS"))).samples
+    dye = np.linalg.lstsq([[1], [0.5]], EVENTS[:, :2].T)[0]
+    assert found.count(read_fcs(fcs(EVENTS, NAMES)), Recipe())["Comp-FL1-A"] == (dye >= 400).sum() == 3
 
 
 def test_files_of_one_name_find_their_samples_by_folder():
