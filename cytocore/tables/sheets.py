@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import median_low
 from typing import TypeVar
 
 from cytocore.errors import InputError
-from cytocore.names import fold, id_key
+from cytocore.names import fold, id_key, name_key
 from cytocore.tables import roles as names
 from cytocore.tables.columns import MAX_ID_LENGTH, Column, Value, assign_roles, check_roles, read_annotation
 from cytocore.tables.reading import Table
@@ -75,6 +76,8 @@ def read_sheet(
     _note_similar_ids(table, sheet)
     _unify_spellings([sheet])
     _tell_draws_apart(sheet)
+    if sheet.has("file"):
+        _tell_batches_apart(sheet)
     if rows_are_draws:
         _number_draws(sheet)
     if with_features or sheet.has("file") or sheet.has("tube"):
@@ -138,6 +141,30 @@ def _tell_draws_apart(sheet: Sheet) -> None:
         sheet.notes.append(f'Each {what} of a patient is a sample of its own, named like "{rows[0].sample}".')
 
 
+def _names_batch(column: str) -> bool:
+    return "batch" in name_key(column, " ").split()
+
+
+def _tell_batches_apart(sheet: Sheet) -> None:
+    """A sample that was measured whole in several batches, as a reference is, is a sample of its own in each."""
+    batch = next(filter(_names_batch, sheet.kinds), None)
+    if batch is None:
+        return
+    samples = group_by((row for row in sheet.rows if row.sample_id), lambda row: row.sample_id).values()
+    runs = [group_by(rows, lambda row: shown(row.values.get(batch, ""))) for rows in samples]
+    usual = median_low([len(rows) for rows in samples if not _varies(rows, batch)] or [1])
+    repeated = []
+    for own in runs:
+        tubes = {frozenset(row.tube for row in rows) for rows in own.values()}
+        if len(own) > 1 and "" not in own and len(tubes) == 1 and min(map(len, own.values())) >= usual:
+            repeated += [(row, value) for value, rows in own.items() for row in rows]
+    for row, value in repeated:
+        row.patient, row.sample = row.patient_id, f"{row.sample_id}-{value}"
+    if repeated:
+        example = repeated[0][0].sample
+        sheet.notes.append(f'A sample that was measured in several batches is one in each, named like "{example}".')
+
+
 def _number_draws(sheet: Sheet) -> None:
     patients = group_by((row for row in sheet.rows if row.patient and not row.sample), lambda row: row.patient)
     if repeated := [patient for patient, rows in patients.items() if len(rows) > 1]:
@@ -154,6 +181,8 @@ def _skip_columns_about_files(sheet: Sheet) -> None:
     for column in sheet.columns:
         may_skip = column.role == "annotation" and not column.by_hand and not names.is_label(column.name)
         if may_skip and sum(_varies(group, column.name) for group in several) > len(several) / 2:
+            if _names_batch(column.name):
+                sheet.notes.append(f'"{column.name}" is left out, because it differs between the rows of a sample.')
             column.role, column.kind, column.reason = "skip", "", "differs between the rows of a sample"
             del sheet.kinds[column.name]
             for row in sheet.rows:
