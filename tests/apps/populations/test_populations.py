@@ -116,12 +116,21 @@ def test_a_saved_set_is_versioned_and_serves_wherever_a_gate_does(lab, member, a
     assert lab.counts()["P9"] == {"T": 160, "B": 29}
     best = min(lab.run("compare_groups", groups="label")["result"]["tests"], key=lambda test: test["p_value"] or 1)
     assert (best["population"], best["marker"]) == ("B", "pS6")
+    tests = lab.run("compare_groups", groups="label", dataset=second["dataset"])["result"]["tests"]
+    assert {test["population"] for test in tests} == {"T", "B"}
     means = lab.run("extract_features", dataset="within B")["result"]["samples"]
     assert_allclose([row["values"]["T1:CD19"] for row in means], np.arcsinh(401 / 5), atol=0.2)
 
     lab.add([10, 11], "later")
     lab.post("population-sets/", 201, based_on=second["id"], cohort=lab.cohort("later"))
     assert lab.counts("later")["P11"] == {"T": 160, "B": 31}
+
+
+def test_a_cohort_of_several_parts_has_each_samples_own_counts(lab):
+    lab.add(range(8, 28))
+    result = lab.run("find_populations", populations=3)["result"]
+    found = {row["patient"]: sorted(row["events"]) for row in result["samples"]}
+    assert found == {f"P{number}": [20 + number, 60, 100] for number in range(28)}
 
 
 def test_a_model_carries_the_populations_that_it_was_trained_on(lab):
