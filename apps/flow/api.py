@@ -1,5 +1,6 @@
-from typing import Any
+from typing import Any, TypeVar
 
+from django.db.models import Model, QuerySet
 from django.http import HttpResponseBase
 from django_filters import rest_framework as filters
 from drf_spectacular.types import OpenApiTypes
@@ -30,8 +31,10 @@ from apps.projects.viewsets import (
     context_user,
 )
 from cytocore.errors import InputError
+from cytocore.flow.stored_recipes import StoredRecipe
 
 MAX_BULK_TUBES = 10_000
+Row = TypeVar("Row", bound=Model)
 
 
 class ChannelSerializer(RestrictedSerializer):
@@ -40,7 +43,7 @@ class ChannelSerializer(RestrictedSerializer):
         fields = ["id", "panel_tube", "label", "marker", "kind", "detector", "dye", "is_feature", "is_state", "aliases"]
         read_only_fields = ["panel_tube", "kind", "detector", "dye"]
 
-    def update(self, instance: Channel, validated_data: dict[str, Any]) -> Channel:
+    def update(self, instance: Channel, validated_data: dict[str, object]) -> Channel:
         return panels.save_channel(user=context_user(self.context), channel=_edited(instance, validated_data))
 
 
@@ -125,7 +128,7 @@ class RecipeSerializer(RestrictedSerializer):
     def get_steps(self, recipe: Recipe) -> list[str]:
         return recipe.definition.describe()
 
-    def validate_content(self, content: dict[str, Any]) -> dict[str, Any]:
+    def validate_content(self, content: dict[str, object]) -> StoredRecipe:
         from cytocore.flow import recipes
 
         try:
@@ -151,7 +154,7 @@ class SetupSerializer(RestrictedSerializer):
         fields = ["id", "cohort", "panel", "recipe"]
         extra_kwargs: dict[str, Any] = {"cohort": {"validators": []}}  # they would tell of other projects' cohorts
 
-    def update(self, instance: Setup, validated_data: dict[str, Any]) -> Setup:
+    def update(self, instance: Setup, validated_data: dict[str, object]) -> Setup:
         return panels.save_setup(user=context_user(self.context), setup=_edited(instance, validated_data))
 
 
@@ -185,7 +188,7 @@ class TubeSerializer(RestrictedSerializer):
     def get_file_name(self, tube: Tube) -> str | None:
         return tube.file_name if context_user(self.context).may(Action.CURATE, tube.project_id) else None
 
-    def update(self, instance: Tube, validated_data: dict[str, Any]) -> Tube:
+    def update(self, instance: Tube, validated_data: dict[str, object]) -> Tube:
         return services.save_tube(user=context_user(self.context), tube=_edited(instance, validated_data))
 
 
@@ -201,10 +204,10 @@ class TubeFilters(FilterSet):
         model = Tube
         fields = ["project", "sample", "panel_tube"]
 
-    def filter_cohort(self, tubes: Any, name: str, cohort: int) -> Any:
+    def filter_cohort(self, tubes: QuerySet[Tube], name: str, cohort: int) -> QuerySet[Tube]:
         return tubes.filter(sample__in=members_of(cohort))
 
-    def filter_excluded(self, tubes: Any, name: str, excluded: bool) -> Any:
+    def filter_excluded(self, tubes: QuerySet[Tube], name: str, excluded: bool) -> QuerySet[Tube]:
         return tubes.exclude(exclusion="") if excluded else tubes.filter(exclusion="")
 
 
@@ -259,7 +262,7 @@ class TubeViewSet(PlotEndpoint, UpdateMixin, DestroyMixin, ReadViewSet):
         return downloads.original_file(user=self.user, tube=self.get_object())
 
 
-def _edited(row: Any, values: dict[str, Any]) -> Any:
+def _edited(row: Row, values: dict[str, object]) -> Row:
     for name, value in values.items():
         setattr(row, name, value)
     return row

@@ -5,7 +5,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 from django.core.files.storage import default_storage
 from django.db.models import QuerySet
@@ -20,6 +20,8 @@ from cytocore.panels.names import Kind
 from cytocore.panels.panel import Layout
 
 if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
     from cytocore.flow.acquisition import Acquisition
 
 MOST_FILES_IN_A_ZIP = 10_000
@@ -60,9 +62,9 @@ class _Outlet(io.RawIOBase):
     def __init__(self) -> None:
         self.pieces: list[bytes] = []
 
-    def write(self, content: Any) -> int:
+    def write(self, content: "ReadableBuffer") -> int:
         self.pieces.append(bytes(content))
-        return len(content)
+        return len(self.pieces[-1])
 
     def drain(self) -> bytes:
         content, self.pieces = b"".join(self.pieces), []

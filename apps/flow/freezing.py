@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 from django.db.models import QuerySet
@@ -19,11 +18,11 @@ from cytocore.panels.panel import as_resolved
 
 
 class FlowPart(SnapshotPart):
-    """A sample's entry lists its files, each as [place in `Shared.stains`, SHA-256, data set]."""
+    """A sample's entry lists its files, each as a `FrozenFile`."""
 
     name = PART
 
-    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[Any, dict[int, Any]]:
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[object, dict[int, object]]:
         tubes = models.Tube.objects.filter(sample__in=samples, exclusion="").order_by()
         # Replicates are pooled in the order of their hashes, whatever order they were imported in.
         rows = sorted(
@@ -56,7 +55,7 @@ class FlowPart(SnapshotPart):
         )
         states = models.Channel.objects.filter(panel_tube__panel=panel, is_state=True).values_list("label", flat=True)
         shared = Shared(definition, listed, stains, tuple(sorted(set(states))))
-        return msgspec.json.decode(msgspec.json.encode(shared)), files
+        return msgspec.json.decode(msgspec.json.encode(shared)), dict(files)
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
         shared = msgspec.convert(frozen.parts[PART], Shared)
@@ -73,13 +72,13 @@ class AdjustedGatesPart(SnapshotPart):
 
     name = ADJUSTED_PART
 
-    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[Any, dict[int, Any]]:
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[None, dict[int, object]]:
         rows = models.AdjustedGate.objects.filter(cohort=cohort, tube__sample__in=samples, tube__exclusion="")
         ordered = rows.order_by("tube__file__sha256", "name")
         found: dict[int, dict[str, list[object]]] = defaultdict(dict)
         for sample, sha256, gate in ordered.values_list("tube__sample", "tube__file__sha256", "content"):
             found[sample].setdefault(sha256, []).append(gate)
-        return None, found
+        return None, dict(found)
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
         return []
@@ -94,12 +93,12 @@ class FlagsPart(SnapshotPart):
     name = FLAGS_PART
     describes_samples = False  # they follow from the files
 
-    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[None, dict[int, Any]]:
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[None, dict[int, object]]:
         tubes = models.Tube.objects.filter(sample__in=samples, exclusion="", flagged=True)
         found: dict[int, dict[str, object]] = defaultdict(dict)
         for sample, sha256, flags in tubes.values_list("sample", "file__sha256", "flags"):
             found[sample][sha256] = flags
-        return None, found
+        return None, dict(found)
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
         return []

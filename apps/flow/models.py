@@ -1,7 +1,7 @@
 """Panels say what each detector measures, recipes how it is preprocessed, and a tube is one acquired file."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 import msgspec
 from django.contrib.postgres.fields import ArrayField
@@ -210,6 +210,11 @@ class Layout(Definition):
         return msgspec.convert(self.content, panels.Layout)
 
 
+class Flag(TypedDict):
+    code: str  # one of `Tube.FLAGS`
+    message: str
+
+
 class Tube(ProjectOwned):
     """One acquired file. A sample's files of one panel tube are replicates, whose events are pooled."""
 
@@ -228,7 +233,7 @@ class Tube(ProjectOwned):
         max_length=20, blank=True, db_default="", editable=False, help_text="What its values showed, if anything."
     )
     sample_stated = models.BooleanField(default=True, editable=False, help_text="Else its name gave its sample.")
-    flags: Any = models.JSONField(default=list, editable=False)
+    flags: "models.JSONField[list[Flag]]" = models.JSONField(default=list, editable=False)
     flagged = models.GeneratedField(expression=~models.Q(flags=[]), output_field=models.BooleanField(), db_persist=True)
     sketch = models.BinaryField(help_text="Float32 quantiles of each channel, by which a sample's tubes are compared.")
     exclusion = models.CharField("reason for exclusion", max_length=500, blank=True)

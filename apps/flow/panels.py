@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from django.db import transaction
 from django.db.models import Count, Q, QuerySet
@@ -15,6 +15,7 @@ from apps.core.encoding import encode
 from apps.flow.models import AdjustedGate, Channel, Layout, MarkerAlias, Panel, PanelTube, Recipe, Setup, Tube
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
+from cytocore.flow.stored_recipes import StoredRecipe
 from cytocore.names import name_key
 from cytocore.panels import panel as core
 from cytocore.panels.names import Kind, parse_channel, standard_marker, with_marker
@@ -77,7 +78,7 @@ def store_setup(cohort: Cohort, panel: Panel, recipe: Recipe) -> None:
     Setup.objects.update_or_create(cohort=cohort, defaults=chosen)
 
 
-def store_recipe(project_id: int, name: str, content: dict[str, Any]) -> Recipe:
+def store_recipe(project_id: int, name: str, content: StoredRecipe) -> Recipe:
     """The project's recipe of these steps, which keeps the name that it has."""
     recipes = Recipe.objects.filter(project=project_id)
     defaults = {"project_id": project_id, "content": content, "name": lambda: free_name(recipes, name)}

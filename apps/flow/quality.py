@@ -2,32 +2,26 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import asdict
 from functools import lru_cache
 
 import numpy as np
 
 from apps.cohorts.models import Sample
-from apps.flow.models import Layout, PanelTube, Tube
+from apps.flow.models import Flag, Layout, PanelTube, Tube
 from cytocore.errors import InputError
 from cytocore.flow import quality
-from cytocore.flow.acquisition import Acquisition, Metadata
+from cytocore.flow.acquisition import Acquisition, written_channels
 from cytocore.flow.plausibility import check_not_noise
 from cytocore.flow.preprocessing import preprocess
 from cytocore.flow.recipes import Recipe
 from cytocore.panels import panel as core
 from cytocore.panels.names import Kind, WrittenChannel, is_feature, parse_channels
 
-Flags = list[dict[str, str]]
 SKETCHED_EVENTS = 4096
-DUPLICATE = {"code": "duplicate", "message": "Another sample has the same file. Exclude the one that is wrong."}
+DUPLICATE = Flag(code="duplicate", message="Another sample has the same file. Exclude the one that is wrong.")
 
 
-def written_channels(metadata: Metadata) -> tuple[WrittenChannel, ...]:
-    return tuple((detector.name, detector.stain, detector.declared_type) for detector in metadata.detectors)
-
-
-def examine(acquisition: Acquisition, recipe: Recipe) -> tuple[Flags, bytes]:
+def examine(acquisition: Acquisition, recipe: Recipe) -> tuple[list[Flag], bytes]:
     """The file's own flags and its sketch. A file that the recipe cannot take is refused."""
     labels, measured, features = _columns(written_channels(acquisition.metadata))
     if not measured:
@@ -39,10 +33,14 @@ def examine(acquisition: Acquisition, recipe: Recipe) -> tuple[Flags, bytes]:
     quantiles = quality.sketch(preprocess(some, recipe, measured, labels))
     sketch = np.zeros((len(labels), quantiles.shape[1]), "<f4")
     sketch[measured] = quantiles
-    return [asdict(flag) for flag in quality.check_tube(acquisition, features)], sketch.tobytes()
+    return [_stored(flag) for flag in quality.check_tube(acquisition, features)], sketch.tobytes()
 
 
-def _backbone_flags(files: Iterable[tuple[int, core.PanelTube, core.Layout, bytes]]) -> dict[int, dict[str, str]]:
+def _stored(flag: quality.Flag) -> Flag:
+    return Flag(code=flag.code, message=flag.message)
+
+
+def _backbone_flags(files: Iterable[tuple[int, core.PanelTube, core.Layout, bytes]]) -> dict[int, Flag]:
     """Compare the files of one sample, each given with a key, its tube, its layout and its sketch."""
     files = [file for file in files if not file[1].set_aside]
     if len(files) < 2:
@@ -51,7 +49,7 @@ def _backbone_flags(files: Iterable[tuple[int, core.PanelTube, core.Layout, byte
     for key, tube, layout, sketch in files:
         rows = np.frombuffer(sketch, "<f4").reshape(len(layout), -1)
         sketches[key] = {label: rows[column] for label, column in _comparable(tube, layout).items()}
-    return {key: asdict(flag) for key, flag in quality.check_backbone(sketches).items()}
+    return {key: _stored(flag) for key, flag in quality.check_backbone(sketches).items()}
 
 
 def compare_again(sample_ids: Collection[int]) -> None:
@@ -80,7 +78,7 @@ def _mark_duplicates(file_ids: Collection[int]) -> None:
     _replace_flags(tubes, "duplicate", dict.fromkeys(twins, DUPLICATE))
 
 
-def _replace_flags(tubes: Iterable[Tube], code: str, found: dict[int, dict[str, str]]) -> None:
+def _replace_flags(tubes: Iterable[Tube], code: str, found: dict[int, Flag]) -> None:
     changed = []
     for tube in tubes:
         new = [found[tube.pk]] if tube.pk in found else []

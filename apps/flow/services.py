@@ -12,7 +12,7 @@ from apps.files.models import StoredFile
 from apps.files.services import release
 from apps.flow.models import PanelTube, Tube
 from apps.flow.panels import extend_panel, marker_aliases, store_layout
-from apps.flow.snapshots import PART
+from apps.flow.snapshots import PART, FrozenFile, files_of
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.panels.names import parse_channels
@@ -58,7 +58,8 @@ def delete_tubes(*, user: User, tube_ids: Collection[int]) -> None:
     snapshots = Snapshot.objects.filter(project__in={file.project_id for file in files})
     hashes = {file.sha256 for file in files}
     for content in snapshots.values_list("content", flat=True).iterator(chunk_size=1):
-        if any(file[1] in hashes for sample in content["samples"] for file in sample["data"].get(PART, ())):
+        used = (FrozenFile(*file) for sample in content["samples"] for file in sample["data"].get(PART, ()))
+        if any(file.sha256 in hashes for file in used):
             raise Conflict("A result depends on one of these tubes. Exclude it instead.")
     samples = set(Tube.objects.filter(file__in=files).values_list("sample", flat=True))
     tubes.delete()
@@ -78,7 +79,7 @@ def erase_tubes(withdrawal: Withdrawal) -> None:
         holds_one |= Q(content__contains=sha256)
     withdrawal.erase_from_analyses(
         Snapshot.objects.filter(holds_one, project=withdrawal.patient.project_id),
-        lambda member: any(file[1] in hashes for file in member.data.get(PART, ())),
+        lambda member: any(file.sha256 in hashes for file in files_of(member)),
     )
 
 
@@ -93,7 +94,8 @@ def _curated(user: User, tube_ids: Collection[int]) -> QuerySet[Tube]:
 
 def _read_again(tube: Tube) -> None:
     from apps.flow.cache import read_original
-    from apps.flow.quality import examine, written_channels
+    from apps.flow.quality import examine
+    from cytocore.flow.acquisition import written_channels
     from cytocore.flow.plausibility import value_scale
     from cytocore.flow.presets import describe_instrument
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -13,6 +13,7 @@ from apps.flow import comparability
 from apps.flow.batches.corrections import Batches
 from cytocore.errors import InputError
 from cytocore.flow.detectors import Detector
+from cytocore.flow.stored_recipes import StoredRecipe, StoredStep
 from cytocore.panels.names import Kind
 from cytocore.panels.panel import Layout, PanelChannel, PanelTube, is_substitute, locate, pair_tubes
 
@@ -33,7 +34,7 @@ class Definition:
 
     panel: str
     tubes: tuple[PanelTube, ...]
-    recipe: dict[str, Any] | None  # None where the cohort's imports disagree
+    recipe: StoredRecipe | None  # None where the cohort's imports disagree
     recipe_name: str
     instruments: tuple[str, ...] = ()
     version: Literal[1] = 1
@@ -55,6 +56,18 @@ class Shared(msgspec.Struct, frozen=True, omit_defaults=True):
     panels: list[tuple[PanelTube, ...]]  # those of the files, the cohort's own first
     stains: list[Stain]
     states: tuple[str, ...] = ()  # the labels of the markers of a cell's state
+
+
+class FrozenFile(NamedTuple):
+    """One of a sample's files. A snapshot stores it as an array."""
+
+    stain: int  # its place in `Shared.stains`
+    sha256: str
+    data_set: int
+
+
+def files_of(member: Member) -> list[FrozenFile]:
+    return [FrozenFile(*file) for file in member.data.get(PART, ())]
 
 
 def is_usual(samples: int, most: int) -> bool:
@@ -102,7 +115,7 @@ class FlowEvents(EventDataSet):
         return self.shared.states
 
     @property
-    def steps(self) -> list[object]:
+    def steps(self) -> list[StoredStep]:
         return (self.reading.recipe or {}).get("steps", [])
 
     def definition(self) -> dict[str, Any]:
@@ -127,7 +140,7 @@ class FlowEvents(EventDataSet):
         return replace(self, shared=shared, reading=replace(self.reading, tubes=panels[0]))
 
     def hashes(self, member: Member) -> list[str]:
-        return [sha256 for _, sha256, _ in member.data.get(PART, ())]
+        return [file.sha256 for file in files_of(member)]
 
     def missing(self, member: Member, tubes: Collection[str] | None = None) -> list[str]:
         lacking = []
@@ -140,14 +153,15 @@ class FlowEvents(EventDataSet):
         return lacking
 
     def instrument(self, member: Member) -> str | None:
-        instruments = {self.shared.stains[file[0]].instrument for file in member.data.get(PART, ())}
+        instruments = {self.shared.stains[file.stain].instrument for file in files_of(member)}
         return "; ".join(sorted(instruments - {""})) or None
 
     def doubts(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> list[str]:
         sparse = set()
         for name in self._wanted(tubes):
             for member in members:
-                if (files := self._files(member, name)) and all(self.shared.stains[at].few_events for at, *_ in files):
+                files = self._files(member, name)
+                if files and all(self.shared.stains[file.stain].few_events for file in files):
                     sparse.add(member.sample_id)
         of_batches = self.batches.doubts(members, self.steps) if self.batches else []
         return [*self.mismatches(members, tubes), *comparability.sparse_tubes(len(sparse)), *of_batches]
@@ -155,7 +169,7 @@ class FlowEvents(EventDataSet):
     def mismatches(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> list[str]:
         instruments, substituted = set(), set()
         for name, labels in self._wanted(tubes).items():
-            for place in {file[0] for member in members for file in self._files(member, name)}:
+            for place in {file.stain for member in members for file in self._files(member, name)}:
                 stain, columns = self.shared.stains[place], self._columns[name][place]
                 instruments.add(stain.instrument)
                 needed = (each for each in self.tubes[name].features if each.label in labels and each.label in columns)
@@ -174,25 +188,25 @@ class FlowEvents(EventDataSet):
         found = (
             QualityFlag(name, flag["code"], flag["message"], flag["code"] in SERIOUS_FLAGS)
             for name in self._wanted(tubes)
-            for _, sha256, _ in self._files(member, name)
-            for flag in member.data.get(FLAGS_PART, {}).get(sha256, ())
+            for file in self._files(member, name)
+            for flag in member.data.get(FLAGS_PART, {}).get(file.sha256, ())
         )
         return list(dict.fromkeys(found))
 
     def stamps(self, member: Member) -> list[str]:
         from apps.flow.cache import original_stamp
 
-        stamps = (original_stamp(self.project_id, sha256, number) for _, sha256, number in member.data.get(PART, ()))
+        stamps = (original_stamp(self.project_id, file.sha256, file.data_set) for file in files_of(member))
         return [stamp for stamp in stamps if stamp]
 
     def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "EventCohort":
         from apps.flow.cache import CachedTube, Replicate
-        from cytocore.measurements import Channel, EventCohort
+        from cytocore.measurements import Channel, EventCohort, Tube
 
         if tubes is None and not members:  # asked only what there is to choose from
             tubes = self.tubes
         panel = {name: self._channels(members, name) for name in self._wanted(tubes) if name in self.tubes}
-        samples: list[dict[str, Any]] = [{} for _ in members]
+        samples: list[dict[str, Tube]] = [{} for _ in members]
         described = {}
         for name, channels in panel.items():
             recipe = self.recipe.relabelled(self.tubes[name].former_labels)
@@ -248,12 +262,14 @@ class FlowEvents(EventDataSet):
             asked[tube] += [label] if label else [channel.label for channel in whole]
         return {name: asked[name] for name in [*self.tubes, *asked] if name in asked}
 
-    def _files(self, member: Member, tube: str) -> list[list[Any]]:
-        return [file for file in member.data.get(PART, ()) if file[0] in self._columns.get(tube, ())]
+    def _files(self, member: Member, tube: str) -> list[FrozenFile]:
+        stains = self._columns.get(tube, ())
+        return [FrozenFile(*file) for file in member.data.get(PART, ()) if file[0] in stains]
 
     def _channels(self, members: Sequence[Member], tube: str) -> list[PanelChannel]:
         """The tube's features that every file of these members has."""
-        present = [self._columns[tube][stain] for stain in {f[0] for each in members for f in self._files(each, tube)}]
+        stains = {file.stain for member in members for file in self._files(member, tube)}
+        present = [self._columns[tube][stain] for stain in stains]
         return [channel for channel in self.tubes[tube].features if all(channel.label in own for own in present)]
 
     def _labels(self, stain: int, columns: dict[str, int]) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from apps.flow.cache import original_path
 from apps.flow.models import Tube
 from cytocore.alignment.corrections import Correction
 from cytocore.flow.acquisition import Acquisition, Metadata
-from cytocore.flow.files import PART_VALUES, read_parts
+from cytocore.flow.files import PART_VALUES, read_events, read_parts
 from cytocore.flow.gates import Gate
 from cytocore.flow.preprocessing import Preprocessor
 from cytocore.flow.recipes import Recipe
@@ -44,5 +44,6 @@ class TubeFile:
 
     def _read(self) -> Iterator[Acquisition]:
         path = original_path(self.tube.project_id, self.tube.file.sha256)
-        is_large = self.tube.events * len(self.labels) > PART_VALUES
-        return read_parts(path, self.tube.data_set - 1, self.tube.events if is_large else None)
+        if self.tube.events * len(self.labels) <= PART_VALUES:
+            return iter([read_events(path, self.tube.data_set - 1)])
+        return read_parts(path, self.tube.data_set - 1, self.tube.events)

@@ -1,10 +1,11 @@
 from typing import Any
 
 from django.contrib import admin, messages
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
-from django.urls import path
+from django.urls import URLPattern, path
 from rest_framework import serializers
 
 from apps.cohorts.models import Cohort
@@ -16,6 +17,7 @@ from apps.populations.models import PopulationSet, current_sets
 from apps.populations.reports.sets import set_report
 from apps.projects.models import Action
 from apps.projects.pages import ReadOnlyAdmin
+from apps.projects.requests import UserRequest
 from cytocore.errors import InputError
 
 
@@ -31,13 +33,13 @@ class PopulationSetAdmin(ReportPages, ReadOnlyAdmin):
     search_fields = ["name", "cohort__name"]
     empty_hint = "Open a cohort, choose Find populations, and save what it finds."
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[PopulationSet]:
         return super().get_queryset(request).defer("content", "reading")
 
     def present(self, row: PopulationSet) -> Report:
         return set_report(row)
 
-    def get_urls(self) -> list[Any]:
+    def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view
         return [
             path("<int:object_id>/apply/", view(self.apply_view), name="populations_populationset_apply"),
@@ -45,12 +47,12 @@ class PopulationSetAdmin(ReportPages, ReadOnlyAdmin):
             *super().get_urls(),
         ]
 
-    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+    def change_view(self, request: UserRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         saved = self.get_row(request, object_id)
         context = self.report_context(request, saved)
         return self.render_page(request, "populations/set.html", str(saved), original=saved, **context)
 
-    def apply_view(self, request: Any, object_id: int) -> HttpResponse:
+    def apply_view(self, request: UserRequest, object_id: int) -> HttpResponse:
         saved = self.get_row(request, object_id, Action.ANALYSE)
         cohorts = Cohort.objects.restrict(request.user).filter(project=saved.project_id)
         form = ParamsForm(
@@ -68,7 +70,7 @@ class PopulationSetAdmin(ReportPages, ReadOnlyAdmin):
         context = {"form": form, "description": description, "back_url": saved.get_absolute_url(), "submit": "Apply"}
         return self.render_page(request, "jobs/form.html", f"Apply {saved}", original=saved, **context)
 
-    def remove_view(self, request: Any, object_id: int) -> HttpResponse:
+    def remove_view(self, request: UserRequest, object_id: int) -> HttpResponse:
         saved = self.get_row(request, object_id, Action.ANALYSE)
         if request.method != "POST":
             return self.render_page(request, "populations/remove.html", f"Delete {saved.name}", original=saved)
@@ -77,6 +79,6 @@ class PopulationSetAdmin(ReportPages, ReadOnlyAdmin):
         return redirect(saved.cohort)
 
 
-def sets_section(cohort: Cohort, request: Any) -> str:
+def sets_section(cohort: Cohort, request: UserRequest) -> str:
     sets = list(current_sets(cohort).defer("content", "reading"))
     return render_to_string("populations/section.html", {"sets": sets}) if sets else ""

@@ -59,7 +59,7 @@ class PopulationsPart(SnapshotPart):
     name = PART
     describes_samples = False
 
-    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[Any, dict[int, Any]]:
+    def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[object, dict[int, object]]:
         sets = [
             FrozenSet(each.name, each.version, each.job_id, each.reading, each.tubes) for each in current_sets(cohort)
         ]

@@ -23,6 +23,7 @@ Source: TypeAlias = str | PathLike[str] | bytes | IO[bytes]
 MAX_CHANNELS = 2_000
 MAX_VALUES = 500_000_000  # ten million events of fifty channels
 MAX_NAME_LENGTH = 100
+ENOUGH_EVENTS = 50  # for their values to say anything about the file
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,10 @@ class Acquisition:
         from pandas import DataFrame
 
         return DataFrame(self.values, columns=self.channels)
+
+
+def written_channels(metadata: Metadata) -> tuple[tuple[str, str, str], ...]:
+    return tuple((detector.name, detector.stain, detector.declared_type) for detector in metadata.detectors)
 
 
 @contextmanager

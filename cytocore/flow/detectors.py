@@ -34,7 +34,7 @@ _KINDS: dict[Kind, re.Pattern[str]] = {
         r"|center|offset|residual|amplitude|bead ?dist|bc separation dist|mahalanobis dist"
         r"|(barcode|bc|mcb|(eq ?)?beads?|unused) ?\d*|bc (neg|pos)|bckg ?\d*(di)?|orig(inal)? ?(id|index)|individual"
         r"|(umap|(opt|fit?|t|vi|bh)? ?sne|pca|phate|trimap|pacmap|embedsom)( .*|\d.*|[xy])?|pc \d+|pc[1-4]"
-        r"|((meta ?)?cluster|flowsom|phenograph|leiden|louvain|sort).*|label|class|population|gate)$"
+        r"|((meta ?)?cluster|flowsom|phenograph|leiden|louvain|sort(?!ilin)).*|label|class|population|gate)$"
     ),
 }
 # FlowJo and others mark an exported, compensated channel in its name.

@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytocore.errors import InputError
-from cytocore.flow.acquisition import check_size
+from cytocore.flow.acquisition import ENOUGH_EVENTS, check_size
 from cytocore.flow.fcs_text import HEADER_BYTES, Dataset, Keywords
 
 _FLOAT_BITS = {"F": 32, "D": 64}
 _PACKED_BLOCK = 8 * 1024  # events; a multiple of eight ends on a byte
-_ENOUGH_EVENTS = 50  # to tell signal from noise
 
 
 @dataclass(frozen=True)
@@ -200,7 +199,7 @@ def _unpack_either_way(octets: NDArray[np.uint8], layout: Layout) -> NDArray[np.
     little_endian = layout.byte_order[0] == 1
     some = replace(layout, events=min(layout.events, _PACKED_BLOCK))
     declared, other = (_unpack_bits(octets, some, order).std(axis=0) for order in (little_endian, not little_endian))
-    if some.events >= _ENOUGH_EVENTS and other.sum() < 0.9 * declared.sum():
+    if some.events >= ENOUGH_EVENTS and other.sum() < 0.9 * declared.sum():
         little_endian = not little_endian
     return _unpack_bits(octets, layout, little_endian)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -13,14 +14,20 @@ def summarise(gates: Sequence[Gate], replicates: Iterable[tuple[FloatArray, dict
     """A row for all events and then for each gate: its count, then its medians, NaN if it is empty."""
     parts, memberships = zip(*replicates, strict=True)
     events = np.hstack(parts)
-    summary = np.full((1 + len(gates), 1 + len(events)), np.nan)
     masks = (np.concatenate([members[gate.name] for members in memberships]) for gate in gates)
-    for row, mask in zip(summary, (None, *masks), strict=True):
-        inside = np.sort(events if mask is None else events.take(np.flatnonzero(mask), axis=1), axis=1)
-        row[0] = count = inside.shape[1]
-        if count:
-            row[1:] = inside[:, [(count - 1) // 2, count // 2]].mean(axis=1, dtype=np.float64)
-    return summary
+    return summary_of(events, chain([np.ones(events.shape[1], dtype=bool)], masks))
+
+
+def summary_of(events: FloatArray, masks: Iterable[BoolArray]) -> FloatArray:
+    """A row for the events of each mask: their count, then their median in each channel."""
+    rows = []
+    for mask in masks:
+        inside = events.take(np.flatnonzero(mask), axis=1)
+        inside.sort(axis=1)  # vectorised, and so quicker than the partition in `np.median`
+        count = inside.shape[1]
+        middle = inside[:, [(count - 1) // 2, count // 2]] if count else np.full((len(events), 2), np.nan)
+        rows.append([count, *middle.mean(axis=1, dtype=np.float64)])
+    return np.array(rows, dtype=np.float64)
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cytocore.errors import InputError
-from cytocore.flow.acquisition import Acquisition, Metadata
+from cytocore.flow.acquisition import ENOUGH_EVENTS, Acquisition, Metadata, written_channels
 from cytocore.flow.detectors import Detector
+from cytocore.panels.names import Kind, WrittenChannel, is_feature, parse_channels
 
 # Empty where the values do not tell.
 ValueScale: TypeAlias = Literal["", "linear", "channel numbers", "transformed"]
@@ -19,7 +21,7 @@ ABSURD = 1e15  # instruments count to 2³² at most, and programs write 3e38 for
 LARGEST_TRANSFORMED = 20  # the arcsinh of a hundred million
 LARGEST_CHANNEL = 4200  # display axes have 256 to 4,096 channels, and a little overshoot
 _SURELY_LINEAR = 20_000
-_ENOUGH_EVENTS = 50
+_MOST = 0.8  # of the channels
 _SUBSAMPLE = 2048
 _RAW_DETECTOR = re.compile(r"(UV|V|B|YG|R|\d{3}CH)\d{1,2}( \(\d{3}\))?-A")
 _FEWEST_RAW_DETECTORS = 14
@@ -27,39 +29,40 @@ _FEWEST_RAW_DETECTORS = 14
 
 def value_scale(acquisition: Acquisition) -> ValueScale:
     """Whether the values are an instrument's, or a program has put them on a scale for display."""
-    detectors = acquisition.metadata.detectors
+    detectors, is_fcs = acquisition.metadata.detectors, acquisition.metadata.format == "fcs"
     signals = [column for column, detector in enumerate(detectors) if detector.kind == "signal"]
-    if not signals or len(acquisition.values) < _ENOUGH_EVENTS:
+    if not signals or len(acquisition.values) < ENOUGH_EVENTS:
         return ""
-    is_fcs = acquisition.metadata.format == "fcs"
-    if is_fcs and (acquisition.values.dtype.kind != "f" or any(detectors[c].amplifier.decades for c in signals)):
+    if is_fcs and acquisition.values.dtype.kind != "f":
         return "linear"  # once its amplification is undone
-    some = np.nan_to_num(without_absurd(acquisition.values[:: len(acquisition.values) // _SUBSAMPLE + 1]), posinf=0)
-    peaks = some.max(axis=0)
+    some = np.nan_to_num(without_absurd(_subsample(acquisition)), posinf=0)
+    peaks, are_whole = some.max(axis=0), bool((some[:, signals] % 1 == 0).all())
     # Whoever transforms a file may leave out the channels that hold no marker.
-    markers = [column for column in signals if detectors[column].stain] or signals
-    are_whole = bool((some[:, signals] == np.rint(some[:, signals])).all())
-    if np.mean(peaks[markers] <= LARGEST_TRANSFORMED) >= 0.8:
+    marker_peaks = peaks[_markers(written_channels(acquisition.metadata)) or signals]
+    ranges = {detectors[column].range for column in signals}
+    # On a linear scale that ends at 1,000, as a MACSQuant's does, every channel without a stain stays as low.
+    needed = 1 if ranges == {1000} else _MOST
+    if np.mean(marker_peaks <= LARGEST_TRANSFORMED) >= needed:
         return "" if are_whole else "transformed"
-    if np.mean(peaks[markers] <= 4 * LARGEST_TRANSFORMED) >= 0.8:
+    if np.mean(marker_peaks <= 4 * LARGEST_TRANSFORMED) >= _MOST:
         return ""
+    if any(detectors[column].amplifier.decades for column in signals):
+        return "linear"
     peak = peaks[[detector.is_measurement for detector in detectors]].max()
     if peak > LARGEST_CHANNEL:
         return "linear" if is_fcs or peak > _SURELY_LINEAR else ""
     if not is_fcs:
         return "channel numbers" if are_whole else ""
     # An instrument gives its detectors one range. On its linear axis, unstained cells lie next to zero.
-    if len({detectors[column].range for column in signals}) == 1:
+    if len(ranges) == 1 and not are_whole:
         return "linear"
     raised = np.quantile(some[:, signals], 0.25, axis=0) > peaks[signals] / 20
-    return "channel numbers" if raised.all() else ""
+    return "channel numbers" if raised.mean() >= _MOST else ""
 
 
 def without_absurd(values: NDArray[np.number]) -> NDArray[np.number]:
     """The values, with NaN for those that no instrument gives."""
-    if not _has_absurd(values):
-        return values
-    return np.where(np.abs(values) < ABSURD, values, np.nan)
+    return np.where(np.abs(values) < ABSURD, values, np.nan) if _has_absurd(values) else values
 
 
 def count_absurd(values: NDArray[np.number], columns: Sequence[int]) -> int:
@@ -69,8 +72,8 @@ def count_absurd(values: NDArray[np.number], columns: Sequence[int]) -> int:
 
 def check_not_noise(acquisition: Acquisition, columns: Sequence[int]) -> None:
     """Floats that are read from the wrong bytes have any exponent."""
-    some = acquisition.values[:: len(acquisition.values) // _SUBSAMPLE + 1]
-    if some.dtype.kind == "f" and len(some) >= _ENOUGH_EVENTS:
+    some = _subsample(acquisition)
+    if some.dtype.kind == "f" and len(some) >= ENOUGH_EVENTS:
         sizes = np.abs(some[:, columns])
         is_wild = ((sizes >= ABSURD) & (sizes < 1e38)) | ((sizes > 0) & (sizes < 1 / ABSURD**2))
         if is_wild.mean() > 0.1:
@@ -99,6 +102,16 @@ def is_raw_spectrum(metadata: Metadata) -> bool:
     if raw < _FEWEST_RAW_DETECTORS or raw < 0.9 * areas:
         return False
     return metadata.spillover is None or metadata.spillover.is_identity
+
+
+def _subsample(acquisition: Acquisition) -> NDArray[np.number]:
+    return acquisition.values[:: len(acquisition.values) // _SUBSAMPLE + 1]
+
+
+@lru_cache(maxsize=256)
+def _markers(written: tuple[WrittenChannel, ...]) -> list[int]:
+    channels = parse_channels(written)
+    return [column for column, each in enumerate(channels) if each.kind is Kind.MARKER and is_feature(each, channels)]
 
 
 def _has_absurd(values: NDArray[np.number]) -> bool:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import Annotated, Literal, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -13,6 +13,7 @@ from cytocore.flow.detectors import Detector
 from cytocore.flow.gates import MAX_GATES, Data, Gate, Name, in_order, lineage, with_adjustments, with_channels
 from cytocore.flow.scales import Biex, Scale
 from cytocore.flow.spillover import Spillover
+from cytocore.flow.stored_recipes import StoredRecipe
 from cytocore.names import name_key
 
 ALGORITHM_VERSION = 2  # raise it when the same recipe gives other values, so that caches lapse
@@ -96,7 +97,7 @@ class Recipe(Data, frozen=True):
     def from_json(cls, data: object) -> "Recipe":
         return parse(data, cls, "recipe")
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> StoredRecipe:
         """In the lowest version that can hold it."""
         scales = (axis.own for gate in self.gates for axis in gate.axes if axis.own)
         version = 2 if any(own.grid or own.dye or isinstance(own.scale, Biex) for own in scales) else 1

@@ -8,6 +8,7 @@ import numpy as np
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.comparison.cells import CellSummary
 from cytocore.errors import InputError
+from cytocore.flow.gate_statistics import summary_of
 from cytocore.measurements import EventCohort, FeatureTable, Tube
 from cytocore.populations.kmeans import Ranges, nearest
 from cytocore.populations.sets import Clustering, TubePopulations
@@ -63,14 +64,7 @@ def summarise(tube: TubePopulations, cohort: EventCohort, progress: Progress = u
 
 def count_and_medians(events: FloatArray, labels: IntArray, populations: int) -> FloatArray:
     """A row for each population: its count, then its median in each channel."""
-    summary = np.full((populations, 1 + len(events)), np.nan)
-    for population, row in enumerate(summary):
-        inside = events.take(np.flatnonzero(labels == population), axis=1)
-        inside.sort(axis=1)  # vectorised, and so quicker than the partition in `np.median`
-        row[0] = count = inside.shape[1]
-        if count:
-            row[1:] = inside[:, [(count - 1) // 2, count // 2]].mean(axis=1, dtype=np.float64)
-    return summary
+    return summary_of(events, (labels == population for population in range(populations)))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
@@ -10,6 +12,7 @@ from unfold.widgets import UnfoldAdminSelectWidget
 from apps.flow import panels
 from apps.flow.models import Channel, MarkerAlias, Panel, PanelTube, Recipe, Setup
 from apps.projects.pages import RestrictedAdmin, RestrictedForm, RestrictedInline
+from apps.projects.requests import UserRequest
 from cytocore.panels.panel import coverage
 
 FROM_IMPORTS = "They come with the first import of flow-cytometry files."
@@ -19,14 +22,12 @@ CHANNELS_HELP = (
 )
 
 
-class Found:
-    """Imports create these rows."""
-
-    def has_add_permission(self, request: Any, obj: Any = None) -> bool:
+class MadeByImports:
+    def has_add_permission(self, request: UserRequest, obj: object = None) -> bool:
         return False
 
 
-class PanelTubeInline(Found, RestrictedInline):
+class PanelTubeInline(MadeByImports, RestrictedInline):
     model = PanelTube
     verbose_name_plural = "tubes"
     fields = ["name", "features", "left_out", "set_aside", "channel_page"]
@@ -34,7 +35,7 @@ class PanelTubeInline(Found, RestrictedInline):
     hide_title = True
     can_delete = False
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[PanelTube]:
         return super().get_queryset(request).prefetch_related("channels")
 
     def features(self, tube: PanelTube) -> str:
@@ -50,7 +51,7 @@ class PanelTubeInline(Found, RestrictedInline):
 
 
 @admin.register(Panel)
-class PanelAdmin(Found, RestrictedAdmin):
+class PanelAdmin(MadeByImports, RestrictedAdmin):
     list_display = ["name", "project", "tube_names", "markers"]
     list_select_related = ["project"]
     list_filter = ["project"]
@@ -60,7 +61,7 @@ class PanelAdmin(Found, RestrictedAdmin):
     empty_hint = FROM_IMPORTS
     filled_by_imports = True
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[Panel]:
         return super().get_queryset(request).prefetch_related("tubes__channels")
 
     @admin.display(description="tubes")
@@ -95,7 +96,7 @@ class ChannelFormSet(forms.BaseInlineFormSet):
         self.form_kwargs = {"siblings": channels}
 
 
-class ChannelInline(Found, RestrictedInline):
+class ChannelInline(MadeByImports, RestrictedInline):
     model = Channel
     form: Any = ChannelForm
     formset = ChannelFormSet
@@ -104,10 +105,10 @@ class ChannelInline(Found, RestrictedInline):
     can_delete = False
     hide_title = True
 
-    def get_fields(self, request: Any, obj: Any = None) -> Any:
+    def get_fields(self, request: UserRequest, obj: PanelTube | None = None) -> list[str]:
         return self.fields if self.has_change_permission(request, obj) else self.fields[:-1]
 
-    def in_files(self, channel: Any) -> str:
+    def in_files(self, channel: Channel) -> str:
         return getattr(channel, "files", "")
 
     def also_called(self, channel: Channel) -> str:
@@ -115,7 +116,7 @@ class ChannelInline(Found, RestrictedInline):
 
 
 @admin.register(PanelTube)
-class PanelTubeAdmin(Found, RestrictedAdmin):
+class PanelTubeAdmin(MadeByImports, RestrictedAdmin):
     list_display = ["name", "panel", "set_aside"]
     list_select_related = ["panel"]
     list_filter = ["panel"]
@@ -125,14 +126,14 @@ class PanelTubeAdmin(Found, RestrictedAdmin):
     empty_hint = FROM_IMPORTS
     filled_by_imports = True
 
-    def get_form(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+    def get_form(self, request: UserRequest, *args: Any, **kwargs: Any) -> type[forms.ModelForm]:
         help_texts = {"set_aside": "No analysis uses a tube that is set aside. Its files are kept."}
         return super().get_form(request, *args, help_texts=help_texts, **kwargs)
 
-    def response_post_save_change(self, request: Any, tube: PanelTube) -> Any:
+    def response_post_save_change(self, request: UserRequest, tube: PanelTube) -> HttpResponse:
         return redirect("admin:flow_panel_change", tube.panel_id)
 
-    def save_formset(self, request: Any, form: Any, formset: Any, change: bool) -> None:
+    def save_formset(self, request: UserRequest, form: forms.ModelForm, formset: ChannelFormSet, change: bool) -> None:
         for channel in formset.save(commit=False):
             panels.save_channel(user=request.user, channel=channel)
         for row in formset.forms:
@@ -152,7 +153,7 @@ class MarkerAliasAdmin(RestrictedAdmin):
 
 
 @admin.register(Recipe)
-class RecipeAdmin(Found, RestrictedAdmin):
+class RecipeAdmin(MadeByImports, RestrictedAdmin):
     list_display = ["name", "project", "steps", "created"]
     list_select_related = ["project"]
     list_filter = ["project"]
@@ -174,17 +175,17 @@ class SetupAdmin(RestrictedAdmin):
     empty_hint = FROM_IMPORTS
     filled_by_imports = True
 
-    def get_readonly_fields(self, request: Any, obj: Any = None) -> Any:
+    def get_readonly_fields(self, request: UserRequest, obj: Setup | None = None) -> list[str]:
         return ["cohort"] if obj else []
 
-    def get_form(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+    def get_form(self, request: UserRequest, *args: Any, **kwargs: Any) -> type[forms.ModelForm]:
         help_texts = {"recipe": "It comes with its own gates, if any. To keep the cohort's, change its recipe's steps."}
         return super().get_form(request, *args, help_texts=help_texts, **kwargs)
 
-    def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
+    def save_model(self, request: UserRequest, obj: Setup, form: forms.ModelForm, change: bool) -> None:
         panels.save_setup(user=request.user, setup=obj)
 
-    def response_post_save_change(self, request: Any, setup: Setup) -> Any:
+    def response_post_save_change(self, request: UserRequest, setup: Setup) -> HttpResponse:
         return redirect(setup.cohort)
 
     response_post_save_add = response_post_save_change

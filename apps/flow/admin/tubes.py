@@ -2,9 +2,10 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.http import HttpResponseBase
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import path, reverse
+from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html, format_html_join
 from unfold.forms import ActionForm
 from unfold.widgets import UnfoldAdminTextInputWidget
@@ -13,11 +14,12 @@ from apps.cohorts.admin.samples import CohortFilter
 from apps.cohorts.models import Cohort, Sample
 from apps.cohorts.selection import members_of
 from apps.flow import downloads, services
-from apps.flow.admin.panels import FROM_IMPORTS, Found
+from apps.flow.admin.panels import FROM_IMPORTS, MadeByImports
 from apps.flow.gating.pages import GatingPages
 from apps.flow.models import PanelTube, Tube
 from apps.projects.models import Action
 from apps.projects.pages import RestrictedForm
+from apps.projects.requests import UserRequest
 from cytocore.errors import InputError
 from cytocore.panels.panel import differences
 
@@ -25,17 +27,17 @@ from cytocore.panels.panel import differences
 class StateFilter(admin.SimpleListFilter):
     title = parameter_name = "state"
 
-    def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
+    def lookups(self, request: HttpRequest, model_admin: admin.ModelAdmin) -> list[tuple[str, str]]:
         return [("flagged", "Flagged and in use"), ("excluded", "Excluded"), ("good", "Neither")]
 
-    def queryset(self, request: Any, queryset: Any) -> Any:
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Tube]) -> QuerySet[Tube]:
         if self.value() == "excluded":
             return queryset.exclude(exclusion="")
         return queryset.filter(exclusion="", flagged=self.value() == "flagged") if self.value() else queryset
 
 
 class TubesOfCohortFilter(CohortFilter):
-    def narrow(self, tubes: Any, cohort: int) -> Any:
+    def narrow(self, tubes: QuerySet[Tube], cohort: int) -> QuerySet[Tube]:
         return tubes.filter(sample__in=members_of(cohort))
 
 
@@ -67,7 +69,7 @@ class TubeForm(RestrictedForm):
 
 
 @admin.register(Tube)
-class TubeAdmin(Found, GatingPages):
+class TubeAdmin(MadeByImports, GatingPages):
     list_display = ["sample", "study", "tube", "event_count", "quality", "exclusion"]
     list_display_links = ["sample", "tube"]
     list_select_related = ()
@@ -83,10 +85,10 @@ class TubeAdmin(Found, GatingPages):
     empty_hint = FROM_IMPORTS
     filled_by_imports = True
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[Tube]:
         return super().get_queryset(request).prefetch_related("sample__study", "panel_tube")
 
-    def get_fieldsets(self, request: Any, obj: Any = None) -> Any:
+    def get_fieldsets(self, request: UserRequest, obj: Tube | None = None) -> list[tuple[str, dict[str, object]]]:
         name = ["file_name"] if self.allows(request, Action.CURATE, obj) else []
         data_set = ["data_set"] if obj and obj.data_sets > 1 else []
         return [
@@ -98,29 +100,31 @@ class TubeAdmin(Found, GatingPages):
             ),
         ]
 
-    def get_object(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+    def get_object(self, request: UserRequest, *args: Any, **kwargs: Any) -> Any:
         if tube := super().get_object(request, *args, **kwargs):
             tube.shows_original = self.allows(request, Action.CURATE, tube)
         return tube
 
-    def render_change_form(self, request: Any, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+    def render_change_form(
+        self, request: UserRequest, context: dict[str, object], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
         plots = self.plot_context(request, kwargs["obj"]) | {"may_edit": False, "above_form": True}
         return super().render_change_form(request, context | plots, *args, **kwargs)
 
-    def response_post_save_change(self, request: Any, tube: Tube) -> HttpResponseBase:
+    def response_post_save_change(self, request: UserRequest, tube: Tube) -> HttpResponseBase:
         """Back to the tube's plots, from where the next sample is one click away."""
         asked = request.GET.get("cohort", "")
         is_member = asked.isdecimal() and tube.sample.cohorts.filter(pk=asked).exists()
         return redirect(reverse("admin:flow_tube_plot", args=[tube.pk]) + (f"?cohort={asked}" if is_member else ""))
 
-    def formfield_for_foreignkey(self, db_field: Any, request: Any, **kwargs: Any) -> Any:
+    def formfield_for_foreignkey(self, db_field: Any, request: UserRequest, **kwargs: Any) -> Any:
         field: Any = super().formfield_for_foreignkey(db_field, request, **kwargs)
         if db_field.related_model is PanelTube:
             field.queryset = field.queryset.select_related("panel")
             field.label_from_instance = lambda tube: f"{tube} of {tube.panel}"
         return field
 
-    def get_urls(self) -> list[Any]:
+    def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view
         return [
             path("archive/", view(self.archive_view), name="flow_tube_archive"),
@@ -129,7 +133,7 @@ class TubeAdmin(Found, GatingPages):
             *super().get_urls(),
         ]
 
-    def archive_view(self, request: Any) -> HttpResponseBase:
+    def archive_view(self, request: UserRequest) -> HttpResponseBase:
         asked = request.GET.get("cohort", "")
         cohort = get_object_or_404(Cohort.objects.restrict(request.user), pk=asked if asked.isdecimal() else 0)
         try:
@@ -140,23 +144,23 @@ class TubeAdmin(Found, GatingPages):
             messages.error(request, str(error))
             return redirect(cohort)
 
-    def fcs_view(self, request: Any, object_id: int) -> HttpResponseBase:
+    def fcs_view(self, request: UserRequest, object_id: int) -> HttpResponseBase:
         return downloads.deidentified_file(self.get_row(request, object_id))
 
-    def original_view(self, request: Any, object_id: int) -> HttpResponseBase:
+    def original_view(self, request: UserRequest, object_id: int) -> HttpResponseBase:
         return downloads.original_file(user=request.user, tube=self.get_row(request, object_id))
 
-    def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
+    def save_model(self, request: UserRequest, obj: Tube, form: forms.ModelForm, change: bool) -> None:
         services.save_tube(user=request.user, tube=obj)
 
-    def delete_model(self, request: Any, obj: Any) -> None:
+    def delete_model(self, request: UserRequest, obj: Tube) -> None:
         services.delete_tubes(user=request.user, tube_ids=[obj.pk])
 
-    def delete_queryset(self, request: Any, queryset: Any) -> None:
+    def delete_queryset(self, request: UserRequest, queryset: QuerySet[Tube]) -> None:
         services.delete_tubes(user=request.user, tube_ids=list(queryset.values_list("pk", flat=True)))
 
     @admin.action(description="Exclude from analyses", permissions=["change"])
-    def exclude_tubes(self, request: Any, tubes: Any) -> None:
+    def exclude_tubes(self, request: UserRequest, tubes: QuerySet[Tube]) -> None:
         if not (reason := request.POST.get("reason", "").strip()):
             raise InputError("Give a reason for excluding these tubes.")
         count = services.set_exclusion(
@@ -165,7 +169,7 @@ class TubeAdmin(Found, GatingPages):
         messages.success(request, f"Tubes excluded: {count:,}.")
 
     @admin.action(description="Include again", permissions=["change"])
-    def include_tubes(self, request: Any, tubes: Any) -> None:
+    def include_tubes(self, request: UserRequest, tubes: QuerySet[Tube]) -> None:
         count = services.set_exclusion(user=request.user, tube_ids=list(tubes.values_list("pk", flat=True)), reason="")
         messages.success(request, f"Tubes included: {count:,}.")
 

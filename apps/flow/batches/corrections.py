@@ -10,6 +10,7 @@ from apps.analyses.content import SnapshotContent, SnapshotPart
 from apps.analyses.datasets import DataSet, Member
 from apps.cohorts.models import Annotation, Cohort, Sample
 from apps.flow.models import BatchCorrection
+from cytocore.flow.stored_recipes import StoredStep
 from cytocore.panels.panel import PanelTube
 from cytocore.tables.values import fold
 
@@ -24,7 +25,7 @@ class Batches(msgspec.Struct):
 
     annotation: str
     reference: str
-    steps: list[object]
+    steps: list[StoredStep]
     corrections: dict[str, dict[str, dict[str, object]]]  # by batch, tube and channel's label
 
     def batch_of(self, annotations: dict[str, str]) -> str | None:

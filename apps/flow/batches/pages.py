@@ -1,7 +1,5 @@
 """The correction that a cohort uses: its card on the cohort's page, and its endpoint."""
 
-from typing import Any
-
 import msgspec
 from django.contrib import messages
 from django.http import HttpResponse
@@ -15,10 +13,11 @@ from apps.flow.models import BatchCorrection
 from apps.flow.panels import setup_of
 from apps.projects.models import Action
 from apps.projects.pages import require_post
+from apps.projects.requests import UserRequest
 from apps.projects.viewsets import DestroyMixin, ReadViewSet, RestrictedSerializer
 
 
-def batches_section(cohort: Cohort, request: Any) -> str:
+def batches_section(cohort: Cohort, request: UserRequest) -> str:
     if not (row := BatchCorrection.objects.filter(cohort=cohort).first()):
         return ""
     batches, (_, recipe) = msgspec.convert(row.content, Batches), setup_of(cohort)
@@ -31,7 +30,7 @@ def batches_section(cohort: Cohort, request: Any) -> str:
     return render_to_string("flow/batches.html", context, request)
 
 
-def stop_correcting(request: Any, cohort: Cohort) -> HttpResponse:
+def stop_correcting(request: UserRequest, cohort: Cohort) -> HttpResponse:
     require_post(request)
     BatchCorrection.objects.filter(cohort=cohort).delete()
     messages.success(request, "Later jobs read the files as they were measured. Earlier results keep their correction.")

@@ -1,23 +1,22 @@
 """A tube's plots, on which gates are drawn, and the recipe of the cohort that it is seen in."""
 
-from typing import Any
-
+import msgspec
 from django.contrib import messages
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
-from django.urls import path, reverse
+from django.urls import URLPattern, path, reverse
 from rest_framework.exceptions import APIException
 
 from apps.cohorts.models import Cohort
 from apps.core.errors import describe
 from apps.core.renderers import attachment
-from apps.flow.gating import steps
 from apps.flow.gating.api import PRESETS, GatesUploadSerializer, MatrixUploadSerializer, valid
 from apps.flow.models import Recipe, Setup, Tube
 from apps.jobs.forms import ParamsForm
 from apps.projects.models import Action, require
 from apps.projects.pages import RestrictedAdmin
+from apps.projects.requests import UserRequest
 from cytocore.errors import InputError
 
 MAX_SIBLINGS = 40
@@ -25,7 +24,7 @@ MOST_REASONS_SHOWN = 10
 
 
 class GatingPages(RestrictedAdmin):
-    def get_urls(self) -> list[Any]:
+    def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view
         return [
             path("<int:object_id>/plot/", view(self.plot_view), name="flow_tube_plot"),
@@ -33,11 +32,11 @@ class GatingPages(RestrictedAdmin):
             *super().get_urls(),
         ]
 
-    def plot_view(self, request: Any, object_id: int) -> HttpResponse:
+    def plot_view(self, request: UserRequest, object_id: int) -> HttpResponse:
         tube = self.get_row(request, object_id)
         return self.render_page(request, "flow/gating/tube.html", str(tube), **self.plot_context(request, tube))
 
-    def plot_context(self, request: Any, tube: Tube) -> dict[str, object]:
+    def plot_context(self, request: UserRequest, tube: Tube) -> dict[str, object]:
         cohort, cohorts = _cohort(request, tube)
         alike = Tube.objects.filter(panel_tube=tube.panel_tube_id, project=tube.project_id)
         ids = (alike.filter(sample__cohorts=cohort) if cohort else alike).values_list("pk", flat=True)
@@ -51,8 +50,9 @@ class GatingPages(RestrictedAdmin):
             "may_edit": bool(cohort) and self.allows(request, Action.CURATE, tube),
         }
 
-    def recipe_view(self, request: Any, object_id: int) -> HttpResponse:
-        from apps.flow.gating import services
+    def recipe_view(self, request: UserRequest, object_id: int) -> HttpResponse:
+        from apps.flow.gating import services, steps
+        from cytocore.flow.recipes import Compensate
 
         tube = self.get_row(request, object_id)
         cohort, _ = _cohort(request, tube)
@@ -64,7 +64,7 @@ class GatingPages(RestrictedAdmin):
         except InputError as error:
             messages.error(request, str(error))
             return redirect(cohort)
-        current, asked = recipe.content["steps"], request.POST.get("change")
+        current, asked = recipe.definition, request.POST.get("change")
         posted = request.POST if asked == "steps" else None
         form = ParamsForm(steps.StepsSerializer(current), posted, initial=steps.to_fields(current))
         try:
@@ -76,7 +76,7 @@ class GatingPages(RestrictedAdmin):
             if request.method == "POST":
                 require(request.user, Action.CURATE, tube.project_id)
                 if asked != "steps" or form.is_valid():
-                    if _change(request, cohort, form, current) == recipe:
+                    if _change(request, cohort, form, recipe) == recipe:
                         messages.info(request, "The recipe is as it was.")
                     else:
                         messages.success(
@@ -86,7 +86,11 @@ class GatingPages(RestrictedAdmin):
         except (InputError, APIException) as error:
             if getattr(error, "status_code", None) == 403:
                 raise
-            form.refuse(error) if asked == "steps" else messages.error(request, describe(error))
+            if asked == "steps":
+                form.refuse(error)
+            else:
+                messages.error(request, describe(error))
+        compensation = current.step(Compensate)
         return self.render_page(
             request,
             "flow/gating/recipe.html",
@@ -98,12 +102,12 @@ class GatingPages(RestrictedAdmin):
             form=form,
             presets=PRESETS,
             panel_tubes=[each.name for each in services.panel_of(cohort)],
-            matrix=steps.uploaded_matrix(current),
+            matrix=compensation.matrix if compensation else None,
             may_edit=self.allows(request, Action.CURATE, tube),
         )
 
 
-def gates_section(cohort: Cohort, request: Any) -> str:
+def gates_section(cohort: Cohort, request: UserRequest) -> str:
     tube = Tube.objects.filter(sample__cohorts=cohort).values_list("pk", flat=True).first()
     if tube is None:
         return ""
@@ -115,7 +119,7 @@ def gates_section(cohort: Cohort, request: Any) -> str:
     return render_to_string("flow/gating/section.html", context)
 
 
-def _cohort(request: Any, tube: Tube) -> tuple[Cohort | None, list[Cohort]]:
+def _cohort(request: UserRequest, tube: Tube) -> tuple[Cohort | None, list[Cohort]]:
     """The cohort whose recipe applies, and all that the tube's sample is in."""
     cohorts = list(tube.sample.cohorts.order_by("pk"))
     asked = request.GET.get("cohort")
@@ -125,16 +129,19 @@ def _cohort(request: Any, tube: Tube) -> tuple[Cohort | None, list[Cohort]]:
     return chosen, cohorts
 
 
-def _change(request: Any, cohort: Cohort, form: ParamsForm, current: list[steps.Step]) -> Recipe:
-    from apps.flow.gating import services
+def _change(request: UserRequest, cohort: Cohort, form: ParamsForm, stored: Recipe) -> Recipe:
+    from apps.flow.gating import services, steps
 
     user, version = request.user, request.POST.get("version", "")
     match request.POST.get("change"):
         case "steps":
-            chosen = steps.to_steps(valid(steps.StepsSerializer(current, data=form.params)), current)
+            fields = valid(steps.StepsSerializer(stored.definition, form.params))
+            chosen = msgspec.to_builtins(steps.to_steps(fields, stored.definition))
             return services.change_recipe(user=user, cohort=cohort, version=version, steps=chosen)
         case "preset":
-            return services.change_recipe(user=user, cohort=cohort, version=version, preset=request.POST.get("preset"))
+            return services.change_recipe(
+                user=user, cohort=cohort, version=version, preset=request.POST.get("preset", "")
+            )
         case "matrix":
             content = valid(MatrixUploadSerializer(data=request.FILES))["file"]
             return services.upload_matrix(user=user, cohort=cohort, content=content)

@@ -25,15 +25,10 @@ GATE_STATISTICS = "gate statistics"
 
 def gate_sources(flow: FlowEvents) -> list[DataSet]:
     recipe = flow.reading.recipe or {}
-    within = [
-        replace(
-            flow,
-            name=f"within {gate['name']}",
-            derived=True,
-            reading=replace(flow.reading, recipe={**recipe, "within": gate["name"]}),
-        )
-        for gate in recipe.get("gates", ())
-    ]
+    within = []
+    for name in (str(gate["name"]) for gate in recipe.get("gates", ())):
+        reading = replace(flow.reading, recipe={**recipe, "within": name})
+        within.append(replace(flow, name=f"within {name}", derived=True, reading=reading))
     return [*within, GateTable(flow)] if within else []
 
 

@@ -1,10 +1,12 @@
 """The usual steps of a recipe, as the fields of a form. What the form cannot show stays as it is."""
 
-from typing import Any
+from collections.abc import Mapping
 
+import msgspec
 from rest_framework import serializers
 
-Step = dict[str, Any]  # as JSON, so that a page needs no numerical library
+from cytocore.flow.recipes import Antilog, Compensate, Linearise, Margins, Recipe, Step, Transform, parse
+from cytocore.flow.scales import Scale
 
 _SCALE_FIELDS = {
     "logicle": ["top", "width", "decades", "negative"],
@@ -29,58 +31,66 @@ class StepsSerializer(serializers.Serializer):
     width = serializers.FloatField(default=0.5, min_value=0, label="Width (W)", help_text="For logicle.")
     negative = serializers.FloatField(default=0, label="Negative decades (A)", help_text="For logicle.")
 
-    def __init__(self, current: list[Step], **arguments: Any) -> None:
-        super().__init__(**arguments)
-        present = to_fields(current)
-        margins = _MARGINS | ({"others": "Drop those that the steps name"} if present["margins"] == "others" else {})
-        compensations = _COMPENSATIONS | ({"uploaded": "The uploaded matrix"} if uploaded_matrix(current) else {})
-        fields: Any = self.fields
-        fields["margins"].choices, fields["compensation"].choices = list(margins.items()), list(compensations.items())
+    def __init__(self, recipe: Recipe, data: Mapping[str, object] | None = None) -> None:
+        super().__init__(data=serializers.empty if data is None else data)
+        present = to_fields(recipe)
+        margins, compensations = dict(_MARGINS), dict(_COMPENSATIONS)
+        if present["margins"] == "others":
+            margins["others"] = "Drop those that the steps name"
+        if present["compensation"] == "uploaded":
+            compensations["uploaded"] = "The uploaded matrix"
+        for name, choices in ("margins", margins), ("compensation", compensations):
+            field = self.fields[name]
+            assert isinstance(field, serializers.ChoiceField)
+            field.choices = list(choices.items())
 
 
-def to_fields(steps: list[Step]) -> dict[str, str]:
-    margins = next((step["channels"] for step in _of_kind(steps, "margins")), "keep")
-    scale = next((step["scale"] for step in _of_kind(steps, "transform") if _is_general(step)), {"type": "none"})
-    compensation = "file" if _of_kind(steps, "compensate") else "none"
-    return {
-        "margins": margins if margins in list(_MARGINS) else "others",
-        "compensation": "uploaded" if uploaded_matrix(steps) else compensation,
-        "scale": scale["type"],
-        **{name: repr(scale[name]).removesuffix(".0") for name in _SCALE_FIELDS.get(scale["type"], ())},
-    }
+def to_fields(recipe: Recipe) -> dict[str, str]:
+    fields = {"margins": "keep", "compensation": "none", "scale": "none"}
+    if margins := recipe.step(Margins):
+        fields["margins"] = str(margins.channels) if margins.channels in _MARGINS else "others"
+    if compensation := recipe.step(Compensate):
+        fields["compensation"] = "uploaded" if compensation.matrix else "file"
+    if general := _general_transform(recipe):
+        scale = msgspec.to_builtins(general.scale)
+        fields["scale"] = scale["type"]
+        fields |= {name: repr(scale[name]).removesuffix(".0") for name in _SCALE_FIELDS[scale["type"]]}
+    return fields
 
 
-def to_steps(fields: dict[str, Any], current: list[Step]) -> list[Step]:
-    present = to_fields(current)
-    margins, compensation = _of_kind(current, "margins"), _of_kind(current, "compensate")
-    amplification = _of_kind(current, "linearise", "antilog")
-    if fields["margins"] != present["margins"]:
-        margins = [] if fields["margins"] == "keep" else [{"step": "margins", "channels": fields["margins"]}]
-    if fields["compensation"] != present["compensation"]:
-        compensation = [] if fields["compensation"] == "none" else [{"step": "compensate"}]
-    if compensation or (fields["scale"] != present["scale"] and not amplification):
-        amplification = [{"step": "linearise"}]
-    return [*margins, *amplification, *compensation, *_transforms(fields, _of_kind(current, "transform"))]
+def to_steps(fields: Mapping[str, object], recipe: Recipe) -> list[Step]:
+    changed = {name for name, value in to_fields(recipe).items() if fields[name] != value}
+    margins, compensation = recipe.step(Margins), recipe.step(Compensate)
+    amplification = recipe.step(Linearise) or recipe.step(Antilog)
+    if "margins" in changed:
+        margins = None if fields["margins"] == "keep" else Margins("all" if fields["margins"] == "all" else "scatter")
+    if "compensation" in changed:
+        compensation = None if fields["compensation"] == "none" else Compensate()
+    if compensation or ("scale" in changed and not amplification):
+        amplification = Linearise()
+    return [*(step for step in (margins, amplification, compensation) if step), *_transforms(fields, recipe)]
 
 
-def uploaded_matrix(steps: list[Step]) -> Any:
-    return next((step["matrix"] for step in _of_kind(steps, "compensate")), None)
-
-
-def _transforms(fields: dict[str, Any], current: list[Step]) -> list[Step]:
+def _transforms(fields: Mapping[str, object], recipe: Recipe) -> list[Transform]:
     """The form speaks of the first step for a group of channels. Steps for single channels stay."""
-    place = next((place for place, step in enumerate(current) if _is_general(step)), None)
-    general: Step = {"step": "transform", "scale": {"type": ""}} if place is None else current[place]
-    changed = []
-    if fields["scale"] != "none":
-        kept = general["scale"] if general["scale"]["type"] == fields["scale"] else {"type": fields["scale"]}
-        changed = [general | {"scale": kept | {name: fields[name] for name in _SCALE_FIELDS[fields["scale"]]}}]
-    return [*changed, *current] if place is None else [*current[:place], *changed, *current[place + 1 :]]
+    transforms, general = [step for step in recipe.steps if isinstance(step, Transform)], _general_transform(recipe)
+    if fields["scale"] == "none":
+        return [step for step in transforms if step is not general]
+    if general is None:
+        return [Transform(_scale(fields, None)), *transforms]
+    chosen = Transform(_scale(fields, general.scale), general.channels)
+    return [chosen if step is general else step for step in transforms]
 
 
-def _is_general(step: Step) -> bool:
-    return isinstance(step["channels"], str) and step["channels"] != "scatter"
+def _scale(fields: Mapping[str, object], present: Scale | None) -> Scale:
+    """One of the present kind keeps the numbers that the form does not show."""
+    kind, kept = str(fields["scale"]), msgspec.to_builtins(present) if present else {}
+    scale = kept if kept.get("type") == kind else {"type": kind}
+    return parse([scale | {name: fields[name] for name in _SCALE_FIELDS[kind]}], list[Scale], "scale")[0]
 
 
-def _of_kind(steps: list[Step], *kinds: str) -> list[Step]:
-    return [step for step in steps if step["step"] in kinds]
+def _general_transform(recipe: Recipe) -> Transform | None:
+    for step in recipe.steps:
+        if isinstance(step, Transform) and isinstance(step.channels, str) and step.channels != "scatter":
+            return step
+    return None

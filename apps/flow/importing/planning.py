@@ -73,6 +73,7 @@ class Plan:
     absent: list[SheetRow] = field(default_factory=list)
     workspace: WorkspaceFile | None = None
     withdrawn: int = 0  # files of withdrawn patients, which are in none of the above
+    passed_over: set[str] = field(default_factory=set)  # see `Sheets`
 
 
 def make_plan(draft: Import, work: Work) -> Plan:
@@ -127,7 +128,7 @@ def make_plan(draft: Import, work: Work) -> Plan:
     scales = [(entry.file.name, entry.reading.format, entry.reading.value_scale) for entry in ready]
     check_scales(draft, parts[0].choice.recipe, scales)
     _name_channels(ready, sheets, marker_aliases(draft.project_id))
-    return Plan(parts[0], entries, sheet, absent, workspace, withdrawn)
+    return Plan(parts[0], entries, sheet, absent, workspace, withdrawn, sheets.passed_over)
 
 
 def _without_withdrawn(

@@ -9,9 +9,11 @@ from apps.files.models import storage_key
 from apps.files.storage import local_path
 from apps.flow.importing.recipe_choice import RecipeChoice, choose_recipe
 from apps.flow.importing.sheets import find_workspace
-from apps.flow.quality import Flags, examine, written_channels
+from apps.flow.models import Flag
+from apps.flow.quality import examine
 from apps.imports.models import Import
 from cytocore.errors import InputError
+from cytocore.flow.acquisition import written_channels
 from cytocore.flow.fcs_text import is_fcs
 from cytocore.flow.files import read_events
 from cytocore.flow.flowjo import FileMatrix, Workspace
@@ -36,7 +38,7 @@ class Reading(msgspec.Struct, array_like=True):
     value_scale: str = ""
     compensation: str = ""
     unused: tuple[str, ...] = ()
-    flags: Flags = []
+    flags: list[Flag] = []
     sketch: bytes = b""
     # Where a workspace describes the file: how its matrix compares with the file's, and the events in its gates.
     matrix: FileMatrix = "none"

@@ -11,10 +11,9 @@ from apps.flow import models
 from apps.flow.cache import original_path
 from apps.flow.importing.sheets import find_matrix, may_be_sheet
 from apps.flow.panels import setup_of
-from apps.flow.quality import written_channels
 from apps.imports.models import Import
 from cytocore.errors import InputError
-from cytocore.flow.acquisition import Acquisition
+from cytocore.flow.acquisition import Acquisition, written_channels
 from cytocore.flow.fcs import read_fcs_parts
 from cytocore.flow.files import read_events
 from cytocore.flow.flowjo import Workspace
@@ -73,7 +72,10 @@ def check_scales(draft: Import, recipe: Recipe, files: Iterable[tuple[str, str, 
     for one in sets:
         for other in (other for other in sets if _conflict(one, other)):
             lines = [f"{SCALES_IN_WORDS[key[0]].capitalize()}: {_few(sets[key])}." for key in (one, other)]
-            advice = "Nothing was imported. Export all files in one way, or import each set into a cohort of its own."
+            advice = (
+                "Nothing was imported. Export all files in one way, or import each set into a cohort of its own. If "
+                "they are alike, and some merely unstained, choose to import even if they seem to lie on two scales."
+            )
             raise InputError("\n".join(["The files' values lie on two scales.", *lines, advice]))
     if finished and recipe.step(Transform) and not (draft.options["preset"] or draft.options["recipe"]):
         raise InputError(

@@ -33,6 +33,7 @@ class Sheets:
     samples: list[Table] = field(default_factory=list)
     channels: list[ChannelSheet] = field(default_factory=list)
     uses: dict[str, str] = field(default_factory=dict)  # by the file's name
+    passed_over: set[str] = field(default_factory=set)  # the files with a column of ids that are in no use
 
 
 @dataclass
@@ -115,6 +116,7 @@ def sort_sheets(draft: Import, loose: Sequence[ImportFile], paths: Sequence[str]
         # From now on a manager can set their columns, and correct their cells, on the import's page.
         draft.files.filter(name__in=[table.file for table in sheets.samples]).update(is_sheet=True)
     sheets.uses |= {table.file: "sample sheet" for table in sheets.samples}
+    sheets.passed_over = {table.file for table in candidates if names_an_id(table.columns)} - sheets.uses.keys()
     return sheets
 
 

@@ -1,11 +1,11 @@
 """What an import tells of itself: the panel, the recipe, its doubts, and every file's outcome."""
 
 from collections import Counter, defaultdict
-from typing import Any
+from typing import NamedTuple
 
 from apps.flow.comparability import several_instruments
 from apps.flow.importing.planning import Entry, Plan
-from apps.flow.models import Layout, PanelTube, Recipe, Tube
+from apps.flow.models import Flag, Layout, PanelTube, Recipe, Tube
 from apps.imports.destination import Destination, plural
 from cytocore.flow.preprocessing import NOT_UNMIXED
 from cytocore.flow.recipes import Antilog, Compensate, Transform
@@ -19,14 +19,24 @@ LEFT_OUT = {
     "control": "named like an unstained, FMO or compensation control",
     "not in the sheet": "that the sheet does not list",
 }
+UNUSED = {
+    "unused matrix": "A spillover matrix",
+    "unused workspace": "A FlowJo workspace",
+}
 MOST_IN_SUMMARY = 30
+
+
+class _StoredTube(NamedTuple):
+    sample_id: int
+    panel_tube_id: int
+    layout_id: int
+    flags: list[Flag]
 
 
 def describe(destination: Destination, plan: Plan, recipe: Recipe, previous_recipe: Recipe | None) -> None:
     entries = [entry for entry in plan.entries if entry.stored_as]
-    fields = ("pk", "sample_id", "panel_tube_id", "layout_id", "flags")
-    rows = Tube.objects.filter(pk__in=[entry.stored_as for entry in entries]).values_list(*fields, named=True)
-    tubes = {row.pk: row for row in rows}
+    rows = Tube.objects.filter(pk__in=[entry.stored_as for entry in entries])
+    tubes = {pk: _StoredTube(*row) for pk, *row in rows.values_list("pk", *_StoredTube._fields)}
     notes = _describe_panel(destination, list(tubes.values()))
     _describe_recipe(destination, plan, entries, recipe, previous_recipe)
 
@@ -87,7 +97,7 @@ def _warn_of_pooling(destination: Destination, entries: list[Entry]) -> None:
             return
 
 
-def _describe_panel(destination: Destination, tubes: list[Any]) -> dict[tuple[int, int], tuple[str, list[str]]]:
+def _describe_panel(destination: Destination, tubes: list[_StoredTube]) -> dict[tuple[int, int], tuple[str, list[str]]]:
     """Gives the name of the tube, and how a file departs from it, for each panel tube and layout."""
     uses = Counter((tube.panel_tube_id, tube.layout_id) for tube in tubes)
     layouts = Layout.objects.in_bulk({layout for _, layout in uses})
@@ -181,10 +191,11 @@ def _describe_files(destination: Destination, plan: Plan, doubtful: list[Entry])
         )
     if plan.withdrawn:
         destination.warn(f"Left out: {plural(plan.withdrawn, 'file')} of patients who have withdrawn.")
-    if outcomes["unused matrix"]:
-        destination.warn("A spillover matrix lies among the files and was not used. To use it, give it as a sheet.")
-    if outcomes["unused workspace"]:
-        destination.warn("A FlowJo workspace lies among the files and was not used. To use it, give it as a sheet.")
+    for outcome, what in UNUSED.items():
+        if outcomes[outcome]:
+            destination.warn(f"{what} lies among the files and was not used. To use it, give it as a sheet.")
+    if any(entry.outcome == "not used" and entry.file.name in plan.passed_over for entry in plan.entries):
+        destination.warn("A table with ids lies among the files and was not used. To use it, give it as a sheet.")
     noticed = [entry for entry in plan.entries if entry.outcome in (*LEFT_OUT, "not used")] + doubtful
     columns = ["File", "Outcome", "Sample", "Tube", "Events", "Notes"]
     if noticed:

@@ -1,5 +1,6 @@
 """The job that turns each sample's tubes into one row of a table of features."""
 
+from collections.abc import Sequence
 from math import isfinite
 from typing import Any
 
@@ -7,6 +8,7 @@ from rest_framework import serializers
 
 from apps.analyses.analysis import Analysis, AnalysisParams
 from apps.analyses.content import SnapshotContent
+from apps.analyses.datasets import DataSet, Member
 from apps.analyses.genes import settle_genes, with_genes
 from apps.flow.snapshots import FlowEvents
 from apps.jobs.kinds import Stage, Work
@@ -42,7 +44,7 @@ class FeatureResult(Result, kw_only=True):
     samples: list[SampleFeatures]
 
 
-def _source(job: Job) -> Any:
+def _source(job: Job) -> DataSet:
     source = job.snapshot.frozen.dataset(job.params["dataset"], ExtractFeatures.reads)
     return with_genes(source, settle_genes(source, {"cd_genes": source.kind == "expression"}), to_learn=False)
 
@@ -60,7 +62,7 @@ def _describe(work: Work) -> list[SampleFeatures]:
     source = _source(work.job)
     members = source.members[work.input : work.input + SAMPLES_IN_A_PART]
     values: dict[int, dict[str, float | None]] = {member.sample_id: {} for member in members}
-    batches: list[tuple[Any, Any]] = [(None, members)] if members else []
+    batches: list[tuple[list[str] | None, Sequence[Member]]] = [(None, members)] if members else []
     if isinstance(source, FlowEvents):
         source = source.with_set_aside()
         batches = [([tube], alike) for tube in source.tubes for alike in source.alike_in(tube, members)]

@@ -3,8 +3,10 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from django.db.models import QuerySet
 from rest_framework import serializers
 
+from apps.cohorts.models import Sample
 from apps.flow.models import Panel, Recipe, Tube
 from apps.imports.importer import Importer, ImportOptions, draft_of
 from apps.imports.models import Import, ImportFile
@@ -82,7 +84,7 @@ class FlowImport(Importer):
     name = "import_flow"
     title = "Flow-cytometry files"
     description = "FCS or LMD files, or tables of events, with the sheets and any FlowJo workspace that describe them."
-    data_hint = "FCS, LMD, CSV, TSV or Parquet files, a folder of them, or a zip"
+    data_hint = "FCS, LMD, CSV, TSV or Parquet files, a folder of them, or a zip; and any FlowJo workspace"
     options = FlowOptions
     options_that_name_people = Importer.options_that_name_people | {"one_sample": ""}
     reading = (Stage("Reading the files", _read, _split, weight=4),)
@@ -98,9 +100,9 @@ class FlowImport(Importer):
         return write(destination, plan)
 
     def choices(self, draft: Import) -> dict[str, Choices]:
-        rows: dict[str, Any] = {"recipe": Recipe.objects.defer("content"), "panel": Panel.objects.all()}
         return {
-            name: [(row.pk, row.name) for row in each.filter(project=draft.project_id)] for name, each in rows.items()
+            "recipe": list(Recipe.objects.filter(project=draft.project_id).values_list("pk", "name")),
+            "panel": list(Panel.objects.filter(project=draft.project_id).values_list("pk", "name")),
         }
 
     def sheet_files(self, draft: Import) -> list[ImportFile]:
@@ -113,7 +115,7 @@ class FlowImport(Importer):
 
         return [] if describes_channels(file, table) else super().columns(file, table, roles)
 
-    def samples_by_file(self, samples: Any) -> dict[str, int]:
+    def samples_by_file(self, samples: QuerySet[Sample]) -> dict[str, int]:
         return dict(Tube.objects.filter(sample__in=samples).values_list("file_name", "sample"))
 
     def warm_up(self) -> None:

@@ -75,7 +75,7 @@ class PopulationSetSerializer(serializers.ModelSerializer):
         return table_name(saved.name)
 
     @extend_schema_field(NamedPopulationSerializer(many=True))
-    def get_populations(self, saved: PopulationSet) -> list[dict[str, Any]]:
+    def get_populations(self, saved: PopulationSet) -> list[dict[str, object]]:
         return [
             {"tube": tube.tube, "name": population.name, "clusters": population.clusters}
             for tube in saved.tubes

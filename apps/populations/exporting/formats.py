@@ -14,8 +14,7 @@ from django.utils.text import slugify
 from apps.analyses.content import SnapshotContent
 from apps.cohorts.models import AnnotationKind
 from apps.flow.downloads import deidentified
-from apps.flow.snapshots import PART as FLOW
-from apps.flow.snapshots import FlowEvents
+from apps.flow.snapshots import FlowEvents, files_of
 from apps.populations.exporting.files import LabelledFile
 from apps.populations.exporting.labelling import NONE, Labeller
 from cytocore.flow.acquisition import Acquisition
@@ -123,5 +122,5 @@ def _with_labels(file: LabelledFile, export: Export) -> Acquisition:
 
 
 def _layout(file: LabelledFile, flow: FlowEvents) -> Layout:
-    stain = next(stain for stain, sha256, _ in file.member.data[FLOW] if sha256 == file.replicate.sha256)
+    stain = next(each.stain for each in files_of(file.member) if each.sha256 == file.replicate.sha256)
     return flow.shared.stains[stain].channels

@@ -79,7 +79,7 @@ def _write(work: Work) -> ExportResult:
     return ExportResult(headline=headline, file=name, bytes=size, events=events, populations=labeller.title)
 
 
-def _drop_old_exports(job: Job, output: Any) -> Any:
+def _drop_old_exports(job: Job, output: object) -> object:
     """Each is as large as its cohort, and can be made again."""
     old = Artifact.objects.filter(project=job.project_id, job__finished__lt=timezone.now() - KEPT_FOR)
     delete_artifacts(old.filter(job__kind=job.kind))

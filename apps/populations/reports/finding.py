@@ -49,7 +49,7 @@ def populations_report(job: Job, result: PopulationsResult) -> Report:
     several = len(result.tubes) > 1
     labels = list(dict.fromkeys(channel.label for tube in result.tubes for channel in tube.channels))
 
-    def shares() -> Iterator[list[Any]]:
+    def shares() -> Iterator[list[object]]:
         for row in result.samples:
             known = map(annotations[row.sample_id].get, frozen.categorical)
             yield [row.sample, row.patient, *known, *(None if share is None else 100 * share for share in row.shares)]

@@ -1,7 +1,5 @@
 """The page of one version of a saved set."""
 
-from typing import Any
-
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
@@ -30,7 +28,7 @@ def set_report(saved: PopulationSet) -> Report:
         [[Link(each.version, each.get_absolute_url()), str(each.author), each.created] for each in versions],
     )
     figures = map_figures(saved.job, kind_of(saved.job).result(saved.job), saved.tubes) if saved.job else []
-    provenance: dict[str, Any] = {"Cohort": Link(saved.cohort, saved.cohort.get_absolute_url())}
+    provenance: dict[str, object] = {"Cohort": Link(saved.cohort, saved.cohort.get_absolute_url())}
     if saved.job:
         provenance["Found by"] = Link(saved.job, saved.job.get_absolute_url())
     is_current = saved == versions[0]

@@ -12,8 +12,11 @@ from apps.cohorts.models import Cohort
 from apps.flow.gating import steps
 from apps.flow.gating.services import recipe_of
 from apps.flow.models import Channel, Recipe, Tube
+from cytocore.flow import recipes
 from cytocore.flow.fcs_writer import write_fcs
 from cytocore.flow.presets import PRESETS
+from cytocore.flow.recipes import Linearise, Margins, Transform
+from cytocore.flow.scales import Arcsinh
 
 BIG = {"type": "rectangle", "name": "Big", "axes": [{"channel": "FSC-A"}], "bounds": [[500, None]]}
 BRIGHT = {"type": "rectangle", "name": "CD34+", "parent": "Big", "axes": [{"channel": "CD34"}], "bounds": [[500, None]]}
@@ -194,10 +197,18 @@ def test_gates_follow_a_channel_that_is_renamed_in_one_tube_and_survive_their_ow
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_form_of_steps_changes_nothing_untouched(preset):
-    current = PRESETS[preset].to_json()["steps"]
+    current = PRESETS[preset]
     asked = steps.StepsSerializer(current, data=steps.to_fields(current))
     assert asked.is_valid()
-    assert steps.to_steps(asked.validated_data, current) == current
+    assert steps.to_steps(asked.validated_data, current) == list(current.steps)
+
+
+def test_the_form_of_steps_changes_what_was_asked_and_keeps_single_channels():
+    single = Transform(Arcsinh(7), ("CD3",))
+    recipe = recipes.Recipe((*PRESETS["fluorescence"].steps, single))
+    fields = steps.to_fields(recipe) | {"margins": "all", "compensation": "none", "scale": "arcsinh", "cofactor": 150}
+    assert steps.to_steps(fields, recipe) == [Margins("all"), Linearise(), Transform(Arcsinh(150)), single]
+    assert steps.to_steps(fields | {"scale": "none"}, recipe)[2:] == [single]
 
 
 def test_replicates_pool_and_excluded_samples_are_listed(make_study, admin_as, manager):

@@ -69,6 +69,18 @@ def test_class_folders_are_offered_as_the_label(bench):
     assert [member.annotations["label"] for member in bench.source().members] == ["AML", "AML", "healthy", "healthy"]
 
 
+def test_a_reference_that_is_in_every_batch_is_a_sample_in_each(bench):
+    rows = [("P1", "A"), ("P2", "B"), ("R", "A"), ("R", "B")]
+    for number in range(4):
+        bench.fcs(f"{number}.fcs")
+    bench.write("sheet.csv", "\n".join(["file,specimen,batch", *(f"{n}.fcs,{a},{b}" for n, (a, b) in enumerate(rows))]))
+    bench.write("days.csv", "file,day\n0.fcs,1\n1.fcs,1\n2.fcs,2\n3.fcs,2")
+    bench.load()
+    found = {(member.sample, member.patient, member.annotations["batch"]) for member in bench.source().members}
+    assert found == {("P1", "P1", "A"), ("P2", "P2", "B"), ("R-A", "R", "A"), ("R-B", "R", "B")}
+    assert "A table with ids lies among the files and was not used" in bench.warnings
+
+
 @pytest.mark.parametrize("preset", ["fluorescence", "none"])
 def test_gates_stay_when_more_files_come_with_a_preset(bench, preset):
     bench.fcs("first/P1.fcs")

@@ -81,6 +81,26 @@ def test_values_tell_a_transformed_file_from_a_linear_one_with_the_same_keywords
     assert scales == ["linear", "transformed", "channel numbers"]
 
 
+def test_a_linear_scale_to_1000_with_one_stained_channel_is_no_transformed_one(fcs):
+    values = np.column_stack([RANDOM.lognormal(3, 1, 300), RANDOM.normal(0.3, 0.3, (300, 7))])
+    ranges = {f"$P{n}R": 1000 for n in range(1, 9)}
+    assert default_preset([read_fcs(fcs(values, [f"V{n}-A" for n in range(1, 9)], ranges))]) == "fluorescence"
+
+
+def test_a_transformed_file_is_told_by_its_markers_whatever_else_it_has_kept(fcs):
+    stains = {"Ir191Di": "DNA1", "Pt195Di": "Cisplatin", "Ce140Di": "Beads", "Nd144Di": "CD3", "Nd145Di": "CD4"}
+    values = np.column_stack([LINEAR, np.arcsinh(LINEAR[:, :2] / 5)])
+    assert value_scale(read_fcs(fcs(values, [*stains], {f"$P{n}S": s for n, s in enumerate(stains.values(), 1)}))) == (
+        "transformed"
+    )
+    assert value_scale(read_fcs(fcs(np.log10(LINEAR), extra={f"$P{n}E": "4,1" for n in (1, 2, 3)}))) == "transformed"
+
+
+def test_display_channels_that_were_saved_as_floats_of_one_range(fcs):
+    values = RANDOM.normal(400, 100, (300, 3)).round()
+    assert value_scale(read_fcs(fcs(values, extra={f"$P{n}R": 1024 for n in (1, 2, 3)}))) == "channel numbers"
+
+
 def test_events_in_another_byte_order_are_noise(fcs):
     with pytest.raises(InputError, match="The events are noise"):
         check_not_noise(read_fcs(fcs(LINEAR, extra={"$BYTEORD": "4,3,2,1"})), [0, 1, 2])
@@ -178,6 +198,6 @@ def test_a_file_read_in_parts_has_the_same_events(fcs, monkeypatch, form):
     monkeypatch.setattr(files, "PART_VALUES", 300)
     monkeypatch.setattr("cytocore.tables.lines._BLOCK", 1024)
     content = fcs(LINEAR) if form == "fcs" else as_csv(LINEAR)
-    parts = [part.values for part in files.read_parts(content, events=len(LINEAR))]
+    parts = [part.values for part in files.read_parts(content, 0, len(LINEAR))]
     assert len(parts) > 2
     assert_array_equal(np.vstack(parts), files.read_events(content).values)

@@ -53,7 +53,7 @@ class Command(ImportCommand):
         chosen = {name: options[name] for name in OPTIONS}
         return chosen | {"recipe": self._find(Recipe, options["recipe"]), "panel": self._find(Panel, options["panel"])}
 
-    def _find(self, model: Any, name: str | None) -> int | None:
+    def _find(self, model: type[Recipe] | type[Panel], name: str | None) -> int | None:
         rows = model.objects.filter(project=self.project)
         if not name:
             return None
