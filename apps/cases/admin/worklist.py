@@ -72,6 +72,7 @@ class CaseAdmin(ReadOnlyAdmin):
         context = {
             "title": "Worklist",
             "tabs": [(status, label, counts.get(status, 0)) for status, label in CaseStatus.choices],
+            "is_scoring": CaseStatus.SCORING in counts,
             "problems": _file_rows(user, problems.order_by("-pk")[:MOST_PROBLEMS_SHOWN]),
             "problem_count": problems.count(),
             "folders": WatchedFolder.objects.restrict(user, Action.CURATE).select_related("cohort"),

@@ -220,7 +220,7 @@ def _import_when_ready(case: Case, waiting: Sequence[Arrival]) -> None:
     case.job.params["arrivals"] = [each.pk for each in waiting]
     case.job.save(update_fields=["params"])
     if case.status == CaseStatus.INCOMPLETE:
-        case.reasons = ["Its files are being imported."]
+        case.status, case.reasons = CaseStatus.SCORING, []
 
 
 def _score_when_complete(case: Case) -> None:
@@ -228,6 +228,7 @@ def _score_when_complete(case: Case) -> None:
     tubes = Tube.objects.filter(sample=case.sample_id or 0, exclusion="", panel_tube__set_aside=False)
     present, expected = tubes.values("panel_tube").distinct().count(), expected_tubes(case.model)
     if present < expected and timezone.now() < case.waits_until:
+        case.status = CaseStatus.INCOMPLETE
         case.reasons, case.next_step = [f"{present} of {expected} tubes have arrived."], case.waits_until
         return
     params, only = {"model": case.model_id}, [case.sample_id or 0]

@@ -85,7 +85,7 @@ class Command(ProjectCommand):
                 break
             time.sleep(SECONDS_BETWEEN_LOOKS)
         cases = Case.objects.filter(cohort=cohort).defer(*Case.BULKY)
-        stop_waiting(list(cases.filter(status=CaseStatus.INCOMPLETE).values_list("pk", flat=True)))
+        stop_waiting(list(cases.filter(scored=None).values_list("pk", flat=True)))
         while unfinished := cases.filter(next_step__lte=timezone.now()).order_by("pk").first():
             progress.advance_due(cohort)
             if unfinished.job and unfinished.job.is_active:
