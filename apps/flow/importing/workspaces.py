@@ -119,9 +119,11 @@ def _compare_counts(destination: Destination, own: dict[Entry, dict[str, Gate]])
                 far.append(rows[-1])
     columns = ["File", "Gate", "FlowJo's count", "Our count", "Difference"]
     if far:
+        has_others = any(entry.reading.data_sets > 1 for entry in own)
         destination.warn(
             f"{len(far):,} of {len(rows):,} counts differ from FlowJo's by more than 0.5% and 2 events. "
             "Look at those gates, and check that these are the files that the workspace was made with."
+            + (" FlowJo may have read another of their data sets, such as an LMD's second." if has_others else "")
         )
         destination.table(
             "counts-differing", "Counts that differ", columns, far, in_summary=len(far) <= MOST_IN_SUMMARY
