@@ -54,7 +54,7 @@ class Analysis(JobKind[ResultType]):
         annotations = [(name, name) for name in frozen.categorical]
         return {"dataset": datasets, **dict.fromkeys(self.annotation_params(), annotations)}
 
-    def initial(self, frozen: SnapshotContent) -> dict[str, Any]:
+    def initial(self, frozen: SnapshotContent) -> dict[str, object]:
         """What the form proposes, where the parameters' own defaults do not suit this cohort."""
         return {}
 

@@ -14,7 +14,8 @@ from apps.core.renderers import attachment
 from apps.core.waiting import heavy_work
 from apps.jobs.reports.blocks import Figure, Table
 from cytocore.errors import InputError
-from cytocore.tables.values import fold, number_of
+from cytocore.names import fold
+from cytocore.tables.values import number_of
 
 if TYPE_CHECKING:
     from cytocore.overview import Projection

@@ -27,7 +27,7 @@ class PopulationTable(TableDataSet):
         """One for each tube."""
 
 
-def population_source(frozen: SnapshotContent, name: str | None) -> DataSet:
+def population_dataset(frozen: SnapshotContent, name: str | None) -> DataSet:
     """The named data set, or else the newest saved set of populations, the gates, or the events themselves."""
     tables = [dataset for dataset in frozen.datasets if isinstance(dataset, PopulationTable)]
     if tables and not name:

@@ -14,7 +14,7 @@ from apps.audit.services import latest_change
 from apps.cohorts.models import Annotation, AnnotationKind, Cohort, Sample
 from apps.cohorts.summaries import cohort_sizes, cohort_summary, remembered
 from apps.jobs.reports.blocks import Table
-from cytocore.tables.values import fold
+from cytocore.names import fold
 
 FORMAT = 1
 OUTLINE_SAMPLES = 25  # from each end

@@ -13,10 +13,12 @@ from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
 from apps.cohorts.models import AnnotationKind
 from apps.jobs.forms import Choices
+from apps.jobs.models import Job
 from apps.jobs.results import SampleIds
 from cytocore.errors import InputError
+from cytocore.names import fold
 from cytocore.tables import follow_up as spelling
-from cytocore.tables.values import fold, is_missing, number_of
+from cytocore.tables.values import is_missing, number_of
 
 if TYPE_CHECKING:
     from cytocore.targets import Survival
@@ -62,23 +64,23 @@ class FollowUp(Struct, kw_only=True):
     unit: str | None = None  # "days", "weeks", "months" or "years", where the sheet says
 
     @classmethod
-    def settle(cls, content: SnapshotContent, params: Mapping[str, Any]) -> "FollowUp":
+    def settle(cls, frozen: SnapshotContent, params: Mapping[str, Any]) -> "FollowUp":
         """From a job's `FollowUpParams`. What they leave open is taken from the cohort, or else asked for."""
         time, event = params.get("time"), params.get("event")
         if not (time and event):
-            pairs = [pair for pair in follow_ups(content) if time == pair[0] or event == pair[1]]
+            pairs = [pair for pair in follow_ups(frozen) if time == pair[0] or event == pair[1]]
             if len(pairs) != 1:
                 raise InputError('A time to an event needs both "time" and "event".', field="event" if time else "time")
             time, event = pairs[0]
         if time == event:
             raise InputError("The time and the event must be two annotations.", field="event")
-        has_dates = content.annotations[time] == AnnotationKind.DATE
+        has_dates = frozen.annotations[time] == AnnotationKind.DATE
         if not has_dates and params.get("start"):
             raise InputError(f'"{time}" holds no dates, so it needs no start.', field="start")
-        if not has_dates and not any(map(spelling.parse_duration, _values(content, time))):
+        if not has_dates and not any(map(spelling.parse_duration, _values(frozen, time))):
             raise InputError(f'"{time}" holds neither durations nor dates.', field="time")
-        if content.annotations[event] != AnnotationKind.DATE:
-            event_values = _event_values(content, event, params.get("event_values"))
+        if frozen.annotations[event] != AnnotationKind.DATE:
+            event_values = _event_values(frozen, event, params.get("event_values"))
         elif has_dates:
             event_values = None
         else:
@@ -86,13 +88,13 @@ class FollowUp(Struct, kw_only=True):
         return cls(
             time=time,
             event=event,
-            start=_start(content, params.get("start"), {time, event}) if has_dates else None,
+            start=_start(frozen, params.get("start"), {time, event}) if has_dates else None,
             event_values=event_values,
-            unit="days" if has_dates else spelling.time_unit(time, _values(content, time)),
+            unit="days" if has_dates else spelling.time_unit(time, _values(frozen, time)),
         )
 
     @property
-    def params(self) -> dict[str, Any]:
+    def params(self) -> dict[str, str | None]:
         """The settled `FollowUpParams`. A coding that needed no question is read anew, as a cohort gains values."""
         return {"time": self.time, "event": self.event, "start": self.start}
 
@@ -137,60 +139,68 @@ class FollowUp(Struct, kw_only=True):
         return spelling.duration_in(self.unit, end)
 
 
-def likely_label(content: SnapshotContent) -> str | None:
+def follow_up_of(job: Job) -> FollowUp | None:
+    return FollowUp.settle(job.snapshot.frozen, job.params) if job.params.get("time") else None
+
+
+def likely_label(frozen: SnapshotContent) -> str | None:
     """The annotation with a label's usual name, or the only one. The event of a follow-up is no label."""
-    events = {event for _, event in follow_ups(content)}
-    names = [name for name in content.categorical if name not in events]
+    events = {event for _, event in follow_ups(frozen)}
+    names = [name for name in frozen.categorical if name not in events]
     by_spelling = {name.casefold().replace("_", " "): name for name in names}
     usual = DIAGNOSIS_NAMES if events else DIAGNOSIS_NAMES + OTHER_LABEL_NAMES
     found = [by_spelling[name] for name in usual if name in by_spelling]
     if events:
-        return next((name for name in found if len(_values(content, name)) > 1), None)
+        return next((name for name in found if len(_values(frozen, name)) > 1), None)
     return next(iter(found), names[0] if len(names) == 1 else None)
 
 
-def likely_target(content: SnapshotContent) -> dict[str, str]:
+def likely_target(frozen: SnapshotContent) -> dict[str, str]:
     """The parameters that name what this cohort is most likely meant to predict. Empty if that is not plain."""
-    if label := likely_label(content):
-        return {"label": label}
-    pairs = follow_ups(content)
+    label = likely_label(frozen)
+    return {"label": label} if label else likely_follow_up(frozen)
+
+
+def likely_follow_up(frozen: SnapshotContent) -> dict[str, str]:
+    """The `time` and `event` of overall survival, or of the cohort's only follow-up. Empty if there is neither."""
+    pairs = follow_ups(frozen)
     pairs = [pair for pair in pairs if spelling.is_overall_survival(pair[0])] or pairs
     return {"time": pairs[0][0], "event": pairs[0][1]} if len(pairs) == 1 else {}
 
 
-def follow_ups(content: SnapshotContent) -> list[tuple[str, str]]:
+def follow_ups(frozen: SnapshotContent) -> list[tuple[str, str]]:
     """The annotations that look like a time with its event, by their names and their values."""
-    dates = {name for name, kind in content.annotations.items() if kind == AnnotationKind.DATE}
+    dates = {name for name, kind in frozen.annotations.items() if kind == AnnotationKind.DATE}
     times = [
         name
-        for name in content.annotations
-        if spelling.names_a_time(name) and (name in dates or spelling.are_durations(_values(content, name)))
+        for name in frozen.annotations
+        if spelling.names_a_time(name) and (name in dates or spelling.are_durations(_values(frozen, name)))
     ]
     events = [
         name
-        for name in content.categorical
-        if spelling.names_an_event(name) and spelling.are_event_codes(_values(content, name))
+        for name in frozen.categorical
+        if spelling.names_an_event(name) and spelling.are_event_codes(_values(frozen, name))
     ]
     return spelling.pair_up([name for name in times if name not in events], events)
 
 
-def follow_up_choices(content: SnapshotContent) -> dict[str, Choices]:
+def follow_up_choices(frozen: SnapshotContent) -> dict[str, Choices]:
     """What a form offers for the `FollowUpParams`."""
-    dates = [name for name, kind in content.annotations.items() if kind == AnnotationKind.DATE]
+    dates = [name for name, kind in frozen.annotations.items() if kind == AnnotationKind.DATE]
     durations = [
         name
-        for name, kind in content.annotations.items()
+        for name, kind in frozen.annotations.items()
         if kind == AnnotationKind.NUMBER or (name not in dates and spelling.names_a_time(name))
     ]
-    offered = {"time": durations + dates, "event": content.categorical + dates, "start": dates}
+    offered = {"time": durations + dates, "event": frozen.categorical + dates, "start": dates}
     return {
         field: [(name, name) for name in dict.fromkeys(names)] or [("", "None")] for field, names in offered.items()
     }
 
 
-def typed_values(content: SnapshotContent, members: Sequence[Member], name: str) -> list[str | float | None]:
+def typed_values(frozen: SnapshotContent, members: Sequence[Member], name: str) -> list[str | float | None]:
     """Each member's value: text for a category, and a number for a number or a date. A bound counts as its limit."""
-    kind, texts = content.annotations[name], [member.annotations.get(name) for member in members]
+    kind, texts = frozen.annotations[name], [member.annotations.get(name) for member in members]
     if kind == AnnotationKind.NUMBER:
         return [number_of(text) if text else None for text in texts]
     if kind == AnnotationKind.DATE:
@@ -198,12 +208,12 @@ def typed_values(content: SnapshotContent, members: Sequence[Member], name: str)
     return [text or None for text in texts]
 
 
-def emptied_classes(content: SnapshotContent, name: str | None, leaving: Sequence[SampleIds]) -> set[str]:
+def emptied_classes(frozen: SnapshotContent, name: str | None, leaving: Sequence[SampleIds]) -> set[str]:
     """The annotation's values that no member has but those who are leaving."""
     if name is None:
         return set()
     gone = {sample["sample_id"] for sample in leaving}
-    values = {member.sample_id: member.annotations[name] for member in content.members if name in member.annotations}
+    values = {member.sample_id: member.annotations[name] for member in frozen.members if name in member.annotations}
     return set(values.values()) - {value for sample_id, value in values.items() if sample_id not in gone}
 
 
@@ -225,13 +235,13 @@ def match_values(typed: Sequence[str], present: Sequence[str], refusal: str, fie
     return matched
 
 
-def _values(content: SnapshotContent, name: str) -> list[str]:
+def _values(frozen: SnapshotContent, name: str) -> list[str]:
     """The different ones, in order."""
-    return sorted(text for text in {each.annotations.get(name, "") for each in content.members} if not is_missing(text))
+    return sorted(text for text in {each.annotations.get(name, "") for each in frozen.members} if not is_missing(text))
 
 
-def _event_values(content: SnapshotContent, event: str, given: Sequence[str] | None) -> list[str]:
-    present = _values(content, event)
+def _event_values(frozen: SnapshotContent, event: str, given: Sequence[str] | None) -> list[str]:
+    present = _values(frozen, event)
     if given:
         return match_values(given, present, 'No event is "{value}". The values are: {known}.', "event_values")
     if (found := spelling.event_values(event, present)) is None:
@@ -243,8 +253,8 @@ def _event_values(content: SnapshotContent, event: str, given: Sequence[str] | N
     return found
 
 
-def _start(content: SnapshotContent, given: str | None, ends: set[str]) -> str:
-    dates = [name for name, kind in content.annotations.items() if kind == AnnotationKind.DATE and name not in ends]
+def _start(frozen: SnapshotContent, given: str | None, ends: set[str]) -> str:
+    dates = [name for name, kind in frozen.annotations.items() if kind == AnnotationKind.DATE and name not in ends]
     likely = [given] if given else [name for name in dates if spelling.names_a_start(name)]
     if len(likely) != 1 or likely[0] not in dates:
         raise InputError(

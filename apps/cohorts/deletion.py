@@ -1,7 +1,7 @@
 """Undoing a wrong import. Nothing that a result depends on can be deleted; only a withdrawal reaches that."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 from django.contrib.admin.utils import NestedObjects
 from django.db import transaction
@@ -11,14 +11,15 @@ from apps.cohorts.models import Patient, Sample
 from apps.core.errors import Conflict
 from apps.files import services as files
 from apps.jobs.models import Job
-from apps.projects.models import Action, User, require
+from apps.projects.models import Action, ProjectOwned, User, require
 
-JobFinder = Callable[[Sequence[Any]], list[Job]]
+Row = TypeVar("Row", bound=Model)
+JobFinder = Callable[[Sequence[Row]], list[Job]]
 _FINDERS: dict[type[Model], JobFinder] = {}
 _ERASERS: list[Callable[[int, set[int]], None]] = []
 
 
-def protect(model: type[Model], find_jobs: JobFinder) -> None:
+def protect(model: type[Row], find_jobs: JobFinder[Row]) -> None:
     """Say how to find some of the jobs that have used rows of this model."""
     _FINDERS[model] = find_jobs
 
@@ -32,7 +33,7 @@ def jobs_using(rows: Sequence[Model]) -> list[Job]:
     return _FINDERS[type(rows[0])](rows) if rows else []
 
 
-def check_deletable(user: User, rows: Sequence[Any]) -> None:
+def check_deletable(user: User, rows: Sequence[ProjectOwned]) -> None:
     for project_id in {row.project_id for row in rows}:
         require(user, Action.CURATE, project_id)
     if jobs := jobs_using(rows):

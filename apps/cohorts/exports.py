@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import date
 from functools import cache
-from typing import Any
 
 from django.db.models import QuerySet
 from django.http import Http404, HttpResponse
+from rest_framework.generics import GenericAPIView
+from rest_framework.serializers import Serializer
 
 from apps.cohorts.models import Annotation, AnnotationKind, Patient, Sample
 from apps.core.renderers import attachment
@@ -23,15 +24,17 @@ def download(table: Table, extension: str) -> HttpResponse:
     return attachment(f"{table.key}.{extension}", table.content(extension))
 
 
-def list_table(key: str, view: Any, omit: Collection[str] = ()) -> Table:
+def list_table(key: str, view: GenericAPIView, omit: Collection[str] = ()) -> Table:
     """All that a list endpoint's filters choose, with a column for each of its fields."""
-    rows = view.get_serializer(view.filter_queryset(view.get_queryset()), many=True)
+    serializer = view.get_serializer()
+    assert isinstance(serializer, Serializer)
     for name in omit:
-        del rows.child.fields[name]
-    return Table(key, key, list(rows.child.fields), [[*map(_cell, row.values())] for row in rows.data])
+        del serializer.fields[name]
+    rows = map(serializer.to_representation, view.filter_queryset(view.get_queryset()))
+    return Table(key, key, list(serializer.fields), [[*map(_cell, row.values())] for row in rows])
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     """A list, such as a tube's flags, is given by its codes."""
     return " ".join(each["code"] for each in value) if isinstance(value, list) else value
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from django.db.models import Case, Exists, FloatField, Func, OuterRef, Q, QuerySet, TextField, Value, When
 from django.db.models.functions import Cast
@@ -36,7 +35,7 @@ def where(user: User, samples: QuerySet[Sample], conditions: Iterable[str]) -> Q
     return samples
 
 
-def members_of(cohort_id: int) -> Any:
+def members_of(cohort_id: int) -> QuerySet:
     """The ids of a cohort's samples, as a subquery that spares a join with the samples themselves."""
     return Cohort.samples.through.objects.filter(cohort=cohort_id).values("sample")
 

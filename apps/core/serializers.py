@@ -40,7 +40,7 @@ def check_constraints(row: models.Model) -> None:
             raise serializers.ValidationError({field: error.messages}, "unique" if covered else "invalid") from None
 
 
-def validated(serializer: type[serializers.Serializer], request: Request, **kwargs: Any) -> Any:
-    asked = serializer(data=request.data, context={"request": request}, **kwargs)
+def validated(serializer: type[serializers.Serializer], request: Request, *, partial: bool = False) -> Any:
+    asked = serializer(data=request.data, context={"request": request}, partial=partial)
     asked.is_valid(raise_exception=True)
     return asked.validated_data

@@ -13,8 +13,8 @@ class ExpressionConfig(AppConfig):
         from apps.expression.datasets import MatrixPart
         from apps.expression.erasure import erase, erase_columns
         from apps.expression.jobs.bayes_abc import BayesAbc
-        from apps.expression.jobs.follow_ups import BridgePanel, CompareAnalyses
         from apps.expression.jobs.importing import ImportExpression
+        from apps.expression.jobs.sequels import BridgePanel, CompareAnalyses
         from apps.jobs.kinds import register
         from apps.projects.extensions import add_section
 

@@ -185,6 +185,12 @@ class CohortMatrix(MatrixDataSet):
         return member.data["expression"][str(self.matrix_id)]
 
 
+def cohort_matrix(frozen: SnapshotContent, name: str | None) -> CohortMatrix:
+    dataset = frozen.dataset(name, ["expression"])
+    assert isinstance(dataset, CohortMatrix)
+    return dataset
+
+
 class MatrixPart(SnapshotPart):
     name = "expression"
 

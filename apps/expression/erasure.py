@@ -7,12 +7,14 @@ import msgspec
 from django.db.models import Count, F, Q
 
 from apps.analyses.comparisons.erasure import WITHDRAWN
+from apps.analyses.targets import follow_up_of
 from apps.analyses.withdrawal.services import STOPPED, Withdrawal
 from apps.expression import wording
 from apps.expression.datasets import StoredMatrix
 from apps.expression.models import Matrix
 from apps.expression.results import AgreementResult, BayesAbcResult, BridgeResult
-from apps.expression.services import follow_up_jobs
+from apps.expression.services import sequels_of
+from apps.expression.settings import BayesAbcSettings
 from apps.files import services as files
 from apps.files.storage import scratch_file
 from apps.jobs.models import Job, Status
@@ -56,9 +58,9 @@ def forget_samples(job: Job, result: BayesAbcResult) -> None:
         group.size = in_groups[number]
         if not group.size:
             _blank_group(result, number)
-            _forget_in_follow_ups(job, {group.name, job.expression_analysis.group_names()[number]})
+            _forget_in_sequels(job, {group.name, job.expression_analysis.group_names()[number]})
             group.name = f"{WITHDRAWN} {number + 1}" if group.known else group.name
-    relate(result, job.snapshot.frozen, job.params)
+    relate(result, job.snapshot.frozen, msgspec.convert(job.params, BayesAbcSettings), follow_up_of(job))
     result.headline = wording.headline(result)
     warnings = [each for each in result.warnings if not each.startswith(wording.SMALL_GROUPS)]
     result.warnings = warnings + wording.small_groups_warning(result)
@@ -72,8 +74,8 @@ def _blank_group(result: BayesAbcResult, group: int) -> None:
             values[:] = [None if pair in pairs else value for pair, value in enumerate(values)]
 
 
-def _forget_in_follow_ups(analysis: Job, names: set[str]) -> None:
-    for job in follow_up_jobs(analysis).select_for_update(no_key=True):
+def _forget_in_sequels(analysis: Job, names: set[str]) -> None:
+    for job in sequels_of(analysis).select_for_update(no_key=True):
         if job.is_active:  # it may have read the analysis already
             end(job, Status.FAILED, error=STOPPED)
         if job.status != Status.SUCCEEDED:

@@ -1,22 +1,22 @@
 """An analysis's groups against what else is known of the samples. A withdrawal works these out anew."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from apps.analyses.content import MAX_CLASSES, SnapshotContent
 from apps.analyses.targets import FollowUp
 from apps.expression.results import BayesAbcResult, CrossTable, GroupSurvival
+from apps.expression.settings import BayesAbcSettings
 from cytocore.errors import InputError
 from cytocore.expression.cross_tables import contingency, cramers_v
 from cytocore.expression.survival import survival_by_group
 from cytocore.tables.roles import is_label
 
 
-def relate(result: BayesAbcResult, frozen: SnapshotContent, params: Mapping[str, Any]) -> None:
-    result.cross_tables = _cross_tables(result, frozen, params)
-    result.survival = _survival(result, frozen, FollowUp.settle(frozen, params)) if params.get("time") else None
+def relate(
+    result: BayesAbcResult, frozen: SnapshotContent, settings: BayesAbcSettings, follow_up: FollowUp | None
+) -> None:
+    result.cross_tables = _cross_tables(result, frozen, settings)
+    result.survival = _survival(result, frozen, follow_up) if follow_up else None
 
 
 def _survival(result: BayesAbcResult, frozen: SnapshotContent, follow_up: FollowUp) -> GroupSurvival | None:
@@ -35,12 +35,12 @@ def _survival(result: BayesAbcResult, frozen: SnapshotContent, follow_up: Follow
     )
 
 
-def _cross_tables(result: BayesAbcResult, frozen: SnapshotContent, params: Mapping[str, Any]) -> list[CrossTable]:
+def _cross_tables(result: BayesAbcResult, frozen: SnapshotContent, settings: BayesAbcSettings) -> list[CrossTable]:
     """The subgroups against each annotation: those asked for, or else diagnoses, then by their association."""
     annotations = {member.sample_id: member.annotations for member in frozen.members}
     samples = [sample for sample in result.samples if sample.cluster is not None]
     clusters = np.array([sample.cluster for sample in samples], dtype=int)
-    asked, tables = params["annotations"] or [], []
+    asked, tables = settings.annotations or [], []
     for name in dict.fromkeys([*asked, *frozen.categorical]):
         values = np.array([annotations[sample.sample_id].get(name, "") for sample in samples], dtype=str)
         given = values != ""
@@ -51,7 +51,7 @@ def _cross_tables(result: BayesAbcResult, frozen: SnapshotContent, params: Mappi
             tables.append(
                 CrossTable(name, classes.tolist(), counts.tolist(), None if np.isnan(association) else association)
             )
-    first = asked or [params["groups"]]
+    first = asked or [settings.groups or ""]
     return sorted(
         tables, key=lambda each: (each.annotation not in first, not is_label(each.annotation), -(each.cramers_v or 0))
     )

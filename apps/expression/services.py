@@ -12,7 +12,8 @@ from apps.files import services as files
 from apps.jobs.models import Job
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
-from cytocore.tables.values import fold, tidy
+from cytocore.names import fold
+from cytocore.tables.values import tidy
 
 
 def name_subgroups(*, user: User, analysis: ExpressionAnalysis, names: Sequence[str]) -> None:
@@ -62,7 +63,7 @@ def save_as_annotation(
     return len(rows)
 
 
-def follow_up_jobs(analysis: Job) -> QuerySet[Job]:
+def sequels_of(analysis: Job) -> QuerySet[Job]:
     """The comparisons and the panel checks that start from this analysis."""
     jobs = Job.objects.filter(project=analysis.project_id, kind__in=["compare_analyses", "bridge_panel"])
     ids = [

@@ -43,7 +43,7 @@ class ImportCommand(ProjectCommand):
         parser.add_argument("--json", action="store_true", help="print the result as the API gives it")
         super().add_arguments(parser)
 
-    def import_options(self, options: dict[str, Any]) -> dict[str, Any]:
+    def import_options(self, options: dict[str, Any]) -> dict[str, object]:
         """The kind's own options, from the command's own arguments."""
         return {}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -76,7 +76,7 @@ class Importer(JobKind[ImportResult], Generic[Plan]):
     options: type[ImportOptions] = ImportOptions
     data_hint = ""  # what to drop; an importer without one takes only sheets
     reading: Sequence[Stage] = ()
-    options_that_name_people: dict[str, Any] = {"corrections": []}  # with what a committed import keeps of them
+    options_that_name_people: dict[str, object] = {"corrections": []}  # with what a committed import keeps of them
 
     def plan(self, draft: Import, work: Work) -> Plan:
         """All that `apply` needs and that takes time to find. It writes nothing."""
@@ -131,7 +131,7 @@ class Importer(JobKind[ImportResult], Generic[Plan]):
             button = Button("Open the import", reverse("admin:imports_import_change", args=[job.params["import"]]))
         return Report(job.headline, [summary, *tables], result.warnings, [button])
 
-    def provenance(self, job: Job) -> dict[str, Any]:
+    def provenance(self, job: Job) -> dict[str, str]:
         return {name: value for name, value in super().provenance(job).items() if name != "Parameters"}
 
     def warm_up(self) -> None:

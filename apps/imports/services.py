@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -40,17 +39,30 @@ def create_import(
     require(user, Action.CURATE, project.pk)
     if kind not in importers():
         raise InputError(f'There is no import "{kind}". There are: {", ".join(importers())}.', field="kind")
-    draft = Import(project=project, kind=kind, user=user, by_command=by_command)
-    _settle(draft, {"cohort_name": cohort_name, "study_name": study_name, "options": options or {}})
+    draft = Import(
+        project=project, kind=kind, user=user, by_command=by_command, cohort_name=cohort_name, study_name=study_name
+    )
+    _settle(draft, options or {})
     return draft
 
 
 @transaction.atomic
-def change_import(*, user: User, draft: Import, **changes: Any) -> Import:
+def change_import(
+    *,
+    user: User,
+    draft: Import,
+    cohort_name: str | None = None,
+    study_name: str | None = None,
+    options: Mapping[str, object] | None = None,
+) -> Import:
     """Change its cohort, its study or some of its options. The preview no longer holds, and is dropped."""
     draft = _open(user, draft)
     draft.job = None
-    _settle(draft, changes)
+    if cohort_name is not None:
+        draft.cohort_name = cohort_name
+    if study_name is not None:
+        draft.study_name = study_name
+    _settle(draft, options or {})
     return draft
 
 
@@ -163,14 +175,14 @@ def _open(user: User, draft: Import) -> Import:
     return draft
 
 
-def _settle(draft: Import, changes: dict[str, Any]) -> None:
+def _settle(draft: Import, changed_options: Mapping[str, object]) -> None:
     for field in ("cohort_name", "study_name"):
-        name = " ".join(changes.get(field, getattr(draft, field)).split())
+        name = " ".join(getattr(draft, field).split())
         if len(name) > MAX_NAME_LENGTH or not name.isprintable() or (field == "cohort_name" and not name):
             raise InputError(f"A name needs 1 to {MAX_NAME_LENGTH} printable characters.", field=field)
         setattr(draft, field, name)
     context = {"user": draft.user, "project": draft.project}
-    options = importer_of(draft).options(data=draft.options | changes.get("options", {}), context=context)
+    options = importer_of(draft).options(data={**draft.options, **changed_options}, context=context)
     if not options.is_valid():
         raise ValidationError({"options": options.errors})
     draft.options = dict(options.data)

@@ -6,7 +6,7 @@ from typing import Self, TypedDict, TypeVar
 
 import msgspec
 
-Part = TypeVar("Part")
+Value = TypeVar("Value")
 
 
 class SampleIds(TypedDict):
@@ -41,25 +41,25 @@ class Result(msgspec.Struct, kw_only=True):
         return _without(self, sample_ids)
 
 
-def sample_rows(part: object) -> Iterator[SampleRow]:
-    if isinstance(part, SampleRow):
-        yield part
-    elif isinstance(part, msgspec.Struct):
-        for name in part.__struct_fields__:
-            yield from sample_rows(getattr(part, name))
-    elif isinstance(part, list | dict):
-        for entry in part.values() if isinstance(part, dict) else part:
+def sample_rows(value: object) -> Iterator[SampleRow]:
+    if isinstance(value, SampleRow):
+        yield value
+    elif isinstance(value, msgspec.Struct):
+        for name in value.__struct_fields__:
+            yield from sample_rows(getattr(value, name))
+    elif isinstance(value, list | dict):
+        for entry in value.values() if isinstance(value, dict) else value:
             yield from sample_rows(entry)
 
 
-def _without(part: Part, sample_ids: Collection[int]) -> Part:
-    part = copy.copy(part)
-    if isinstance(part, msgspec.Struct):
-        for name in part.__struct_fields__:
-            msgspec.structs.force_setattr(part, name, _without(getattr(part, name), sample_ids))
-    elif isinstance(part, dict):
-        part.update({key: _without(entry, sample_ids) for key, entry in part.items()})
-    elif isinstance(part, list):
-        kept = [entry for entry in part if not (isinstance(entry, SampleRow) and entry.sample_id in sample_ids)]
-        part[:] = [_without(entry, sample_ids) for entry in kept]
-    return part
+def _without(value: Value, sample_ids: Collection[int]) -> Value:
+    value = copy.copy(value)
+    if isinstance(value, msgspec.Struct):
+        for name in value.__struct_fields__:
+            msgspec.structs.force_setattr(value, name, _without(getattr(value, name), sample_ids))
+    elif isinstance(value, dict):
+        value.update({key: _without(entry, sample_ids) for key, entry in value.items()})
+    elif isinstance(value, list):
+        kept = [entry for entry in value if not (isinstance(entry, SampleRow) and entry.sample_id in sample_ids)]
+        value[:] = [_without(entry, sample_ids) for entry in kept]
+    return value

@@ -53,8 +53,10 @@ def _trimmed_mean_ratio(shares: FloatArray, size: float, usual: FloatArray, usua
 
 
 def _is_central(values: FloatArray, trim: float) -> BoolArray:
+    if not len(values):
+        return np.zeros(0, bool)
     ascending, cut = np.sort(values), int(trim * len(values))
-    return (values >= ascending[cut]) & (values <= ascending[-1 - cut]) if len(values) else values > 0
+    return (values >= ascending[cut]) & (values <= ascending[-1 - cut])
 
 
 def precision_weights(design: Design, log_cpm: FloatArray, library_sizes: FloatArray) -> FloatArray | None:

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from cytocore.arrays import BoolArray, FloatArray
 from cytocore.errors import InputError
-from cytocore.tables.values import fold
+from cytocore.names import fold
 
 LEAST_CORRELATION = 0.3
 _FEWEST_GENES = 10  # to pair groups by their profiles

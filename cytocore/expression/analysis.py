@@ -143,7 +143,8 @@ def analyse(
 
     known_groups = sorted({name for name in known if name is not None})
     fixed = np.array([-1 if name is None else known_groups.index(name) for name in known])
-    clustered = fixed < 0 if (fixed < 0).any() else fixed >= 0
+    is_free = fixed < 0
+    clustered = is_free if is_free.any() else np.ones(len(fixed), bool)
     points = _with_gene_means(posteriors)
     tree = ward_tree(points[clustered], portion(progress, 0.1, 0.4))
     clusters = settings.clusters or clusters_at_largest_jump(tree)
@@ -202,7 +203,7 @@ def _test_known_groups(
     p_values = np.full((len(pairs), len(matrix.genes)), np.nan)
     for pair, (first, second) in enumerate(pairs):
         if second <= fixed.max():
-            sides = [{first: True, second: False}.get(group) for group in fixed.tolist()]
+            sides = [group == first if group in (first, second) else None for group in fixed.tolist()]
             with suppress(InputError):  # a group of one patient
                 p_values[pair] = moderated_tests(features, design_groups(sides, patients.tolist())).p_values
     return p_values
@@ -230,7 +231,7 @@ def _choose(mixtures: list[Mixture], components: int | str) -> Mixture:
 def _between_real_groups(pairs: list[tuple[int, int]], sizes: FloatArray) -> BoolArray:
     """One or two samples differ from any group in many genes by chance, and would crowd out the real differences."""
     eligible = np.array([min(sizes[list(pair)]) >= FEWEST_IN_A_SUBGROUP for pair in pairs], bool)
-    return eligible if eligible.any() else ~eligible
+    return eligible if eligible.any() else np.ones(len(pairs), bool)
 
 
 def _with_gene_means(posteriors: FloatArray) -> FloatArray:

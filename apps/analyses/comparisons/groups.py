@@ -1,12 +1,9 @@
 """`compare_groups` with groups: a moderated linear model of each feature."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from apps.analyses.comparisons.measurements import Measurements, by_p_value, untested
-from apps.analyses.comparisons.planning import Plan, plan_groups
+from apps.analyses.comparisons.planning import ComparisonSettings, Plan, plan_groups
 from apps.analyses.comparisons.results import (
     Comparison,
     ComparisonResult,
@@ -23,10 +20,10 @@ MAX_TESTS = 500_000
 
 
 def compare(
-    frozen: SnapshotContent, dataset: DataSet, params: Mapping[str, Any], progress: Progress
+    frozen: SnapshotContent, dataset: DataSet, settings: ComparisonSettings, progress: Progress
 ) -> ComparisonResult:
-    plan = plan_groups(frozen, dataset, params)
-    measurements = Measurements(dataset, plan.members, params["seed"], portion(progress, 0, 0.8))
+    plan = plan_groups(frozen, dataset, settings)
+    measurements = Measurements(dataset, plan.members, settings.seed, portion(progress, 0, 0.8))
     tests = _tests(measurements, plan, portion(progress, 0.8, 1))
     features, values = measurements.strongest(tests)
 
@@ -37,11 +34,11 @@ def compare(
         for row, unit in zip(contrast.design.units.rows.tolist(), contrast.design.units.numbers, strict=True)
     }
     samples = [
-        SampleValues(**member.ids, group=member.annotations[params["groups"]], pair=pairs[row], values=values[row])
+        SampleValues(**member.ids, group=member.annotations[plan.groups], pair=pairs[row], values=values[row])
         for row, member in enumerate(plan.members)
         if row in pairs
     ]
-    reasons = {member.sample_id: f'has no value for "{params["groups"]}"' for member in dataset.members}
+    reasons = {member.sample_id: f'has no value for "{plan.groups}"' for member in dataset.members}
     for row, member in enumerate(plan.members):
         own = (design.left_out[row] for design in designs if row in design.left_out)
         reasons[member.sample_id] = next(own, "is in neither of the groups compared")
@@ -56,7 +53,7 @@ def compare(
         for each in plan.contrasts
     ]
     return measurements.result(
-        frozen, comparisons, tests, features, samples, reasons, plan.warnings, groups=params["groups"]
+        frozen, comparisons, tests, features, samples, reasons, plan.warnings, groups=plan.groups
     )
 
 

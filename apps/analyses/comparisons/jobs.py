@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from rest_framework import serializers
 
 from apps.analyses.analysis import Analysis, AnalysisParams, AnnotationField
@@ -12,7 +13,7 @@ from apps.analyses.comparisons.results import ComparisonResult
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataSet
 from apps.analyses.genes import ADVANCED, GeneParams, settle_genes, with_genes
-from apps.analyses.populations import population_source
+from apps.analyses.populations import population_dataset
 from apps.analyses.targets import FollowUp, FollowUpParams, emptied_classes, follow_up_choices, likely_target
 from apps.cohorts.models import AnnotationKind
 from apps.jobs.forms import Choices
@@ -88,11 +89,14 @@ class ComparisonParams(AnalysisParams, GeneParams, FollowUpParams):
 def _compare(work: Work) -> ComparisonResult:
     from apps.analyses.comparisons.groups import compare
     from apps.analyses.comparisons.hazards import compare_hazards
+    from apps.analyses.comparisons.planning import ComparisonSettings
 
-    params = work.job.params
+    frozen, params = work.job.snapshot.frozen, work.job.params
+    settings = msgspec.convert(params, ComparisonSettings)
     dataset = with_genes(CompareGroups().dataset(work.job), params, to_learn=False)
-    run = compare_hazards if params["time"] else compare
-    return run(work.job.snapshot.frozen, dataset, params, work.progress)
+    if params["time"]:
+        return compare_hazards(frozen, dataset, FollowUp.settle(frozen, params), settings, work.progress)
+    return compare(frozen, dataset, settings, work.progress)
 
 
 class CompareGroups(Analysis[ComparisonResult]):
@@ -105,42 +109,34 @@ class CompareGroups(Analysis[ComparisonResult]):
     stages = [Stage("Comparing the groups", _compare)]
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
-        from apps.analyses.comparisons.planning import plan_follow_up, plan_groups
+        from apps.analyses.comparisons.planning import ComparisonSettings, plan_follow_up, plan_groups
 
         dataset = self._dataset(frozen, params["dataset"])
         params = settle_genes(dataset, params) | {"dataset": dataset.name, "paired": _pairing(frozen, params["paired"])}
         if not (params["groups"] or params["time"] or params["event"]):
             params |= _evident_target(frozen)
+        settings = msgspec.convert(params, ComparisonSettings)
         if params["time"] or params["event"]:
-            if params["groups"]:
+            if settings.groups:
                 raise InputError("Give either groups, or a time with an event.", field="groups")
             follow_up = FollowUp.settle(frozen, params)
-            follow_up.target(plan_follow_up(frozen, dataset, follow_up, params)[0])
+            members, _ = plan_follow_up(frozen, dataset, follow_up, settings)
+            follow_up.target(members)  # refuses a follow-up without events
             return params | follow_up.params
-        if not params["groups"]:
-            names = ", ".join(frozen.categorical) or "none. Import a sheet first"
-            raise InputError(f"Name the annotation whose classes to compare. There are: {names}.", field="groups")
-        plan_groups(frozen, dataset, params)
+        plan_groups(frozen, dataset, settings)
         return params
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         choices = super().choices(frozen)
         datasets = dict.fromkeys(self._dataset(frozen, each.name).name for each in frozen.datasets)
         kinds = frozen.annotations
-        return (
-            choices
-            | follow_up_choices(frozen)
-            | {
-                "dataset": [(name, name) for name in datasets],
-                "paired": [
-                    ("patient", "Patient"),
-                    *((name, name) for name in kinds if kinds[name] != AnnotationKind.DATE),
-                ],
-                "covariates": [(name, name) for name in kinds if kinds[name] != AnnotationKind.TEXT],
-            }
-        )
+        pairings = [(name, name) for name in kinds if kinds[name] != AnnotationKind.DATE]
+        choices["dataset"] = [(name, name) for name in datasets]
+        choices["paired"] = [("patient", "Patient"), *pairings]
+        choices["covariates"] = [(name, name) for name in kinds if kinds[name] != AnnotationKind.TEXT]
+        return choices | follow_up_choices(frozen)
 
-    def initial(self, frozen: SnapshotContent) -> dict[str, Any]:
+    def initial(self, frozen: SnapshotContent) -> dict[str, object]:
         return {"groups": _evident_target(frozen).get("groups")}
 
     def forget(self, job: Job, samples: Sequence[SampleIds]) -> None:
@@ -165,7 +161,7 @@ class CompareGroups(Analysis[ComparisonResult]):
     def _dataset(self, frozen: SnapshotContent, name: str) -> DataSet:
         """A cohort's events are compared by its newest saved populations, or else by its gates, if it has either."""
         dataset = frozen.dataset(name, self.reads)
-        return population_source(frozen, None) if dataset.kind == "events" and not dataset.derived else dataset
+        return population_dataset(frozen, None) if dataset.kind == "events" and not dataset.derived else dataset
 
 
 def _pairing(frozen: SnapshotContent, name: str | None) -> str | None:

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+
+import msgspec
 
 from apps.analyses.comparisons.wording import not_compared
 from apps.analyses.content import SnapshotContent
@@ -23,6 +24,18 @@ OTHERS = "the other groups"
 _BASELINE = re.compile(r"ref(erence)?|un ?(stim(ulated)?|treated)|baseline|vehicle|dmso|mock|pre|before|wt|wild ?type")
 
 
+class ComparisonSettings(msgspec.Struct, kw_only=True):
+    """Those of the job's settled parameters that say how to compare."""
+
+    groups: str | None
+    positive: str | None
+    reference: str | None
+    paired: str | None
+    covariates: list[str] | None
+    adjust_batches: bool
+    seed: int
+
+
 @dataclass(frozen=True)
 class Contrast:
     group: str
@@ -34,18 +47,23 @@ class Contrast:
 
 @dataclass
 class Plan:
+    groups: str  # the annotation
     members: list[Member]  # the rows of each design
     contrasts: list[Contrast] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
-def plan_groups(frozen: SnapshotContent, dataset: DataSet, params: Mapping[str, Any]) -> Plan:
+def plan_groups(frozen: SnapshotContent, dataset: DataSet, settings: ComparisonSettings) -> Plan:
     """Of several contrasts, one that cannot be made becomes a warning."""
-    plan = Plan([member for member in dataset.members if member.annotations.get(params["groups"])])
+    groups = settings.groups
+    if not groups:
+        names = ", ".join(frozen.categorical) or "none. Import a sheet first"
+        raise InputError(f"Name the annotation whose classes to compare. There are: {names}.", field="groups")
+    plan = Plan(groups, [member for member in dataset.members if member.annotations.get(groups)])
     patients = defaultdict(set)
     for member in plan.members:
-        patients[member.annotations[params["groups"]]].add(member.patient_id)
-    sides = _sides(sorted(patients), params)
+        patients[member.annotations[groups]].add(member.patient_id)
+    sides = _sides(sorted(patients), settings)
     if len(sides) > 1:
         large = [(group, against) for group, against in sides if len(patients[group]) >= FEWEST_IN_A_GROUP]
         if large and len(large) < len(sides):
@@ -54,7 +72,7 @@ def plan_groups(frozen: SnapshotContent, dataset: DataSet, params: Mapping[str, 
     refusals = []
     for group, against in sides:
         try:
-            plan.contrasts.append(_contrast(frozen, dataset, plan, params, group, against))
+            plan.contrasts.append(_contrast(frozen, dataset, plan, settings, group, against))
         except InputError as error:
             refusals.append(error)
             plan.warnings.append(f"{not_compared(group)} {error}")
@@ -65,12 +83,12 @@ def plan_groups(frozen: SnapshotContent, dataset: DataSet, params: Mapping[str, 
 
 
 def plan_follow_up(
-    frozen: SnapshotContent, dataset: DataSet, follow_up: FollowUp, params: Mapping[str, Any]
+    frozen: SnapshotContent, dataset: DataSet, follow_up: FollowUp, settings: ComparisonSettings
 ) -> tuple[list[Member], dict[int, str]]:
     """The members who can enter a Cox model, and why the others cannot, by sample id."""
-    if params["paired"]:
+    if settings.paired:
         raise InputError("A time to an event cannot be paired.", field="paired")
-    names = params["covariates"] or []
+    names = settings.covariates or []
     if {follow_up.time, follow_up.event} & set(names):
         raise InputError("The outcome cannot be adjusted for itself.", field="covariates")
     lacking = without_covariates({name: covariate_values(frozen, dataset.members, name) for name in names})
@@ -96,15 +114,16 @@ def covariate_values(frozen: SnapshotContent, members: Sequence[Member], name: s
     return [float(value) if isinstance(value, int) else value for value in typed_values(frozen, members, name)]
 
 
-def _sides(classes: list[str], params: Mapping[str, Any]) -> list[tuple[str, str | None]]:
+def _sides(classes: list[str], settings: ComparisonSettings) -> list[tuple[str, str | None]]:
     """Each group to test, with the group that it is set against, or None for all others."""
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(
-            f'A comparison takes 2 to {MAX_CLASSES} groups, and "{params["groups"]}" has {len(classes)} among the '
+            f'A comparison takes 2 to {MAX_CLASSES} groups, and "{settings.groups}" has {len(classes)} among the '
             "samples with these data. Choose another annotation.",
             field="groups",
         )
-    positive, reference = (_spelled(params[name], classes, name) for name in ("positive", "reference"))
+    positive = _spelled(settings.positive, classes, "positive")
+    reference = _spelled(settings.reference, classes, "reference")
     if positive and positive == reference:
         raise InputError("A group cannot be compared with itself.", field="reference")
     if positive and len(classes) == 2:
@@ -130,23 +149,23 @@ def _spelled(name: str | None, classes: list[str], parameter: str) -> str | None
 
 
 def _contrast(
-    frozen: SnapshotContent, dataset: DataSet, plan: Plan, params: Mapping[str, Any], group: str, against: str | None
+    frozen: SnapshotContent, dataset: DataSet, plan: Plan, settings: ComparisonSettings, group: str, against: str | None
 ) -> Contrast:
-    members, paired = plan.members, params["paired"]
-    labels = [member.annotations[params["groups"]] for member in members]
+    members, paired = plan.members, settings.paired
+    labels = [member.annotations[plan.groups] for member in members]
     sides = [label == group if against is None or label in (group, against) else None for label in labels]
     patients = [member.patient_id for member in members]
     pairs: Sequence[Hashable | None] | None = None
     if paired:
         pairs = [each.annotations.get(paired) for each in members] if paired in frozen.annotations else patients
-    covariates = {name: covariate_values(frozen, members, name) for name in params["covariates"] or []}
+    covariates = {name: covariate_values(frozen, members, name) for name in settings.covariates or []}
     design = design_groups(sides, patients, pairs, covariates)
 
-    uneven = _uneven_batches(frozen, dataset, members, design, params["groups"])
+    uneven = _uneven_batches(frozen, dataset, members, design, plan.groups)
     uneven = {name: batches for name, batches in uneven.items() if name not in covariates and name != paired}
     if uneven:
         spread = f"The groups are spread unevenly over {listed(uneven)}"
-        if params["adjust_batches"]:
+        if settings.adjust_batches:
             covariates |= {name: [batch or "" for batch in batches] for name, batches in uneven.items()}
             design = design_groups(sides, patients, pairs, covariates)
             plan.warnings.append(f"{spread}, so the tests adjust for that.")

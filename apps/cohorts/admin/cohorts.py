@@ -1,14 +1,15 @@
 """The cohort's page, from which all work starts."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from django.contrib import admin
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path, reverse
+from django.urls import URLPattern, path, reverse
 
-from apps.cohorts.admin.lists import per_project
+from apps.cohorts.admin.lists import Column, per_project
 from apps.cohorts.admin.people import links
 from apps.cohorts.admin.samples import CLASS_FILTER
 from apps.cohorts.models import Cohort
@@ -17,15 +18,23 @@ from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Table
 from apps.projects.extensions import sections
 from apps.projects.models import Action
-from apps.projects.pages import RestrictedAdmin
+from apps.projects.pages import DeletedObjects, RestrictedAdmin
+from apps.projects.requests import UserRequest
 
 MOST_BALANCES = 4
 MOST_CLASSES = 8
 MOST_JOBS = 6
 
 
+class Bar(NamedTuple):
+    label: str
+    samples: int
+    share: float
+    url: str
+
+
 @admin.register(Cohort)
-class CohortAdmin(RestrictedAdmin):
+class CohortAdmin(RestrictedAdmin[Cohort]):
     fields = ["project", "name", "description"]
     list_filter = ["project"]
     list_select_related = ["project"]
@@ -34,28 +43,28 @@ class CohortAdmin(RestrictedAdmin):
     empty_hint = "Import files, a feature table or an expression matrix to make the first."
     filled_by_imports = True
 
-    def get_list_display(self, request: Any) -> list[Any]:
+    def get_list_display(self, request: UserRequest) -> list[Column[Cohort]]:
         size = admin.display(description="Samples")(per_project(cohort_sizes))
         return ["name", size, "description", "project", "created"]
 
-    def get_urls(self) -> list[Any]:
+    def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view
         return [
             path("<int:object_id>/edit/", view(self.edit_view), name="cohorts_cohort_edit"),
             *super().get_urls(),
         ]
 
-    def edit_view(self, request: Any, object_id: int) -> HttpResponse:
+    def edit_view(self, request: UserRequest, object_id: int) -> HttpResponse:
         return super().change_view(request, str(self.get_row(request, object_id, Action.CURATE).pk))
 
-    def response_post_save_change(self, request: Any, cohort: Cohort) -> Any:
+    def response_post_save_change(self, request: UserRequest, cohort: Cohort) -> HttpResponse:
         return redirect(cohort)
 
     response_post_save_add = response_post_save_change
 
-    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+    def change_view(self, request: UserRequest, object_id: str) -> HttpResponse:
         if request.method == "POST":
-            return super().change_view(request, object_id, *args, **kwargs)
+            return super().change_view(request, object_id)
         cohort = self.get_row(request, object_id)
         summary = cohort_summary(cohort)
         balances = _balances(cohort, summary)
@@ -74,7 +83,7 @@ class CohortAdmin(RestrictedAdmin):
         }
         return self.render_page(request, "cohorts/cohort.html", cohort.name, original=cohort, **context)
 
-    def get_deleted_objects(self, cohorts: Any, request: Any) -> Any:
+    def get_deleted_objects(self, cohorts: Sequence[Cohort], request: UserRequest) -> DeletedObjects:
         listed = [f"The cohort {cohort}. Its samples stay in their study." for cohort in cohorts]
         results = Job.objects.filter(snapshot__cohort__in=cohorts).defer("result")[:MOST_JOBS]
         return listed, {"cohorts": len(cohorts)}, set(), [links([job]) for job in results]
@@ -84,7 +93,7 @@ def _samples_url(cohort: Cohort, query: dict[str, str] | None = None) -> str:
     return f"{reverse('admin:cohorts_sample_changelist')}?{urlencode({'cohort': cohort.pk, **(query or {})})}"
 
 
-def _balances(cohort: Cohort, summary: CohortSummary) -> dict[str, list[Any]]:
+def _balances(cohort: Cohort, summary: CohortSummary) -> dict[str, list[Bar]]:
     balances = {}
     for annotation in [each for each in summary.annotations if each.classes][:MOST_BALANCES]:
         classes = annotation.classes.most_common()
@@ -93,6 +102,8 @@ def _balances(cohort: Cohort, summary: CohortSummary) -> dict[str, list[Any]]:
             bars.append((f"{len(rest)} more", sum(count for _, count in rest), {}))
         if missing := summary.samples - annotation.samples:
             bars.append(("no value", missing, {"where": f"{annotation.name} ="}))
-        shown = [(value, count, count / summary.samples, _samples_url(cohort, query)) for value, count, query in bars]
+        shown = [
+            Bar(value, count, count / summary.samples, _samples_url(cohort, query)) for value, count, query in bars
+        ]
         balances[annotation.name] = shown
     return balances

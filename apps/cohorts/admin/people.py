@@ -1,21 +1,25 @@
 """Studies and patients, and the annotations that are edited on a patient's or a sample's page."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.text import Truncator
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 
 from apps.cohorts import curation, exports
-from apps.cohorts.admin.lists import ExportsList, per_project
+from apps.cohorts.admin.lists import Column, ExportsList, Row, per_project
 from apps.cohorts.models import Annotation, AnnotationKind, Patient, Sample, Study
 from apps.cohorts.summaries import study_sizes
+from apps.jobs.reports.blocks import Table
+from apps.projects.models import Restricted
 from apps.projects.pages import RestrictedAdmin, RestrictedForm, RestrictedInline
+from apps.projects.requests import UserRequest
 from cytocore.errors import InputError
 from cytocore.names import fold
 
@@ -31,7 +35,7 @@ class AnnotationForm(RestrictedForm):
         if not self.instance.pk:
             self.initial["kind"] = ""
 
-    def clean(self) -> Any:
+    def clean(self) -> dict[str, object] | None:
         typed, row = self.cleaned_data, self.instance
         if self.has_changed() and not self.errors and not typed.get("DELETE"):
             owner = row.sample or row.patient
@@ -63,28 +67,28 @@ class AnnotationInline(RestrictedInline):
     hide_title = True
 
 
-class AnnotatedAdmin(RestrictedAdmin):
+class AnnotatedAdmin(RestrictedAdmin[Row]):
     inlines = [AnnotationInline]
     change_form_outer_after_template = "cohorts/sections.html"
 
-    def get_inlines(self, request: Any, obj: Any) -> Any:
+    def get_inlines(self, request: UserRequest, obj: Row | None) -> Sequence[type[RestrictedInline]]:
         return self.inlines if obj else []
 
 
-def links(rows: Any) -> str:
+def links(rows: Iterable[Restricted]) -> str:
     return format_html_join(
         ", ", '<a class="cp-link" href="{}">{}</a>', ((row.get_absolute_url(), row) for row in rows)
     )
 
 
 @admin.register(Study)
-class StudyAdmin(RestrictedAdmin):
+class StudyAdmin(RestrictedAdmin[Study]):
     fields = ["project", "name"]
     list_select_related = ["project"]
     search_fields = ["name"]
     empty_hint = "An import makes a study, named after its cohort unless you name another."
 
-    def get_list_display(self, request: Any) -> list[Any]:
+    def get_list_display(self, request: UserRequest) -> list[Column[Study]]:
         sizes = per_project(study_sizes)
 
         def patients(study: Study) -> str:
@@ -95,7 +99,7 @@ class StudyAdmin(RestrictedAdmin):
 
 
 @admin.register(Patient)
-class PatientAdmin(ExportsList, AnnotatedAdmin):
+class PatientAdmin(ExportsList[Patient], AnnotatedAdmin[Patient]):
     list_display = ["code", "study_name", "its_samples", "facts"]
     list_filter = ["study", "project", "assumed"]
     list_select_related = ["study"]
@@ -105,16 +109,16 @@ class PatientAdmin(ExportsList, AnnotatedAdmin):
     empty_hint = "Patients arrive with an import of files, a feature table or an expression matrix."
     filled_by_imports = True
 
-    def table(self, patients: Any) -> Any:
+    def table(self, patients: QuerySet[Patient]) -> Table:
         return exports.patient_table(patients)
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[Patient]:
         return super().get_queryset(request).prefetch_related("samples__annotations", "annotations")
 
-    def get_fields(self, request: Any, obj: Any = None) -> list[Any]:
+    def get_fields(self, request: UserRequest, obj: Patient | None = None) -> list[str]:
         return ["code", "assumed", "study_name", "described_samples"] if obj else ["study", "code"]
 
-    def get_readonly_fields(self, request: Any, obj: Any = None) -> list[str]:
+    def get_readonly_fields(self, request: UserRequest, obj: Patient | None = None) -> list[str]:
         return ["study_name", "described_samples"] if obj else []
 
     @admin.display(description="Study", ordering="study__name")

@@ -1,8 +1,10 @@
 """How a request names many samples, or a file to download."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.db.models import QuerySet
+from django.http import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
@@ -15,6 +17,7 @@ from apps.projects.models import User
 from apps.projects.viewsets import RestrictedRelatedField
 
 MAX_ROWS = 50_000
+View = Callable[..., HttpResponseBase]
 
 
 def id_field(**kwargs: Any) -> serializers.IntegerField:
@@ -44,10 +47,15 @@ def selected(user: User, project_id: int, asked: dict[str, Any]) -> QuerySet[Sam
     return selection.select(user=user, project_id=project_id, conditions=asked.get("where", ()), **named)
 
 
-def download_action(*, detail: bool, extensions: tuple[str, ...] = ("csv", "xlsx"), parameters: Any = ()) -> Any:
+def download_action(
+    *,
+    detail: bool,
+    extensions: tuple[str, ...] = ("csv", "xlsx"),
+    parameters: Sequence[type[serializers.Serializer]] = (),
+) -> Callable[[View], View]:
     """Routes a method to `<its name>/<extension>/`."""
 
-    def decorate(method: Any) -> Any:
+    def decorate(method: View) -> View:
         extension = OpenApiParameter("extension", str, OpenApiParameter.PATH, enum=extensions)
         schema = extend_schema(
             parameters=[extension, *parameters], responses={(200, "*/*"): OpenApiTypes.BINARY}, filters=not detail

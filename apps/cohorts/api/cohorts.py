@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Any
 
 from django.db import transaction
 from django.http import HttpResponse
@@ -40,7 +39,7 @@ class CohortSerializer(RestrictedSerializer):
         return cache(cohort_sizes)
 
     @transaction.atomic
-    def save(self, **kwargs: Any) -> Cohort:
+    def save(self, **kwargs: object) -> Cohort:
         asked = self.validated_data.pop("selection", None)
         cohort, user = super().save(**kwargs), context_user(self.context)
         if asked is not None:
@@ -48,7 +47,7 @@ class CohortSerializer(RestrictedSerializer):
         return cohort
 
 
-class CohortViewSet(WriteViewSet):
+class CohortViewSet(WriteViewSet[Cohort]):
     """Editable sets of samples."""
 
     queryset = Cohort.objects.all()
@@ -73,7 +72,7 @@ class CohortViewSet(WriteViewSet):
         """Its samples with their annotations."""
         return exports.download(exports.sample_table(self.get_object().samples.all()), extension)
 
-    def _change_members(self, service: Any) -> Response:
+    def _change_members(self, service: Callable[..., int]) -> Response:
         cohort = self.get_writable_object()
         samples = selected(self.user, cohort.project_id, validated(SelectionSerializer, self.request))
         return Response({"changed": service(user=self.user, cohort=cohort, samples=samples)})

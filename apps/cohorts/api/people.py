@@ -1,9 +1,11 @@
 """Studies, patients, samples and annotations."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
 from django.db import transaction
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema, extend_schema_field
@@ -42,7 +44,7 @@ class StudySerializer(RestrictedSerializer):
         fields = ["id", "project", "name"]
 
 
-class StudyViewSet(WriteViewSet):
+class StudyViewSet(WriteViewSet[Study]):
     """A study is the scope in which the ids of patients and samples are unique."""
 
     queryset = Study.objects.all()
@@ -55,7 +57,7 @@ class StudyViewSet(WriteViewSet):
 class ValuesField(serializers.DictField):
     child = value_field()
 
-    def get_attribute(self, row: Any) -> dict[str, str]:
+    def get_attribute(self, row: Patient | Sample) -> dict[str, str]:
         return row.values
 
 
@@ -63,16 +65,17 @@ class AnnotatedSerializer(RestrictedSerializer):
     annotations = ValuesField(required=False, help_text="By name. Writing sets those given, and null removes one.")
 
     @transaction.atomic
-    def create(self, attrs: dict[str, Any]) -> Any:
+    def create(self, attrs: dict[str, Any]) -> Patient | Sample:
         values = attrs.pop("annotations", {})
         return self._annotate(super().create(attrs), values)
 
-    def update(self, row: Any, attrs: dict[str, Any]) -> Any:
+    def update(self, row: Patient | Sample, attrs: dict[str, Any]) -> Patient | Sample:
         values = attrs.pop("annotations", {})
         return self._annotate(super().update(row, attrs), values)
 
-    def _annotate(self, row: Any, values: dict[str, str | None]) -> Any:
-        if edits := [curation.Edit(name, value, **{row._meta.model_name: row.pk}) for name, value in values.items()]:
+    def _annotate(self, row: Patient | Sample, values: dict[str, str | None]) -> Patient | Sample:
+        sample, patient = (row.pk, None) if isinstance(row, Sample) else (None, row.pk)
+        if edits := [curation.Edit(name, value, sample, patient) for name, value in values.items()]:
             try:
                 curation.annotate(user=context_user(self.context), project_id=row.project_id, edits=edits)
             except curation.RefusedEdit as error:
@@ -107,11 +110,11 @@ def _refuse_twins(rows: list[dict[str, Any]]) -> None:
             raise serializers.ValidationError({f"{position}.code": f"Entry {twin} has the same id."}, "unique")
 
 
-def bulk_creation(serializer: type[AnnotatedSerializer]) -> Any:
+def bulk_creation(serializer: type[AnnotatedSerializer]) -> Callable[..., Response]:
     @extend_schema(request=serializer(many=True), responses={201: serializer(many=True)}, filters=False)
     @action(detail=False, methods=["post"], parser_classes=[JSONParser], pagination_class=None)
     @transaction.atomic
-    def bulk(self: Any, request: Request) -> Response:
+    def bulk(self: WriteViewSet, request: Request) -> Response:
         """Create up to 1,000, all or none."""
         rows = self.get_serializer(data=request.data, many=True, max_length=MAX_NEW_ROWS)
         rows.is_valid(raise_exception=True)
@@ -129,11 +132,11 @@ class PatientFilters(FilterSet):
         model = Patient
         fields = ["project", "study", "code", "assumed"]
 
-    def filter_cohort(self, patients: Any, name: str, cohort: int) -> Any:
+    def filter_cohort(self, patients: QuerySet[Patient], name: str, cohort: int) -> QuerySet[Patient]:
         return patients.filter(pk__in=Sample.objects.filter(cohorts=cohort).values("patient"))
 
 
-class PatientViewSet(WriteViewSet):
+class PatientViewSet(WriteViewSet[Patient]):
     """Patients, by pseudonym. One who has samples cannot be deleted, only withdrawn."""
 
     queryset = Patient.objects.prefetch_related("annotations")
@@ -158,7 +161,7 @@ class RepeatedField(forms.Field):
 class WhereFilter(filters.Filter):
     field_class = RepeatedField
 
-    def filter(self, samples: Any, conditions: Any) -> Any:
+    def filter(self, samples: QuerySet[Sample], conditions: list[str] | None) -> QuerySet[Sample]:
         return selection.where(self.parent.request.user, samples, conditions or ())
 
 
@@ -179,7 +182,7 @@ class AnnotateSerializer(StrictSerializer):
     kind = serializers.ChoiceField(AnnotationKind.choices, required=False)
 
 
-class SampleViewSet(WriteViewSet):
+class SampleViewSet(WriteViewSet[Sample]):
     """Samples, with their own annotations and their patients'."""
 
     queryset = Sample.objects.prefetch_related("annotations", "patient__annotations")
@@ -237,7 +240,7 @@ class EditSerializer(StrictSerializer):
     value = value_field(help_text="Null removes the annotation.")
     kind = serializers.ChoiceField(AnnotationKind.choices, required=False)
 
-    def validate(self, attrs: dict[str, Any]) -> Any:
+    def validate(self, attrs: dict[str, Any]) -> curation.Edit:
         if ("sample" in attrs) == ("patient" in attrs):
             raise serializers.ValidationError({"sample": "Name either a patient or a sample."})
         return curation.Edit(**attrs)
@@ -248,7 +251,7 @@ class EditsSerializer(StrictSerializer):
     edits = serializers.ListField(child=EditSerializer(), max_length=MAX_ROWS)
 
 
-class AnnotationViewSet(WriteViewSet):
+class AnnotationViewSet(WriteViewSet[Annotation]):
     """Typed values on a patient or a sample."""
 
     queryset = Annotation.objects.all()

@@ -1,8 +1,9 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import compress
-from typing import Any, cast
+from typing import Any
 
+import msgspec
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
@@ -10,13 +11,22 @@ from apps.analyses.analysis import Analysis, AnalysisParams, AnnotationField
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
 from apps.analyses.genes import ADVANCED, GeneParams, settle_genes
-from apps.analyses.targets import FollowUp, FollowUpParams, emptied_classes, follow_up_choices, follow_ups, match_values
+from apps.analyses.targets import (
+    FollowUp,
+    FollowUpParams,
+    emptied_classes,
+    follow_up_choices,
+    follow_up_of,
+    likely_follow_up,
+    match_values,
+)
 from apps.catalog.models import GeneSet
-from apps.expression.datasets import CohortMatrix
+from apps.expression.datasets import cohort_matrix
 from apps.expression.erasure import forget_samples
 from apps.expression.models import ExpressionAnalysis
 from apps.expression.results import BayesAbcResult
-from apps.expression.services import follow_up_jobs
+from apps.expression.services import sequels_of
+from apps.expression.settings import BayesAbcSettings
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job, Status
@@ -27,7 +37,6 @@ from apps.projects.models import User
 from apps.projects.viewsets import RestrictedRelatedField
 from cytocore.errors import InputError
 from cytocore.expression.design import FEWEST_GENES, FEWEST_SAMPLES, MOST_CLUSTERS, check_design
-from cytocore.tables.follow_up import is_overall_survival
 
 MAX_GENES = 5000
 MAX_VALUES = 40_000_000
@@ -100,12 +109,12 @@ class BayesAbcParams(AnalysisParams, GeneParams, FollowUpParams):
         return {name: fields[name] for name in ("dataset", "clusters", "groups", "fixed", "gene_set")} | fields
 
 
-def design(members: Sequence[Member], params: dict[str, Any]) -> tuple[list[Member], list[str | None]]:
+def design(members: Sequence[Member], settings: BayesAbcSettings) -> tuple[list[Member], list[str | None]]:
     """The members to analyse, and each one's known group."""
-    fixed = params["fixed"]
-    classes = [member.annotations.get(params["groups"]) for member in members]
+    fixed = settings.fixed
+    classes = [member.annotations.get(settings.groups or "") for member in members]
     known = [name if not fixed or name in fixed else None for name in classes]
-    if params["groups"] and not fixed and known.count(None) < FEWEST_SAMPLES:  # too few to cluster
+    if settings.groups and not fixed and known.count(None) < FEWEST_SAMPLES:  # too few to cluster
         return [member for member, name in zip(members, known, strict=True) if name], [name for name in known if name]
     return list(members), known
 
@@ -116,8 +125,9 @@ def _analyse(work: Work) -> BayesAbcResult:
     from apps.expression.describing import describe
     from cytocore.expression.analysis import Settings, analyse
 
-    params, dataset = work.job.params, BayesAbc().dataset(work.job)
-    genes = [gene for gene in params["genes"] if gene in dataset.all_genes]
+    frozen, settings = work.job.snapshot.frozen, msgspec.convert(work.job.params, BayesAbcSettings)
+    dataset = cohort_matrix(frozen, settings.dataset)
+    genes = [gene for gene in settings.genes or [] if gene in dataset.all_genes]
     if len(genes) < FEWEST_GENES:
         raise InputError(
             f'The analysis needs {FEWEST_GENES} genes, and "{dataset.name}" holds {len(genes)} of these. '
@@ -125,14 +135,14 @@ def _analyse(work: Work) -> BayesAbcResult:
         )
     measured = dataset.read(dataset.members, genes)
     detected = np.isfinite(measured.log10).sum(axis=1)
-    members, known = design(list(compress(dataset.members, detected)), params)
+    members, known = design(list(compress(dataset.members, detected)), settings)
     rows = {member.sample_id: row for row, member in enumerate(dataset.members)}
     matrix = measured.of_samples([rows[member.sample_id] for member in members])
     del measured
-    settings = Settings(**{name: params[name] for name in Settings.__dataclass_fields__})
+    method = msgspec.convert(settings, Settings, from_attributes=True)
     patients = [member.patient_id for member in members]
-    analysis = analyse(matrix, settings, known=known, patients=patients, progress=work.progress)
-    return describe(work.job.snapshot.frozen, params, dataset, members, analysis)
+    analysis = analyse(matrix, method, known=known, patients=patients, progress=work.progress)
+    return describe(frozen, settings, follow_up_of(work.job), dataset, members, analysis)
 
 
 class BayesAbc(Analysis[BayesAbcResult]):
@@ -146,7 +156,7 @@ class BayesAbc(Analysis[BayesAbcResult]):
     stages = [Stage("Finding subgroups and markers", _analyse)]
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
-        dataset = cast(CohortMatrix, frozen.dataset(params["dataset"], self.reads))
+        dataset = cohort_matrix(frozen, params["dataset"])
         if not params["genes"] and not params["gene_set"]:
             if dataset.matrix.cd_genes < FEWEST_GENES:
                 found = f'"{dataset.name}" holds {dataset.matrix.cd_genes} CD genes'
@@ -158,7 +168,7 @@ class BayesAbc(Analysis[BayesAbcResult]):
         if not FEWEST_GENES <= len(params["genes"]) <= MAX_GENES:
             field = "gene_set" if params["gene_set"] else "genes"
             raise InputError(f"This analysis takes {FEWEST_GENES} to {MAX_GENES:,} genes.", field=field)
-        members, known = design(dataset.members, params)
+        members, known = design(dataset.members, msgspec.convert(params, BayesAbcSettings))
         check_design(known, params["clusters"])
         if len(params["genes"]) * len(members) > MAX_VALUES:
             raise InputError(f"An analysis takes {MAX_VALUES:,} values at most. Choose fewer genes.", field="genes")
@@ -177,7 +187,7 @@ class BayesAbc(Analysis[BayesAbcResult]):
 
     def dependants(self, job: Job) -> list[Job]:
         """A withdrawal finds them through this job."""
-        return list(follow_up_jobs(job).defer("result"))
+        return list(sequels_of(job).defer("result"))
 
     def forget(self, job: Job, samples: Sequence[SampleIds]) -> None:
         if job.params["fixed"]:
@@ -207,13 +217,11 @@ def _classes(members: Sequence[Member], params: dict[str, Any]) -> list[str] | N
     return match_values(params["fixed"], present, 'No sample is in the class "{value}". There are: {known}.', "fixed")
 
 
-def _follow_up(frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+def _follow_up(frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, str | None]:
     """The outcome that was asked for, or else the cohort's own where there is no doubt how to read it."""
     if params.get("time") or params.get("event"):
         return FollowUp.settle(frozen, params).params
-    pairs = follow_ups(frozen)
-    pairs = [pair for pair in pairs if is_overall_survival(pair[0])] or pairs
-    if len(pairs) == 1:
+    if likely := likely_follow_up(frozen):
         with suppress(InputError):
-            return FollowUp.settle(frozen, {"time": pairs[0][0], "event": pairs[0][1]}).params
+            return FollowUp.settle(frozen, likely).params
     return {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import msgspec
 from django.urls import reverse
 
 from apps.analyses.analysis import summary_of
@@ -9,6 +10,7 @@ from apps.expression.reports.figures import Figures
 from apps.expression.reports.genes import GeneNotes
 from apps.expression.reports.methods import methods
 from apps.expression.results import BayesAbcResult, CrossTable, GeneResult, MixtureFit
+from apps.expression.settings import BayesAbcSettings
 from apps.expression.wording import TWO_DECIMALS, strongest
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Facts, Figure, Report, Table
@@ -24,7 +26,8 @@ Row = list[str | float | None]
 def analysis_report(job: Job) -> Report:
     analysis = job.expression_analysis
     result, names, subgroups = analysis.result, analysis.group_names(), analysis.subgroup_names()
-    crossed = result.cross_tables[: len(job.params["annotations"] or []) or _CROSS_TABLES_SHOWN]
+    settings = msgspec.convert(job.params, BayesAbcSettings)
+    crossed = result.cross_tables[: len(settings.annotations or []) or _CROSS_TABLES_SHOWN]
     figures = Figures(job, result, names, subgroups, [table.annotation for table in crossed])
     genes = result.genes if result.mixture.holds else result.differing_genes[:_TESTS_SHOWN]
     notes = GeneNotes(job.project_id, genes)
@@ -45,21 +48,21 @@ def analysis_report(job: Job) -> Report:
         rows = [[each.sample, each.patient, each.reason] for each in result.left_out]
         blocks.append(Table("left-out", "Samples left out", ["Sample", "Patient", "Reason"], rows, wide=True))
     blocks += [*_downloads(result, names, subgroups), figures.posteriors(result.all_genes)]
-    return Report(result.headline, list(blocks), result.warnings, _buttons(job), methods(result, job.params))
+    return Report(result.headline, list(blocks), result.warnings, _buttons(job), methods(result, settings))
 
 
 def _buttons(job: Job) -> list[Button]:
     cohort = summary_of(job).cohort_id
 
-    def follow_up(label: str, kind: str) -> Button:
+    def sequel(label: str, kind: str) -> Button:
         url = reverse("admin:cohorts_cohort_analyse", args=[cohort, kind])
         return Button(label, f"{url}?analysis={job.pk}", needs=Action.ANALYSE)
 
     naming = reverse("admin:expression_expressionanalysis_change", args=[job.pk])
     buttons = [Button("Name and save the subgroups", naming, primary=True, needs=Action.ANALYSE)]
     if job.expression_analysis.result.genes:
-        buttons.append(follow_up("Compare with another analysis", "compare_analyses"))
-        buttons.append(follow_up("Check a flow panel", "bridge_panel"))
+        buttons.append(sequel("Compare with another analysis", "compare_analyses"))
+        buttons.append(sequel("Check a flow panel", "bridge_panel"))
     return buttons
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 from matplotlib.figure import Figure as Canvas
 from msgspec.structs import replace
 
 from apps.analyses.datasets import Member
-from apps.expression.datasets import CohortMatrix
+from apps.expression.datasets import cohort_matrix
 from apps.expression.results import BayesAbcResult, GeneResult, GroupSurvival
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Figure, Table
@@ -149,7 +148,7 @@ class Figures:
         return Table("posteriors", "Posteriors", columns, rows, note, download_only=True)
 
     def values(self, genes: list[GeneResult]) -> ExpressionMatrix:
-        dataset = cast(CohortMatrix, self.job.snapshot.frozen.dataset(self.job.params["dataset"], ["expression"]))
+        dataset = cohort_matrix(self.job.snapshot.frozen, self.job.params["dataset"])
         return dataset.read(self.members, [gene.symbol for gene in genes])
 
     @cached_property

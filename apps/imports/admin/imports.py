@@ -1,14 +1,15 @@
 """Imports in the admin. The browser uploads through the API; these pages show the preview and take the fixes."""
 
 import copy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from django.conf import settings
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.http import HttpResponse
+from django.db.models import QuerySet
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
@@ -26,6 +27,7 @@ from apps.jobs.models import Job, with_progress
 from apps.jobs.services import cancel
 from apps.projects.models import Action, Project
 from apps.projects.pages import RestrictedAdmin
+from apps.projects.requests import UserRequest
 from cytocore.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ _BADGES = {"imported": "good", "previewed": "flagged", "failed": "bad", "running
 
 
 @admin.register(Import)
-class ImportAdmin(RestrictedAdmin):
+class ImportAdmin(RestrictedAdmin[Import]):
     list_display = ["cohort_name", "data", "status", "outcome", "user", "created"]
     list_filter = ["project"]
     list_select_related = ["job", "user"]
@@ -45,10 +47,10 @@ class ImportAdmin(RestrictedAdmin):
     empty_hint = "Drop a folder or a zip of instrument files with its sample sheet, a feature table, or a matrix."
     filled_by_imports = True
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[Import]:
         return super().get_queryset(request).select_related("job").defer("job__result")
 
-    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_delete_permission(self, request: UserRequest, obj: Import | None = None) -> bool:
         return False
 
     def data(self, draft: Import) -> str:
@@ -62,7 +64,7 @@ class ImportAdmin(RestrictedAdmin):
     def outcome(self, draft: Import) -> str:
         return (draft.job.headline or draft.job.error[:200]) if draft.job else ""
 
-    def add_view(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
+    def add_view(self, request: UserRequest) -> HttpResponse:
         if not self.has_add_permission(request):
             raise PermissionDenied
         kinds = sorted(importers().values(), key=lambda kind: (kind.name != "import_flow", not kind.data_hint))
@@ -74,7 +76,7 @@ class ImportAdmin(RestrictedAdmin):
         }
         return self.render_page(request, "imports/new_import.html", "Import data", **context, **_limits())
 
-    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+    def change_view(self, request: UserRequest, object_id: str) -> HttpResponse:
         from apps.imports.admin.sheet_editor import SheetEditor
 
         draft = self.get_row(request, object_id, Action.CURATE)
@@ -87,7 +89,7 @@ class ImportAdmin(RestrictedAdmin):
                     return self._act(request, draft, action, form, editor)
             except (InputError, APIException) as error:
                 messages.error(request, describe(error))
-        context: dict[str, Any] = {"draft": draft, "form": form, "editor": editor, **_limits()}
+        context: dict[str, object] = {"draft": draft, "form": form, "editor": editor, **_limits()}
         context["importer"] = importer_of(draft)
         if draft.job_id:
             job = context["job"] = with_progress(Job.objects.filter(pk=draft.job_id)).get()
@@ -97,7 +99,9 @@ class ImportAdmin(RestrictedAdmin):
         context |= {"files": files[:MOST_FILES_SHOWN], "file_count": draft.files.count()}
         return self.render_page(request, "imports/import.html", str(draft), original=draft, **context)
 
-    def _act(self, request: Any, draft: Import, action: str, form: ParamsForm, editor: "SheetEditor") -> HttpResponse:
+    def _act(
+        self, request: UserRequest, draft: Import, action: str, form: ParamsForm, editor: "SheetEditor"
+    ) -> HttpResponse:
         user = request.user
         if action == "discard":
             services.discard_import(user=user, draft=draft)
@@ -112,8 +116,10 @@ class ImportAdmin(RestrictedAdmin):
         elif action in ("preview", "find"):
             own = {name: field.get_default() for name, field in form.declared.items() if not field.required}
             options = own | form.params | editor.changes(request.POST)
-            names = {name: options.pop(name) for name in ("cohort_name", "study_name")}
-            draft = services.change_import(user=user, draft=draft, options=options, **names)
+            cohort_name, study_name = str(options.pop("cohort_name")), str(options.pop("study_name"))
+            draft = services.change_import(
+                user=user, draft=draft, cohort_name=cohort_name, study_name=study_name, options=options
+            )
             if action == "find":  # the edits so far are kept, and previewed with the next ones
                 return redirect(f"{draft.get_absolute_url()}?{urlencode({'find': request.POST.get('find', '')})}")
             services.start_import(user=user, draft=draft, commit=False)
@@ -122,7 +128,7 @@ class ImportAdmin(RestrictedAdmin):
         return redirect(draft)
 
 
-def _settings_form(draft: Import, posted: Any) -> ParamsForm:
+def _settings_form(draft: Import, posted: QueryDict | None) -> ParamsForm:
     """The kind's own options beside the names. Columns and corrections have the sheet editor."""
     from apps.imports.reading import offered_worksheets
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from apps.imports.importer import importer_of
 from apps.imports.models import Import, ImportFile
@@ -65,7 +64,7 @@ class SheetEditor:
             if (found := self._found_roles(file, table))
         ]
 
-    def changes(self, posted: Mapping[str, str]) -> dict[str, Any]:
+    def changes(self, posted: Mapping[str, str]) -> dict[str, object]:
         """The import's options after the form's changes. The browser sends only the fields that were touched."""
         known = {fold(name) for _, table in self.tables.values() for name in table.columns}
         roles = {fold(name): (name, role) for name, role in self.roles.items() if fold(name) in known}

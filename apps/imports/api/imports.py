@@ -1,21 +1,24 @@
 """Imports: create one, upload its files, preview it, commit it."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
+from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from drf_spectacular.extensions import OpenApiSerializerFieldExtension
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.utils import Direction, OpenApiParameter, extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
-from rest_framework.exceptions import APIException
+from rest_framework.exceptions import APIException, Throttled
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.core.serializers import StrictModelSerializer, StrictSerializer, validated
-from apps.files.storage import opener
+from apps.files.storage import Opener, opener
 from apps.imports import services, staging
 from apps.imports.importer import importers
 from apps.imports.models import Import, ImportFile
@@ -40,7 +43,7 @@ class OptionsSchema(OpenApiSerializerFieldExtension):
 
     target_class = OptionsField
 
-    def map_serializer_field(self, auto_schema: Any, direction: Any) -> dict[str, Any]:
+    def map_serializer_field(self, auto_schema: AutoSchema, direction: Direction) -> dict[str, object]:
         kinds = importers().items()
         return {
             "anyOf": [auto_schema._map_serializer(kind.options(), "request") | {"title": name} for name, kind in kinds]
@@ -91,7 +94,7 @@ class UploadSerializer(StrictSerializer):
         child=serializers.CharField(), default=list, help_text="For each data file, its name with its folders."
     )
 
-    def validate(self, attrs: dict[str, Any]) -> Any:
+    def validate(self, attrs: dict[str, Any]) -> list[staging.Incoming]:
         data, sheets = attrs["data"], attrs["sheet"]
         if not data and not sheets:
             raise serializers.ValidationError({"data": "Send files as multipart fields named data or sheet."})
@@ -106,9 +109,9 @@ class UploadSerializer(StrictSerializer):
         ]
 
 
-def _opener(file: Any) -> Any:
+def _opener(file: UploadedFile) -> Opener:
     """Django has streamed a large upload to disk, and holds only a small one in memory."""
-    return opener(Path(file.temporary_file_path()) if hasattr(file, "temporary_file_path") else file.read())
+    return opener(Path(file.temporary_file_path()) if isinstance(file, TemporaryUploadedFile) else file.read())
 
 
 class ImportViewSet(mixins.CreateModelMixin, UpdateMixin, DestroyMixin, ReadViewSet):
@@ -120,7 +123,7 @@ class ImportViewSet(mixins.CreateModelMixin, UpdateMixin, DestroyMixin, ReadView
     search_fields = ["cohort_name", "study_name"]
     ordering_fields = ["id", "created"]
 
-    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+    def initial(self, request: Request, *args: str, **kwargs: str) -> None:
         length = request.headers.get("Content-Length", "")
         if length.isdecimal() and int(length) > settings.IMPORT_MAX_BYTES:  # before any of it is written to disk
             raise TooLarge(f"An import takes {settings.IMPORT_MAX_BYTES / 1e9:g} GB at most.")
@@ -169,6 +172,7 @@ class ImportViewSet(mixins.CreateModelMixin, UpdateMixin, DestroyMixin, ReadView
         query.is_valid(raise_exception=True)
         job = services.start_import(user=self.user, draft=draft, commit=commit)
         if seconds := query.validated_data["wait"]:
-            wait(job, seconds)
+            with suppress(Throttled):  # too many are waiting, but the job is queued
+                wait(job, seconds)
         location = self.request.build_absolute_uri(reverse("api:jobs-detail", args=[job.pk]))
         return Response(self.get_serializer(self.get_object()).data, status=202, headers={"Location": location})

@@ -1,10 +1,10 @@
 """Feature tables."""
 
-from typing import Any
-
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from rest_framework import serializers
 from rest_framework.request import Request
+from rest_framework.serializers import BaseSerializer
 
 from apps.cohorts import exports
 from apps.cohorts.api.choosing import download_action, id_field
@@ -41,7 +41,7 @@ class OfCohortSerializer(serializers.Serializer):
     cohort = id_field(required=False, help_text="Only this cohort's samples.")
 
 
-class FeatureSetViewSet(UpdateMixin, DestroyMixin, ReadViewSet):
+class FeatureSetViewSet(UpdateMixin[FeatureSet], DestroyMixin[FeatureSet], ReadViewSet[FeatureSet]):
     """Imported tables of features. Their names are what a job's `dataset` takes."""
 
     queryset = FeatureSet.objects.all()
@@ -49,10 +49,10 @@ class FeatureSetViewSet(UpdateMixin, DestroyMixin, ReadViewSet):
     search_fields = ["name"]
     ordering_fields = ["id", "name", "created"]
 
-    def get_queryset(self) -> Any:
+    def get_queryset(self) -> QuerySet[FeatureSet]:
         return super().get_queryset().defer("features") if self.action == "list" else super().get_queryset()
 
-    def get_serializer_class(self) -> Any:
+    def get_serializer_class(self) -> type[BaseSerializer]:
         return FeatureSetSerializer if self.action == "list" else FeatureSetDetailSerializer
 
     def perform_destroy(self, table: FeatureSet) -> None:

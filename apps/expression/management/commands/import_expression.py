@@ -26,6 +26,6 @@ class Command(ImportCommand):
     def work(self, **options: Any) -> None:
         super().work(**options | {"sheet": [*options["sheet"], *filter(None, [options["platform"]])]})
 
-    def import_options(self, options: dict[str, Any]) -> dict[str, Any]:
+    def import_options(self, options: dict[str, Any]) -> dict[str, object]:
         platform = options["platform"] and clean_name(Path(options["platform"]).name)
         return {name: options[name] for name in ("scale", "duplicates", "genes_in", "dataset")} | {"platform": platform}

@@ -15,5 +15,5 @@ class Command(ImportCommand):
         super().add_arguments(parser)
         parser.add_argument("--dataset", metavar="NAME", help="the table's name (default: the file's)")
 
-    def import_options(self, options: dict[str, Any]) -> dict[str, Any]:
+    def import_options(self, options: dict[str, Any]) -> dict[str, object]:
         return {"dataset": options["dataset"]}

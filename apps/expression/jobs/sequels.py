@@ -35,7 +35,7 @@ class AnalysisSequel(Analysis[ResultType]):
         analyses = [(each.pk, str(each)) for each in FINISHED.filter(project=frozen.project_id)[:200]]
         return super().choices(frozen) | {"analysis": analyses, "other": analyses}
 
-    def initial(self, frozen: SnapshotContent) -> dict[str, Any]:
+    def initial(self, frozen: SnapshotContent) -> dict[str, object]:
         matrices = [matrix["id"] for matrix in frozen.parts.get("expression", [])]
         analyses = FINISHED.filter(project=frozen.project_id).values_list("pk", flat=True)
         own = analyses.filter(matrix__in=matrices).first()
@@ -58,7 +58,7 @@ class CompareParams(Params):
 
 
 def _compare(work: Work) -> AgreementResult:
-    from apps.expression.follow_ups import agreement
+    from apps.expression.sequels import agreement
 
     return agreement(FINISHED.get(pk=work.job.params["analysis"]), FINISHED.get(pk=work.job.params["other"]))
 
@@ -102,7 +102,7 @@ class BridgeParams(Params):
 
 
 def _bridge(work: Work) -> BridgeResult:
-    from apps.expression.follow_ups import bridge
+    from apps.expression.sequels import bridge
 
     params = work.job.params
     return bridge(FINISHED.get(pk=params["analysis"]), params["panel"], params["channels"])
