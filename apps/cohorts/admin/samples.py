@@ -57,12 +57,12 @@ class CohortFilter(DropdownFilter):
         rows = self.choices_model.objects.restrict(request.user).values_list("pk", "name")
         return [(str(pk), name) for pk, name in rows] or [("0", "None yet")]
 
-    def queryset(self, request: UserRequest, rows: QuerySet[Sample]) -> QuerySet[Sample]:
+    def queryset(self, request: UserRequest, rows: QuerySet) -> QuerySet:
         if not self.value():
             return rows
         return self.narrow(rows, int(self.value())) if self.value() in dict(self.lookup_choices) else rows.none()
 
-    def narrow(self, samples: QuerySet[Sample], cohort: int) -> QuerySet[Sample]:
+    def narrow(self, samples: QuerySet, cohort: int) -> QuerySet:
         return samples.filter(cohorts=cohort)
 
 
