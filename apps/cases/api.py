@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.utils import timezone
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
@@ -8,6 +8,7 @@ from rest_framework import parsers, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.serializers import BaseSerializer
 
 from apps.cases.models import Arrival, Case, SignedReport, for_lists
 from apps.cases.reports.course import course_of
@@ -17,21 +18,15 @@ from apps.cohorts.models import Cohort, Patient
 from apps.core.errors import Conflict
 from apps.core.filters import FilterSet, IdFilter
 from apps.core.renderers import attachment
-from apps.core.serializers import StrictSerializer
+from apps.core.serializers import StrictSerializer, validated
 from apps.core.waiting import heavy_work
 from apps.diagnosis.models import TrainedModel
 from apps.files.storage import read_bytes
-from apps.projects.models import Action
+from apps.projects.models import Action, User
 from apps.projects.viewsets import ReadViewSet, RestrictedRelatedField, RestrictedSerializer, RestrictedViewSet
 from cytocore.errors import InputError
 
 PDF = {(200, "application/pdf"): OpenApiTypes.BINARY}
-
-
-def _asked(serializer: type[serializers.Serializer], data: Any, request: Any) -> dict[str, Any]:
-    asked = serializer(data=data, context={"request": request})
-    asked.is_valid(raise_exception=True)
-    return asked.validated_data
 
 
 class ReportSerializer(RestrictedSerializer):
@@ -148,7 +143,7 @@ class CaseViewSet(ReadViewSet):
     ordering_fields = ["id", "received", "scored"]
     search_fields = ["code", "sample__patient__code"]
 
-    def get_serializer_class(self) -> Any:
+    def get_serializer_class(self) -> type[BaseSerializer]:
         return CaseSerializer if self.action == "list" else CaseDetailSerializer
 
     @extend_schema(
@@ -157,7 +152,7 @@ class CaseViewSet(ReadViewSet):
     @action(detail=False, methods=["post"], parser_classes=[parsers.MultiPartParser], pagination_class=None)
     def drop(self, request: Request) -> Response:
         """Add up to 100 files. Gives what became of each that is new. Their cases are scored within moments."""
-        asked = _asked(DropSerializer, request.data, request)
+        asked = validated(DropSerializer, request)
         files, model = asked["files"], asked["model"]
         opened = intake.open_intake(
             user=self.user, project=model.project, cohort=asked["cohort"], model=model, normals=asked["normals"]
@@ -172,7 +167,7 @@ class CaseViewSet(ReadViewSet):
     def sign(self, request: Request, pk: str) -> Response:
         """Agree with the call or overrule it, and sign. With `amends`, sign the next version."""
         case = self.get_writable_object()
-        report = review.sign(user=self.user, case=case, **_asked(SignatureSerializer, request.data, request))
+        report = review.sign(user=self.user, case=case, **validated(SignatureSerializer, request))
         return Response(ReportSerializer(report).data, status=201)
 
     @extend_schema(request=ChosenModel, responses={202: CaseSerializer})
@@ -180,7 +175,7 @@ class CaseViewSet(ReadViewSet):
     def rescore(self, request: Request, pk: str) -> Response:
         """Score an unsigned case anew, once what held it is mended, or with another approved model."""
         case = self.get_writable_object()
-        case = progress.start_over(user=self.user, case=case, **_asked(ChosenModel, request.data, request))
+        case = progress.start_over(user=self.user, case=case, **validated(ChosenModel, request))
         return Response(CaseSerializer(case).data, status=202)
 
     @extend_schema(responses=PDF)
@@ -205,16 +200,16 @@ def signed_pdf(report: SignedReport) -> HttpResponse:
     return attachment(review.file_name(report), read_bytes(report.file.key))
 
 
-def days_reports(request: Any, query: Any) -> HttpResponse:
+def days_reports(user: User, query: QueryDict) -> HttpResponse:
     asked = DaySerializer(data=query)
     if not asked.is_valid():
         raise InputError("Give the day as in 2024-01-31, and the project by its id.", field=next(iter(asked.errors)))
     day = asked.validated_data["day"]
     with heavy_work():
-        return attachment(f"reports-{day}.zip", review.reports_of_a_day(request.user, **asked.validated_data))
+        return attachment(f"reports-{day}.zip", review.reports_of_a_day(user, **asked.validated_data))
 
 
-class ReportViewSet(ReadViewSet):
+class ReportViewSet(ReadViewSet[SignedReport]):
     """Signed reports. None can be changed or deleted; a withdrawal erases them."""
 
     queryset = SignedReport.objects.select_related("signed_by", "file")
@@ -232,10 +227,10 @@ class ReportViewSet(ReadViewSet):
     @action(detail=False)
     def download(self, request: Request) -> HttpResponse:
         """Every report that was signed on one day, as a zip."""
-        return days_reports(request, request.query_params)
+        return days_reports(self.user, request.query_params)
 
 
-class ArrivalViewSet(ReadViewSet):
+class ArrivalViewSet(ReadViewSet[Arrival]):
     """The files that came for cases. Those with a `problem` show on the worklist."""
 
     queryset = Arrival.objects.defer("row")
@@ -258,7 +253,7 @@ class ArrivalViewSet(ReadViewSet):
 
     def _chosen(self, request: Request) -> Arrival:
         arrival = self.get_writable_object()
-        _asked(StrictSerializer, request.data, request)
+        validated(StrictSerializer, request)
         return arrival
 
 
@@ -276,7 +271,7 @@ class UseSerializer(serializers.Serializer):
     periods = PeriodSerializer(many=True)
 
 
-class ModelUseEndpoint(RestrictedViewSet):
+class ModelUseEndpoint(RestrictedViewSet[TrainedModel]):
     queryset = TrainedModel.objects.defer(*TrainedModel.BULKY)
 
     @extend_schema(responses=UseSerializer)
@@ -299,7 +294,7 @@ class VisitSerializer(serializers.Serializer):
     populations = serializers.DictField(child=serializers.FloatField(), help_text="In per cent of their tube's events.")
 
 
-class CourseEndpoint(RestrictedViewSet):
+class CourseEndpoint(RestrictedViewSet[Patient]):
     queryset = Patient.objects.all()
 
     @extend_schema(responses=VisitSerializer(many=True), filters=False)

@@ -17,7 +17,9 @@ class MarkerLevel(Struct):
 
     @property
     def direction(self) -> str:
-        return "high" if self.place > 1 else "low" if self.place < 0 else "within"
+        if self.place > 1:
+            return "high"
+        return "low" if self.place < 0 else "within"
 
 
 class TubeFindings(Struct):

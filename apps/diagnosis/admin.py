@@ -1,13 +1,14 @@
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 
 from django.contrib import admin, messages
+from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import PermissionDenied
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
-from django.urls import path, reverse
+from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.text import capfirst
 from rest_framework import serializers
@@ -26,6 +27,7 @@ from apps.jobs.reports.views import ReportPages
 from apps.projects.extensions import sections
 from apps.projects.models import Action, Project
 from apps.projects.pages import ReadOnlyAdmin, require_post
+from apps.projects.requests import UserRequest
 from cytocore.errors import InputError
 
 MOST_PREDICTIONS = 50  # on a sample's page, the latest
@@ -46,7 +48,7 @@ class ApplicationSerializer(serializers.Serializer):
 
 
 @admin.register(TrainedModel)
-class TrainedModelAdmin(ReportPages):
+class TrainedModelAdmin(ReportPages[TrainedModel]):
     fields = ["name", "notes"]
     list_display = ["name", "state", "calls", "tubes", "auc", "project", "created"]
     list_filter = ["status", "project"]
@@ -60,18 +62,18 @@ class TrainedModelAdmin(ReportPages):
 
         return model_card(row)
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[TrainedModel]:
         failures = Evaluation.objects.filter(model=OuterRef("pk"), outcome="failed")
         return super().get_queryset(request).defer(*TrainedModel.BULKY).annotate(has_failed=Exists(failures))
 
-    def get_changelist_instance(self, request: Any) -> Any:
+    def get_changelist_instance(self, request: UserRequest) -> ChangeList:
         page = super().get_changelist_instance(request)
         changed = changed_models(page.result_list)
         for model in page.result_list:
             model.is_outdated = model.pk in changed
         return page
 
-    def get_urls(self) -> list[Any]:
+    def get_urls(self) -> list[URLPattern]:
         views = {
             "edit": ("edit/", self.edit_view),
             "export": ("export/", self.export_view),
@@ -85,8 +87,8 @@ class TrainedModelAdmin(ReportPages):
         return [*own, *super().get_urls()]
 
     @admin.display(ordering="status", description="Status")
-    def state(self, model: Any) -> str:
-        marks = {"Out of date": model.is_outdated, "Failed an evaluation": model.has_failed}
+    def state(self, model: TrainedModel) -> str:
+        marks = {"Out of date": model.is_outdated, "Failed an evaluation": getattr(model, "has_failed", False)}
         flags = _badges([mark for mark in marks if marks[mark]])
         badge = STATUS_BADGES[model.status]
         return format_html('<span class="cp-badge {}">{}</span> {}', badge, model.status.title(), flags)
@@ -102,30 +104,30 @@ class TrainedModelAdmin(ReportPages):
         validation = model.facts.origin.validation
         return f"{validation.ranking:.3f}" if validation else None
 
-    def has_add_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_add_permission(self, request: UserRequest, obj: TrainedModel | None = None) -> bool:
         return self.allows(request, Action.ANALYSE)
 
-    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+    def has_delete_permission(self, request: UserRequest, obj: TrainedModel | None = None) -> bool:
         return super().has_delete_permission(request, obj) and (obj is None or services.can_delete(obj))
 
-    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+    def change_view(self, request: UserRequest, object_id: str) -> HttpResponse:
         model = self.get_row(request, object_id)
         context = self.report_context(request, model)
         context["buttons"] = [button for button in _buttons(model) if request.user.may(button.needs, model.project_id)]
         context["sections"] = sections(model, request)
         return self.render_page(request, "diagnosis/page.html", str(model), original=model, **context)
 
-    def edit_view(self, request: Any, object_id: int) -> HttpResponse:
+    def edit_view(self, request: UserRequest, object_id: int) -> HttpResponse:
         self.get_row(request, object_id, Action.CURATE)
         return self.changeform_view(request, str(object_id), extra_context={"show_save_and_add_another": False})
 
-    def response_change(self, request: Any, obj: TrainedModel) -> HttpResponse:
+    def response_change(self, request: UserRequest, obj: TrainedModel) -> HttpResponse:
         return redirect(obj)
 
-    def export_view(self, request: Any, object_id: int) -> HttpResponse:
+    def export_view(self, request: UserRequest, object_id: int) -> HttpResponse:
         return exported(self.get_row(request, object_id))
 
-    def status_view(self, request: Any, object_id: int, status: str) -> HttpResponse:
+    def status_view(self, request: UserRequest, object_id: int, status: str) -> HttpResponse:
         model = self.get_row(request, object_id, Action.CURATE)
         require_post(request)
         if status not in ModelStatus.values:
@@ -136,7 +138,7 @@ class TrainedModelAdmin(ReportPages):
             messages.error(request, str(error))
         return redirect(model)
 
-    def apply_view(self, request: Any, object_id: int) -> HttpResponse:
+    def apply_view(self, request: UserRequest, object_id: int) -> HttpResponse:
         model = self.get_row(request, object_id, Action.ANALYSE)
         cohorts = Cohort.objects.filter(project=model.project_id).order_by("-pk").values_list("pk", "name")
         if model.status == ModelStatus.RETIRED:
@@ -154,7 +156,7 @@ class TrainedModelAdmin(ReportPages):
         context["description"] = _how_to_add_patients(request, model)
         return self.render_page(request, "jobs/form.html", f"Apply the model “{model}”", original=model, **context)
 
-    def add_view(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
+    def add_view(self, request: UserRequest) -> HttpResponse:
         if not self.has_add_permission(request):
             raise PermissionDenied
         context = {"user": request.user}
@@ -175,7 +177,7 @@ class TrainedModelAdmin(ReportPages):
         )
 
 
-def _how_to_add_patients(request: Any, model: TrainedModel) -> str:
+def _how_to_add_patients(request: UserRequest, model: TrainedModel) -> str:
     if not request.user.may(Action.CURATE, model.project_id):
         return "To score new patients, ask a manager to import their data."
     query = {"project": str(model.project_id), "kind": "import_flow" if model.definition else "import_features"}
@@ -205,13 +207,13 @@ def _buttons(model: TrainedModel) -> list[Button]:
 
 
 class WithheldFilter(admin.EmptyFieldListFilter):
-    def choices(self, changelist: Any) -> Any:
+    def choices(self, changelist: ChangeList) -> Iterator:
         names = iter(["All", "Withheld", "Given"])
         return (choice | {"display": next(names)} for choice in super().choices(changelist))
 
 
 @admin.register(Prediction)
-class PredictionAdmin(ReportPages, ReadOnlyAdmin):
+class PredictionAdmin(ReportPages[Prediction], ReadOnlyAdmin[Prediction]):
     list_display = ["sample", "patient", "call", "rounded_score", "flags", "model", "cohort", "project", "date"]
     list_filter = [("call", WithheldFilter), "unlike_training", "in_training", "model", "project"]
     search_fields = ["sample__code", "sample__patient__code"]
@@ -222,7 +224,7 @@ class PredictionAdmin(ReportPages, ReadOnlyAdmin):
 
         return patient_report(row)
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[Prediction]:
         return with_context(super().get_queryset(request)).select_related("project")
 
     def patient(self, prediction: Prediction) -> str:
@@ -243,13 +245,13 @@ class PredictionAdmin(ReportPages, ReadOnlyAdmin):
     def flags(self, prediction: Prediction) -> str:
         return _badges(calls.flags(prediction.explained))
 
-    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+    def change_view(self, request: UserRequest, object_id: str) -> HttpResponse:
         prediction = self.get_row(request, object_id)
         context = self.report_context(request, prediction)
         return self.render_page(request, "diagnosis/page.html", str(prediction), original=prediction, **context)
 
 
-def sample_predictions(sample: Sample, request: Any) -> str:
+def sample_predictions(sample: Sample, request: UserRequest) -> str:
     predictions = with_context(sample.predictions.all())[:MOST_PREDICTIONS]
     rows = [(each, calls.score(each.explained), _badges(calls.flags(each.explained))) for each in predictions]
     return render_to_string("diagnosis/sample_predictions.html", {"rows": rows}) if rows else ""

@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.http import HttpResponse
 from django.utils.text import slugify
 from drf_spectacular.types import OpenApiTypes
@@ -8,6 +6,7 @@ from rest_framework import parsers, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.serializers import BaseSerializer
 
 from apps.cohorts.api.choosing import download_action
 from apps.cohorts.exports import download, list_table
@@ -59,7 +58,9 @@ class ModelImportSerializer(StrictSerializer):
     name = serializers.CharField(max_length=200, required=False, help_text="By default, the name that it had there.")
 
 
-class TrainedModelViewSet(ReportEndpoints, UpdateMixin, DestroyMixin, ReadViewSet):
+class TrainedModelViewSet(
+    ReportEndpoints[TrainedModel], UpdateMixin[TrainedModel], DestroyMixin[TrainedModel], ReadViewSet[TrainedModel]
+):
     """Trained models. `train` and `reduce_panel` jobs make them; `report/` is a model's card."""
 
     queryset = TrainedModel.objects.select_related("status_by").defer(*TrainedModel.BULKY)
@@ -72,10 +73,11 @@ class TrainedModelViewSet(ReportEndpoints, UpdateMixin, DestroyMixin, ReadViewSe
 
         return model_card(row)
 
-    def get_serializer_class(self) -> Any:
+    def get_serializer_class(self) -> type[BaseSerializer]:
         return TrainedModelSerializer if self.action == "list" else TrainedModelDetailSerializer
 
-    def perform_update(self, serializer: Any) -> None:
+    def perform_update(self, serializer: BaseSerializer[TrainedModel]) -> None:
+        assert serializer.instance
         if status := serializer.validated_data.pop("status", None):
             services.set_status(user=self.user, model=serializer.instance, status=status)
         serializer.save()

@@ -5,10 +5,10 @@ backup is reading. So a rollback loses nothing, and a crash leaves work for the 
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psycopg
 from django.db import OperationalError, connection, transaction
 from django.db.models import Exists, ManyToOneRel, Model, OuterRef, Q, QuerySet
 
@@ -27,7 +27,7 @@ def store(project_id: int, content: bytes | Path, measure: tuple[str, int] | Non
     """
     sha256, size = measure or storage.measure(storage.opener(content))
     (stored,) = record(project_id, [(sha256, size)], keep=True)
-    _commit_apart(PendingWrite(project_id=project_id, sha256=sha256, size=size))
+    _note_write(stored)
     if isinstance(content, Path):
         storage.link(stored, content)
     storage.write_all([stored], [storage.opener(content)])
@@ -131,15 +131,13 @@ def _settle(write: PendingWrite) -> None:
     write.delete()
 
 
-def _commit_apart(row: Model) -> None:
-    def save() -> None:
-        try:
-            row.save()
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(1) as thread:  # each thread has a connection of its own
-        thread.submit(save).result()
+def _note_write(stored: StoredFile) -> None:
+    """On a new connection: the requests that wait for this one may hold all those of the web server's pool."""
+    with connection.wrap_database_errors, psycopg.connect(**connection.get_connection_params()) as apart:
+        apart.execute(
+            "INSERT INTO files_pendingwrite (project_id, sha256, size) VALUES (%s, %s, %s)",
+            [stored.project_id, stored.sha256, stored.size],
+        )
 
 
 def _is_used(besides: type[Model] | None = None) -> Q:

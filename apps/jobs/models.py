@@ -45,7 +45,6 @@ class Job(ProjectOwned):
 
     write_action = Action.ANALYSE
     values_kept_from_trail = ("error", "headline", "idempotency_key", "request_digest")
-    snapshot: Any  # an analysis has one
     is_outdated = False  # see `mark_outdated`
 
     class Meta:

@@ -16,6 +16,7 @@ from apps.cohorts.models import Cohort, Sample
 from apps.flow.freezing import FlowPart
 from apps.flow.snapshots import PART as FLOW
 from apps.flow.snapshots import FlowEvents
+from apps.jobs.models import Job
 from apps.populations.models import current_sets
 from cytocore.errors import InputError
 from cytocore.panels.panel import PanelTube
@@ -87,6 +88,12 @@ class PopulationsPart(SnapshotPart):
 
 def frozen_sets(frozen: SnapshotContent) -> list[FrozenSet]:
     return msgspec.convert(frozen.parts.get(PART, []), list[FrozenSet])
+
+
+def events_of(job: Job) -> FlowEvents:
+    events = job.snapshot.frozen.dataset(job.params["dataset"], ["events"])
+    assert isinstance(events, FlowEvents)
+    return events
 
 
 def events_as(flow: DataSet, reading: dict[str, Any]) -> FlowEvents:

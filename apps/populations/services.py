@@ -11,7 +11,7 @@ from apps.core.errors import Conflict
 from apps.flow.snapshots import PART as FLOW
 from apps.jobs.kinds import kind_of
 from apps.jobs.models import Job, Status
-from apps.populations.datasets import events_as
+from apps.populations.datasets import events_as, events_of
 from apps.populations.models import PopulationSet
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
@@ -39,7 +39,7 @@ def save_set(
     if based_on:
         job, reading, tubes, home = based_on.job, based_on.reading, based_on.tubes, based_on.cohort
     elif job and job.kind == "find_populations" and job.status == Status.SUCCEEDED:
-        events = job.snapshot.frozen.dataset(job.params["dataset"], ["events"])
+        events = events_of(job)
         reading = events.definition() | {"recipe": events.recipe.within_gate(events.recipe.within).to_json()}
         tubes, home = [tube.definition for tube in kind_of(job).result(job).tubes], job.snapshot.cohort
     else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
@@ -12,6 +12,9 @@ from apps.cohorts.models import Patient
 from apps.core.renderers import attachment
 from apps.core.waiting import heavy_work
 from apps.diagnosis.models import TrainedModel
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def course_section(patient: Patient, request: HttpRequest) -> str:
@@ -39,7 +42,7 @@ def drift_figure(request: HttpRequest, model: TrainedModel) -> HttpResponse:
     return _svg("drift.svg", partial(use.draw_drift, use=use.use_of(model)))
 
 
-def _svg(name: str, draw: Callable[[Any], None]) -> HttpResponse:
+def _svg(name: str, draw: Callable[["Figure"], None]) -> HttpResponse:
     from cytocore.drawing import render
 
     with heavy_work():

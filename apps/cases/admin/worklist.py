@@ -1,14 +1,14 @@
 """The worklist, the drop zone, and the page on which a case is reviewed and signed."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import path, reverse
+from django.urls import URLPattern, path, reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from rest_framework.exceptions import APIException
@@ -19,26 +19,28 @@ from apps.cases.services import intake, progress, review
 from apps.cohorts.models import Cohort
 from apps.core.errors import describe
 from apps.diagnosis.models import ModelStatus, TrainedModel
-from apps.projects.models import Action
+from apps.projects.models import Action, User
 from apps.projects.pages import ReadOnlyAdmin, require_post
+from apps.projects.requests import UserRequest
 from cytocore.errors import InputError
 
+Outcome = TypeVar("Outcome")
 MOST_PROBLEMS_SHOWN = 50
 BADGES = {"incomplete": "", "scoring": "running", "held": "flagged", "to review": "running", "signed": "good"}
 
 
 @admin.register(Case)
-class CaseAdmin(ReadOnlyAdmin):
+class CaseAdmin(ReadOnlyAdmin[Case]):
     list_display = ["code", "state", "model_call", "abnormal_cells", "conclusion", "note", "cohort", "received"]
     list_filter = ["status", "cohort", "model", "project"]
     search_fields = ["code", "sample__patient__code"]
     change_list_template = "cases/worklist.html"
     empty_hint = "Add a patient's files above, or ask an operator to watch the cytometer's folder."
 
-    def get_queryset(self, request: Any) -> Any:
+    def get_queryset(self, request: UserRequest) -> QuerySet[Case]:
         return for_lists(super().get_queryset(request))
 
-    def get_urls(self) -> list[Any]:
+    def get_urls(self) -> list[URLPattern]:
         views: dict[str, tuple[str, Callable[..., HttpResponse]]] = {
             "drop": ("drop/", self.drop_view),
             "download": ("download/", self.download_view),
@@ -65,7 +67,7 @@ class CaseAdmin(ReadOnlyAdmin):
     def note(self, case: Case) -> str:
         return "" if case.status == CaseStatus.SIGNED else " ".join(case.reasons)[:160]
 
-    def changelist_view(self, request: Any, extra_context: Any = None) -> Any:
+    def changelist_view(self, request: UserRequest, extra_context: Mapping[str, object] | None = None) -> HttpResponse:
         user = request.user
         counts = dict(Case.objects.restrict(user).order_by().values_list("status").annotate(Count("pk")))
         problems = Arrival.objects.restrict(user).exclude(problem="")
@@ -80,11 +82,12 @@ class CaseAdmin(ReadOnlyAdmin):
         }
         return super().changelist_view(request, context)
 
-    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+    def change_view(self, request: UserRequest, object_id: str) -> HttpResponse:
         case, refusal = self.get_row(request, object_id), ""
         if request.method == "POST":
             self.get_row(request, object_id, Action.ANALYSE)
-            typed = {name: request.POST[name] for name in api.SignatureSerializer().fields if name in request.POST}
+            known = api.SignatureSerializer().get_fields()
+            typed = {name: value for name, value in request.POST.items() if name in known}
             asked = api.SignatureSerializer(data=typed)
             try:
                 asked.is_valid(raise_exception=True)
@@ -94,7 +97,7 @@ class CaseAdmin(ReadOnlyAdmin):
         context = _case_context(request.user, case) | {"refusal": refusal, "state": self.state(case)}
         return self.render_page(request, "cases/case.html", str(case), original=case, **context)
 
-    def _after_signing(self, request: Any, report: SignedReport) -> HttpResponse:
+    def _after_signing(self, request: UserRequest, report: SignedReport) -> HttpResponse:
         """On to the next case to review, since a day's cases are signed in a row."""
         link = format_html('<a class="cp-link" href="{}">{}</a>', report.case.get_absolute_url(), report.case)
         messages.success(request, format_html("{} is signed: {}.", link, report.conclusion))
@@ -103,22 +106,22 @@ class CaseAdmin(ReadOnlyAdmin):
         waiting = self.get_queryset(request).filter(project=report.project_id, status=CaseStatus.TO_REVIEW)
         return redirect(waiting.order_by("pk").first() or "admin:cases_case_changelist")
 
-    def pdf_view(self, request: Any, object_id: int) -> HttpResponse:
+    def pdf_view(self, request: UserRequest, object_id: int) -> HttpResponse:
         case = self.get_row(request, object_id)
         if version := request.GET.get("version"):
-            return api.signed_pdf(get_object_or_404(case.reports, version=_number(version)))
+            return api.signed_pdf(get_object_or_404(SignedReport, case=case, version=_number(version)))
         if not case.scored:
             raise Http404
         return api.current_pdf(case)
 
-    def rescore_view(self, request: Any, object_id: int) -> HttpResponse:
+    def rescore_view(self, request: UserRequest, object_id: int) -> HttpResponse:
         case = self.get_row(request, object_id, Action.CURATE)
         require_post(request)
         model = get_object_or_404(_approved_models(request.user), pk=_number(request.POST.get("model", "")))
         _attempt(request, lambda: progress.start_over(user=request.user, case=case, model=model))
         return redirect(case)
 
-    def files_view(self, request: Any) -> HttpResponse:
+    def files_view(self, request: UserRequest) -> HttpResponse:
         require_post(request)
         service = intake.use_instead if "use" in request.POST else intake.dismiss
         chosen = _number(request.POST.get("use") or request.POST.get("dismiss", ""))
@@ -126,11 +129,11 @@ class CaseAdmin(ReadOnlyAdmin):
         _attempt(request, lambda: service(user=request.user, arrival=arrival))
         return redirect(Case.objects.filter(pk=arrival.case_id or 0).first() or "admin:cases_case_changelist")
 
-    def download_view(self, request: Any) -> HttpResponse:
-        reports = _attempt(request, lambda: api.days_reports(request, request.GET))
+    def download_view(self, request: UserRequest) -> HttpResponse:
+        reports = _attempt(request, lambda: api.days_reports(request.user, request.GET))
         return reports or redirect("admin:cases_case_changelist")
 
-    def drop_view(self, request: Any) -> HttpResponse:
+    def drop_view(self, request: UserRequest) -> HttpResponse:
         if not self.allows(request, Action.CURATE):
             raise PermissionDenied
         cohorts = Cohort.objects.restrict(request.user, Action.CURATE)
@@ -138,18 +141,18 @@ class CaseAdmin(ReadOnlyAdmin):
             "models": _approved_models(request.user),
             "cohorts": cohorts.filter(cases__isnull=False).distinct(),
             "other_cohorts": cohorts.filter(cases=None),
-            "latest": self.get_queryset(request).restrict(request.user, Action.CURATE).first(),
+            "latest": for_lists(Case.objects.restrict(request.user, Action.CURATE)).first(),
             "worklist": reverse("admin:cases_case_changelist"),
         }
         return self.render_page(request, "cases/drop.html", "Add cases", **context)
 
 
-def _case_context(user: Any, case: Case) -> dict[str, Any]:
+def _case_context(user: User, case: Case) -> dict[str, object]:
     from apps.cases.reports import case as words
 
     may_curate = user.may(Action.CURATE, case.project_id)
     reports = list(case.reports.select_related("signed_by"))
-    context = {
+    context: dict[str, object] = {
         "case": case,
         "reports": reports,
         "files": _file_rows(user, case.arrivals.all()),
@@ -172,13 +175,13 @@ def _case_context(user: Any, case: Case) -> dict[str, Any]:
     return context
 
 
-def _file_rows(user: Any, arrivals: Any) -> list[tuple[Arrival, bool]]:
+def _file_rows(user: User, arrivals: QuerySet[Arrival]) -> list[tuple[Arrival, bool]]:
     """Each with whether the user may see its name and act on it."""
     rows = arrivals.select_related("case").defer("row", *(f"case__{name}" for name in Case.BULKY))
     return [(arrival, user.may(Action.CURATE, arrival.project_id)) for arrival in rows]
 
 
-def _approved_models(user: Any) -> Any:
+def _approved_models(user: User) -> QuerySet[TrainedModel]:
     models = TrainedModel.objects.restrict(user, Action.CURATE).filter(status=ModelStatus.APPROVED)
     return models.exclude(definition={}).defer(*TrainedModel.BULKY)
 
@@ -189,7 +192,7 @@ def _number(text: str) -> int:
     return int(text)
 
 
-def _attempt(request: Any, act: Callable[[], Any]) -> Any:
+def _attempt(request: UserRequest, act: Callable[[], Outcome]) -> Outcome | None:
     try:
         return act()
     except (InputError, APIException) as error:

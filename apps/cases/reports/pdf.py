@@ -4,6 +4,7 @@ import io
 from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
+from math import ceil
 
 from django.utils import timezone
 from reportlab import rl_config
@@ -114,7 +115,7 @@ def _markers(markers: Sequence[MarkerLevel]) -> list[Flowable]:
         verdict = "" if level.direction == "within" else level.direction
         return [name, words.rounded(level.value), span, _RangeBar(level.place), verdict]
 
-    half = -(-len(markers) // 2)
+    half = ceil(len(markers) / 2)
     rows = [cells(left) + cells(right) for left, right in zip_longest(markers[:half], markers[half:])]
     style = [
         ("FONT", (0, 0), (-1, -1), fonts.REGULAR, 7, 8.5),

@@ -54,7 +54,7 @@ def use_of(model: TrainedModel) -> Use:
     rows = list(cases.order_by("-scored")[:MOST_CASES])[::-1]
     days = [timezone.localdate(row.scored) for row in rows]
     span = (days[-1] - days[0]).days if days else 0
-    unit = "day" if span < MOST_DAYS else "week" if span < 7 * MOST_WEEKS else "month"
+    unit = _unit_for(span)
     groups = defaultdict(list)
     for day, row in zip(days, rows, strict=True):
         groups[_start_of(unit, day)].append(row)
@@ -108,6 +108,12 @@ def _name_periods(axes: "Axes", use: Use) -> None:
     places: Sequence[int] = range(0, len(use.periods), len(use.periods) // 8 + 1)
     axes.set_xticks(places, [f"{use.periods[place].start:%Y-%m-%d}" for place in places], rotation=30, ha="right")
     axes.set_xlabel(f"Each {use.unit} with cases")
+
+
+def _unit_for(days: int) -> str:
+    if days < MOST_DAYS:
+        return "day"
+    return "week" if days < 7 * MOST_WEEKS else "month"
 
 
 def _start_of(unit: str, day: date) -> date:

@@ -24,14 +24,14 @@ _BEING_COPIED = re.compile(r"(?i)\.(tmp|part|partial|filepart|crdownload)$")
 
 
 @dataclass(frozen=True)
-class Found:
+class FolderFile:
     name: str
     path: Path
     stamp: str  # changes whenever the file does
     changed: float
 
     @classmethod
-    def at(cls, path: Path, name: str) -> "Found":
+    def at(cls, path: Path, name: str) -> "FolderFile":
         status = path.stat()
         return cls(name, path, f"{path} {status.st_size} {status.st_mtime_ns}", max(status.st_mtime, status.st_ctime))
 
@@ -81,7 +81,7 @@ class Watcher:
             project=intake.cohort.project, cohort=intake.cohort, path=str(self.folder), defaults=state
         )
 
-    def _list(self) -> list[Found]:
+    def _list(self) -> list[FolderFile]:
         def note(error: OSError) -> None:
             self.problems.append(f"A folder or file in it cannot be read: {error.strerror}.")
 
@@ -91,22 +91,22 @@ class Watcher:
                 name = clean_name(str(path.relative_to(self.folder))[-1000:])
                 try:
                     if path.is_file() and not (is_litter(name) or _BEING_COPIED.search(name)):
-                        found.append(Found.at(path, name))
+                        found.append(FolderFile.at(path, name))
                 except OSError as error:
                     note(error)
         return sorted(found, key=lambda file: (file.changed, file.name))
 
-    def _is_done(self, file: Found) -> bool:
+    def _is_done(self, file: FolderFile) -> bool:
         if file.stamp not in self._done and self.intake.cohort.project.keyed_hash(_text(file)) in self._earlier:
             self._done.add(file.stamp)
         return file.stamp in self._done
 
-    def _is_still(self, file: Found) -> bool:
+    def _is_still(self, file: FolderFile) -> bool:
         """By our own clock too, since that of a file server may be ahead."""
         since = min(file.changed, self._first_sight[file.stamp])
         return time.time() - since >= (STILL_SECONDS_OF_A_TABLE if file.is_table else STILL_SECONDS)
 
-    def _read_as_sheet(self, file: Found) -> bool:
+    def _read_as_sheet(self, file: FolderFile) -> bool:
         """Whether it is one. A table of events, or one that cannot be read, is left to `_take`."""
         self._sheets.pop(file.name, None)
         try:
@@ -130,10 +130,10 @@ class Watcher:
                 services.refuse(self.intake, name, problem)
         return rows
 
-    def _take(self, file: Found, row: SheetRow | None) -> None:
+    def _take(self, file: FolderFile, row: SheetRow | None) -> None:
         try:
             content = _read(file)
-            if Found.at(file.path, file.name).stamp != file.stamp:
+            if FolderFile.at(file.path, file.name).stamp != file.stamp:
                 return
             metadata = recognition.recognise(file.name, content)
             if isinstance(metadata, Sheet):
@@ -153,10 +153,10 @@ class Watcher:
         self._done.add(file.stamp)
 
 
-def _text(file: Found) -> str:
+def _text(file: FolderFile) -> str:
     return ascii(file.stamp)  # a path need not be valid Unicode
 
 
-def _read(file: Found) -> bytes:
+def _read(file: FolderFile) -> bytes:
     services.check_size(file.path.stat().st_size)
     return file.path.read_bytes()

@@ -87,7 +87,7 @@ def receive(intake: Intake, name: str, content: bytes, metadata: "Metadata", row
     """None for a file that its case has already."""
     from apps.cases import recognition
 
-    _take_turn(intake)
+    _lock_intake(intake)
     forget_problem(intake, name)
     sha256 = hashlib.sha256(content).hexdigest()
     channels = sorted((each.name, each.stain) for each in metadata.detectors)
@@ -111,7 +111,7 @@ def receive(intake: Intake, name: str, content: bytes, metadata: "Metadata", row
 @transaction.atomic
 def refuse(intake: Intake, name: str, problem: str, case: Case | None = None) -> Arrival:
     """Show the file on the worklist, until one of its name can be used or a manager dismisses it."""
-    _take_turn(intake)
+    _lock_intake(intake)
     forget_problem(intake, name)
     return Arrival.objects.create(
         project=intake.cohort.project,
@@ -128,7 +128,7 @@ def apply_sheets(intake: Intake, rows: Mapping[str, "SheetRow"]) -> None:
     """For a sheet that comes after its files."""
     from apps.cases.recognition import as_stored
 
-    _take_turn(intake)
+    _lock_intake(intake)
     arrivals = Arrival.objects.filter(cohort=intake.cohort, name__in=rows, file__isnull=False)
     for arrival in arrivals.select_related("file"):
         row = as_stored(rows[arrival.name])
@@ -243,7 +243,7 @@ def forget_problem(intake: Intake, name: str) -> None:
     Arrival.objects.filter(cohort=intake.cohort, name=name, outcome=Outcome.UNUSABLE).exclude(problem="").delete()
 
 
-def _take_turn(intake: Intake) -> None:
+def _lock_intake(intake: Intake) -> None:
     """One file at a time, since two watchers may bring tubes of one case."""
     require(intake.user, Action.CURATE, intake.cohort.project_id)
     locks.take("intake", intake.cohort.project_id)
@@ -320,7 +320,8 @@ def _give_to_case(intake: Intake, arrival: Arrival, sha256: str) -> None:
     )
     if case.status == CaseStatus.INCOMPLETE:
         case.model, case.normals, case.user = intake.model, intake.normals, intake.user
-    case.waits_until, case.next_step = now + PATIENCE, now + PATIENCE if intake.is_batch else now
+    case.waits_until = now + PATIENCE
+    case.next_step = case.waits_until if intake.is_batch else now
     case.save()
     arrival.case = case
     is_second = bool(_of_the_same_tube(arrival))

@@ -10,6 +10,7 @@ from django.urls import reverse
 
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Figure, Report, Table
+from apps.populations.datasets import events_of
 from apps.populations.models import PopulationSet
 from apps.populations.results import PopulationsResult
 from apps.projects.models import Action
@@ -122,7 +123,7 @@ def _draw(job: Job, result: PopulationsResult, tube: TubePopulations, figure: "C
 
 
 def _methods(job: Job, result: PopulationsResult) -> str:
-    steps = "; ".join(job.snapshot.frozen.dataset(job.params["dataset"], ["events"]).recipe.describe())
+    steps = "; ".join(events_of(job).recipe.describe())
     tubes = [tube.definition for tube in result.tubes]
     markers = "; ".join(f"{tube.tube}: {', '.join(tube.clustering.markers)}" for tube in tubes)
     return (

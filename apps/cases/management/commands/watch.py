@@ -37,7 +37,7 @@ class Command(ProjectCommand):
         add("--forget", action="store_true", help="take a folder that is no longer watched off the worklist")
         super().add_arguments(parser)
 
-    def preflight(self, *, folder: Path, forget: bool, **options: Any) -> None:
+    def preflight(self, *, folder: Path, forget: bool, **options: object) -> None:
         if not (forget or Path(folder).is_dir()):
             raise CommandError(f"{folder} is not a folder.")
 
