@@ -8,7 +8,7 @@ from django.urls import reverse
 from rest_framework import serializers
 
 from apps.analyses.content import SnapshotContent
-from apps.analyses.datasets import DataKind
+from apps.analyses.datasets import DataKind, DataSet
 from apps.analyses.models import Snapshot
 from apps.analyses.snapshots import changed_snapshots, cohort_changed
 from apps.cohorts.models import Sample
@@ -62,7 +62,7 @@ class Analysis(JobKind[ResultType]):
         fields = self.params().fields.items()
         return [name for name, field in fields if isinstance(getattr(field, "child", field), AnnotationField)]
 
-    def dataset(self, job: Job) -> Any:
+    def dataset(self, job: Job) -> DataSet:
         return job.snapshot.frozen.dataset(job.params.get("dataset"), self.reads)
 
     def start(

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from django.db.models import QuerySet
 
-from apps.analyses.datasets import DATA_NAMES, DataKind, DataSet, MatrixDataSet, Member
+from apps.analyses.datasets import DATA_NAMES, DataKind, DataSet, EventDataSet, MatrixDataSet, Member
 from apps.cohorts.models import AnnotationKind, Cohort, Sample
 from apps.core.encoding import encode
 from cytocore.errors import InputError
@@ -96,6 +96,11 @@ class SnapshotContent:
         if len(plain) > 1:
             raise InputError(f"This cohort has several data sets. Name one: {', '.join(suitable)}.", field="dataset")
         return (plain or list(suitable.values()))[0]
+
+    def events(self, name: str | None) -> EventDataSet:
+        dataset = self.dataset(name, ["events"])
+        assert isinstance(dataset, EventDataSet)
+        return dataset
 
 
 class SnapshotPart(ABC):

@@ -10,7 +10,7 @@ from apps.jobs.results import SampleIds
 if TYPE_CHECKING:
     from cytocore.comparison.design import Design
     from cytocore.comparison.features import Features
-    from cytocore.measurements import EventCohort, FeatureTable
+    from cytocore.measurements import EventCohort, FeatureTable, Measurements
 
 DataKind: TypeAlias = Literal["events", "features", "expression"]
 DATA_NAMES: dict[DataKind, str] = {
@@ -60,8 +60,8 @@ class DataSet(ABC):
         return ()
 
     @abstractmethod
-    def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> Any:
-        """The members' `Measurements`, in their order. Only the named tubes need be there."""
+    def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "Measurements":
+        """The members' measurements, in their order. Only the named tubes need be there."""
 
     @abstractmethod
     def hashes(self, member: Member) -> list[str]:

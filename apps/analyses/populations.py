@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from apps.analyses.content import SnapshotContent
-from apps.analyses.datasets import DataSet, Member, TableDataSet
+from apps.analyses.datasets import DataSet, EventDataSet, Member, TableDataSet
 from cytocore.progress import Progress, counted, unreported
 
 if TYPE_CHECKING:
@@ -43,12 +43,13 @@ def summarise_populations(
 
     if isinstance(dataset, PopulationTable):
         return dataset.summaries(members, progress)
+    assert isinstance(dataset, EventDataSet)
     found = default_populations(dataset, members, seed)
     return [summarise(tube, cohort) for tube, cohort in counted(found, len(panel_of(dataset)), progress)]
 
 
 def default_populations(
-    events: DataSet, members: Sequence[Member], seed: int = 0, tubes: Collection[str] | None = None
+    events: EventDataSet, members: Sequence[Member], seed: int = 0, tubes: Collection[str] | None = None
 ) -> Iterator[tuple["TubePopulations", "EventCohort"]]:
     """Each tube's populations, with the events that they divide."""
     from cytocore.populations.discovery import draw_cells, learn_populations
@@ -61,12 +62,12 @@ def default_populations(
             yield learn_populations(cells, cohort.panel[tube], markers, None, seed), cohort
 
 
-def panel_of(events: DataSet, tubes: Collection[str] | None = None) -> Mapping[str, Sequence["Channel"]]:
+def panel_of(events: EventDataSet, tubes: Collection[str] | None = None) -> Mapping[str, Sequence["Channel"]]:
     """The channels of these tubes, or of those in use, including any that a few samples lack."""
     return events.load([], tubes or list(events.load(events.members).panel)).panel
 
 
-def events_with(events: DataSet, members: Sequence[Member], tube: str, labels: Sequence[str]) -> "EventCohort":
+def events_with(events: EventDataSet, members: Sequence[Member], tube: str, labels: Sequence[str]) -> "EventCohort":
     """One tube of the members. A sample that lacks one of these channels counts as lacking the tube."""
     from cytocore.measurements import EventCohort
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from apps.analyses.content import SnapshotContent
-from apps.analyses.datasets import DATA_NAMES, DataSet, Member
+from apps.analyses.datasets import DATA_NAMES, DataSet, Member, TableDataSet
 from apps.diagnosis.results.learning import LeftOut
 from cytocore.errors import InputError
 from cytocore.measurements import FeatureTable, Measurements, SampleError
@@ -96,6 +96,7 @@ class Roster:
 
     @cached_property
     def _detailed_rows(self) -> set[int]:
+        assert isinstance(self.source, TableDataSet)
         rows = zip(self.members, self.source.load(self.members).values, strict=True)
         return {member.sample_id for member, row in rows if len(np.unique(row)) >= DISTINCT_VALUES}
 

@@ -15,7 +15,7 @@ from apps.analyses.comparisons.results import (
     SampleValues,
 )
 from apps.analyses.content import SnapshotContent
-from apps.analyses.datasets import DataSet, MatrixDataSet, Member
+from apps.analyses.datasets import DataSet, MatrixDataSet, Member, TableDataSet
 from apps.analyses.populations import summarise_populations
 from cytocore.comparison.cells import CellFeature, cell_features
 from cytocore.comparison.design import Design
@@ -35,7 +35,7 @@ class Measurements:
         self._features: Features | None = None
         if holds_cells(dataset):
             self._features, self.cells = cell_features(summarise_populations(dataset, members, seed, progress))
-        elif not isinstance(dataset, MatrixDataSet):
+        elif isinstance(dataset, TableDataSet) and not isinstance(dataset, MatrixDataSet):
             table = dataset.load(members)
             self._features = table_features(table.names, table.values)
 

@@ -178,7 +178,8 @@ class BayesAbc(Analysis[BayesAbcResult]):
         return super().choices(frozen) | follow_up_choices(frozen)
 
     def attach(self, job: Job) -> None:
-        ExpressionAnalysis.objects.create(id=job.pk, project=job.project, job=job, matrix=self.dataset(job).matrix)
+        matrix = cohort_matrix(job.snapshot.frozen, job.params["dataset"]).matrix
+        ExpressionAnalysis.objects.create(id=job.pk, project=job.project, job=job, matrix=matrix)
 
     def run_again(self, job: Job, user: User) -> Job:
         if job.status == Status.SUCCEEDED and not job.params["genes"]:  # release 0.1.0 listed them only in the result

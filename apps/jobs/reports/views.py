@@ -75,10 +75,11 @@ class ReportPages(RestrictedAdmin[Row]):
     def table_view(self, request: UserRequest, object_id: int, key: str) -> HttpResponse:
         """One table with all its rows, to search, sort and leaf through."""
         row = self.get_row(request, object_id)
-        table = self.present(row).files.get(f"{key}.csv")
-        if not isinstance(table, Table):
-            raise Http404("The report has no such table.")
-        listing = Listing.of(table, request.GET)
+        with heavy_work():
+            table = self.present(row).files.get(f"{key}.csv")
+            if not isinstance(table, Table):
+                raise Http404("The report has no such table.")
+            listing = Listing.of(table, request.GET)
         return self.render_page(request, "jobs/listing.html", table.title, listing=listing, original=row)
 
     def printable_view(self, request: UserRequest, object_id: int) -> HttpResponse:

@@ -142,7 +142,7 @@ class PopulationMapViewSet(RestrictedViewSet):
         job, tube = view.job, view.grouping
         frozen = job.snapshot.frozen
         members = {member.sample_id: member for member in frozen.members}
-        panel = panel_of(frozen.dataset(job.params["dataset"], ["events"]), [tube.tube])
+        panel = panel_of(frozen.events(job.params["dataset"]), [tube.tube])
         scales = {channel.label: channel.scale for channel in panel[tube.tube]}
         channels = [
             {

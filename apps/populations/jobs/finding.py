@@ -56,13 +56,13 @@ class FindPopulations(Analysis[PopulationsResult]):
     stages = STAGES
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
-        clustered_markers(frozen.dataset(params["dataset"], self.reads), params)
+        clustered_markers(frozen.events(params["dataset"]), params)
         return params
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         choices = super().choices(frozen)
         try:
-            panel = frozen.dataset(None, self.reads).load([]).panel
+            panel = frozen.events(None).load([]).panel
         except InputError:  # starting the job says it
             return choices
         markers = dict.fromkeys(channel.marker for channels in panel.values() for channel in channels)

@@ -7,7 +7,7 @@ import msgspec
 from django.template.defaultfilters import pluralize
 
 from apps.analyses.content import pick
-from apps.analyses.datasets import DataSet
+from apps.analyses.datasets import EventDataSet
 from apps.analyses.populations import events_with, panel_of
 from apps.jobs.kinds import Stage, Work, outputs
 from apps.jobs.models import Job
@@ -34,7 +34,7 @@ class TubeOutput(msgspec.Struct):
     counts: dict[int, list[int]]  # by the sample's id
 
 
-def clustered_markers(events: DataSet, params: dict[str, Any]) -> dict[str, list["Channel"]]:
+def clustered_markers(events: EventDataSet, params: dict[str, Any]) -> dict[str, list["Channel"]]:
     from cytocore.populations.markers import choose_markers
 
     tubes = list(events.load([]).panel)
@@ -49,8 +49,8 @@ def clustered_markers(events: DataSet, params: dict[str, Any]) -> dict[str, list
     return chosen
 
 
-def _events(job: Job) -> DataSet:
-    return job.snapshot.frozen.dataset(job.params["dataset"], ["events"])
+def _events(job: Job) -> EventDataSet:
+    return job.snapshot.frozen.events(job.params["dataset"])
 
 
 def _cohort(job: Job, tube: str, markers: list["Channel"]) -> "EventCohort":
