@@ -12,7 +12,7 @@ NORMAL_TISSUE = "These samples are normal tissue, and take no label from their p
 
 _BARCODES = [
     re.compile(rf"(?i)({program})[-._ ]?([A-Z0-9]{{2}})[-._ ]?([A-Z0-9]{{{size}}})((?:[-._ ][A-Z0-9]+)*)")
-    for program, size in (("TCGA", 4), ("TARGET", "6,8"))
+    for program, size in (("TCGA", 4), ("TARGET", "6,12"))
 ]
 # The sample type codes of the NCI's Genomic Data Commons.
 _SAMPLE_TYPES = {
@@ -29,7 +29,11 @@ _SAMPLE_TYPES = {
     "13": "normal EBV-immortalised cells",
     "14": "normal bone marrow",
     "40": "recurrent blood cancer, peripheral blood",
+    "41": "blood cancer after treatment, bone marrow",
+    "42": "blood cancer after treatment, peripheral blood",
+    "50": "cell line",
 }
+_OF_THE_TUMOUR = re.compile(r"(?i)cancer|tumou?r|leuka?emia|histolog|morpholog|cytogenet|fusion|mutation|risk|stage")
 
 
 def _parts(text: str) -> list[str]:
@@ -67,11 +71,13 @@ def without_tumour_labels(sample: str, row: SheetRow) -> SheetRow:
     """A row about a patient names their disease, which is not true of their normal tissue."""
     if not is_normal_tissue(sample) or sample_type(row.sample):
         return row
-    return replace(row, values={name: value for name, value in row.values.items() if not is_label(name)})
+    kept = [name for name in row.values if not (is_label(name) or _OF_THE_TUMOUR.search(name))]
+    return replace(row, values={name: row.values[name] for name in kept})
 
 
 def _type_code(text: str) -> str:
-    return "".join(_parts(text)[3:4])[:2]
+    """TARGET may put words before it: `TARGET-20-PAYGWX-Unsorted-09A-01R`."""
+    return next((part[:2] for part in _parts(text)[3:] if part[:2].isdecimal()), "")
 
 
 def sample_ids(names: Sequence[str]) -> list[str]:

@@ -12,6 +12,7 @@ from cytocore.expression.genes import Gene, built_in_markers
 from cytocore.tables.values import is_no_number
 
 _ENSEMBL = re.compile(r"(ENSG\d{11})(?:[._].*)?")
+_BARE_ENSEMBL = re.compile(r"(ENSG\d{11})(?:\.\d+)?")
 _ENTREZ = re.compile(r"(?:HSA|ENTREZ|ENTREZID|GENEID|NCBI)[:_]\s*(\d+)")
 _PARTS = re.compile(r"\s*(?:[|()]|[_ :](?=ENSG\d))\s*")
 _SEVERAL = re.compile(r"\s*(?:///|;|,)\s*")
@@ -24,7 +25,7 @@ _DATE = re.compile(
 _DAY_NUMBERS = range(36526, 51136)  # how spreadsheets store the days of 2000 to 2039
 # Small RNAs and unnamed loci lie inside other genes, and platform tables list them beside the gene a probe measures.
 _NESTED = re.compile(r"MIR\d|LOC\d|SNOR[AD]\d")
-_TRANSCRIPT = re.compile(r"ENST\d{11}|[NX][MR]_\d{6}")
+_TRANSCRIPT = re.compile(r"ENST\d{11}|[NX][MR]_\d{6}|(?P<gene>[A-Z][\w-]+)-2\d\d$")  # or Ensembl's name: CD34-201
 _PROBE = re.compile(r".*_(?:AT|ST)|ILMN_\d+|A_\d+_P\d+")
 
 
@@ -77,8 +78,9 @@ class GeneIndex:
         """The surest match among one row's identifiers. `JAG1|182` is two of them."""
         matches = []
         for identifier in identifiers:
-            if identifier.startswith("ENSG") and (symbol := self._ids.get(identifier.partition(".")[0])):
-                matches.append(Match((symbol,), Evidence.ID))  # the commonest kind needs no more
+            if stable := _BARE_ENSEMBL.fullmatch(identifier):  # the commonest kind needs no more
+                if symbol := self._ids.get(stable[1]):
+                    matches.append(Match((symbol,), Evidence.ID))
                 continue
             parts = _PARTS.split(identifier.upper())
             # A number among more parts is something else, such as the length in GENCODE's names of transcripts.
@@ -166,9 +168,13 @@ class Assignment:
         stem, _, number = name.rpartition(".")
         if match is None and number.isdecimal():  # R and pandas number a name that recurs: CD44, CD44.1
             match = self._matches.get(stem)
+        transcript = _TRANSCRIPT.match(name)
+        if match is None and transcript and transcript["gene"]:
+            match = self.index.find([transcript["gene"]])
         row = _Row(self.count, place, name, match)
         self.count += 1
-        self.transcripts += bool(_TRANSCRIPT.match(name))
+        if transcript or (any(other.startswith("ENST") for other in identifiers[1:]) and not is_probe(name)):
+            self.transcripts += 1
         if match and len(match.symbols) == 1:
             self._matches[name] = match
             self.matched += 1

@@ -14,7 +14,7 @@ from cytocore.flow.acquisition import MAX_NAME_LENGTH, Acquisition, Metadata, ch
 from cytocore.flow.detectors import Detector, marked_as_compensated
 from cytocore.tables.lines import Lines, open_lines
 from cytocore.tables.reading import MAX_BYTES, Table, read_table, table_of
-from cytocore.tables.values import Notation, is_no_number, is_number, tidy
+from cytocore.tables.values import is_no_number, is_number, tidy
 
 HEAD_BYTES = 2048
 _HEAD_ROWS = 16
@@ -57,8 +57,7 @@ def _read_in_bulk(lines: Lines, most_values: float) -> Iterator[Acquisition]:
     if any(all(map(is_no_number, head.cells(place))) for place in range(len(head.columns))):
         raise InputError("A column is empty in the first rows. Remove it.")
     metadata, numeric = _describe(head)
-    notation = Notation.of([row[place] for row in head.rows for place in numeric], head.delimiter)
-    reader = NumberReader(lines, head.columns, numeric, [], notation, np.float64)
+    reader = NumberReader(lines, head.columns, head.rows, numeric, [], np.float64)
     lines.skip_to(head.row_numbers[0])
     blocks: list[FloatArray] = []
     for block in lines.blocks():

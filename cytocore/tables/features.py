@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -10,23 +10,25 @@ import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
-from cytocore.names import fold, id_key
+from cytocore.names import fold, id_key, name_key
 from cytocore.tables import roles as names
 from cytocore.tables.columns import Column, are_file_names, assign_roles, check_roles
 from cytocore.tables.matching import match_files
 from cytocore.tables.reading import Table, distinct_names
 from cytocore.tables.sheets import Sheet, SheetRow, file_stem, group_by, join_sheets, read_sheet, share_ids
-from cytocore.tables.values import few
+from cytocore.tables.values import few, parse_number
 
 MOST_MISSING = 0.2  # of a feature's values; with more, keeping it would cost too many samples
-# Headings of columns that say what was measured. The last three are Kaluza's.
+# Headings of columns that say what was measured. Of two that say the same, the earlier one names the features.
 _MARKER_COLUMNS = (
     "marker", "antibody", "feature", "population", "gate", "cell type", "subset", "cluster", "metacluster", "parent",
     "channel", "parameter", "statistic", "input gate", "x parameter", "y parameter",
+    "pop", "filter", "meta", "som", "antigen", "reagent", "variable", "var",
 )  # fmt: skip
 # CD12 alone may be a person.
 _MEASUREMENT = re.compile(
     r"(?i)\bcd ?[1-9]\d*[a-z]*[-+ :/](?!\d)|\b(fsc|ssc|mfi|median|freq|cells?|\w*cytes?|(meta)?cluster[ _]?\d*)\b"
+    r"|^(mc|meta|pop|f?som)[ _]?\d+$"
 )
 
 
@@ -113,22 +115,33 @@ def _feature_labels(table: Table, roles: Mapping[str, str], sheets: Sequence[Tab
     by_hand = {fold(name) for name, role in roles.items() if role in names.ID_ROLES}
     if any(fold(name) in by_hand for name in table.columns) or any(map(names.usual_role, table.columns)):
         return []
-    labels = [at for at, name in enumerate(table.columns) if _marker_heading(name) or not table.is_numeric(at)]
-    samples = [name for at, name in enumerate(table.columns) if at not in labels]
+    headed = list(_marker_headings(table))
+    labels = [
+        at for at in range(len(table.columns)) if at in headed or table.is_unnamed(at) or not table.is_numeric(at)
+    ]
+    samples = {name: at for at, name in enumerate(table.columns) if at not in labels}
     ids = {id_key(cell) for sheet in sheets for row in sheet.rows for cell in row}
 
-    def mostly(test: Callable[[str], object], texts: Sequence[str]) -> bool:
+    def mostly(test: Callable[[str], object], texts: Collection[str]) -> bool:
         return 2 * sum(bool(test(text)) for text in texts) > len(texts)
 
     def is_listed(name: str) -> bool:
-        return id_key(file_stem(name)) in ids
+        return id_key(file_stem(name)) in ids and not re.fullmatch(r"\d\d?", name)  # clusters are numbered too
+
+    def is_a_whole(name: str) -> bool:
+        total = sum(parse_number(cell) or 0 for cell in table.cells(samples[name]))
+        return abs(total - 100) < 0.1 or abs(total - 1) < 0.001
 
     if not (labels and samples) or mostly(_MEASUREMENT.search, samples):
         return []
-    if any(mostly(is_listed, table.cells(at)) or are_file_names(table.cells(at)) for at in labels[:1]):
+    first = table.cells(labels[0])
+    if mostly(is_listed, first) or are_file_names(first):
         return []
-    is_turned = _marker_heading(table.columns[0]) or mostly(_MEASUREMENT.search, table.cells(labels[0]))
-    return labels if is_turned or mostly(is_listed, samples) or are_file_names(samples) else []
+    is_headed = any(at == 0 or (at == 1 and table.cells(1) == first) for at in headed)  # after R's row names
+    names_features = is_headed or mostly(_MEASUREMENT.search, first)
+    holds_samples = mostly(is_listed, samples) or are_file_names(list(samples))
+    holds_shares = len(samples) > 2 and all(map(is_a_whole, samples))
+    return labels if names_features or holds_samples or holds_shares else []
 
 
 def _turned(table: Table, labels: list[int], roles: Mapping[str, str]) -> Table:
@@ -136,13 +149,16 @@ def _turned(table: Table, labels: list[int], roles: Mapping[str, str]) -> Table:
     telling = [at for at in labels if all(table.cells(at)) and len(set(table.cells(at))) == len(table.rows)]
     features = [" ".join(row[at] for at in telling[-1:] or labels).strip() for row in table.rows]
     left_out = {fold(name) for name, role in roles.items() if role == "skip"}
-    samples = [at for at, name in enumerate(table.columns) if at not in labels and fold(name) not in left_out]
+    summaries = [at for at, name in enumerate(table.columns) if names.OVER_SAMPLES.fullmatch(name_key(name))]
+    samples = [
+        at for at, name in enumerate(table.columns) if at not in labels + summaries and fold(name) not in left_out
+    ]
     rows = [[table.columns[at], *table.cells(at)] for at in samples]
     notes = [
         f"{table.name} has a row for each feature, so each column was read as a sample. "
         f'If "{table.columns[labels[0]]}" does name samples, set it as the sample column.'
     ]
-    if unused := [table.columns[at] for at in labels if telling and at != telling[-1]]:
+    if unused := [table.columns[at] for at in labels + summaries if at not in (telling[-1:] or labels)]:
         notes.append(f"{table.name}: these columns describe features, and were left out: {few(unused)}.")
     columns = distinct_names(["Sample", *features])
     return Table(
@@ -150,21 +166,23 @@ def _turned(table: Table, labels: list[int], roles: Mapping[str, str]) -> Table:
     )
 
 
-def _marker_heading(name: str) -> str:
-    heading = re.sub(r" (id|name|label|number)$", "", names.words(name))
-    return heading if heading in _MARKER_COLUMNS else ""
+def _marker_headings(table: Table) -> dict[int, str]:
+    """By column, those that say what was measured. `%Parent` is a statistic, and so are `meta1` to `meta20`."""
+    endings = r"( (id|name|label|number)|s)$|(?<=parent) population"
+    if sum(bool(re.fullmatch(r"(?i)(meta|som|var)\d+", name)) for name in table.columns) <= 2:
+        endings += r"|(?<=meta)\d+$|(?<=som|var)\d+$"
+    headings = {at: re.sub(endings, "", names.words(name)) for at, name in enumerate(table.columns) if "%" not in name}
+    return {at: heading for at, heading in headings.items() if heading in _MARKER_COLUMNS}
 
 
 def _marker_columns(table: Table, columns: list[Column]) -> list[int]:
     """In a long table, the columns that say what each row measured: as many as it takes to tell the rows apart."""
-    headings = [_marker_heading(column.name) for column in columns]
-    found = [
-        position
-        for heading in _MARKER_COLUMNS
-        for position, column in enumerate(columns)
-        if column.role == "annotation" and not column.by_hand and headings[position] == heading
-    ]
+    headings = _marker_headings(table)
+    found = [at for at in headings if columns[at].role == "annotation" and not columns[at].by_hand]
+    found.sort(key=lambda at: (names.is_numbering(table.columns[at]), _MARKER_COLUMNS.index(headings[at])))
     ids = [position for position, column in enumerate(columns) if column.role in names.ID_ROLES]
+    if {"Var1", "Var2", "Freq"} <= set(table.columns) and all(map(table.is_unnamed, ids)):  # R's table(), in long form
+        raise InputError(f'{table.name}: either "Var1" or "Var2" may name the samples. Set one as the sample column.')
 
     def distinct(positions: list[int]) -> int:
         return len(set(zip(*map(table.cells, ids + positions), strict=True)))
@@ -226,21 +244,19 @@ def _role_of_numbers(name: str, values: FloatArray, rows: int) -> tuple[str, str
     return "feature", ""
 
 
-def _measured(table: Table, row: int, markers: list[int]) -> str:
-    cells = [(table.rows[row][at], _marker_heading(table.columns[at])) for at in markers]
-    return " ".join(f"of {cell}" if heading == "parent" else cell for cell, heading in cells if cell)
-
-
 def _one_row_each(
     table: Table, samples: dict[str, list[SheetRow]], markers: list[int], statistics: list[str], values: FloatArray
 ) -> tuple[list[str], FloatArray]:
     """Lay the rows of each sample side by side, under names such as `T4:CD16-PC5:sd`."""
     is_long = any(len(rows) > 1 for rows in samples.values())
+    parents = [at for at, heading in _marker_headings(table).items() if heading == "parent"]
     blocks: dict[str, dict[int, SheetRow]] = {}
     for number, (sample, rows) in enumerate(samples.items()):
         for row in rows:
             tube = f"T{row.tube}" if row.tube.isdecimal() else row.tube
-            parts = [tube, _measured(table, row.position, markers)] if is_long else []
+            cells = table.rows[row.position]
+            measured = " ".join(f"of {cells[at]}" if at in parents else cells[at] for at in markers if cells[at])
+            parts = [tube, measured] if is_long else []
             first = blocks.setdefault("".join(f"{part}:" for part in parts if part), {}).setdefault(number, row)
             if first is not row:
                 raise InputError(

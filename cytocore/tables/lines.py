@@ -20,7 +20,7 @@ MAX_CHARACTERS = 32 * 1024**3
 MAX_LINE = 16 * 1024**2
 MAX_LINES = 500_000_000
 _FIRST_BLOCK = 4096  # characters; small, since the head is taken apart line by line
-_BLOCK = 512 * 1024
+_BLOCK = 256 * 1024  # so that its arrays stay in the processor's cache
 _HEAD_CHARACTERS = 4 * 1024**2
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # What office software writes. Among all that the detector knows, one "é" is too little to choose by.

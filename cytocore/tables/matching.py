@@ -15,6 +15,8 @@ from cytocore.tables.values import few
 
 _UNMISTAKABLE = re.compile(r"[^\W\d_].*\d|\d{5}|\d\.\d")  # a short number could be a date or a tube
 _WORD = re.compile(r"(?<![^\W_])\d+(?:\.\d+)+|\d+|[^\W\d_]+|[+]")  # `1.1` is one
+_BOUNDARY = re.compile(r"(?<=[^\W_])(?=[\W_])|(?<=\d)(?=[^\W\d])")
+_DATE = re.compile(r"(20\d\d([-._])[01]\d\2[0-3]\d|[0-3]\d([-._])[0-3]\d\3(?:20)\d\d)(?!\d)")
 _MOST_WORDS = 12  # of an id
 
 
@@ -159,7 +161,8 @@ def _row_of(name: str, rows: list[SheetRow], prefix: str) -> SheetRow:
 def _prefixes(name: str) -> Iterator[str]:
     """The name, then ever shorter starts of it that end between words or numbers: `P1` does not start `P12_a`."""
     yield name
-    for boundary in reversed(list(re.finditer(r"(?<=[^\W_])(?=[\W_])|(?<=\d)(?=[^\W\d])", name))):
+    date = _DATE.match(name)  # whose day, month or year is no id
+    for boundary in reversed(list(_BOUNDARY.finditer(name, date.end() if date else 0))):
         yield name[: boundary.start()]
 
 

@@ -32,14 +32,18 @@ class NumberReader:
 
     lines: Lines
     header: Sequence[str]
+    head: Sequence[Sequence[str]]  # the first rows, which tell how numbers are written
     columns: Sequence[int]  # of numbers, ascending
     text_columns: Sequence[int]
-    notation: Notation
     dtype: type[np.floating] = np.float32
     header_line: str = ""
 
     def __post_init__(self) -> None:
         self._delimiter = self.lines.delimiter
+        cells = [row[column] for row in self.head for column in self.columns[:500] if column < len(row)]
+        self._notation = Notation.of(cells, "" if self.lines.in_workbook else self._delimiter)
+        # Arrow reads counts nearly twice as fast as decimals, but is slow to find that they are none.
+        self._types: list[type[np.number]] = [np.uint64, self.dtype] if "".join(cells).isdecimal() else [self.dtype]
         self.passed_over: list[int] = []  # the numbers of rows
         self._is_value = np.zeros(len(self.header), bool)
         self._is_value[self.columns] = True
@@ -91,15 +95,18 @@ class NumberReader:
         others = np.tile(self._is_value, len(numbers))
         plain = others & cells.end_in_digits()
         values = np.empty(len(others), self.dtype)
-        with suppress(pa.ArrowInvalid):
-            values[:] = cells.floats(plain, self.notation.plain_mark, self.dtype)
-            others &= ~plain | (np.abs(values) > LARGEST)
+        for dtype in self._types:
+            with suppress(pa.ArrowInvalid):
+                values[:] = cells.numbers(plain, "." if dtype is np.uint64 else self._notation.plain_mark, dtype)
+                others &= ~plain | (np.abs(values) > LARGEST)
+                break
+            self._types = [self.dtype]
         if others.any():
             distinct, kinds = cells.distinct(others)
             readings = []
             for kind, cell in enumerate(self._tidy(distinct)):
                 try:
-                    readings.append(self.notation.read(cell))
+                    readings.append(self._notation.read(cell))
                 except InputError as error:
                     row, column = divmod(int(np.flatnonzero(others)[np.argmax(kinds == kind)]), len(self.header))
                     place = f'Row {numbers[row]}: "{cell[:40]}" in column "{self.header[column][:60]}"'
@@ -122,8 +129,9 @@ class _Cells:
         self.line_count = int(np.count_nonzero(is_end))
         is_end |= self._bytes == ord(delimiter)
         self._ends = np.flatnonzero(is_end)
-        self._offsets = np.zeros(2 * len(self._ends) + 1, np.int32)
-        self._offsets[1::2], self._offsets[2::2] = self._ends, self._ends + 1
+        self._offsets = np.empty(2 * len(self._ends) + 1, np.int32)
+        self._offsets[0], self._offsets[1::2] = 0, self._ends
+        np.add(self._offsets[1::2], 1, out=self._offsets[2::2])
 
     def is_grid(self, width: int) -> bool:
         """Whether each line has so many cells, and something in one that is not its first."""
@@ -133,13 +141,13 @@ class _Cells:
         return bool((self._bytes[last] == _NEWLINE).all() and (last - first >= width).all())
 
     def end_in_digits(self) -> BoolArray:
-        return self._bytes.take(self._ends - 1) - _ZERO < 10
+        return np.roll(self._bytes, 1).take(self._ends, mode="clip") - _ZERO < 10
 
     def column(self, column: int, width: int) -> list[str]:
         starts, ends = self._offsets[2 * column : -1 : 2 * width].tolist(), self._ends[column::width].tolist()
         return [self._content[start:end].decode() for start, end in zip(starts, ends, strict=True)]
 
-    def floats(self, chosen: BoolArray, decimal: str, dtype: type[np.floating]) -> FloatArray:
+    def numbers(self, chosen: BoolArray, decimal: str, dtype: type[np.number]) -> FloatArray:
         """Raises ArrowInvalid if a chosen cell is no plain number with this decimal mark, or without any."""
         content = self._content
         if decimal != ".":
@@ -156,7 +164,6 @@ class _Cells:
         return encoded.dictionary.to_pylist(), kinds[chosen]
 
     def _strings(self, chosen: BoolArray, content: bytes) -> pa.Array:
-        is_valid = np.zeros(2 * len(chosen), bool)
-        is_valid[::2] = chosen
+        is_valid = chosen.astype("<u2").view(bool)  # each flag, and a False behind it
         buffers = self._offsets, content, np.packbits(is_valid, bitorder="little")
         return pa.StringArray.from_buffers(len(is_valid), *map(pa.py_buffer, buffers))

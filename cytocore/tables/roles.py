@@ -9,19 +9,26 @@ from itertools import product
 ID_ROLES = ("file", "patient", "sample", "tube")
 ROLES = (*ID_ROLES, "annotation", "feature", "skip")
 
+SUMMARY = "total|sum|mean|average|avg|median|sd|std|st(andar)?d?dev(iation)?|var(iance)?|sem|cv|iqr|m(in|ax)(imum)?"
+# The `name_key` of a column that sums up or compares the samples beside it.
+OVER_SAMPLES = re.compile(
+    rf"(row|base|grand)?({SUMMARY})s?|log2?(fc|foldchange)|foldchange|lfcse|stat|(adj)?[pq]val(ue)?|padj|fdr|logcpm|aveexpr"
+)
+
 _ID_STEMS = {
     "file": "file fcs fcsfile lmd lmdfile datafile csvfile fil path datei fcsdatei fichier archivo",
     "patient": "patient subject individual participant donor case person pat pt subj patienten paciente paziente",
     "sample": "sample specimen biosample probe proben echantillon muestra campione geoaccession",
     "tube": "tube paneltube stain rohrchen tubo",
 }
+_PATIENT_CODES = "pid upn pseudonym usubjid bcrpatientbarcode casesubmitterid usi targetusi"
 # In order of preference: a "Patient ID" is a better id than a "Patient".
 _ID_ENDINGS = ["id", "identifier", "code", "barcode", "number", "no", "nr", "num", "nummer", "n", "", "name", "path"]
 _ID_NAMES = {
     stem + ending: (role, rank)
     for role, stems in _ID_STEMS.items()
     for rank, (stem, ending) in enumerate(product(stems.split(), _ID_ENDINGS))
-} | dict.fromkeys(["pid", "upn", "pseudonym", "usubjid", "bcrpatientbarcode", "casesubmitterid"], ("patient", 1000))
+} | dict.fromkeys(_PATIENT_CODES.split(), ("patient", 1000))
 _ID_NAMES["filename"] = "file", -1  # beside it, GDC's "File ID" names a folder
 
 _PERSONAL = re.compile(

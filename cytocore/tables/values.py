@@ -148,7 +148,7 @@ class Notation:
         if decimal or not delimiter:
             return cls(decimal, decimal == "." or not delimiter)
         # Among many whole numbers, three digits after every point are no result of rounding.
-        whole, pointed = sum(cell.isdecimal() and cell != "0" for cell in cells), sum("." in cell for cell in cells)
+        whole, pointed = sum(map(str.isdecimal, cells)) - cells.count("0"), "".join(cells).count(".")
         return cls(None, delimiter != ";" and min(whole, pointed) < 10)
 
     @property

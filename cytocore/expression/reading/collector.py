@@ -37,6 +37,7 @@ class Collector:
         self.format, self.scale = "", ""  # a scale only where the format states it
         self.samples: list[str] = []
         self.annotations: dict[str, dict[str, str]] = defaultdict(dict)  # by sample, then by name
+        self.files: dict[str, str] = {}  # by sample, where each has its own
         self.notes: list[str] = []
         self.left_out: list[str] = []  # the names of rows
         self.by_sample = False

@@ -1,6 +1,7 @@
 """GEO's series matrices, SOFT files of data sets and of series, and platform tables."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
@@ -16,8 +17,9 @@ _TABLE = Shape("rows", label_columns=1, numbers_are_probes=True)
 _SYMBOLS = r"(gene|hgnc|hugo)?symbols?|ilmngene|geneassignment|ensembl(gene)?(id)?|gene(id)?|orf"
 _GENE_COLUMN = re.compile(f"{_SYMBOLS}|{headings.ENTREZ.pattern}")
 _PROBE_COLUMN = re.compile(r"id(ref)?|probe(set)?(id|name)?")
-_NEXT_FACT = re.compile(r"\s*[;,|]\s*(?=[^\W\d][^:;,|=]{0,60}(?:: |=))")  # in "age: 50; sex: M"
-_SECOND_CHANNEL = " (channel 2)"
+# In "age: 50; sex: M" and "Age:50, Sex:M", but not within a karyotype.
+_NEXT_FACT = re.compile(r"\s*[;,|]\s*(?=[^\W\d][^:;,|=]{0,60}(?:: |=)|[A-Za-z ]{3,40}:[^:/])")
+_CHANNELS = " (channel 1)", " (channel 2)"
 _NO_VALUES = (
     "This GEO file describes its samples but holds no values, as is usual for sequencing. "
     "Download the matrix among the series' supplementary files."
@@ -138,20 +140,26 @@ def _annotate(collector: Collector, sample: str, key: str, value: str) -> None:
     for fact in _NEXT_FACT.split(value) if attribute == "characteristics" else [value]:
         named = re.fullmatch(r"([^:]+):(.*)|([^=]+)=(.*)", fact) if attribute == "characteristics" else None
         name, said = (part.strip() for part in named.groups() if part is not None) if named else (attribute, fact)
-        name += _SECOND_CHANNEL if key.endswith("_ch2") else ""
+        name += _CHANNELS[key.endswith("_ch2")] if attribute != "title" else ""
         if said:
             known[name] = f"{known[name]}; {said}" if name in known else said
 
 
 def _prefer_telling_channel(collector: Collector) -> None:
-    """On two-colour arrays either channel may hold the reference, of which the same is said in every sample."""
+    """On two-colour arrays either channel may hold the reference, which is the one that is described alike more often.
+
+    Only the reference's facts go on naming their channel, and only where the samples have facts of those names.
+    """
+
+    def facts(known: dict[str, str], channel: str) -> tuple[tuple[str, str], ...]:
+        return tuple((name.removesuffix(channel), said) for name, said in known.items() if name.endswith(channel))
+
     samples = collector.annotations.values()
-    for second in dict.fromkeys(name for known in samples for name in known if name.endswith(_SECOND_CHANNEL)):
-        name = second.removesuffix(_SECOND_CHANNEL)
-        pairs = [{known.get(name), known.get(second)} for known in samples]
-        reference = set.intersection(*pairs) if len(pairs) > 1 else {None}
-        for known in samples:
-            if second in known and known.get(name) in reference and known[second] not in reference:
-                if name in known:
-                    known[f"{name} (channel 1)"] = known[name]
-                known[name] = known.pop(second)
+    uses = Counter(facts(known, channel) for known in samples for channel in _CHANNELS)
+    own = [min(_CHANNELS, key=lambda channel: uses[facts(known, channel)]) for known in samples]
+    taken = {name for known, channel in zip(samples, own, strict=True) for name, _ in facts(known, channel)}
+    for known, own_channel in zip(samples, own, strict=True):
+        for channel in _CHANNELS:
+            for name, _ in facts(known, channel):
+                if channel == own_channel or name not in taken:
+                    known[name] = known.pop(name + channel)

@@ -4,19 +4,19 @@ import re
 from collections.abc import Sequence
 
 from cytocore.names import name_key
+from cytocore.tables.roles import OVER_SAMPLES, SUMMARY
 
 ENTREZ = re.compile(r"(pr|ncbi)geneid|entrez(gene)?(id)?")
 GENE = re.compile(
     r"(pr|hugo|hgnc|approved|external|ilmn|ensembl)?(genes?(ids?|symbol|name)?|ids?|symbol|name)(version)?"
-    r"|hugo|hgnc|ensembl|identifier"
+    r"|hugo|hgnc|ensembl|identifier|(transcript|tx)id"
 )
 PROBE = re.compile(r"idref|probe(set)?(id|name)?|(hybridization|compositeelement)ref")
 SAMPLE = re.compile(r"(sample|patient|subject|case|specimen)s?(id|name|code|barcode)?|barcode")
-_STATISTIC = "total|sum|mean|average|avg|median|sd|std|st(andar)?d?dev(iation)?|var(iance)?|sem|cv|iqr|m(in|ax)(imum)?"
+LOCATION = re.compile(r"start|end|stop|chr(om(osome)?)?|strand")
 ABOUT_GENES = re.compile(
-    r"(gene|eff(ective)?|exon)?length|start|end|stop|chr(om(osome)?)?|strand|width|gc(content)?|gi|description"
-    rf"|.*(detection(pval(ue)?)?|abscall)|(row|base)?({_STATISTIC})s?"
-    r"|log2?(fc|foldchange)|foldchange|lfcse|stat|(adj)?[pq]val(ue)?|padj|fdr|logcpm|aveexpr"
+    rf"(gene|eff(ective)?|exon)?length|width|gc(content)?|gi|description|gene(bio)?type|{LOCATION.pattern}"
+    rf"|.*(detection(pval(ue)?)?|abscall)|{OVER_SAMPLES.pattern}"
 )
 ABOUT_SAMPLES = re.compile(
     r"age|label|class|group|batch|sex|site|status|librarysize|libsize|time|event|dea(d|th)|wbc|.*blasts?(pct|percent)?"
@@ -30,7 +30,7 @@ MEASURES = {
     # Of transcripts, whose lengths differ between samples: only their TPMs add up to a gene's without a bias.
     **dict.fromkeys(["estcounts", "numreads"], "counts"),
 }
-_SUMMARY = re.compile(rf"(?i)^({_STATISTIC})[\W_]+[^\W\d_]+\)?$|^[^\W\d_]+[\W_]+({_STATISTIC})\)?$")
+_SUMMARY = re.compile(rf"(?i)^({SUMMARY})[\W_]+[^\W\d_]+\)?$|^[^\W\d_]+[\W_]+({SUMMARY})\)?$")
 _WIDEST_LONG_FORM = 8
 _MEASURE = r"(?P<measure>(?:raw|read|expected|normalized)?[_. ]?counts?|tpm|fpkm|rpkm)"
 _WITH_A_MEASURE = [re.compile(f"(?i){form}") for form in (f"(?P<id>.+?)[_. ]{_MEASURE}", f"{_MEASURE}[_. ](?P<id>.+)")]

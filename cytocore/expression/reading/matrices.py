@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import BinaryIO, NamedTuple
 
 from cytocore.errors import InputError
@@ -22,8 +22,13 @@ from cytocore.tables.values import few
 
 _WIDEST_NORMALISED = 3  # the largest total of a sample over the smallest
 _ENDINGS = re.compile(
-    r"(?i)(\.(rna_seq|augmented_star_gene_counts|rsem|genes?|(normalized_)?results|htseq|counts?|fpkm(-uq)?"
-    r"|tsv|txt|csv|tab|gz|xlsx?)|[._]?ReadsPerGene\.out)*$"
+    r"(?i)(\.(rna_seq|augmented_star_gene_counts|rsem|(normalized_)?results|htseq|counts?|fpkm(-uq|_tracking)?|sf"
+    r"|tsv|txt|csv|tab|gz|xlsx?)|(^|\.)(genes?|isoforms)|(^|[._])(quant|abundance|gene_abund|featureCounts)"
+    r"|[._]?ReadsPerGene\.out)*$"
+)
+# What Salmon, RSEM, kallisto, featureCounts and STAR write beside their results.
+_BY_PRODUCT = re.compile(
+    r"(^|/)aux_info/|\.stat/|\.isoforms\.|bs_abundance_\d|\.summary$|SJ\.out\.tab|Log\.(\w+\.)?out"
 )
 
 
@@ -52,8 +57,8 @@ class Reading:
     problems: list[Problem]
     annotations: dict[str, dict[str, str]]  # by sample, then by name
     notes: list[str]
-    files: dict[str, str] = field(default_factory=dict)  # the file of each sample, where each has its own
-    skipped: dict[str, str] = field(default_factory=dict)  # the reason for each file
+    files: dict[str, str]  # the file of each sample, where each has its own
+    skipped: dict[str, str]  # the reason for each file
 
     def with_library_sizes(self, given: Mapping[str, float]) -> storage.MatrixIndex:
         """Counts are scaled by their sample's total over all genes, which a subset of genes cannot tell."""
@@ -83,35 +88,31 @@ def read_matrix(
         with _opened(options.platform) as lines:
             platform = geo.read_platform(lines)
     collector = Collector(values, Assignment(genes, platform))
-    if len(sources) > 1:
-        return _finish(collector, options, *_read_folder(sources, collector, options.scale, progress))
-    with _opened(sources[0], progress, options.worksheet) as lines:
-        collector.notes += lines.notes
-        return _finish(collector, options, _read_file(sources[0].name, lines, collector, options), {})
+    summed_up = {source.name.replace("quant.genes.sf", "quant.sf") for source in sources if ".genes.sf" in source.name}
+    results = [each for each in sources if not (_BY_PRODUCT.search(each.name) or each.name in summed_up)] or sources
+    if len(results) > 1:
+        _read_folder(results, collector, options.scale, progress)
+    else:
+        with _opened(results[0], progress, options.worksheet) as lines:
+            _read_file(results[0].name, lines, collector, options)
+    read = set(collector.files.values()) or {results[0].name}
+    unread = sorted(source.name for source in sources if source.name not in read)
+    return _finish(collector, options, dict.fromkeys(unread, "It is no table of one sample's genes."))
 
 
-def _read_folder(
-    sources: Sequence[Source], collector: Collector, scale: str, progress: Progress
-) -> tuple[dict[str, str], dict[str, str]]:
-    """The file of each sample, and why each other file was skipped."""
+def _read_folder(sources: Sequence[Source], collector: Collector, scale: str, progress: Progress) -> None:
     collector.format, tables = "One file a sample", SampleTables(collector)
-    of_genes = [source for source in sources if ".isoforms." not in source.name] or sources
-    skipped = {source.name: "It measures isoforms, not genes." for source in set(sources) - set(of_genes)}
-    files = {}
-    for done, (source, name) in enumerate(zip(of_genes, _sample_names(of_genes), strict=True)):
+    for done, (source, name) in enumerate(zip(sources, _sample_names([each.name for each in sources]), strict=True)):
         with suppress(NoTable), _opened(source) as lines:
             if columns := find_columns(lines, any_name=True, scale=scale):
                 tables.add(name, lines, columns)
-                files[name] = source.name
-        if files.get(name) != source.name:
-            skipped[source.name] = "It is no table of one sample's genes."
-        progress((done + 1) / len(of_genes))
-    if not files:
+                collector.files[name] = source.name
+        progress((done + 1) / len(sources))
+    if not collector.files:
         raise InputError(
             f"None of the {len(sources)} files is a table of one sample's genes. "
             "Import one matrix at a time, and give sheets and platform tables as such."
         )
-    return files, dict(sorted(skipped.items()))
 
 
 @contextmanager
@@ -123,7 +124,8 @@ def _opened(source: Source, progress: Progress = unreported, worksheet: str = ""
         raise type(error)(f"{source.name}: {error}", field=error.field) from error
 
 
-def _read_file(name: str, lines: Lines, collector: Collector, options: Options) -> dict[str, str]:
+def _read_file(name: str, lines: Lines, collector: Collector, options: Options) -> None:
+    collector.notes += lines.notes
     head = lines.peek()
     start = head[0][1].lstrip('"\ufeff').lower() if head else ""
     if start.startswith(("!series_", "!sample_")):
@@ -134,12 +136,12 @@ def _read_file(name: str, lines: Lines, collector: Collector, options: Options) 
         _read_gct(lines, collector)
     elif columns := find_columns(lines, any_name=False, scale=options.scale):
         collector.format = "One file a sample"
-        SampleTables(collector).add(_sample_name(name), lines, columns)
-        return {_sample_name(name): name}
+        (sample,) = _sample_names([name])
+        SampleTables(collector).add(sample, lines, columns)
+        collector.files[sample] = name
     else:
         collector.format = "cBioPortal" if start.startswith("hugo_symbol") else "Table"
         read_table(lines, collector, Shape(options.genes_in))
-    return {}
 
 
 def _read_gct(lines: Lines, collector: Collector) -> None:
@@ -158,20 +160,18 @@ def _read_gct(lines: Lines, collector: Collector) -> None:
         )
 
 
-def _sample_name(path: str) -> str:
-    return _ENDINGS.sub("", path.rpartition("/")[2]) or path
+def _sample_names(paths: Sequence[str]) -> list[str]:
+    """After the files or, where those share a name or have only a program's, after the folders that differ."""
+    names = [_ENDINGS.sub("", path.rpartition("/")[2]) for path in paths]
+    folders = [path.split("/")[:-1] for path in paths]
+    shared, uses = set(folders[0]).intersection(*folders), Counter(names)
+    for at, own in enumerate(folders):
+        if not names[at] or uses[names[at]] > 1:
+            names[at] = "/".join([part for part in own if part not in shared] or own[-1:]) or names[at] or paths[at]
+    return names
 
 
-def _sample_names(sources: Sequence[Source]) -> list[str]:
-    """After the files or, where files share a name, after their folders."""
-    uses = Counter(_sample_name(source.name) for source in sources)
-    return [
-        name if uses[name := _sample_name(source.name)] == 1 else source.name.rpartition("/")[0] or name
-        for source in sources
-    ]
-
-
-def _finish(collector: Collector, options: Options, files: dict[str, str], skipped: dict[str, str]) -> Reading:
+def _finish(collector: Collector, options: Options, skipped: dict[str, str]) -> Reading:
     assignment, samples = collector.assignment, collector.samples
     if not (samples and assignment.count):
         raise InputError("The table holds no values.")
@@ -199,7 +199,7 @@ def _finish(collector: Collector, options: Options, files: dict[str, str], skipp
     cd_genes = len(assignment.index.cd_symbols & set(genes))
     annotations = {sample: collector.annotations[sample] for sample in samples if collector.annotations[sample]}
     found = assignment.count, list(genes), cd_genes, assignment.problems
-    return Reading(collector.format, samples, index, *found, annotations, notes, files, skipped)
+    return Reading(collector.format, samples, index, *found, annotations, notes, collector.files, skipped)
 
 
 def _check_identifiers(assignment: Assignment) -> None:

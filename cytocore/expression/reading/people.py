@@ -91,9 +91,12 @@ def _add_sample_types(sheet: Sheet, rows: list[SheetRow]) -> None:
 
 
 def _match(reading: Reading, sheet: Sheet) -> dict[str, SheetRow]:
-    if reading.files and sheet.has("file"):
-        matches = match_files(sheet, list(reading.files.values()))
-        found = {sample: matches.rows[file] for sample, file in reading.files.items() if file in matches.rows}
+    files = reading.files if sheet.has("file") else {}
+    if all("/" in name and name.endswith(".bam") for name in reading.samples):  # as featureCounts names them
+        files = {name: name for name in reading.samples}
+    if files:
+        matches = match_files(sheet, list(files.values()))
+        found = {sample: matches.rows[file] for sample, file in files.items() if file in matches.rows}
     else:
         rows = [replace(row, patient=row.patient or patient_barcode(row.sample)) for row in sheet.rows]
         sides = reading.samples, {row.sample_id for row in rows}

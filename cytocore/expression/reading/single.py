@@ -13,9 +13,9 @@ from cytocore.names import name_key
 from cytocore.tables.layout import find_header
 from cytocore.tables.lines import Lines
 from cytocore.tables.numbers import NumberReader
-from cytocore.tables.values import Notation, few, is_number, mostly_numbers
+from cytocore.tables.values import few, is_number, mostly_numbers
 
-_MOST_COLUMNS = 12
+_MOST_COLUMNS = 24  # of a file that may also be a matrix
 _PROBED_ROWS = 30
 
 
@@ -33,34 +33,34 @@ def find_columns(lines: Lines, *, any_name: bool, scale: str = "") -> Columns | 
 
     Of several measures, one on the stated `scale` is preferred.
     """
-    head = [(number, cells) for number, cells in lines.head() if not cells[0].startswith("#")]
-    if len(head) < 2 or not 2 <= max(len(cells) for _, cells in head) <= _MOST_COLUMNS:
+    if not any_name and any(len(lines.cells(text)) > _MOST_COLUMNS for _, text in lines.peek()[-2:]):
+        return None
+    if not (head := [(number, cells) for number, cells in lines.head() if not cells[0].startswith("#")]):
         return None
     (start, header), *body = head[find_header(head) :][:_PROBED_ROWS]
     if not body or len(header) < 2:
         return None
-    numeric = [
-        column
-        for column in range(len(header))
-        if mostly_numbers([cells[column] for _, cells in body if column < len(cells)])
-    ]
+
+    def is_numeric(column: int) -> bool:
+        return mostly_numbers(cells[column] for _, cells in body if column < len(cells))
+
     if header[0] == "N_unmapped" and len(header) == 4:  # STAR's own table: unstranded counts, then each strand's
         return Columns([""] * 4, start, [0], 1, "unstranded")
-    if len(header) == 2 and 1 in numeric and header[0] and is_number(header[1]):
+    if len(header) == 2 and is_numeric(1) and header[0] and is_number(header[1]):
         return None if headings.names_genes(name_key(header[0])) else Columns([""] * 2, start, [0], 1, "")
 
     keys = [name_key(cell) for cell in header]
     if any(map(headings.SAMPLE.fullmatch, keys)):
         return None
     named = [column for column, key in enumerate(keys) if headings.names_genes(key)]
-    identifiers = named if named and 0 in numeric else sorted({0, *named})
+    identifiers = named if named and is_numeric(0) else sorted({0, *named})
     others = [c for c, key in enumerate(keys) if c not in identifiers and not headings.ABOUT_GENES.fullmatch(key)]
     preferred = [measure for measure, its_scale in headings.MEASURES.items() if scale and its_scale == scale]
     for measure in (*preferred, *headings.MEASURES, "value"):
         is_telling = any_name or headings.MEASURES.get(measure) or len(others) == 1  # not a "count" among samples
         if is_telling and (found := [column for column in others if keys[column] == measure]):
             return Columns(header, body[0][0], identifiers, found[0], measure)
-    is_alone = len(others) == 1 and others[0] in numeric
+    is_alone = len(others) == 1 and is_numeric(others[0])
     return Columns(header, body[0][0], identifiers, others[0], "") if any_name and is_alone else None
 
 
@@ -95,9 +95,9 @@ class SampleTables:
 def _read(lines: Lines, columns: Columns) -> tuple[list[int], list[list[str]], FloatArray]:
     """The rows' numbers, each column of identifiers, and the values."""
     lines.skip_to(columns.first_row)
-    cells = [cell for _, row in lines.head() for cell in row[columns.value : columns.value + 1]]
-    notation = Notation.of(cells, "" if lines.in_workbook else lines.delimiter)
-    reader = NumberReader(lines, columns.names, [columns.value], columns.identifiers, notation)
+    reader = NumberReader(
+        lines, columns.names, [cells for _, cells in lines.head()], [columns.value], columns.identifiers
+    )
     numbers: list[int] = []
     identifiers: list[list[str]] = [[] for _ in columns.identifiers]
     values = []

@@ -16,7 +16,7 @@ from cytocore.tables.layout import find_header
 from cytocore.tables.lines import Lines
 from cytocore.tables.numbers import NumberReader, Rows
 from cytocore.tables.roles import is_numbering
-from cytocore.tables.values import Notation, few, is_no_number, is_number, mostly_numbers
+from cytocore.tables.values import few, is_no_number, is_number, mostly_numbers
 
 _PROBED_CELLS = 8  # of a column, to tell numbers from text
 _MOST_LABEL_COLUMNS = 30  # that are searched for genes
@@ -114,16 +114,12 @@ class _Table:
             self.collector.notes.append(f"These columns describe genes, and are no samples: {few(aside)}.")
         # The bar marks a number as an Entrez id, whatever the other columns hold.
         marked = [position for position, flag in enumerate(entrez) if flag and position]
-        with ThreadPoolExecutor(1) as background:  # it stores one block while the next one's names are matched
-            stored = background.submit(lambda: None)
-            for rows in self._parsed(columns, id_columns):
-                for number, *names in zip(rows.numbers, *rows.texts, strict=True):
-                    for position in marked:
-                        names[position] += "|" if names[position] else ""
-                    self.collector.name_row(f"row {number}", names, numbers_are_entrez=entrez[0])
-                stored.result()
-                stored = background.submit(self.collector.add_rows, rows.values)
-            stored.result()
+        for rows in self._parsed(columns, id_columns):
+            for number, *names in zip(rows.numbers, *rows.texts, strict=True):
+                for position in marked:
+                    names[position] += "|" if names[position] else ""
+                self.collector.name_row(f"row {number}", names, numbers_are_entrez=entrez[0])
+            self.collector.add_rows(rows.values)
 
     def read_samples(self) -> None:
         keys, index = self.keys, self.collector.assignment.index
@@ -219,7 +215,8 @@ class _Table:
             if self._share_of_genes([cell for cell in self._cells(column) if " " not in cell], numbers=False) > 0.3
         ]
         unnamed = [0] if 0 in labels and (0 in texts or self.keys[0] or not (texts or named)) else []
-        columns = list(dict.fromkeys([*unnamed, *texts[:1], *named, *symbols]))
+        first_text = [column for column in texts if not headings.LOCATION.fullmatch(self.keys[column])][:1]
+        columns = list(dict.fromkeys([*unnamed, *first_text, *named, *symbols])) or texts[:1]
         has_others = any(columns)
         entrez = [
             bool(headings.ENTREZ.fullmatch(self.keys[column]))
@@ -270,8 +267,10 @@ class _Table:
         return [row[column] for row in self.head]
 
     def _is_numeric(self, column: int) -> bool:
+        if self.head[0][column].isdecimal() and self.head[-1][column].isdecimal():  # spares a wide table the work
+            return True
         cells = list(islice((row[column] for row in self.head if not is_no_number(row[column])), _PROBED_CELLS))
-        if cells and mostly_numbers(cells[-1:]) and mostly_numbers(cells[:1]):  # spares a wide table most of the work
+        if cells and is_number(cells[0]) and is_number(cells[-1]):
             return True
         return mostly_numbers(cells) if cells else bool(self.header[column])
 
@@ -279,9 +278,7 @@ class _Table:
         """Block by block, the next ones being parsed meanwhile."""
         if not columns:
             raise InputError("No column holds numbers. A matrix has a column of samples, and one for each gene.")
-        cells = [row[column] for row in self.head for column in columns[:500]]
-        notation = Notation.of(cells, "" if self.lines.in_workbook else self.lines.delimiter)
-        reader = NumberReader(self.lines, self.header, columns, texts, notation, header_line=self.header_line)
+        reader = NumberReader(self.lines, self.header, self.head, columns, texts, header_line=self.header_line)
         ahead: list[Future[Rows]] = []
         with ThreadPoolExecutor(2) as background:
             for block in self.lines.blocks():

@@ -139,6 +139,34 @@ SPELLINGS = ANNOTATED | {
         source("sample,age\nA,61\nB,42\n", "ages.csv"),
         source(b"\x89PNG" + bytes(range(256)), "plot.png"),
     ],
+    "Salmon's folders": [
+        source(content, f"run/{name}/salmon/{file}")
+        for column, name in ((1, "A"), (2, "B"))
+        for file, content in {
+            "aux_info/ambig_info.tsv": "UniqueCount\tAmbigCount\n3\t0\n5\t1\n",
+            "quant.genes.sf": one_sample(column, ["Name", "Length", "NumReads", "TPM"]),
+            "quant.sf": "Name\tLength\tTPM\nENST00000000001\t900\t1.5\n",
+        }.items()
+    ],
+    "kallisto's files": [
+        source(one_sample(column, ["target_id", "est_counts", "tpm"]), name)
+        for column, name in ((1, "A_abundance.tsv"), (2, "B_abundance.tsv"), (2, "bs_abundance_0.tsv"))
+    ],
+    "RSEM files with confidence intervals": [
+        source(one_sample(column, ["gene_id", *(f"TPM_ci_{n}" for n in range(15)), "TPM"]), f"{name}.tsv")
+        for column, name in ((1, "A"), (2, "B"))
+    ],
+    "featureCounts by Entrez id, beside its summary": [
+        source(
+            text(
+                [entrez, chromosome, *row[1:]]
+                for entrez, chromosome, row in zip(
+                    ["Geneid", "182", "947", "3815"], ["Chr", "chr20;chr20", "chr1", "chr4"], ROWS, strict=True
+                )
+            )
+        ),
+        source("Status\tA\nAssigned\t1000\nUnassigned_NoFeatures\t20\n", "matrix.tsv.summary"),
+    ],
     "RSEM files": [
         source(text([["gene_id", "normalized_count"], *([r[0], r[c]] for r in order)]), f"x/{name}.rsem.genes.results")
         for c, name, order in ((1, "A", ROWS[1:]), (2, "B", ROWS[:0:-1]))
@@ -436,6 +464,23 @@ def test_transcripts_add_up_to_their_gene_and_a_length_is_no_entrez_id(scale, ex
     assert f"and not length, eff_length, {'tpm' if scale else 'est_counts'}" in reading.notes[0]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "gene_name,transcript_id,A\nCD34,ENST00000000001,1.5\nCD34,ENST00000000002,200\n",
+        "transcript,A\nCD34-201,1.5\nCD34-202,200\n",
+    ],
+)
+def test_transcripts_add_up_however_they_are_named(content):
+    assert stored(content, scale="linear")[1] == {"CD34": [201.5]}
+
+
+def test_the_paths_of_alignments_find_their_rows():
+    reading, _ = read(text([["Geneid", "../bam/case_sorted.bam", "star/control/Aligned.out.bam"], *ROWS[1:]]))
+    sheet = Sheet(rows=[SheetRow(sample="control"), SheetRow(sample="case")])
+    assert [row.sample for row in identify(reading, sheet, None, {})] == ["case", "control"]
+
+
 def test_a_row_whose_symbol_and_id_disagree_replaces_no_other_gene():
     rows = [["Hugo_Symbol", "Entrez_Gene_Id", "A"], ["CD34", "947", "9.1"], ["KIT", "947", "12.1"]]
     reading, values = stored(text([*rows, ["JAG1", "-947", "3"]]), scale="linear")
@@ -447,23 +492,28 @@ def test_a_row_whose_symbol_and_id_disagree_replaces_no_other_gene():
 
 def test_normal_tissue_takes_no_label_from_its_patient():
     reading, _ = read(text([["gene", "TCGA-AB-2800-03A", "TCGA-AB-2800-11A"], *ROWS[1:]]))
-    sheet = Sheet(rows=[SheetRow(patient="TCGA-AB-2800", values={"diagnosis": "AML", "age": 61.0})])
+    sheet = Sheet(
+        rows=[SheetRow(patient="TCGA-AB-2800", values={"diagnosis": "AML", "cancer type": "M3", "age": 61.0})]
+    )
     assert [row.values for row in identify(reading, sheet, None, {})] == [
-        {"diagnosis": "AML", "age": 61, "Sample type": "primary blood cancer, peripheral blood"},
+        {"diagnosis": "AML", "cancer type": "M3", "age": 61, "Sample type": "primary blood cancer, peripheral blood"},
         {"age": 61, "Sample type": "normal solid tissue"},
     ]
 
 
-def test_target_barcodes_name_their_patients():
-    reading, _ = read(text([["gene", "TARGET-20-PAAAAA-09A-01R", "target.20.paaaaa.04A.01R"], *ROWS[1:]]))
+@pytest.mark.parametrize("patient", ["TARGET-20-PAAAAA", "TARGET-15-SJMPAL011914"])
+def test_target_barcodes_name_their_patients(patient):
+    names = [f"{patient}-Unsorted-09A-01R", f"{patient}-04A-01R".lower().replace("-", ".")]
+    reading, _ = read(text([["gene", *names], *ROWS[1:]]))
     rows = identify(reading, Sheet(), None, {})
-    assert [(row.patient, row.sample[-3:]) for row in rows] == [("TARGET-20-PAAAAA", end) for end in ("-09", "-04")]
+    assert [(row.patient, row.sample[-3:]) for row in rows] == [(patient, end) for end in ("-09", "-04")]
 
 
 @pytest.mark.parametrize(
     "facts",
     [
         ['ch1\t"age: 5; fab: M3, t(8;21)"\t"age: 6, fab: M5"'],
+        ['ch1\t"age:5, fab:M3, t(8;21)"\t"age:6;fab:M5"'],
         ['ch1\t"age=5;fab=M3, t(8;21)"\t"fab=M5"'],
         ['ch1\t"fab: pool"\t"fab: pool"', 'ch2\t"fab: M3, t(8;21)"\t"fab: M5"'],
         ['ch1\t"fab: M3, t(8;21)"\t"fab: pool"', 'ch2\t"fab: pool"\t"fab: M5"'],
@@ -474,6 +524,14 @@ def test_geo_facts_are_found_in_either_channel_and_several_in_a_cell(facts):
     lines = "\n!Sample_characteristics_".join(facts)
     reading, _ = read(SERIES.replace('ch1\t"fab: M3"\t"fab: M5"', lines))
     assert [reading.annotations[sample]["fab"] for sample in "AB"] == ["M3, t(8;21)", "M5"]
+
+
+def test_what_all_samples_share_is_not_taken_from_the_reference_channel():
+    facts = (
+        'ch1\t"tissue: pool"\t"tissue: pool"\n!Sample_characteristics_ch2\t"tissue: marrow; fab: M3"\t"tissue: marrow"'
+    )
+    reading, _ = read(SERIES.replace('ch1\t"fab: M3"\t"fab: M5"', facts))
+    assert reading.annotations["A"] == {"tissue": "marrow", "fab": "M3", "tissue (channel 1)": "pool"}
 
 
 @pytest.mark.parametrize("linear", [COUNTS, np.minimum(COUNTS, 9000) / np.minimum(COUNTS, 9000).sum(axis=0) * 1e6])

@@ -125,6 +125,34 @@ def test_a_table_on_its_side_is_turned(text, sheets):
     assert "each column was read as a sample" in found.sheet.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("text", "sheets"),
+    [
+        (",S1,S2,S3\n1,10,25,7\n2,31,47,9", ["sample,visit\nS1,1\nS2,2\nS3,1"]),
+        (",S1,S2,S3\n1,0.25,0.5,0.9\n2,0.75,0.5,0.1", []),
+        (",cluster_id,S1,S2,S3\n1,1,10,25,7\n2,2,31,47,9", []),
+        (",S1,S2,S3\nMC1,10,25,7\nMC2,31,47,9", []),
+        ("Clusters,p_adj,S1,S2,S3,Total\n1,0.5,10,25,7,42\n2,0.1,31,47,9,87", []),
+    ],
+)
+def test_numbered_clusters_are_no_samples_and_neither_are_their_statistics(text, sheets):
+    found = features(text, *sheets)
+    assert ([row.sample for row in found.sheet.rows], found.values.shape) == (["S1", "S2", "S3"], (3, 2))
+
+
+@pytest.mark.parametrize("heading", ["pop", "filter", "meta20", "antigen", "variable"])
+def test_long_tables_keep_the_share_of_the_parent(heading):
+    found = features(f"sample,{heading},%Parent\nS1,a,1.5\nS1,b,2.5\nS2,a,3.5\nS2,b,4.5")
+    assert (found.names, found.values.tolist()) == (["a:%Parent", "b:%Parent"], [[1.5, 2.5], [3.5, 4.5]])
+
+
+def test_the_numbers_of_the_rows_of_an_r_table_are_no_samples():
+    text = ",Var1,Var2,Freq\n1,1,S1,15\n2,2,S1,25\n3,1,S2,35\n4,2,S2,46"
+    with pytest.raises(InputError, match="Set one as the sample column"):
+        features(text)
+    assert features(text, Var2="sample").values.tolist() == [[15, 25], [35, 46]]
+
+
 def test_a_table_is_not_turned_against_the_users_word():
     assert features("cluster,a,b\nK1,1.5,2.5\nK2,3.5,4.5", cluster="sample").names == ["a", "b"]
 

@@ -71,3 +71,8 @@ def test_the_other_cells_tell_what_a_separator_means(read, delimiter, cells):
 def test_a_cell_that_is_no_measurement_is_named(read, cell, cause):
     with pytest.raises(InputError, match=f'(?i)row 202: "{cell[:3]}.* in column "SSC" .*{cause}'):
         read(table([*["1.5"] * 200, cell, "2"]))
+
+
+@READERS
+def test_other_numbers_may_follow_many_counts(read):
+    assert_array_equal(read(table([*["7"] * 600, "-2", "0.5", "1e3"]))[-4:], [7, -2, 0.5, 1000])

@@ -285,3 +285,8 @@ def test_ids_are_found_within_the_names_that_start_with_none_and_said_to_be_loos
     listed = read_sheets([read_table("\n".join(["patient,label", *(f"{c},x" for c in expected.values())]).encode())])
     assert {name: row.patient for name, row in match_files(listed, list(files)).rows.items()} == expected
     assert "matched loosely" in listed.notes[-1]
+
+
+def test_a_date_that_starts_a_name_is_no_id():
+    matches = match_files(sheet("patient,label\n3,a\n2020,b\n7,a"), ["03-09-2020 x.fcs", "2020-03-09 y.fcs", "7_z.fcs"])
+    assert samples_of(matches) == {"7_z.fcs": "7"}
