@@ -26,9 +26,9 @@ class Application:
         models = TrainedModel.objects.defer("interpretation", "content", "profile").filter(project=frozen.project_id)
         self.model = models.get(pk=params["model"])
         self.card = self.model.facts
-        source = _source(frozen, params["dataset"], self.model)
-        self.roster = Roster(source, _named(frozen.members, params.get("samples")))
-        self.recognition = Recognition(self.model, source)
+        dataset = _dataset(frozen, params["dataset"], self.model)
+        self.roster = Roster(dataset, _named(frozen.members, params.get("samples")))
+        self.recognition = Recognition(self.model, dataset)
         if params.get("label"):
             self.roster.require_annotation(params["label"])
         self.follow_up = FollowUp.settle(frozen, params) if params.get("event") else None
@@ -41,15 +41,15 @@ class Application:
         """Whole tubes, which align best, in groups with the same channels: no sample costs another a channel."""
         groups = defaultdict(list)
         for member in members:
-            groups[tuple(self.roster.source.missing(member, self.card.tubes))].append(member)
+            groups[tuple(self.roster.dataset.missing(member, self.card.tubes))].append(member)
         for alike in groups.values():
-            yield alike, self.roster.source.load(alike, self.card.tubes)
+            yield alike, self.roster.dataset.load(alike, self.card.tubes)
 
     def load_table(self) -> Measurements:
         """Of all members. Those with a gap in a needed column are left out, unless a fitted step deals with it."""
         predictor = self.model.predictor
         if predictor.steps_:
-            return self.roster.source.load(self.roster.members, self.roster.tubes)
+            return self.roster.dataset.load(self.roster.members, self.roster.tubes)
         columns = predictor.needs_.columns
         return self.roster.load(lambda data: take_columns(data, columns) if isinstance(data, FeatureTable) else data)
 
@@ -63,7 +63,7 @@ class Application:
         shared = [(member, what) for member in self.roster.members if (what := self.shared(member))]
         if shared:
             things = {what for _, what in shared}
-            thing = "patients" if "patient" in things else "files" if self.roster.source.kind == "events" else "rows"
+            thing = "patients" if "patient" in things else "files" if self.roster.dataset.kind == "events" else "rows"
             raise InputError(
                 f"This cohort is not held out: it shares {thing} with the model's training data, in {len(shared)} of "
                 f"its samples ({listed((member.sample for member, _ in shared), limit=5)}). Take those out."
@@ -131,13 +131,13 @@ def _match_classes(labels: Sequence[str], classes: Sequence[str], positive: str 
     return codes
 
 
-def _source(frozen: SnapshotContent, dataset: str | None, model: TrainedModel) -> DataSet:
+def _dataset(frozen: SnapshotContent, name: str | None, model: TrainedModel) -> DataSet:
     """A model with a recipe starts from files, even if it learned from statistics of their gates."""
     kinds: list[DataKind] = ["events"] if model.definition else ["features", "expression"]
-    if not any(source.kind in kinds and not source.derived for source in frozen.datasets):
+    if not any(dataset.kind in kinds and not dataset.derived for dataset in frozen.datasets):
         wanted = " or ".join(DATA_NAMES[kind] for kind in kinds)
         raise InputError(f"The cohort has no {wanted}, which this model needs.", field="model")
-    source = frozen.dataset(dataset, kinds)
-    if isinstance(source, MatrixDataSet):
-        return source.of_genes(model.facts.needs, "genes of the model", to_learn=False)
-    return source.read_as(model.definition)
+    dataset = frozen.dataset(name, kinds)
+    if isinstance(dataset, MatrixDataSet):
+        return dataset.of_genes(model.facts.needs, "genes of the model", to_learn=False)
+    return dataset.read_as(model.definition)

@@ -50,8 +50,8 @@ def _described(application: Application, member: Member) -> PredictionRow:
     return PredictionRow(
         **member.ids,
         in_training=bool(application.shared(member)) or application.recognition.has_acquisition(member),
-        flags=roster.source.flags(member, roster.tubes),
-        doubts=roster.source.mismatches([member], roster.tubes),
+        flags=roster.dataset.flags(member, roster.tubes),
+        doubts=roster.dataset.mismatches([member], roster.tubes),
     )
 
 

@@ -19,7 +19,7 @@ from apps.diagnosis.results.learning import (
     SurvivalReport,
     Validated,
 )
-from apps.diagnosis.roster import Roster, source_of
+from apps.diagnosis.roster import Roster, dataset_of
 from cytocore.errors import InputError
 from cytocore.evaluation.design import Design, plan
 from cytocore.evaluation.results import ClassValidation, Confounding, SurvivalValidation
@@ -39,7 +39,7 @@ class Task:
         self.frozen, self.params = frozen, params
         self.settings = settings = LearningSettings.of(params)
         self.follow_up = None if settings.label else FollowUp.settle(frozen, params)
-        self.roster = roster = Roster(with_genes(source_of(frozen, params), params), frozen.members)
+        self.roster = roster = Roster(with_genes(dataset_of(frozen, params), params), frozen.members)
         if self.follow_up:
             roster.leave_out(self.follow_up.lacks)
         if settings.label:
@@ -84,7 +84,7 @@ class Task:
         """Refuse what cannot work, and give the parameters that were left open. `field` names the methods."""
         check_options(self.params, self.settings.method_names)
         for method in (METHODS[name] for name in self.settings.method_names):
-            if method.needs_events and self.roster.source.kind != "events":
+            if method.needs_events and self.roster.dataset.kind != "events":
                 raise InputError(f"{method.name} needs each tube's events, and a feature table has none.", field=field)
             if self.follow_up and not method.survival:
                 able = ", ".join(name for name, each in METHODS.items() if each.survival)
@@ -100,13 +100,13 @@ class Task:
     def describe(self) -> CohortResult:
         found = describe_cohort(self.frozen, self.roster, self.target, self.settings.label, self.follow_up)
         found.hold_out = self.settings.hold_out
-        if isinstance(self.roster.source, MatrixDataSet):
-            found.genes = self.roster.source.scope
+        if isinstance(self.roster.dataset, MatrixDataSet):
+            found.genes = self.roster.dataset.scope
         return found
 
     def _needed(self) -> list[str]:
         """Samples may lack whatever was not asked for."""
-        chosen = self._select(self.roster.source.load([]))
+        chosen = self._select(self.roster.dataset.load([]))
         return [each.name for each in channels_of(chosen)] if isinstance(chosen, EventCohort) else tubes_of(chosen)
 
     def _select(self, data: Measurements) -> Measurements:
@@ -166,7 +166,7 @@ def identified(roster: Roster, found: ClassValidation | SurvivalValidation) -> V
 def preprocessing(roster: Roster) -> list[str]:
     from cytocore.flow.recipes import Recipe
 
-    recipe = roster.source.definition().get("recipe")
+    recipe = roster.dataset.definition().get("recipe")
     return [] if recipe is None else Recipe.from_json(recipe).describe()
 
 

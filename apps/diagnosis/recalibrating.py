@@ -138,7 +138,7 @@ def _new_version(job: Job, application: Application, cases: Cases, found: Recali
         origin=structs.replace(origin, recalibrations=[*origin.recalibrations, found]),
         definition=model.definition,
         profile=model.training_profile,
-        seen=[*(services.Seen(*row) for row in inherited), *seen_in(job.project, roster.source, roster.members)],
+        seen=[*(services.Seen(*row) for row in inherited), *seen_in(job.project, roster.dataset, roster.members)],
     )
 
 

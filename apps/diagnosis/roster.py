@@ -18,8 +18,8 @@ DISTINCT_VALUES = 5
 
 
 class Roster:
-    def __init__(self, source: DataSet, members: Collection[Member]) -> None:
-        self.source = source
+    def __init__(self, dataset: DataSet, members: Collection[Member]) -> None:
+        self.dataset = dataset
         self.members = list(members)
         self.left_out: list[LeftOut] = []
         self.tubes: Collection[str] | None = None
@@ -40,13 +40,13 @@ class Roster:
     def require_tubes(self, tubes: Collection[str] | None) -> None:
         """Those named, whole or by channel, or else all that are in use."""
         self.tubes = tubes
-        measured = {member.sample_id for member in self.source.members}
-        self.leave_out(lambda member: None if member.sample_id in measured else f"has no data in {self.source.name}")
+        measured = {member.sample_id for member in self.dataset.members}
+        self.leave_out(lambda member: None if member.sample_id in measured else f"has no data in {self.dataset.name}")
         self.leave_out(self._lacking)
 
     def load(self, take: Callable[[Measurements], Measurements]) -> Measurements:
         """What `take` needs of the members' measurements. Nothing is imputed: a row with a gap in it is left out."""
-        data = take(self.source.load(self.members, self.tubes))
+        data = take(self.dataset.load(self.members, self.tubes))
         if not isinstance(data, FeatureTable) or np.isfinite(data.values).all():
             return data
         gaps = ~np.isfinite(data.values)
@@ -61,10 +61,10 @@ class Roster:
     def refuse_shared_files(self) -> None:
         owners: dict[str, Member] = {}
         for member in self.members:
-            for measurement in self.source.hashes(member):
+            for measurement in self.dataset.hashes(member):
                 owner = owners.setdefault(measurement, member)
                 if owner.patient_id != member.patient_id and self.is_recognisable(member):
-                    thing = "file" if self.source.kind == "events" else "row of values"
+                    thing = "file" if self.dataset.kind == "events" else "row of values"
                     raise InputError(
                         f"The same {thing} is under two patients, {owner.patient} and {member.patient}, so it could "
                         "be both learned from and tested on. Correct the patient, or take one out of the cohort."
@@ -76,16 +76,16 @@ class Roster:
     def describe(self) -> dict[str, Any]:
         assumed = sum(member.assumed_patient for member in self.members)
         return {
-            "dataset": self.source.name,
-            "source": self.source.kind,
+            "dataset": self.dataset.name,
+            "source": self.dataset.kind,
             "assumed_patients": assumed,
             "left_out": self.left_out,
-            "doubts": self.source.doubts(self.members, self.tubes),
+            "doubts": self.dataset.doubts(self.members, self.tubes),
         }
 
     def is_recognisable(self, member: Member) -> bool:
         """Two patients can well have the same row of a few coarse numbers."""
-        return self.source.kind == "events" or member.sample_id in self._detailed_rows
+        return self.dataset.kind == "events" or member.sample_id in self._detailed_rows
 
     @contextmanager
     def naming_samples(self) -> Iterator[None]:
@@ -96,13 +96,13 @@ class Roster:
 
     @cached_property
     def _detailed_rows(self) -> set[int]:
-        assert isinstance(self.source, TableDataSet)
-        rows = zip(self.members, self.source.load(self.members).values, strict=True)
+        assert isinstance(self.dataset, TableDataSet)
+        rows = zip(self.members, self.dataset.load(self.members).values, strict=True)
         return {member.sample_id for member, row in rows if len(np.unique(row)) >= DISTINCT_VALUES}
 
     def _lacking(self, member: Member) -> str | None:
-        gaps = self.source.missing(member, self.tubes)
-        if self.source.kind == "events":
+        gaps = self.dataset.missing(member, self.tubes)
+        if self.dataset.kind == "events":
             return f"lacks {listed(name if ':' in name else f'tube {name}' for name in gaps)}" if gaps else None
         if self.tubes is not None:  # single columns wait for `load`, which knows which are needed
             gaps = [f"tube {name}" for name in gaps if name in self.tubes]
@@ -113,5 +113,5 @@ def _without_values(names: Collection[str]) -> str:
     return f"has no value for {listed(names, limit=5)}"
 
 
-def source_of(frozen: SnapshotContent, params: Mapping[str, Any]) -> DataSet:
+def dataset_of(frozen: SnapshotContent, params: Mapping[str, Any]) -> DataSet:
     return frozen.dataset(params["dataset"], tuple(DATA_NAMES))

@@ -77,11 +77,11 @@ def predict(work: Work) -> PredictionResult:
         positive=application.card.positive,
         threshold=next((row.threshold for row in rows if row.call), application.card.threshold),
         preprocessing=preprocessing(roster),
-        dataset=roster.source.name,
-        source=roster.source.kind,
+        dataset=roster.dataset.name,
+        source=roster.dataset.kind,
         assumed_patients=sum(member.assumed_patient for member in roster.members),
         left_out=roster.left_out,
-        doubts=roster.source.mismatches(roster.members, roster.tubes),
+        doubts=roster.dataset.mismatches(roster.members, roster.tubes),
         predictions=rows,
     )
     result.headline = prediction_headline(result)

@@ -201,7 +201,7 @@ def _population_shares(task: Task, data: Measurements, predictor: Predictor) -> 
 
 
 def _with_model(job: Job, task: Task, data: Measurements, predictor: Predictor, result: TrainingResult) -> Fitted:
-    source = task.roster.source
+    dataset = task.roster.dataset
     origin = Origin(
         label=task.follow_up.event if task.follow_up else task.params["label"],
         follow_up=task.follow_up,
@@ -222,8 +222,8 @@ def _with_model(job: Job, task: Task, data: Measurements, predictor: Predictor, 
         result.classes,
         name=job.params["name"] or f"{predictor.method.title} on {job.subject}{reduced}",
         origin=origin,
-        definition=source.definition(),
+        definition=dataset.definition(),
         profile=profile_of(predictor, data, task.target, result.classes),
-        seen=recognition.seen_in(job.project, source, task.roster.members),
+        seen=recognition.seen_in(job.project, dataset, task.roster.members),
     )
     return Fitted(result, model)

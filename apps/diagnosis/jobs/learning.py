@@ -35,13 +35,13 @@ class Learning(Analysis[ResultType]):
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
         from apps.diagnosis.learning import Task
-        from apps.diagnosis.roster import source_of
+        from apps.diagnosis.roster import dataset_of
 
-        params = with_target(frozen, settle_genes(source_of(frozen, params), params))
+        params = with_target(frozen, settle_genes(dataset_of(frozen, params), params))
         return params | Task(frozen, params).check(self.method_field)
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
-        has_events = any(source.kind == "events" for source in frozen.datasets)
+        has_events = any(dataset.kind == "events" for dataset in frozen.datasets)
         methods = [choice for choice in declared.METHOD_CHOICES if has_events or not METHODS[choice[0]].needs_events]
         return super().choices(frozen) | target_choices(frozen) | {self.method_field: methods}
 
@@ -188,11 +188,11 @@ class ReducePanel(Learning[ReductionResult]):
     )
 
     def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
-        from apps.diagnosis.roster import source_of
+        from apps.diagnosis.roster import dataset_of
         from cytocore.evaluation.panel_order import Costs, PanelChoices
 
         if params["costs"]:
-            PanelChoices(source_of(frozen, params).load([]), Costs(named=params["costs"]))
+            PanelChoices(dataset_of(frozen, params).load([]), Costs(named=params["costs"]))
         return super().check(frozen, params)
 
     def present(self, job: Job) -> Report:

@@ -12,6 +12,7 @@ from rest_framework import serializers
 from apps.analyses.analysis import Analysis, AnalysisParams
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
+from apps.flow.snapshots import FlowEvents
 from apps.jobs.artifacts import save_artifact
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage, Work
@@ -62,7 +63,9 @@ class Study:
     """The samples of a snapshot in their roles."""
 
     def __init__(self, frozen: SnapshotContent, params: dict[str, Any]) -> None:
-        self.events: Any = frozen.dataset(params["dataset"], ["events"])
+        events = frozen.events(params["dataset"])
+        assert isinstance(events, FlowEvents)
+        self.events = events
         self.normal = Condition.parse(params["normal"], frozen, "normal")
         self.diagnosis = Condition.parse(params["diagnosis"], frozen, "diagnosis") if params["diagnosis"] else None
         self.visit = params["visit"] or ""
