@@ -55,9 +55,12 @@ class RestrictedForm(forms.ModelForm):
         return super().clean()
 
     def _get_validation_exclusions(self) -> set[str]:
-        # Constraints on fields outside the form, such as the project, must be reported rather than crash the save.
+        # Constraints on fields outside the form, such as its project or its panel, must be reported at the form.
         exclusions = super()._get_validation_exclusions()  # type: ignore[misc]
-        return exclusions - {"project"} if self.instance.pk else exclusions
+        if not self.instance.pk:
+            return exclusions
+        parents = {field.name for field in self.instance._meta.concrete_fields if field.is_relation and not field.null}
+        return exclusions - (parents - set(self.fields))
 
 
 class Restriction(Generic[Row]):

@@ -176,10 +176,9 @@ def test_any_attribute_gives_gates_or_a_clear_error(calibur, random, value):
 
 
 def test_a_plot_with_costly_gates_tests_only_some_events(calibur, monkeypatch):
-    monkeypatch.setattr("cytocore.flow.plots.MOST_EDGE_TESTS", 2e6)
+    monkeypatch.setattr("cytocore.flow.plots.MOST_EDGE_TESTS", 250_000)  # this gate takes 3 million on all 3,000 events
     zigzag = tuple((float(corner), 1000.0 * (corner % 2)) for corner in range(1000))
     gates = [Polygon(name="Zigzag", axes=(Axis("FSC-H"), Axis("SSC-H")), vertices=zigzag)]
     file = Preprocessor(calibur, PRESETS["none"].with_gates(gates), NAMES)
     shown = plot(lambda: [file], range(7), 0, 1, "")
-    assert shown.one_in == 7
-    assert 0 < np.sum(shown.density) < len(calibur.values) / 6
+    assert (shown.one_in, np.sum(shown.density)) == (13, 231)
