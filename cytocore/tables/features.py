@@ -28,8 +28,8 @@ _MARKER_COLUMNS = (
 # CD12 alone may be a person.
 _MEASUREMENT = re.compile(
     r"(?i)\bcd ?[1-9]\d*[a-z]*[-+ :/](?!\d)|\b(fsc|ssc|mfi|median|freq|cells?|\w*cytes?|(meta)?cluster[ _]?\d*)\b"
-    r"|^(mc|meta|pop|f?som)[ _]?\d+$"
 )
+_CLUSTER = re.compile(r"(?i)(mc|meta|pop|f?som)[ _]?\d+")
 
 
 @dataclass
@@ -126,7 +126,7 @@ def _feature_labels(table: Table, roles: Mapping[str, str], sheets: Sequence[Tab
         return 2 * sum(bool(test(text)) for text in texts) > len(texts)
 
     def is_listed(name: str) -> bool:
-        return id_key(file_stem(name)) in ids and not re.fullmatch(r"\d\d?", name)  # clusters are numbered too
+        return id_key(file_stem(name)) in ids
 
     def is_a_whole(name: str) -> bool:
         total = sum(parse_number(cell) or 0 for cell in table.cells(samples[name]))
@@ -135,11 +135,14 @@ def _feature_labels(table: Table, roles: Mapping[str, str], sheets: Sequence[Tab
     if not (labels and samples) or mostly(_MEASUREMENT.search, samples):
         return []
     first = table.cells(labels[0])
-    if mostly(is_listed, first) or are_file_names(first):
+    holds_samples = mostly(is_listed, samples) or are_file_names(list(samples))
+    # A sheet has the numbers of clusters too, as visits or patients.
+    are_numbered = holds_samples and mostly(str.isdecimal, first) and not mostly(str.isdecimal, samples)
+    if (mostly(is_listed, first) and not are_numbered) or are_file_names(first):
         return []
     is_headed = any(at == 0 or (at == 1 and table.cells(1) == first) for at in headed)  # after R's row names
-    names_features = is_headed or mostly(_MEASUREMENT.search, first)
-    holds_samples = mostly(is_listed, samples) or are_file_names(list(samples))
+    names_clusters = mostly(_CLUSTER.fullmatch, first) and not any(map(names.is_label, table.columns))
+    names_features = is_headed or names_clusters or mostly(_MEASUREMENT.search, first)
     holds_shares = len(samples) > 2 and all(map(is_a_whole, samples))
     return labels if names_features or holds_samples or holds_shares else []
 
@@ -177,9 +180,6 @@ def _marker_headings(table: Table) -> dict[int, str]:
 
 def _marker_columns(table: Table, columns: list[Column]) -> list[int]:
     """In a long table, the columns that say what each row measured: as many as it takes to tell the rows apart."""
-    headings = _marker_headings(table)
-    found = [at for at in headings if columns[at].role == "annotation" and not columns[at].by_hand]
-    found.sort(key=lambda at: (names.is_numbering(table.columns[at]), _MARKER_COLUMNS.index(headings[at])))
     ids = [position for position, column in enumerate(columns) if column.role in names.ID_ROLES]
     if {"Var1", "Var2", "Freq"} <= set(table.columns) and all(map(table.is_unnamed, ids)):  # R's table(), in long form
         raise InputError(f'{table.name}: either "Var1" or "Var2" may name the samples. Set one as the sample column.')
@@ -187,6 +187,13 @@ def _marker_columns(table: Table, columns: list[Column]) -> list[int]:
     def distinct(positions: list[int]) -> int:
         return len(set(zip(*map(table.cells, ids + positions), strict=True)))
 
+    def is_measured(at: int) -> bool:
+        """Unlike the numbers of clusters, which recur in each sample."""
+        return table.is_numeric(at) and distinct([]) > 1 and 2 * len(set(table.cells(at))) > len(table.rows)
+
+    headings = _marker_headings(table)
+    found = [at for at in headings if columns[at].role == "annotation" and not (columns[at].by_hand or is_measured(at))]
+    found.sort(key=lambda at: (names.is_numbering(table.columns[at]), _MARKER_COLUMNS.index(headings[at])))
     telling: list[int] = []
     for position in found:
         if distinct([*telling, position]) > distinct(telling):

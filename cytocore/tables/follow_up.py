@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from cytocore.tables import roles
 from cytocore.tables.values import class_key, parse_number
 
 DAYS_IN = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
@@ -125,4 +126,4 @@ def _unit(word: str) -> str | None:
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    return roles.words(name).split()

@@ -141,7 +141,7 @@ class _Cells:
         return bool((self._bytes[last] == _NEWLINE).all() and (last - first >= width).all())
 
     def end_in_digits(self) -> BoolArray:
-        return np.roll(self._bytes, 1).take(self._ends, mode="clip") - _ZERO < 10
+        return self._bytes.take(self._ends - 1) - _ZERO < 10
 
     def column(self, column: int, width: int) -> list[str]:
         starts, ends = self._offsets[2 * column : -1 : 2 * width].tolist(), self._ends[column::width].tolist()

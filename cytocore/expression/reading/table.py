@@ -17,6 +17,7 @@ from cytocore.tables.lines import Lines
 from cytocore.tables.numbers import NumberReader, Rows
 from cytocore.tables.roles import is_numbering
 from cytocore.tables.values import few, is_no_number, is_number, mostly_numbers
+from cytocore.tables.values import shape as shape_of
 
 _PROBED_CELLS = 8  # of a column, to tell numbers from text
 _MOST_LABEL_COLUMNS = 30  # that are searched for genes
@@ -194,6 +195,8 @@ class _Table:
         ]
         if 0 in labels or (labels and self._starts_with_a_sample(labels)):
             return labels
+        if "0" in shape_of(self.header[0]) and shape_of(self.header[0]) == shape_of(self.header[-1]):
+            raise InputError(f'No column names the genes: "{self.header[0]}" is like a sample. Add one, or rename it.')
         return [0, *labels]
 
     def _starts_with_a_sample(self, labels: list[int]) -> bool:

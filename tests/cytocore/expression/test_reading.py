@@ -475,6 +475,11 @@ def test_transcripts_add_up_however_they_are_named(content):
     assert stored(content, scale="linear")[1] == {"CD34": [201.5]}
 
 
+def test_a_samples_counts_are_not_taken_for_entrez_ids():
+    with pytest.raises(InputError, match="No column names the genes"):
+        read("P1,P2,P3\n947,5,340\n182,2500,0\n3815,88,19000\n", scale="counts")
+
+
 def test_the_paths_of_alignments_find_their_rows():
     reading, _ = read(text([["Geneid", "../bam/case_sorted.bam", "star/control/Aligned.out.bam"], *ROWS[1:]]))
     sheet = Sheet(rows=[SheetRow(sample="control"), SheetRow(sample="case")])

@@ -153,6 +153,17 @@ def test_the_numbers_of_the_rows_of_an_r_table_are_no_samples():
     assert features(text, Var2="sample").values.tolist() == [[15, 25], [35, 46]]
 
 
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("ID,diagnosis,CD3,CD4\nMC1,AML,1.5,2.5\nMC2,normal,1.7,2.6", ["CD3", "CD4"]),
+        ("patient,visit,meta1,Gates\nP1,1,1.5,12\nP1,2,2.5,27\nP2,1,1.2,22\nP2,2,1.1,41", ["meta1", "Gates"]),
+    ],
+)
+def test_names_that_only_sound_like_clusters_change_no_shape(text, names):
+    assert features(text).names == names
+
+
 def test_a_table_is_not_turned_against_the_users_word():
     assert features("cluster,a,b\nK1,1.5,2.5\nK2,3.5,4.5", cluster="sample").names == ["a", "b"]
 
