@@ -37,9 +37,13 @@ def photograph_results(page: Page) -> None:
     open_row(page, "/admin/cohorts/cohort/", STUDY)
     save(page, "cohort")
 
-    for kind, name in {"cross_validate": "result", "train": "training", "bayes_abc": "subgroups"}.items():
+    for kind, name in {"cross_validate": "result", "train": "training"}.items():
         open_row(page, f"/admin/jobs/job/?kind={kind}")
         save(page, name)
+
+    open_row(page, "/admin/jobs/job/?kind=bayes_abc")
+    page.get_by_role("heading", name="Subgroups", exact=True).evaluate("heading => heading.scrollIntoView()")
+    save(page, "subgroups")
 
     open_row(page, "/admin/jobs/job/?kind=find_populations")
     page.wait_for_selector("#explorer-maps canvas")

@@ -155,7 +155,8 @@ def _without_withdrawn(
 def _use_workspace(draft: Import, entries: list[Entry], events: dict[Entry, None]) -> WorkspaceFile | None:
     found = find_workspace(draft)
     for entry in (entry for entry in entries if is_workspace(entry.file)):
-        entry.settle("workspace" if found and found.file == entry.file else "unused workspace")
+        is_used = found and found.file.stored_id == entry.file.stored_id  # by content: it may also be given as a sheet
+        entry.settle("workspace" if is_used else "unused workspace")
     samples = found.workspace.match({entry.file.name: entry.reading.events for entry in events}) if found else {}
     for entry in events:
         entry.in_workspace = samples.get(entry.file.name)

@@ -113,7 +113,9 @@ def test_a_workspace_brings_its_gates_matrix_groups_and_adjustments(bench):
     assert len(bench.means(dataset="within CD4+")) == 3
 
     before = recipe_of(bench.cohort()), list(AdjustedGate.objects.values())
+    (bench.folder / "data/copy.wsp").write_bytes((bench.folder / "gates.wsp").read_bytes())
     bench.load("data", "gates.wsp")
+    assert "was not used" not in bench.warnings
     assert (recipe_of(bench.cohort()), list(AdjustedGate.objects.values())) == before
     (bench.folder / "gates.wsp").write_bytes(workspace(described(1, 900)))
     assert "Gate “CD4+” of P1.fcs has another shape" in bench.attempt("data", "gates.wsp").error
