@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import StringIO
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from django.core.management import call_command
@@ -99,6 +100,7 @@ class _Demo:
             with acting(lambda: self.user.pk, Via.COMMAND):
                 set_status(user=self.user, model=model, status=ModelStatus.APPROVED)
             with _simulated("simulate_flow", **simulation) as folder:
+                Path(folder, "sheet.csv").unlink()  # new cases come without a diagnosis
                 self._run("watch", cohort, folder, f"--model={model_id}", "--once")
             folders.delete()  # or the worklist would warn that nobody watches a folder which is gone
         self._say(f"{cases.exclude(status=CaseStatus.SIGNED).count()} cases wait for your review under Cases.")
