@@ -53,7 +53,7 @@ class Fit:
         divergence = -float(mixture.assign(some, candidate.weights).log_densities.mean()) - _entropy(some)
         lacking = float(mixture.weights @ np.log(mixture.weights / candidate.weights))
         new_cells = float(np.log1p(shares[-1].mean() / mixture.weights[-1])) / 2
-        landmarks = search.usual.surprise(search.axes.placed(search.landmarks, candidate.adjustment)) / channels
+        landmarks = search.surprise(candidate) / channels
         tally = Tally.of(placed, shares)
         within = tally.products.sum(axis=0) - tally.sums.T @ (tally.sums / tally.counts[:, None])
         ranks = rankdata(placed, axis=1) - (placed.shape[1] + 1) / 2

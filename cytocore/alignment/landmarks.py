@@ -63,6 +63,13 @@ class Landmarks:
         departures = (placed - self.centres) / self.widths
         return float((TAILS + 1) / 2 * np.log1p(departures**2 / TAILS).sum())
 
+    def gains_by_dimmest(self, axes: Axes, linear: FloatArray) -> FloatArray:
+        """The log gains that give the two dim landmarks their usual size, or −∞. Either alone may lie at zero."""
+        target = self.centres * axes.spreads[:, None] + axes.centres[:, None]
+        with np.errstate(all="ignore"):
+            log_gains = np.log(np.linalg.norm(np.sinh(target[:, :2]), axis=1) / np.linalg.norm(linear[:, :2], axis=1))
+        return np.where(axes.bent & np.isfinite(log_gains), log_gains, -np.inf)
+
     def starts(self, axes: Axes, linear: FloatArray) -> list[Adjustment]:
         """Adjustments that match the dim end, the bright end, the bulk, or all channels by one gain."""
         target = self.centres * axes.spreads[:, None] + axes.centres[:, None]

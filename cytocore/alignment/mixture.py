@@ -1,19 +1,22 @@
 """The reference: a Gaussian mixture of the events of some samples, with one broad component for cells it never saw."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from cytocore.arrays import FloatArray
+from cytocore.arrays import FloatArray, IntArray
+from cytocore.kernels import kernel
 
 COMPONENTS = 24
 ITERATIONS = 12
+BLOCK_EVENTS = 1024  # whose products are held at once
 # Events are in units of their channel's spread.
 LEAST_SD = 0.1  # events that pile up on the edge of a range would otherwise get a component of no width
 BROAD_SD = 2.0
 BROAD_WEIGHT = 0.01
 PRIOR_EVENTS = 2.0  # of unit spread, in each component: one with few events stays wide
+SLIGHT_SHARE = 1e-3  # of an event: a component with less does not pull on it
 
 
 @dataclass(frozen=True)
@@ -33,38 +36,42 @@ class Mixture:
         return self.whitening @ self.whitening.transpose(0, 2, 1)
 
     @cached_property
-    def _stacked(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """All components' whitening as one matrix, so that one product serves them all."""
-        matrix = self.whitening.transpose(0, 2, 1).reshape(-1, self.means.shape[1])
-        offsets = np.einsum("kc,kcw->kw", self.means, self.whitening).reshape(-1, 1)
-        log_heights = np.linalg.slogdet(self.whitening)[1][:, None]
-        return matrix.astype(np.float32), offsets.astype(np.float32), log_heights.astype(np.float32)
+    def scaled_precisions(self) -> FloatArray:
+        """To a unit diagonal."""
+        sizes = np.sqrt(np.einsum("kcc->kc", self.precisions))
+        return self.precisions / (sizes[:, None] * sizes[:, :, None])
+
+    @cached_property
+    def _coefficients(self) -> FloatArray:
+        """Components × `_monomials`: a log density is a quadratic, so one matrix product gives them all."""
+        linear = np.einsum("kcd,kd->kc", self.precisions, self.means)
+        constant = np.linalg.slogdet(self.whitening)[1] - (linear * self.means).sum(axis=1) / 2
+        first, second = _pairs(self.means.shape[1])
+        quadratic = self.precisions[:, first, second] * np.where(first == second, -0.5, -1)
+        return np.column_stack([constant, linear, quadratic]).astype(np.float32)
 
     def assign(self, events: FloatArray, weights: FloatArray) -> "Assignment":
         """`events` is channels × events."""
-        matrix, offsets, log_heights = self._stacked
-        whitened = matrix @ events
-        whitened -= offsets
-        whitened = whitened.reshape(*self.means.shape, -1)
-        logs = (
-            log_heights + np.log(weights, dtype=np.float32)[:, None] - np.einsum("kcn,kcn->kn", whitened, whitened) / 2
-        )
-        largest = logs.max(axis=0)
-        shares = np.exp(np.maximum(logs - largest, -30))  # smaller floats are slow to compute with
+        shares = np.hstack([self._coefficients @ _monomials(events[:, block]) for block in _blocks(events)])
+        shares += np.log(weights, dtype=np.float32)[:, None]
+        largest = shares.max(axis=0)
+        shares -= largest
+        np.exp(shares.clip(-30, None, out=shares), out=shares)  # smaller floats are slow to compute with
         total = shares.sum(axis=0)
-        return Assignment(shares / total, largest + np.log(total), whitened)
+        shares /= total
+        return Assignment(shares, largest + np.log(total))
 
-    def pull(self, assignment: "Assignment") -> FloatArray:
+    def pull(self, events: FloatArray, shares: FloatArray) -> FloatArray:
         """Channels × events: the gradient of each event's log density."""
-        weighted = assignment.whitened * assignment.shares[:, None]
-        return -(self._stacked[0].T @ weighted.reshape(-1, weighted.shape[2]))
+        pulls = np.zeros_like(events)
+        _add_pulls(events, shares, self.means.astype(np.float32), self.precisions.astype(np.float32), pulls)
+        return pulls
 
 
 @dataclass(frozen=True)
 class Assignment:
     shares: FloatArray  # components × events
     log_densities: FloatArray  # of each event, up to a constant
-    whitened: FloatArray  # components × channels × events
 
 
 @dataclass(frozen=True)
@@ -77,8 +84,11 @@ class Tally:
 
     @classmethod
     def of(cls, events: FloatArray, shares: FloatArray) -> "Tally":
-        products = np.array([(events * share) @ events.T for share in shares], dtype=float)
-        return cls(shares.sum(axis=1, dtype=float), (shares @ events.T).astype(float), products)
+        channels = len(events)
+        totals = np.sum([shares[:, block] @ _monomials(events[:, block]).T for block in _blocks(events)], 0, float)
+        products, (first, second) = np.empty((len(shares), channels, channels)), _pairs(channels)
+        products[:, first, second] = products[:, second, first] = totals[:, 1 + channels :]
+        return cls(totals[:, 0], totals[:, 1 : 1 + channels], products)
 
     def __sub__(self, other: "Tally") -> "Tally":
         return Tally(self.counts - other.counts, self.sums - other.sums, self.products - other.products)
@@ -106,3 +116,51 @@ def share_out(events: FloatArray) -> FloatArray:
         some = events if iteration >= ITERATIONS - 3 else np.ascontiguousarray(events[:, iteration % 2 :: 2])
         mixture = Tally.of(some, mixture.assign(some, mixture.weights).shares).mixture()
     return mixture.assign(events, mixture.weights).shares
+
+
+def _blocks(events: FloatArray) -> list[slice]:
+    return [slice(first, first + BLOCK_EVENTS) for first in range(0, events.shape[1], BLOCK_EVENTS)]
+
+
+def _monomials(events: FloatArray) -> FloatArray:
+    """A row of ones, the channels, and the product of each of `_pairs`."""
+    channels, count = events.shape
+    terms = np.empty((1 + channels + len(_pairs(channels)[0]), count), np.float32)
+    terms[0], terms[1 : 1 + channels] = 1, events
+    row = 1 + channels
+    for first in range(channels):
+        np.multiply(events[first], events[first:], out=terms[row : row + channels - first])
+        row += channels - first
+    return terms
+
+
+@cache
+def _pairs(channels: int) -> tuple[IntArray, ...]:
+    return np.triu_indices(channels)
+
+
+@kernel
+def _add_pulls(
+    events: FloatArray, shares: FloatArray, means: FloatArray, precisions: FloatArray, pulls: FloatArray
+) -> None:
+    """Most events belong to two or three components, so each component gathers its own first."""
+    channels, count = events.shape
+    own, gaps, pull = np.empty(count, np.uint32), np.empty_like(events), np.empty(count, np.float32)
+    for component in range(len(means)):
+        size = 0
+        for event in range(count):
+            own[size] = event
+            size += shares[component, event] > SLIGHT_SHARE
+        for channel in range(channels):
+            mean = means[component, channel]
+            for at in range(size):
+                gaps[channel, at] = (mean - events[channel, own[at]]) * shares[component, own[at]]
+        for channel in range(channels):
+            for at in range(size):
+                pull[at] = 0
+            for other in range(channels):
+                precision = precisions[component, channel, other]
+                for at in range(size):
+                    pull[at] += precision * gaps[other, at]
+            for at in range(size):
+                pulls[channel, own[at]] += pull[at]

@@ -39,7 +39,8 @@ class Reference:
         return Search(self.axes, self.mixture, self.landmarks, linear, landmarks_of(linear))
 
     def adjustment(self, events: FloatArray, at_most: int = SEARCHED_EVENTS) -> Adjustment:
-        return self.search(events, at_most).best().adjustment - self.bias
+        search = self.search(events, at_most)
+        return search.keeping_markers(search.best()).adjustment - self.bias
 
 
 class Pool:

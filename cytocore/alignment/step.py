@@ -110,7 +110,7 @@ class TrainingScale(Step):
                 stored.append(TubeAlignment.learn(own, whole, read, self.patients[rows], len(tubes))[0])
             for sample, trial in zip(aligned, trials, strict=False):
                 # As if it came from an instrument of unknown gains.
-                found = trial.search.best(blind=True).adjustment
+                found = trial.search.keeping_markers(trial.search.best(blind=True)).adjustment
                 sample[name] = alignment.adjusted(sample[name], range(len(whole)), found)
         agree, classes = calls(tried) == calls(EventCohort(tried.panel, aligned)), self.classes[rows[:SAMPLES_TRIED]]
         return Alignment(stored, float(np.mean([agree[classes == code].mean() for code in np.unique(classes)])))

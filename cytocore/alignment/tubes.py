@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytocore.alignment.axes import Adjustment, Axes
-from cytocore.alignment.judgement import Fault, Limits, Trial, training_trials
+from cytocore.alignment.judgement import Fault, Fit, Limits, Trial, training_trials
 from cytocore.alignment.landmarks import evenly
 from cytocore.alignment.reference import FEWEST_EVENTS, SEARCHED_EVENTS, Pool, Reference
 from cytocore.arrays import FloatArray, IntArray
@@ -91,11 +91,15 @@ class TubeAlignment:
         trial = Trial(self.reference.search(events))
         if self.limits.is_familiar(trial.as_it_is):
             return tube, None
-        shift = trial.improvement / self.limits.shift
         if fault := self.limits.fault(trial):
             return tube, self._reason(fault)
+        found = trial.search.keeping_markers(trial.best)
+        shift = (found.score - trial.unchanged.score) / self.limits.shift
         if may_align and shift > 1:
-            return self.adjusted(tube, rows, trial.best.adjustment), None
+            # If only erasing a marker made it fit, no known population is left to vouch for the gains.
+            if found is not trial.best and Fit.of(trial.search, found).strangeness > self.limits.strangeness:
+                return tube, self._reason(Fault("strange"))
+            return self.adjusted(tube, rows, found.adjustment), None
         if shift > CLEARLY_SHIFTED:
             return tube, (
                 f"Tube {self.channels[0].tube} is not on the scale of the training samples, and aligning it would "

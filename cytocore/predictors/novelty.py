@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from cytocore.arrays import FloatArray
-from cytocore.measurements import Measurements
+from cytocore.feature_names import parse_feature
+from cytocore.measurements import EventCohort, Measurements
 from cytocore.predictors.model import require
 from cytocore.selection import take_columns
 from cytocore.statistics.tables import feature_table
@@ -20,6 +21,8 @@ FARTHEST = 1000.0  # stands for any value of a feature that never varied
 LEAST_MEAN_LIMIT = 0.3  # a Gaussian sample has about 0.07
 FEWEST_SAMPLES = 4
 SHARE_OUTSIDE = 0.05  # of its features, which a sample may have outside their ranges if no limits were learned
+MEANS_MOVED = 0.2  # likewise: by how much channels' means may lie farther out than their SDs, in squared distance
+MEANS_MOVED_IN_ALL = 0.75  # the least limit of its sum, since one or two channels move that far by chance
 FARTHEST_NAMED = 5
 
 
@@ -75,10 +78,12 @@ class TrainingRange:
 
     def departures(self, data: Measurements) -> list[list[Departure]]:
         """For each sample that is out of distribution, the features outside their ranges, or else the farthest."""
-        found = []
+        found, of_events = [], isinstance(data, EventCohort)
         for values in take_columns(feature_table(data, "means_and_sds"), self.features).values:
             distances = _distances(values, self.low, self.high)
-            named = (np.count_nonzero(distances > 1) or FARTHEST_NAMED) if self._is_unlike(distances) else 0
+            named = 0
+            if self._is_unlike(distances, of_events):
+                named = np.count_nonzero(distances > 1) or FARTHEST_NAMED
             found.append(
                 [
                     Departure(self.features[at], float(values[at]), float(self.low[at]), float(self.high[at]))
@@ -87,11 +92,19 @@ class TrainingRange:
             )
         return found
 
-    def _is_unlike(self, distances: FloatArray) -> bool:
+    def _is_unlike(self, distances: FloatArray, of_events: bool) -> bool:
         if self.farthest_limit is None or self.mean_limit is None:
-            return bool(np.count_nonzero(distances > 1) > SHARE_OUTSIDE * len(distances))
+            are_many_outside = np.count_nonzero(distances > 1) > SHARE_OUTSIDE * len(distances)
+            return bool(are_many_outside) or (of_events and self._has_other_gains(distances))
         farthest, mean = _how_far(distances)
         return farthest > self.farthest_limit or mean > self.mean_limit
+
+    def _has_other_gains(self, distances: FloatArray) -> bool:
+        """Other cells change channels' means and SDs alike. On a logarithmic scale, other gains move only the means."""
+        squares = np.minimum(distances, 1) ** 2
+        are_means = np.array([parse_feature(name).statistic == "mean" for name in self.features], dtype=bool)
+        excess = squares[are_means].sum() - squares[~are_means].sum()
+        return bool(excess > max(MEANS_MOVED * are_means.sum(), MEANS_MOVED_IN_ALL))
 
 
 def _range(

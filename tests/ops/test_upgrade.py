@@ -63,6 +63,14 @@ def test_an_old_model_gives_its_old_scores(api, cohort):
     assert scores and scores == pytest.approx({sample: before[sample] for sample in scores})
 
 
+def test_an_old_evaluation_shows_on_its_model(api):
+    (job,) = [job for job in old_jobs(api) if job["kind"] == "evaluate"]
+    (evaluation,) = api.api("GET", f"models/{job['params']['model']}/")["evaluations"]
+    assert (evaluation["job"], evaluation["cohort"]) == (job["id"], job["subject"])
+    assert evaluation["headline"] == job["headline"]
+    assert evaluation["outcome"] == ("held" if " tells " in job["headline"] else "inconclusive")
+
+
 def test_the_trail_still_names_every_record(api):
     models = {model for (model,) in api.installation.sql("SELECT DISTINCT model FROM audit_entry")}
     assert "imports.import" in models and "cohorts.import" not in models

@@ -2,7 +2,9 @@ import io
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from django.core.management import call_command
 
 from apps.analyses.withdrawal.services import withdraw
 from apps.cohorts.models import Annotation, Patient
@@ -10,6 +12,9 @@ from apps.diagnosis.models import Prediction, TrainedModel
 from apps.diagnosis.scoring import aligned_events
 from apps.jobs.models import Job
 from apps.projects.models import Project
+from benchmarks.harness.installation import Client, Installation
+from cytocore.flow.fcs import read_fcs
+from cytocore.flow.fcs_writer import write_fcs
 
 
 @pytest.fixture
@@ -78,11 +83,6 @@ def test_reports_tell_of_the_changes_that_concern_them_and_those_travel_with_the
 
 
 def test_quality_flags_reach_the_call(lab, tmp_path):
-    from django.core.management import call_command
-
-    from cytocore.flow.fcs import read_fcs
-    from cytocore.flow.fcs_writer import write_fcs
-
     call_command("simulate_flow", str(tmp_path / "all"), patients=12, events=300, stdout=io.StringIO())
     lab.command("import_flow", tmp_path / "all", "--sheet", tmp_path / "all/sheet.csv", "--cohort", "all")
     model = lab.run("train", "all", method="mean_lda", tubes=["T5"], repeats=0)["model"]
@@ -143,3 +143,30 @@ def test_a_model_exported_by_an_installation_of_release_0_1_0_gives_the_scores_t
     there = [0.6046567700005865, 0.22949805984278812, 0.22986653257420334, 0.6216475384259199]
     assert [row["score"] for row in rows] == pytest.approx(there, rel=1e-12)
     assert "Sample P1-0 is called AML" in report(lab, rows[0])
+
+
+def test_a_model_aligns_alike_on_another_installation(lab, tmp_path):
+    call_command("simulate_flow", str(tmp_path / "all"), patients=10, events=300, stdout=io.StringIO())
+    lab.command("import_flow", tmp_path / "all", "--sheet", tmp_path / "all/sheet.csv", "--cohort", "all")
+    model = lab.run("train", "all", method="mean_lda", tubes=["T5"], repeats=0)["model"]
+    (tmp_path / "new").mkdir()
+    sheet = pd.read_csv(tmp_path / "all/sheet.csv").query("tube == 'T5' and label == 'normal'")
+    for name in sheet.file[:2]:
+        tube = read_fcs(tmp_path / "all" / name)
+        gains = [1, 1, 0.4, 0.5, 0.3, 0.5, 0.4] + [1] * (tube.values.shape[1] - 7)
+        with (tmp_path / "new" / Path(name).name).open("wb") as file:
+            write_fcs(file, (tube.values * gains).astype("float32"), dict(tube.metadata.keywords))
+    lab.command("import_flow", tmp_path / "new", "--cohort", "new")
+    here = lab.run("predict", "new", model=model)["predictions"]
+    assert [(row["call"], row["withheld"]) for row in here] == [("normal", None)] * 2
+    assert all(any(channel["aligned"] for channel in row["channels"]) for row in here)
+
+    (tmp_path / "elsewhere").mkdir()
+    with Installation(tmp_path / "elsewhere") as site:
+        api = Client(site.serve("--processes=1"), *site.tokens())
+        site.run("import_flow", tmp_path / "new", "--cohort", "new")
+        [cohort] = api.api("GET", "cohorts/")["results"]
+        content = lab.api.get(f"/api/v1/models/{model}/export/").content
+        imported = api.api("POST", "models/import/", data={"project": cohort["project"]}, files={"file": content})
+        there = api.result(api.queue("predict", cohort["id"], model=imported["id"]))["predictions"]
+    assert [(row["score"], row["channels"]) for row in there] == [(row["score"], row["channels"]) for row in here]

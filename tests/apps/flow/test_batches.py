@@ -1,9 +1,11 @@
+import anndata
 import numpy as np
 import pytest
+from django.core.management import call_command
 
 from apps.flow.gating.plotting import plot_tube
 from apps.flow.gating.services import change_recipe
-from apps.flow.models import Tube
+from apps.flow.models import BatchCorrection, Tube
 from apps.jobs.kinds import report_of
 from cytocore.flow.fcs_writer import write_fcs
 
@@ -57,6 +59,37 @@ def test_a_corrected_cohort_has_one_scale_in_features_gates_and_plots(sites, con
     [row] = api.get("/api/v1/batch-corrections/").json()["results"]
     assert api.delete(f"/api/v1/batch-corrections/{row['id']}/").status_code == 204
     assert t_cells("Kiel1") < 0.1
+
+
+def test_exported_cells_are_corrected(sites, tmp_path):
+    sites.run("correct_batches", batch="site")
+    target = str(tmp_path / "cells.h5ad")
+    call_command("export_cells", target, cohort="c", project=str(sites.project.pk), user=sites.user.username)
+    cells = anndata.read_h5ad(target)
+    kiel, ulm = (cells[cells.obs["sample"] == sample].X for sample in ("Kiel0", "Ulm0"))
+    assert np.quantile(kiel, 0.9, axis=0) == pytest.approx(np.quantile(ulm, 0.9, axis=0), rel=0.05)
+
+
+def test_a_correction_that_would_make_the_batches_easier_to_tell_is_not_used(bench):
+    """The sites' files have the same quantiles. Only their cells' shapes differ, which alignment takes for gains."""
+    rows, keywords = ["file,patient,site"], {}
+    for number, stain in enumerate(["CD3", "CD4"], 1):
+        keywords |= {f"$P{number}N": f"FL{number}-A", f"$P{number}S": stain, f"$P{number}R": "1024"}
+    for site, peaks in ("Ulm", [200, 400]), ("Kiel", [260, 340]):
+        for number in range(8):
+            cells = bench.random.choice(peaks, (600, 1)) + bench.random.normal(0, 10, (600, 2))
+            for first, level in (0, 100), (90, 500), (180, 300):
+                cells[first : first + 90] = bench.random.normal(level, 20, (90, 2))
+            with bench.write(f"files/{site}{number}.fcs", "").open("wb") as file:
+                write_fcs(file, bench.random.permutation(cells).astype(np.float32), keywords)
+            rows.append(f"{site}{number}.fcs,{site}{number},{site}")
+    bench.write("sheet.csv", "\n".join(rows))
+    bench.load("files", "sheet.csv", preset="none")
+    job = bench.run("correct_batches", batch="site", reference="Ulm")
+    assert job.result["told_after"]["accuracy"] > job.result["told_before"]["accuracy"] + 0.1
+    assert not job.result["applied"]
+    assert not BatchCorrection.objects.exists()
+    assert "easier to tell" in " ".join(report_of(job).warnings)
 
 
 def test_only_a_manager_changes_the_cohort_and_a_correction_lapses_with_its_recipe(sites, member):

@@ -4,6 +4,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cytocore import Aligner, InputError, MeanLasso
+from cytocore.flow.files import read_events
+from cytocore.flow.preprocessing import preprocess
+from cytocore.flow.recipes import Recipe, Transform
 from cytocore.flow.scales import Logicle
 from cytocore.measurements import Channel, EventCohort, FeatureTable, MemoryTube
 from cytocore.predictors.novelty import TrainingRange
@@ -45,6 +48,17 @@ def test_a_gain_on_linear_values_is_undone_whatever_the_cells_shares(seed):
     sample = marrow(random, blasts=0.8)
     aligned = aligner.transform(SCALE(sample * 10 ** random.uniform(-1, 1, 4)))
     assert np.abs(aligned - SCALE(sample)).mean() < 0.02
+
+
+def test_a_marker_that_most_cells_have_gained_is_not_taken_for_a_gain():
+    floor = 30
+    aligner = Aligner([SCALE] * 4).fit([SCALE(np.maximum(each, floor)) for each in patients(0, 10)[0]])
+    random = np.random.default_rng(0)
+    sample = np.maximum(marrow(random), floor)
+    myeloid = sample[:, 1] < 1000
+    sample[myeloid, 3] += random.lognormal(7, 0.35, myeloid.sum())
+    aligned = aligner.transform(SCALE(sample * [3, 0.3, 0.5, 2]))
+    assert np.abs(aligned - SCALE(sample)).mean(axis=0).max() < 0.03
 
 
 def test_a_data_frame_is_aligned_by_its_columns_names():
@@ -122,3 +136,24 @@ def test_held_out_rows_of_a_skewed_table_are_seldom_out_of_distribution(rows, co
     ranges = [TrainingRange.of(table(rows)) for _ in range(5)]
     assert np.mean([bool(found) for each in ranges for found in each.departures(table(60))]) <= 0.03
     assert np.mean([bool(found) for each in ranges for found in each.departures(table(10, gain=30))]) >= 0.9
+
+
+def test_ranges_as_release_0_1_0_stored_them_show_another_export(reference_data):
+    def read(paths):
+        files = [read_events(path) for path in paths]
+        tubes = [MemoryTube(preprocess(file, recipe, range(7))) for file in files]
+        return EventCohort({"T4": channels}, [{"T4": tube} for tube in tubes])
+
+    recipe = Recipe((Transform(Logicle(top=1024), "all_but_forward_scatter"),))
+    channels = [Channel("T4", f"CD{number}", f"CD{number}") for number in range(7)]
+    training = read(sorted(reference_data.glob("aml-tube4/*.fcs")))
+    sheet = pd.read_csv(reference_data / "aml-raw/files.csv").query("TubeNumber == 4")
+    other_export = read(reference_data / f"aml-raw/fcs/{number:04}.FCS" for number in sheet.FCSFileName)
+
+    def departures(rows, samples):
+        learned = TrainingRange.of(training.take(rows))
+        return TrainingRange(learned.features, learned.low, learned.high).departures(samples)
+
+    assert all(departures(range(20), other_export))
+    held_out = [departures(np.delete(np.arange(20), row), training.take([row]))[0] for row in range(20)]
+    assert sum(map(bool, held_out)) <= 1
