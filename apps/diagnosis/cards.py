@@ -72,7 +72,8 @@ class Profile(Struct):
 
     markers: dict[str, dict[str, Range]] = {}  # by marker and class
     channels: dict[str, Quantiles] = {}  # of the median sample
-    fewest_events: Annotated[int, Meta(ge=1, le=FEWEST_EVENTS)] = FEWEST_EVENTS
+    # Half of what small training tubes held. Where that is not known, half of what the quality check expects.
+    fewest_events: Annotated[int, Meta(ge=1, le=FEWEST_EVENTS)] = FEWEST_EVENTS // 2
 
 
 class Tested(Struct):

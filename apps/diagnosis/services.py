@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
 from django.db import transaction
@@ -151,7 +151,7 @@ def export_model(model: TrainedModel) -> bytes:
 
 
 @transaction.atomic
-def import_model(*, user: User, project: Project, file: Any, name: str = "") -> TrainedModel:
+def import_model(*, user: User, project: Project, file: IO[bytes], name: str = "") -> TrainedModel:
     """As a draft: approval is each installation's own decision."""
     from cytocore.predictors.storage import MAX_BYTES, read_model
 

@@ -23,6 +23,7 @@ from apps.diagnosis.results.learning import (
 from apps.jobs.kinds import Work
 from apps.jobs.models import Job
 from cytocore import __version__, statistics
+from cytocore.alignment import mixture
 from cytocore.evaluation.fitting import fit
 from cytocore.evaluation.hazards import hazard_ratios
 from cytocore.evaluation.held_out import Repeat
@@ -135,6 +136,7 @@ def warm_up() -> None:
     path.warm_up()
     statistics.warm_up()
     kmeans.warm_up()
+    mixture.warm_up()
     for method in METHODS.values():
         method.load()
 

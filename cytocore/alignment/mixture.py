@@ -118,6 +118,12 @@ def share_out(events: FloatArray) -> FloatArray:
     return mixture.assign(events, mixture.weights).shares
 
 
+def warm_up() -> None:
+    """Compile the kernel, or load it, before a user waits."""
+    one = np.ones((1, 1), np.float32)
+    _add_pulls(one, one, one, one[None], one.copy())
+
+
 def _blocks(events: FloatArray) -> list[slice]:
     return [slice(first, first + BLOCK_EVENTS) for first in range(0, events.shape[1], BLOCK_EVENTS)]
 

@@ -161,6 +161,7 @@ class Predict(Applying[PredictionResult]):
 
     def warm_up(self) -> None:
         import_module("apps.diagnosis.scoring")
+        import_module("cytocore.alignment.mixture").warm_up()
 
 
 class Evaluate(Applying[EvaluationResult]):
