@@ -83,7 +83,7 @@ class TrainingRange:
             distances = _distances(values, self.low, self.high)
             named = 0
             if self._is_unlike(distances, of_events):
-                named = np.count_nonzero(distances > 1) or FARTHEST_NAMED
+                named = int(np.count_nonzero(distances > 1)) or FARTHEST_NAMED
             found.append(
                 [
                     Departure(self.features[at], float(values[at]), float(self.low[at]), float(self.high[at]))
