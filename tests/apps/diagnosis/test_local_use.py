@@ -163,3 +163,20 @@ def test_a_model_aligns_alike_on_another_installation(lab, tmp_path):
         imported = api.api("POST", "models/import/", data={"project": cohort["project"]}, files={"file": content})
         there = api.result(api.queue("predict", cohort["id"], model=imported["id"]))["predictions"]
     assert [(row["score"], row["channels"]) for row in there] == [(row["score"], row["channels"]) for row in here]
+
+
+def test_a_score_that_is_no_probability_or_is_of_three_classes_can_be_read_against_its_call(lab):
+    rows = lab.simulated_rows()
+    lab.import_rows("two", rows)
+    model = lab.run("train", "two", method="gmlvq", repeats=0)["model"]
+    calls = lab.run("predict", "two", model=model)["predictions"]
+    assert [row["score"] > row["threshold"] for row in calls] == [row["call"] == "AML" for row in calls]
+    assert f"a score of {calls[0]['threshold']:.3g}" in report(lab, calls[0])
+
+    rows = lab.simulated_rows(seed=1)
+    for row in rows[1::3]:
+        row["label"], row["T1:FSC"] = "ALL", row["T1:FSC"] + 8
+    lab.import_rows("three", rows)
+    model = lab.run("train", "three", method="mean_lda", repeats=0)["model"]
+    for row in lab.run("predict", "three", model=model)["predictions"]:
+        assert (row["scored_class"], row["score"]) == (row["call"], max(row["probabilities"].values()))
