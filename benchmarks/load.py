@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -14,8 +15,10 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import requests
+
 from benchmarks.harness.installation import Client, Installation, Process, simulated_table
-from benchmarks.harness.timing import Comparison
+from benchmarks.harness.timing import Comparison, timed
 
 JOBS_EACH = 10  # an import, then trainings: each stores a model, so a job that ran twice would show
 SECONDS_BETWEEN_KILLS = 3
@@ -38,6 +41,7 @@ class User:
         self.client.cookies["sessionid"] = session
         self.client.hooks["response"].append(lambda response, **_: self.statuses.append(response.status_code))
         self.statuses: list[int] = []
+        self.pages: list[str] = []
         self.page_seconds: list[float] = []
 
     def work(self, name: str, jobs: int) -> list[dict[str, Any]]:
@@ -49,10 +53,20 @@ class User:
         cohort, queued = self.client.api("GET", place)["cohort"], []
         for turn in range(jobs - 1):
             queued.append(self.client.queue("train", cohort, label="label", method="mean_lasso", repeats=0))
-            page = PAGES[turn % len(PAGES)].format(cohort=cohort, job=queued[-1])
-            response = self.client.get(f"{self.client.site}/{page}", allow_redirects=False, timeout=120)
-            self.page_seconds.append(response.elapsed.total_seconds())
+            self.pages.append(PAGES[turn % len(PAGES)].format(cohort=cohort, job=queued[-1]))
+            self.page_seconds.append(self.visit(self.pages[-1]).elapsed.total_seconds())
         return [self.client.ended(job) for job in queued]
+
+    def visit(self, page: str) -> requests.Response:
+        return self.client.get(f"{self.client.site}/{page.lstrip('/')}", allow_redirects=False, timeout=120)
+
+    def browse_again(self) -> list[float]:
+        return [self.visit(page).elapsed.total_seconds() for page in self.pages]
+
+    def view_result(self, job: int) -> list[bytes]:
+        """The page with its figures, which it gives."""
+        page = self.visit(f"admin/jobs/job/{job}/change/").text
+        return [self.visit(figure).content for figure in re.findall(r'<img [^>]*src="(/admin/[^"]+)"', page)]
 
 
 def run(quick: bool) -> Iterator[Comparison]:
@@ -69,6 +83,12 @@ def run(quick: bool) -> Iterator[Comparison]:
         start = time.perf_counter()
         expected = alone.work("alone", JOBS_EACH)[0]["result"]["coefficients"]
         seconds_alone = time.perf_counter() - start
+        validations = [alone.client.queue("cross_validate", 1, methods=["mean_lasso"], seed=seed) for seed in (0, 1)]
+        for job in validations:
+            alone.client.result(job)
+        alone.view_result(validations[0])  # loads the drawing code
+        first_view, figures = timed(lambda: alone.view_result(validations[1]))
+        later_view, figures_again = timed(lambda: alone.view_result(validations[1]))
 
         before = _counts(site)
         start = time.perf_counter()
@@ -77,6 +97,8 @@ def run(quick: bool) -> Iterator[Comparison]:
             kills = _kill_at_random(site, workers, days)
         seconds = time.perf_counter() - start
         made = _counts(site) - before
+        with ThreadPoolExecutor(count) as pool:
+            without_jobs = [seconds for own in pool.map(User.browse_again, users) for seconds in own]
 
     right = sum(
         job["status"] == "succeeded" and job["result"]["coefficients"] == expected
@@ -98,9 +120,26 @@ def run(quick: bool) -> Iterator[Comparison]:
         check=(
             f"{errors} errors in {len(statuses):,} requests; {kills['children']} children and {kills['workers']} whole "
             f"workers killed; {made['jobs']} jobs succeeded; {right} of {trainings} trainings gave the undisturbed "
-            f"numbers and left {made['models']} models; median page "
-            f"{median(each for user in users for each in user.page_seconds):.2f} s"
+            f"numbers and left {made['models']} models"
         ),
+    )
+    yield Comparison(
+        f"The median page meanwhile, with {count} users who never pause",
+        "the same users and pages with no job running",
+        median(each for user in users for each in user.page_seconds),
+        median(without_jobs),
+        1 / 2,
+        agrees=not errors,
+        check="every page answers",
+    )
+    yield Comparison(
+        "A cross-validation's page with its figures, seen again",
+        "its first view",
+        later_view,
+        first_view,
+        5,
+        agrees=bool(figures) and figures == figures_again,
+        check=f"the same {len(figures)} figures",
     )
 
 

@@ -8,6 +8,8 @@ COPY . /source
 RUN /opt/cytoplatform/bin/pip install --no-cache-dir --no-deps /source
 
 FROM python:3.12-slim
+# For Chinese, Japanese and Korean names in signed reports.
+RUN apt-get update && apt-get install -y --no-install-recommends fonts-wqy-microhei && rm -rf /var/lib/apt/lists/*
 COPY --from=libraries /opt/cytoplatform /opt/cytoplatform
 ENV PATH=/opt/cytoplatform/bin:$PATH \
     PYTHONUNBUFFERED=1 \
