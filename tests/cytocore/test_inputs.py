@@ -33,7 +33,7 @@ def test_missing_labels_are_never_a_class(labels):
         define_classes(Y, labels)
 
 
-@pytest.mark.parametrize("gappy", [np.ma.masked_greater(TABLE, 1), TABLE.convert_dtypes().mask(TABLE > 1)])
+@pytest.mark.parametrize("gappy", [np.ma.masked_greater(TABLE.values, 1), TABLE.convert_dtypes().mask(TABLE > 1)])
 def test_masked_and_nullable_values_are_missing(gappy):
     assert_allclose(cytocore.fit_mixture(gappy, 1).means, TABLE.values[TABLE <= 1].mean())
     with pytest.raises(InputError, match="is missing"):
