@@ -24,8 +24,8 @@ from cytoplatform.embedded.client import Services
 
 PATIENTS, TUBES_EACH = 13, 8
 ALLOWED = 3  # times as long
-ROUNDS = 5
-FORM = "The form of a job, which reads its whole cohort"
+ROUNDS = 3
+FORM = "The form of a job"
 
 # Each copy of a simulated patient has the same rows in every table, and files of its own that no page opens.
 GROW = """
@@ -33,16 +33,19 @@ GROW = """
         FROM generate_series(1, {copies}) n, cohorts_patient p ORDER BY n, p.id;
     INSERT INTO cohorts_patient (project_id, study_id, code, assumed)
         SELECT project_id, study_id, copies.code, assumed FROM copies JOIN cohorts_patient ON id = original;
+    ANALYZE;
     CREATE TEMP TABLE pairs AS SELECT s.id AS original, p.id AS patient_id, p.code
         FROM copies JOIN cohorts_patient p USING (code) JOIN cohorts_sample s ON s.patient_id = original;
     INSERT INTO cohorts_sample (project_id, study_id, patient_id, code)
         SELECT project_id, study_id, pairs.patient_id, pairs.code FROM pairs JOIN cohorts_sample ON id = original
         ORDER BY pairs.patient_id;
+    ANALYZE;
     CREATE TEMP TABLE twins AS SELECT original, s.id AS copy FROM pairs JOIN cohorts_sample s USING (patient_id);
     INSERT INTO cohorts_cohort_samples (cohort_id, sample_id)
         SELECT cohort_id, copy FROM twins JOIN cohorts_cohort_samples ON sample_id = original;
     INSERT INTO cohorts_annotation (project_id, sample_id, name, kind, value)
         SELECT project_id, copy, name, kind, value FROM twins JOIN cohorts_annotation ON sample_id = original;
+    ANALYZE;
     INSERT INTO diagnosis_prediction (sample_id, {prediction})
         SELECT copy, {prediction} FROM twins JOIN diagnosis_prediction ON sample_id = original;
     INSERT INTO files_storedfile (project_id, sha256, size)
@@ -56,9 +59,8 @@ EDIT = """
     UPDATE cohorts_annotation SET value = CASE value WHEN 'AML' THEN 'normal' ELSE 'AML' END
     WHERE id = (SELECT min(id) FROM cohorts_annotation WHERE name = 'label')
 """
-PREDICTION = "project_id, job_id, model_id, call, score, unlike_training, in_training, explanation"
-TUBE_COLUMNS = """
-    SELECT column_name FROM information_schema.columns WHERE table_name = 'flow_tube' AND is_generated = 'NEVER'
+COPIED_COLUMNS = """
+    SELECT quote_ident(column_name) FROM information_schema.columns WHERE table_name = %s AND is_generated = 'NEVER'
     AND column_name NOT IN ('id', 'sample_id', 'file_id')
 """
 
@@ -97,7 +99,7 @@ def run(quick: bool) -> Iterator[Comparison]:
         work = f"{worst}, the worst of {len(own)}, {size}"
         yield Comparison(work, peer, large.seconds, small.seconds, 1 / ALLOWED, not grown, check)
     small, large = visits.pop(FORM)
-    yield Comparison(f"{FORM}, {size}", peer, large.seconds, small.seconds, None, True, "answers 200")
+    yield Comparison(f"{FORM}, {size}", peer, large.seconds, small.seconds, 1 / 2, True, "answers 200")
     worst, (small, large) = max(visits.items(), key=lambda item: item[1][1].first)
     work = f"{worst}, the slowest visit with an empty cache, {size}"
     yield Comparison(work, peer, large.first, small.first, None, True, "answers 200")
@@ -206,9 +208,13 @@ def _grown_copy(copies: int) -> Any:
     large = small.copy()
     large.settings_dict["NAME"] = "large"
     with large.cursor() as cursor:
-        cursor.execute(TUBE_COLUMNS)
-        columns = [f'"{name}"' for (name,) in cursor.fetchall()]
+        columns, prediction = (
+            [name for (name,) in cursor.execute(COPIED_COLUMNS, [table]).fetchall()]
+            for table in ("flow_tube", "diagnosis_prediction")
+        )
         values = ", ".join(f"t.{name}" for name in columns)
-        cursor.execute(GROW.format(copies=copies, columns=", ".join(columns), values=values, prediction=PREDICTION))
+        cursor.execute(
+            GROW.format(copies=copies, columns=", ".join(columns), values=values, prediction=", ".join(prediction))
+        )
         cursor.execute("VACUUM ANALYZE")  # as autovacuum has by the time anybody looks
     return large

@@ -17,6 +17,7 @@ from apps.jobs.reports.blocks import Table
 from cytocore.names import fold
 
 FORMAT = 1
+FREEZING_ATTEMPTS = 3
 OUTLINE_SAMPLES = 25  # from each end
 
 
@@ -100,7 +101,10 @@ def _digest(cohort: Cohort) -> str:
 
 def freeze_and_note(cohort: Cohort) -> SnapshotContent:
     """Remembers the digest, so that `cohort_changed` need not freeze the cohort again until the project changes."""
-    key, frozen = _digest_key(cohort), freeze(cohort)
+    for _ in range(FREEZING_ATTEMPTS):
+        key, frozen = _digest_key(cohort), freeze(cohort)
+        if key == _digest_key(cohort):  # else an edit was committed between two of its queries
+            break
     # A slow transaction can commit an earlier entry of the trail unnoticed, so the digest also expires.
     cache.set(key, frozen.digest, timeout=60)
     return frozen

@@ -95,9 +95,9 @@ def sweep() -> None:
         pass
 
 
-def wanted_files() -> QuerySet[StoredFile]:
-    """All but those that only wait for the sweeper."""
-    return StoredFile.objects.filter(Q(unwanted=False) | _is_used())
+def wanted_files(besides: type[Model] | None = None) -> QuerySet[StoredFile]:
+    """All but those that only wait for the sweeper, or that only rows of `besides` point to."""
+    return StoredFile.objects.filter(Q(unwanted=False) | _is_used(besides))
 
 
 @contextmanager

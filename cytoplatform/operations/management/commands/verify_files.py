@@ -1,6 +1,7 @@
 from django.core.management import BaseCommand, CommandError
 
-from apps.files.models import StoredFile
+from apps.files.services import wanted_files
+from apps.imports.models import ImportFile
 from cytoplatform.operations.progress import with_bar
 from cytoplatform.operations.stored_files import faults_of
 
@@ -10,7 +11,7 @@ class Command(BaseCommand):
     requires_system_checks: list[str] = []
 
     def handle(self, **options: object) -> None:
-        files = list(StoredFile.objects.filter(unwanted=False))  # an upload may still be arriving
+        files = list(wanted_files(besides=ImportFile))  # an upload may still be arriving
         if faults := list(filter(None, with_bar(faults_of(files), "Reading files", len(files)))):
             summary = f"{len(faults)} of {len(files)} stored files are damaged. Copy them from a backup's files/."
             raise CommandError("\n".join([summary, *faults]))
