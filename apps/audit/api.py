@@ -16,6 +16,8 @@ from apps.projects.viewsets import ReadViewSet
 
 class EntrySerializer(serializers.ModelSerializer):
     user = serializers.CharField(source="user.username", allow_null=True, read_only=True)
+    before = serializers.DictField(allow_null=True, read_only=True)
+    after = serializers.DictField(allow_null=True, read_only=True)
 
     class Meta:
         model = Entry

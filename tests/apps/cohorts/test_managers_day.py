@@ -37,6 +37,7 @@ def headline(page):
 
 
 def start_import(page, cohort, files):
+    page.locator("#nav-sidebar").get_by_text("Data").first.click()
     page.get_by_role("link", name="Imports").first.click()
     page.locator("a[href$='add/']").last.click()
     page.get_by_label("Cohort", exact=True).fill(cohort)

@@ -24,7 +24,12 @@ class Route:
 
     @property
     def is_private(self):
-        return self.model is not None and issubclass(self.model, Restricted | Token)
+        return self.model is not None and issubclass(self.model, Restricted | Token) and not self.is_operators
+
+    @property
+    def is_operators(self):
+        """The queue spans all projects, and the world has no unfinished job. Its own test checks what it shows."""
+        return self.name.startswith("api:queue")
 
     @property
     def names_a_row(self):
@@ -32,7 +37,7 @@ class Route:
 
     @cached_property
     def row(self):
-        rows = (self.model.objects if self.queryset is None else self.queryset).order_by("pk")
+        rows = (self.model.objects if self.queryset is None or self.is_operators else self.queryset).order_by("pk")
         row = (rows.restrict(self.world.users["owner"]) if issubclass(self.model, Restricted) else rows).last()
         assert row, f"The world needs a {self.model.__name__}, or {self.name} goes untested."
         return row

@@ -15,7 +15,8 @@ from django.core.management import call_command
 from apps.projects.models import User
 from apps.projects.services import issue_token
 
-TUTORIAL = (Path(__file__).parents[3] / "docs/api.md").read_text()
+CHECKOUT = Path(__file__).parents[3]
+TUTORIAL = (CHECKOUT / "docs/api.md").read_text()
 
 
 @pytest.mark.parametrize(("language", "program"), [("sh", ["bash", "-euo", "pipefail"]), ("python", [sys.executable])])
@@ -27,7 +28,7 @@ def test_the_tutorial_leads_from_upload_to_prediction(language, program, worker,
         shutil.make_archive(tmp_path / name, "zip", tmp_path, name)
     token = issue_token(user=User.objects.create_user("analyst", password="a long password"), name="tutorial")
     login = {"CYTO_URL": live_server.url, "CYTO_USER": "analyst", "CYTO_PASSWORD": "a long password", "no_proxy": "*"}
-    login["CYTO_TOKEN"] = token.secret
+    login |= {"CYTO_TOKEN": token.secret, "PYTHONPATH": str(CHECKOUT)}
     (script,) = re.findall(rf"```{language}\n(.*?)```", TUTORIAL, re.DOTALL)
 
     run = subprocess.run([*program, "-c", script], cwd=tmp_path, env=os.environ | login, capture_output=True, text=True)
