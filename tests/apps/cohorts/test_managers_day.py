@@ -41,6 +41,7 @@ def start_import(page, cohort, files):
     page.get_by_role("link", name="Imports").first.click()
     page.locator("a[href$='add/']").last.click()
     page.get_by_label("Cohort", exact=True).fill(cohort)
+    page.wait_for_load_state()
     page.get_by_label("Data files").set_input_files(files)
 
 

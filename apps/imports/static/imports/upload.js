@@ -33,6 +33,8 @@ upload.addEventListener("submit", (event) => {
   send();
 });
 showKind();
+// Files may have been chosen before this script arrived.
+for (const input of upload.querySelectorAll("[type=file]")) if (input.files.length) input.dispatchEvent(new Event("change"));
 
 function picked(event) {
   event.stopPropagation(); // Unfold's own listener takes every file input for one of its widgets
