@@ -93,8 +93,9 @@ def run(quick: bool) -> Iterator[Comparison]:
     size, peer = f"at {tubes * (copies + 1):,} tubes", f"Itself at {tubes} tubes"
     for group in ("Admin list", "Admin page", "API list", "API detail"):
         own = {name: pair for name, pair in visits.items() if name.startswith(group)}
-        grown = [name for name, (small, large) in own.items() if large.queries > small.queries]
-        check = f"more queries: {', '.join(grown)}" if grown else f"none of the {len(own)} makes more queries"
+        # A list that no longer fits on one page takes one more, for its count.
+        grown = [name for name, (small, large) in own.items() if large.queries > small.queries + 1]
+        check = f"more queries: {', '.join(grown)}" if grown else f"none of the {len(own)} makes over one query more"
         worst, (small, large) = max(own.items(), key=lambda item: item[1][1].seconds / item[1][0].seconds)
         work = f"{worst}, the worst of {len(own)}, {size}"
         yield Comparison(work, peer, large.seconds, small.seconds, 1 / ALLOWED, not grown, check)

@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+from django.apps import apps
 from django.core.cache import cache
 from django.db.models import QuerySet
 
@@ -80,38 +81,41 @@ def cohort_changed(snapshot: Snapshot) -> bool:
 
 def changed_snapshots(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
     """Those that differ from what freezing would give now. Each cohort is frozen once at most."""
-    size_of, digest_of = functools.cache(_size), functools.cache(_digest)
+    sizes_in, latest_input_of = functools.cache(cohort_sizes), functools.cache(_latest_input)
+
+    @functools.cache
+    def digest_of(cohort: Cohort) -> str:
+        return cache.get(_digest_key(cohort, latest_input_of(cohort.project_id))) or freeze_and_note(cohort).digest
 
     def has_changed(snapshot: Snapshot) -> bool:
         if snapshot.is_partial:
             return snapshot.digest != freeze(snapshot.cohort, snapshot.sample_ids).digest
         # The size is far quicker to tell, and a cohort that new patients join can far outgrow its jobs.
-        return snapshot.size != size_of(snapshot.cohort) or snapshot.digest != digest_of(snapshot.cohort)
+        size = sizes_in(snapshot.project_id).get(snapshot.cohort_id, 0)
+        return snapshot.size != size or snapshot.digest != digest_of(snapshot.cohort)
 
     return [snapshot for snapshot in snapshots if snapshot.withdrawn or has_changed(snapshot)]
-
-
-def _size(cohort: Cohort) -> int:
-    return cohort_sizes(cohort.project_id).get(cohort.pk, 0)
-
-
-def _digest(cohort: Cohort) -> str:
-    return cache.get(_digest_key(cohort)) or freeze_and_note(cohort).digest
 
 
 def freeze_and_note(cohort: Cohort) -> SnapshotContent:
     """Remembers the digest, so that `cohort_changed` need not freeze the cohort again until the project changes."""
     for _ in range(FREEZING_ATTEMPTS):
-        key, frozen = _digest_key(cohort), freeze(cohort)
-        if key == _digest_key(cohort):  # else an edit was committed between two of its queries
+        latest, frozen = _latest_input(cohort.project_id), freeze(cohort)
+        if latest == _latest_input(cohort.project_id):  # else an edit was committed between two of its queries
             break
     # A slow transaction can commit an earlier entry of the trail unnoticed, so the digest also expires.
-    cache.set(key, frozen.digest, timeout=60)
+    cache.set(_digest_key(cohort, latest), frozen.digest, timeout=60)
     return frozen
 
 
-def _digest_key(cohort: Cohort) -> str:
-    return f"cohort-digest:{cohort.pk}:{latest_change(cohort.project_id)}"
+def _digest_key(cohort: Cohort, latest_input: int) -> str:
+    return f"cohort-digest:{cohort.pk}:{latest_input}"
+
+
+def _latest_input(project_id: int) -> int:
+    """The project's latest change that could alter a snapshot."""
+    outcomes = [model._meta.label_lower for model in apps.get_models() if getattr(model, "is_outcome", False)]
+    return latest_change(project_id, ignoring=outcomes)
 
 
 def _annotations(

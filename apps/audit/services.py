@@ -1,5 +1,5 @@
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,9 +10,10 @@ from apps.audit.models import CHANGES_TO_DATA, WITHDRAWALS, Act, Entry
 from apps.projects.models import User
 
 
-def latest_change(project_id: int) -> int:
-    """A number that grows whenever the project's data changes, to key caches by."""
-    return Entry.objects.filter(CHANGES_TO_DATA, project=project_id).values_list("pk", flat=True).first() or 0
+def latest_change(project_id: int, ignoring: Collection[str] = ()) -> int:
+    """A number that grows whenever the project's data changes, to key caches by. `ignoring` names models."""
+    changes = Entry.objects.filter(CHANGES_TO_DATA, project=project_id).exclude(model__in=ignoring)
+    return changes.values_list("pk", flat=True).first() or 0
 
 
 def record_withdrawal(*, user: User, project_id: int, patient_id: int) -> None:

@@ -52,6 +52,7 @@ class TrainedModel(ProjectOwned):
     is_outdated = False  # set for a list, from `changes.changed_models`
     holds_patient_data = False
     values_kept_from_trail = ("content", "profile")
+    is_outcome = True
     BULKY = ("content", "interpretation", "definition", "profile")
 
     class Meta:

@@ -160,6 +160,7 @@ class Restricted(models.Model):
     write_action: ClassVar[Action] = Action.CURATE
     audited: ClassVar[bool] = True  # the database records each change
     values_kept_from_trail: ClassVar[tuple[str, ...]] = ()  # columns of which it records only that they changed
+    is_outcome: ClassVar[bool] = False  # made from the data, so that no snapshot depends on it
     trail_subject: ClassVar[str] = "NULL"  # SQL that names the row `whole` in the trail, where its id would not do
     # A subclass may have either of these as a property.
     holds_patient_data: Any = True  # a request that loads such a row is recorded as a read
