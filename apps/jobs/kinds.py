@@ -17,6 +17,7 @@ from cytocore.errors import InputError
 from cytocore.progress import Progress
 
 ResultType = TypeVar("ResultType", bound=Result)
+Input = TypeVar("Input")
 Output = TypeVar("Output")
 MOST_LISTED = 60  # of a parameter's values, under a report
 KINDS: dict[str, "JobKind"] = {}
@@ -38,6 +39,10 @@ class Work:
     def earlier(self) -> list[Any]:
         """The outputs of the stage before, in the order of its inputs."""
         return outputs(self.job, self.job.stage - 1)
+
+    def input_as(self, input_type: type[Input]) -> Input:
+        """What the stage's `split` gave for this part."""
+        return msgspec.convert(self.input, input_type)
 
     def earlier_as(self, output_type: type[Output]) -> list[Output]:
         return [msgspec.convert(output, output_type) for output in self.earlier]
