@@ -12,10 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from cytocore.alignment.corrections import BentScale, Correction, in_cofactors
+from cytocore.alignment.placement import Placement, place
 from cytocore.arrays import BoolArray, FloatArray
 from cytocore.flow.scales import Scale
-
-FARTHEST = 12.0  # spreads from the centre; an event beyond counts as there
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,8 @@ class Axes:
     @classmethod
     def of(cls, events: FloatArray, scales: Sequence[Scale | None]) -> "Axes":
         unit = cls(list(scales), np.zeros(len(events)), np.ones(len(events)))
-        values = unit.compressed(unit.linear(events), np.zeros(len(events)))
+        values = unit.linear(events)
+        values[unit.bent] = np.arcsinh(values[unit.bent])
         least, low, high, greatest = np.quantile(values, [0, 0.025, 0.975, 1], axis=1)
         # Where nearly all events have one value, the rest give the spread.
         spreads = np.where(high > low, high - low, greatest - least) / 4
@@ -70,20 +70,12 @@ class Axes:
                 values[row] = in_cofactors(scale, values[row])
         return values
 
-    def compressed(self, linear: FloatArray, log_gains: FloatArray) -> FloatArray:
-        values = linear * np.exp(log_gains, dtype=linear.dtype)[:, None]
-        values[self.bent] = np.arcsinh(values[self.bent])
-        return values
-
-    def standardised(self, compressed: FloatArray) -> FloatArray:
-        return ((compressed - self.centres[:, None]) / self.spreads[:, None]).astype(np.float32)
-
     def placed(self, linear: FloatArray, adjustment: Adjustment) -> FloatArray:
         """Adjusted events, in spreads from the centre, as the reference's mixture takes them."""
-        values = self.standardised(self.compressed(linear, adjustment.log_gains))
-        values *= np.exp(adjustment.log_stretches, dtype=np.float32)[:, None]
-        values += adjustment.shifts.astype(np.float32)[:, None]
-        return values.clip(-FARTHEST, FARTHEST)
+        return self.placement(linear, adjustment.as_array()).values
+
+    def placement(self, linear: FloatArray, parameters: FloatArray) -> Placement:
+        return place(linear, parameters, self.bent, self.centres, self.spreads)
 
     def corrections(self, adjustment: Adjustment) -> list[Correction]:
         stretches = np.exp(adjustment.log_stretches)

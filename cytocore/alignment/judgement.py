@@ -6,12 +6,11 @@ novel blasts alone do not fail, and each test's limit comes from training sample
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import Literal
 
 import numpy as np
-from scipy.stats import rankdata
 
 from cytocore.alignment.landmarks import evenly
 from cytocore.alignment.mixture import LEAST_SD, Tally
@@ -20,6 +19,7 @@ from cytocore.arrays import FloatArray
 
 NEIGHBOUR = 4  # the distance to which estimates the sample's own density
 ENTROPY_EVENTS = 384
+LANDMARK_WEIGHT = 0.7  # in a sample's strangeness
 LEAST_CORRELATION_SD = 0.1  # on Fisher's scale
 SWAPS_TRIED = 8
 SWAPS_TRIED_IN_TRAINING = 3
@@ -35,30 +35,38 @@ HIGHEST_SWAP_LIMIT = 2.5  # a training sample that really is swapped must not ex
 STRANGEST_TRIED = 5  # training samples that are searched from every start, and with markers exchanged
 
 
-@dataclass(frozen=True)
 class Fit:
     """How a sample lies in the reference under one adjustment."""
 
-    divergence: float  # Kullback and Leibler's, from the mixture with the sample's own weights, up to a constant
-    strangeness: float  # that, with the populations that it lacks, the cells that are new, and its landmarks
-    correlations: FloatArray  # 2 × channels × channels, on Fisher's scale: of ranks, and within the components
+    def __init__(self, search: Search, candidate: Candidate) -> None:
+        self._search, self._candidate = search, candidate
+        self._placed = search.axes.placed(search.events, candidate.adjustment)
+        self._assignment = search.mixture.assign(self._placed, candidate.weights)
 
-    @classmethod
-    def of(cls, search: Search, candidate: Candidate) -> "Fit":
-        mixture, channels = search.mixture, len(search.events)
-        placed = search.axes.placed(search.events, candidate.adjustment)
-        shares = mixture.assign(placed, candidate.weights).shares
-        some = evenly(placed, ENTROPY_EVENTS)
-        some = some + np.random.default_rng(0).normal(0, LEAST_SD, some.shape).astype(np.float32)  # parts tied events
-        divergence = -float(mixture.assign(some, candidate.weights).log_densities.mean()) - _entropy(some)
-        lacking = float(mixture.weights @ np.log(mixture.weights / candidate.weights))
-        new_cells = float(np.log1p(shares[-1].mean() / mixture.weights[-1])) / 2
-        landmarks = search.surprise(candidate) / channels
-        tally = Tally.of(placed, shares)
+    @cached_property
+    def divergence(self) -> float:
+        """Kullback and Leibler's, from the mixture with the sample's own weights, up to a constant."""
+        some = evenly(self._placed, ENTROPY_EVENTS)
+        some += _jitter(some.shape)
+        log_densities = self._search.mixture.assign(some, self._candidate.weights).log_densities
+        return -float(log_densities.mean()) - _entropy(some)
+
+    @cached_property
+    def strangeness(self) -> float:
+        """The divergence, with the populations that the sample lacks, the cells that are new, and its landmarks."""
+        usual = self._search.mixture.weights
+        lacking = float(usual @ np.log(usual / self._candidate.weights))
+        new_cells = float(np.log1p(self._assignment.mean_shares[-1] / usual[-1])) / 2
+        landmarks = self._search.surprise(self._candidate) / len(self._placed)
+        return self.divergence + lacking + new_cells + LANDMARK_WEIGHT * landmarks
+
+    @cached_property
+    def correlations(self) -> FloatArray:
+        """2 × channels × channels, on Fisher's scale: of ranks, and within the components."""
+        tally = Tally.of(self._placed, self._assignment.shares)
         within = tally.products.sum(axis=0) - tally.sums.T @ (tally.sums / tally.counts[:, None])
-        ranks = rankdata(placed, axis=1) - (placed.shape[1] + 1) / 2
-        correlations = np.array([_fisher(ranks @ ranks.T), _fisher(within)])
-        return cls(divergence, divergence + lacking + new_cells + landmarks * 0.7, correlations)
+        ranks = np.array([_centred_ranks(channel) for channel in self._placed])
+        return np.array([_fisher(ranks @ ranks.T), _fisher(within)])
 
 
 @dataclass(frozen=True)
@@ -91,11 +99,11 @@ class Trial:
 
     @cached_property
     def as_it_is(self) -> Fit:
-        return Fit.of(self.search, self.unchanged)
+        return Fit(self.search, self.unchanged)
 
     @cached_property
     def fit(self) -> Fit:
-        return Fit.of(self.search, self.best)
+        return Fit(self.search, self.best)
 
 
 def training_trials(searches: Sequence[Search]) -> list[Trial]:
@@ -128,6 +136,7 @@ class Correlations:
 
     def likeliest_swap(self, trial: Trial, tries: int = SWAPS_TRIED) -> tuple[float, tuple[int, ...]]:
         """The two channels whose exchange gains most, after that gain. Ranks, which need no search, shortlist them."""
+        search, bent = trial.search, trial.search.axes.bent
 
         def rank_misfit(pair: tuple[int, int]) -> float:
             order = np.arange(len(bent))
@@ -135,7 +144,6 @@ class Correlations:
             exchanged = trial.fit.correlations[0][np.ix_(order, order)]
             return float(np.sum(((exchanged - self.means[0]) / self.sds[0]) ** 2))
 
-        search, bent = trial.search, trial.search.axes.bent
         pairs = [(a, b) for a, b in combinations(range(len(bent)), 2) if bent[a] == bent[b]]
         as_named = search.rough().score
         shortlist = sorted(pairs, key=rank_misfit)[:tries]
@@ -205,11 +213,27 @@ def _limit(values: Sequence[float], room: float, wider: float = 1.0) -> float:
     return float(max(np.median(values) + room * wider, np.max(values) + 0.7 * np.std(values) * wider**2))
 
 
+@lru_cache(maxsize=16)
+def _jitter(shape: tuple[int, ...]) -> FloatArray:
+    """Parts tied events, in the same way for every sample."""
+    return np.random.default_rng(0).normal(0, LEAST_SD, shape).astype(np.float32)
+
+
 def _entropy(events: FloatArray) -> float:
     """Kozachenko and Leonenko's estimate, up to a constant."""
+    channels, count = events.shape
     lengths = np.einsum("cn,cn->n", events, events)
-    squares = np.partition(lengths + lengths[:, None] - 2 * events.T @ events, NEIGHBOUR, axis=1)[:, NEIGHBOUR]
-    return float(len(events) / 2 * np.log(np.maximum(squares, 1e-6)).mean() + np.log(events.shape[1]))
+    squares = (-2 * events.T) @ events
+    squares += lengths  # an event's own length does not change which neighbour is nearest
+    squares.partition(NEIGHBOUR, axis=1)
+    to_neighbour = np.maximum(squares[:, NEIGHBOUR] + lengths, 1e-6)
+    return float(channels / 2 * np.log(to_neighbour).mean() + np.log(count))
+
+
+def _centred_ranks(values: FloatArray) -> FloatArray:
+    """Ties share their mean rank. SciPy's `rankdata` would do, but its stable sort slows every prediction."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts + len(values)) / 2)[places]
 
 
 def _fisher(products: FloatArray) -> FloatArray:

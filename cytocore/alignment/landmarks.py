@@ -63,6 +63,12 @@ class Landmarks:
         departures = (placed - self.centres) / self.widths
         return float((TAILS + 1) / 2 * np.log1p(departures**2 / TAILS).sum())
 
+    def pull(self, placed: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The gradient of that log-likelihood, and the precision of the Gaussian that would pull as hard."""
+        gaps = self.centres - placed
+        precisions = (TAILS + 1) / (TAILS * self.widths**2 + gaps**2)
+        return precisions * gaps, precisions
+
     def gains_by_dimmest(self, axes: Axes, linear: FloatArray) -> FloatArray:
         """The log gains that give the two dim landmarks their usual size, or −∞. Either alone may lie at zero."""
         target = self.centres * axes.spreads[:, None] + axes.centres[:, None]
@@ -81,9 +87,10 @@ class Landmarks:
         ways = [(dim, [0, 2]), (bright, [0, 3]), (bulk, [1, 2])]
         if axes.bent.any():
             ways.append((np.full(len(linear), np.median(np.array([dim, bright])[:, axes.bent])), [0, 3]))
+        standardised = ((linear - axes.centres[:, None]) / axes.spreads[:, None]).astype(np.float32)
         starts = []
         for log_gains, ends in ways:
-            own, wanted = axes.standardised(linear[:, ends]), self.centres[:, ends]
+            own, wanted = standardised[:, ends], self.centres[:, ends]
             with np.errstate(all="ignore"):
                 log_stretches = np.log(np.ptp(wanted, axis=1) / np.ptp(own, axis=1))
             log_stretches[~np.isfinite(log_stretches)] = 0

@@ -1,10 +1,12 @@
 """The reference: a Gaussian mixture of the events of some samples, with one broad component for cells it never saw."""
 
+import math
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
 
+from cytocore.alignment.placement import add_derivatives, place
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.kernels import kernel
 
@@ -16,6 +18,7 @@ LEAST_SD = 0.1  # events that pile up on the edge of a range would otherwise get
 BROAD_SD = 2.0
 BROAD_WEIGHT = 0.01
 PRIOR_EVENTS = 2.0  # of unit spread, in each component: one with few events stays wide
+LEAST_LOG_SHARE = np.float32(-30)  # smaller floats are slow to compute with
 SLIGHT_SHARE = 1e-3  # of an event: a component with less does not pull on it
 
 
@@ -36,10 +39,10 @@ class Mixture:
         return self.whitening @ self.whitening.transpose(0, 2, 1)
 
     @cached_property
-    def scaled_precisions(self) -> FloatArray:
-        """To a unit diagonal."""
+    def _scaled_precisions(self) -> FloatArray:
+        """Channels × channels × components."""
         sizes = np.sqrt(np.einsum("kcc->kc", self.precisions))
-        return self.precisions / (sizes[:, None] * sizes[:, :, None])
+        return (self.precisions / (sizes[:, None] * sizes[:, :, None])).transpose(1, 2, 0).copy()
 
     @cached_property
     def _coefficients(self) -> FloatArray:
@@ -50,27 +53,37 @@ class Mixture:
         quadratic = self.precisions[:, first, second] * np.where(first == second, -0.5, -1)
         return np.column_stack([constant, linear, quadratic]).astype(np.float32)
 
+    @cached_property
+    def _single_precision(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The means, the precisions, and their diagonals as channels × components."""
+        precisions = self.precisions.astype(np.float32)
+        return self.means.astype(np.float32), precisions, np.einsum("kcc->ck", precisions).copy()
+
     def assign(self, events: FloatArray, weights: FloatArray) -> "Assignment":
         """`events` is channels × events."""
-        shares = np.hstack([self._coefficients @ _monomials(events[:, block]) for block in _blocks(events)])
-        shares += np.log(weights, dtype=np.float32)[:, None]
-        largest = shares.max(axis=0)
-        shares -= largest
-        np.exp(shares.clip(-30, None, out=shares), out=shares)  # smaller floats are slow to compute with
-        total = shares.sum(axis=0)
-        shares /= total
-        return Assignment(shares, largest + np.log(total))
+        shares = np.empty((len(weights), events.shape[1]), np.float32)
+        for block in _blocks(events):
+            np.matmul(self._coefficients, _monomials(events[:, block]), out=shares[:, block])
+        largest = _weigh(shares, weights)
+        totals, mean_shares = _normalise(np.exp(shares, out=shares))
+        return Assignment(shares, mean_shares, largest + np.log(totals))
 
-    def pull(self, events: FloatArray, shares: FloatArray) -> FloatArray:
-        """Channels × events: the gradient of each event's log density."""
-        pulls = np.zeros_like(events)
-        _add_pulls(events, shares, self.means.astype(np.float32), self.precisions.astype(np.float32), pulls)
-        return pulls
+    def pull(self, events: FloatArray, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Channels × events: the gradient of each event's log density, and its components' mean precision."""
+        means, precisions, diagonals = self._single_precision
+        pulls = np.zeros(events.shape, np.float32)
+        _add_pulls(events, shares, means, precisions, pulls)
+        return pulls, diagonals @ shares
+
+    def partial_correlations(self, weights: FloatArray) -> FloatArray:
+        """Channels × channels: the weighted mean of the components' precisions, each scaled to a unit diagonal."""
+        return self._scaled_precisions @ weights
 
 
 @dataclass(frozen=True)
 class Assignment:
     shares: FloatArray  # components × events
+    mean_shares: FloatArray  # of each component
     log_densities: FloatArray  # of each event, up to a constant
 
 
@@ -119,9 +132,12 @@ def share_out(events: FloatArray) -> FloatArray:
 
 
 def warm_up() -> None:
-    """Compile the kernel, or load it, before a user waits."""
-    one = np.ones((1, 1), np.float32)
-    _add_pulls(one, one, one, one[None], one.copy())
+    """Compile the kernels of a search, or load them, before a user waits."""
+    one, parameters = np.ones(1), np.zeros((3, 1))
+    mixture = Mixture(one, np.ones((1, 1)), np.ones((1, 1, 1)))
+    placement = place(np.ones((1, 1)), parameters, one > 0, one, one)
+    pulls, precisions = mixture.pull(placement.values, mixture.assign(placement.values, one).shares)
+    add_derivatives(placement, parameters, one, pulls, precisions, np.eye(1), np.zeros(3), np.eye(3))
 
 
 def _blocks(events: FloatArray) -> list[slice]:
@@ -130,19 +146,66 @@ def _blocks(events: FloatArray) -> list[slice]:
 
 def _monomials(events: FloatArray) -> FloatArray:
     """A row of ones, the channels, and the product of each of `_pairs`."""
-    channels, count = events.shape
-    terms = np.empty((1 + channels + len(_pairs(channels)[0]), count), np.float32)
-    terms[0], terms[1 : 1 + channels] = 1, events
-    row = 1 + channels
-    for first in range(channels):
-        np.multiply(events[first], events[first:], out=terms[row : row + channels - first])
-        row += channels - first
-    return terms
+    return _products(np.array(events, np.float32, order="C"))
 
 
 @cache
 def _pairs(channels: int) -> tuple[IntArray, ...]:
     return np.triu_indices(channels)
+
+
+@kernel
+def _products(events: FloatArray) -> FloatArray:
+    channels, count = events.shape
+    terms = np.empty(((channels + 1) * (channels + 2) // 2, count), np.float32)
+    for event in range(count):
+        terms[0, event] = 1
+    row = 1 + channels
+    for first in range(channels):
+        for event in range(count):
+            terms[1 + first, event] = events[first, event]
+        for second in range(first, channels):
+            for event in range(count):
+                terms[row, event] = events[first, event] * events[second, event]
+            row += 1
+    return terms
+
+
+@kernel
+def _weigh(log_densities: FloatArray, weights: FloatArray) -> FloatArray:
+    """Add the components' log weights, and take off each event's largest sum, which is returned."""
+    components, count = log_densities.shape
+    largest = np.empty(count, np.float32)
+    for event in range(count):
+        largest[event] = -np.inf
+    for component in range(components):
+        log_weight = np.float32(math.log(weights[component]))
+        for event in range(count):
+            log_densities[component, event] += log_weight
+            largest[event] = max(largest[event], log_densities[component, event])
+    for component in range(components):
+        for event in range(count):
+            log_densities[component, event] = max(log_densities[component, event] - largest[event], LEAST_LOG_SHARE)
+    return largest
+
+
+@kernel
+def _normalise(shares: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Make each event's shares add up to 1. Gives what they added up to, and each component's mean share."""
+    components, count = shares.shape
+    totals, means = np.empty(count, np.float32), np.empty(components)
+    for event in range(count):
+        totals[event] = 0
+    for component in range(components):
+        for event in range(count):
+            totals[event] += shares[component, event]
+    for component in range(components):
+        total = np.float32(0)
+        for event in range(count):
+            shares[component, event] /= totals[event]
+            total += shares[component, event]
+        means[component] = total / count
+    return totals, means
 
 
 @kernel

@@ -6,12 +6,14 @@ That is what matching quantiles assumes, and what a leukaemia breaks.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
-from cytocore.alignment.axes import FARTHEST, Adjustment, Axes
-from cytocore.alignment.landmarks import TAILS, Landmarks, evenly
-from cytocore.alignment.mixture import Mixture
+from cytocore.alignment.axes import Adjustment, Axes
+from cytocore.alignment.landmarks import LEVELS, Landmarks, evenly
+from cytocore.alignment.mixture import Assignment, Mixture
+from cytocore.alignment.placement import add_derivatives
 from cytocore.arrays import BoolArray, FloatArray
 
 # Patients differ however many events they have, so a sample weighs as this many against the priors.
@@ -50,7 +52,7 @@ class Search:
         none, weights = Adjustment.none(len(self.events)), self.mixture.weights
         placed = self.axes.placed(self.events, none)
         for _ in range(2):
-            weights = self._next_weights(self.mixture.assign(placed, weights).shares.mean(axis=1))
+            weights = self.next_weights(self.mixture.assign(placed, weights))
         return self.climb(none, weights, 0)
 
     def with_swapped(self, pair: tuple[int, int]) -> "Search":
@@ -85,106 +87,110 @@ class Search:
 
     def rough(self, *, blind: bool = False) -> Candidate:
         """A few steps on a few events from each start. A `blind` search has no start at the sample's present scale."""
-        coarse = replace(self, events=evenly(self.events, COARSE_EVENTS))
-        starts = self.usual.starts(self.axes, self.landmarks)
-        if not blind:
-            starts.append(Adjustment.none(len(self.events)))
-        return max((coarse.climb(start, self.mixture.weights, COARSE_STEPS) for start in starts), key=_score)
+        if blind:
+            return self._from_landmarks
+        return max(self._from_landmarks, self._from_present_scale, key=attrgetter("score"))
 
-    def climb(self, start: Adjustment, weights: FloatArray, steps: int, held: BoolArray | bool = False) -> Candidate:
+    def climb(self, start: Adjustment, weights: FloatArray, steps: int, held: BoolArray | None = None) -> Candidate:
         """Expectation maximisation, whose steps lengthen for as long as they pay. `held` channels stay at `start`."""
-        here = start.as_array()
-        free = ~np.broadcast_to(held, here.shape).ravel()
-        score, weights, step = self._evaluate(here, weights, free)
-        pace = 1.0
+        here, pace = _Point(self, start.as_array(), weights, held), 1.0
         for _ in range(steps):
-            there = here + pace * step
-            new_score, new_weights, new_step = self._evaluate(there, weights, free)
-            if not new_score >= score:
+            there = _Point(self, here.parameters + pace * here.step, here.next_weights, held)
+            progress = there.score - here.score
+            if not progress >= 0:
                 pace = min(pace / 2, 1.0)
                 continue
-            progress = new_score - score
-            here, score, weights, step = there, new_score, new_weights, new_step
+            here, pace = there, min(pace * 1.5, 4.0)
             if progress < TOLERANCE:
                 break
-            pace = min(pace * 1.5, 4.0)
-        return Candidate(Adjustment(*here), weights, score)
+        return Candidate(Adjustment(*here.parameters), here.next_weights, here.score)
 
-    def _evaluate(
-        self, parameters: FloatArray, weights: FloatArray, free: BoolArray
-    ) -> tuple[float, FloatArray, FloatArray]:
-        """The score, the next weights, and the Gauss-Newton step of the parameters."""
-        likelihood, shares = self._likelihood(parameters, weights)
-        terms = [likelihood, self._landmark_prior(parameters), self._plain_prior(parameters)]
-        gradient, curvature = np.ravel(sum(term.gradient for term in terms)), sum(term.curvature for term in terms)
-        step = np.zeros(parameters.size)
-        step[free] = np.linalg.solve(np.asarray(curvature)[free][:, free], gradient[free]).clip(-1, 1)
-        return sum(term.score for term in terms), self._next_weights(shares), step.reshape(parameters.shape)
+    def next_weights(self, assignment: Assignment) -> FloatArray:
+        return (1 - KEPT_WEIGHT) * assignment.mean_shares + KEPT_WEIGHT * self.mixture.weights
 
     @cached_property
-    def _inside(self) -> FloatArray:
-        """Events on the edge of a range have a probability and no density, so stretching them gains nothing."""
+    def inside(self) -> FloatArray:
+        """Channels × events: 1 / their number, but 0 on the edge of a range.
+
+        Events there have a probability and no density, so stretching them gains nothing.
+        """
         least, greatest = self.events.min(axis=1)[:, None], self.events.max(axis=1)[:, None]
-        return ((self.events > least) & (self.events < greatest)).astype(np.float32)
+        return ((self.events > least) & (self.events < greatest)) / np.float32(self.events.shape[1])
 
-    def _next_weights(self, shares: FloatArray) -> FloatArray:
-        return (1 - KEPT_WEIGHT) * shares + KEPT_WEIGHT * self.mixture.weights
+    @cached_property
+    def share_inside(self) -> FloatArray:
+        return self.inside.sum(axis=1, dtype=float)
 
-    def _likelihood(self, parameters: FloatArray, weights: FloatArray) -> tuple["_Term", FloatArray]:
-        mixture, (channels, count) = self.mixture, self.events.shape
-        placed, moves, slopes = self._placed(self.events, parameters)
-        assignment = mixture.assign(placed, weights)
-        inside, share_inside = self._inside, self._inside.mean(axis=1)
-        flatness = np.maximum(1 - slopes**2, 1e-30)
-        log_factors = parameters[0] + parameters[1] - np.log(self.axes.spreads)
-        log_jacobian = share_inside @ log_factors + np.vdot(np.log(flatness), inside) / (2 * count)
-        of_jacobian = [(flatness * inside).mean(axis=1) * self.axes.bent, share_inside, np.zeros(channels)]
-        gradient = np.einsum("pcn,cn->pc", moves, mixture.pull(placed, assignment.shares)) / count + of_jacobian
+    @cached_property
+    def prior_precisions(self) -> FloatArray:
+        """Of the log gains, the log stretches and the shifts."""
+        sds = np.array([PRIOR_WITH_GAIN if bent else PRIOR_WITHOUT_GAIN for bent in self.axes.bent])
+        return np.ascontiguousarray(1 / (EVIDENCE * sds.T**2))
+
+    @cached_property
+    def _coarse(self) -> "Search":
+        return replace(self, events=evenly(self.events, COARSE_EVENTS))
+
+    @cached_property
+    def _from_landmarks(self) -> Candidate:
+        starts = self.usual.starts(self.axes, self.landmarks)
+        found = [self._coarse.climb(start, self.mixture.weights, COARSE_STEPS) for start in starts]
+        return max(found, key=attrgetter("score"))
+
+    @cached_property
+    def _from_present_scale(self) -> Candidate:
+        return self._coarse.climb(Adjustment.none(len(self.events)), self.mixture.weights, COARSE_STEPS)
+
+
+class _Point:
+    """One adjustment on a search's way, whose `parameters` are the log gains, the log stretches and the shifts.
+
+    Its score has a prior on the landmarks, since blasts may look like granulocytes on another gain, but then the
+    dimmest and brightest cells are misplaced.
+    """
+
+    def __init__(self, search: Search, parameters: FloatArray, weights: FloatArray, held: BoolArray | None) -> None:
+        self.search, self.parameters, self.held = search, parameters, held
+        self.events = search.axes.placement(search.events, parameters)
+        self.landmarks = search.axes.placement(search.landmarks, parameters)
+        self.assignment = search.mixture.assign(self.events.values, weights)
+        self.next_weights = search.next_weights(self.assignment)
+
+        log_densities = self.assignment.log_densities
+        log_likelihood = log_densities.sum(dtype=float) / len(log_densities)
+        log_factors = parameters[0] + parameters[1] - np.log(search.axes.spreads)
+        log_jacobian = search.share_inside @ log_factors - np.vdot(np.log(self.events.roots), search.inside)
+        of_landmarks = search.usual.surprise(self.landmarks.values) / EVIDENCE
+        of_parameters = np.vdot(search.prior_precisions, parameters**2) / 2
+        self.score = float(log_likelihood + log_jacobian - of_landmarks - of_parameters)
+
+    @cached_property
+    def step(self) -> FloatArray:
+        """By Gauss and Newton's method."""
+        gradient, curvature = self._derivatives()
+        if self.held is None:
+            step = np.linalg.solve(curvature, gradient)
+        else:
+            step, free = np.zeros(len(gradient)), ~np.tile(self.held, 3)
+            step[free] = np.linalg.solve(curvature[np.ix_(free, free)], gradient[free])
+        return step.clip(-1, 1).reshape(self.parameters.shape)
+
+    def _derivatives(self) -> tuple[FloatArray, FloatArray]:
+        search, parameters = self.search, self.parameters
+        axes, mixture = search.axes, search.mixture
+        of_jacobian = np.zeros(parameters.shape)
+        of_jacobian[0] = np.vecdot(search.inside, np.square(1 / self.events.roots)) * axes.bent
+        of_jacobian[1] = search.share_inside
+        gradient = (of_jacobian - search.prior_precisions * parameters).ravel()
+        curvature = np.diag((of_jacobian + search.prior_precisions).ravel())
 
         # Each channel's curvature is exact; between channels, the components' mean partial correlation stands in.
-        shares = assignment.shares.mean(axis=1).astype(float)
-        diagonals = np.einsum("kcc->kc", mixture.precisions)
-        partial = np.einsum("k,kcd->cd", shares, mixture.scaled_precisions)
-        weighted = (moves * np.sqrt(diagonals.T.astype(np.float32) @ assignment.shares)).reshape(3 * channels, count)
-        curvature = (weighted @ weighted.T) * np.tile(partial, (3, 3)) / count + np.diag(np.ravel(of_jacobian))
-        return _Term(float(assignment.log_densities.mean(dtype=float) + log_jacobian), gradient, curvature), shares
+        pulls, precisions = mixture.pull(self.events.values, self.assignment.shares)
+        correlations = mixture.partial_correlations(self.assignment.mean_shares)
+        add_derivatives(self.events, parameters, axes.spreads, pulls, precisions, correlations, gradient, curvature)
 
-    def _landmark_prior(self, parameters: FloatArray) -> "_Term":
-        """Blasts may look like granulocytes on another gain, but then the dimmest and brightest cells are misplaced."""
-        placed, moves, _ = self._placed(self.landmarks, parameters)
-        departures = (placed - self.usual.centres) / self.usual.widths
-        pulls = (TAILS + 1) / (TAILS + departures**2) / EVIDENCE
-        score = -self.usual.surprise(placed) / EVIDENCE
-        moves = moves / self.usual.widths
-        blocks = np.einsum("pcl,qcl,cl,cd->pcqd", moves, moves, pulls, np.eye(len(placed)))
-        return _Term(score, -(moves * pulls * departures).sum(axis=2), blocks.reshape(parameters.size, -1))
-
-    def _plain_prior(self, parameters: FloatArray) -> "_Term":
-        sds = np.where(self.axes.bent, *np.array([PRIOR_WITH_GAIN, PRIOR_WITHOUT_GAIN])[:, :, None])
-        precisions = 1 / (EVIDENCE * sds**2)
-        return _Term(-(precisions * parameters**2).sum() / 2, -precisions * parameters, np.diag(precisions.ravel()))
-
-    def _placed(self, linear: FloatArray, parameters: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """As `Axes.placed`; its derivatives by the three parameters; and that of the arcsinh by the log gain."""
-        log_gains, log_stretches, shifts = parameters.astype(np.float32)
-        compressed = self.axes.compressed(linear, log_gains)
-        stretches = np.exp(log_stretches)[:, None]
-        stretched = self.axes.standardised(compressed) * stretches
-        placed = (stretched + shifts[:, None]).clip(-FARTHEST, FARTHEST)
-        slopes = np.tanh(compressed * self.axes.bent[:, None])
-        by_gain = slopes * (stretches / self.axes.spreads[:, None]).astype(np.float32)
-        in_reach = (np.abs(placed) < FARTHEST).astype(np.float32)
-        return placed, np.array([by_gain * in_reach, stretched * in_reach, in_reach]), slopes
-
-
-@dataclass(frozen=True)
-class _Term:
-    """A part of the score, with its derivatives by the log gains, log stretches and shifts."""
-
-    score: float
-    gradient: FloatArray
-    curvature: FloatArray
-
-
-def _score(candidate: Candidate) -> float:
-    return candidate.score
+        weight = len(LEVELS) / EVIDENCE  # on their mean
+        pulls, precisions = np.multiply(search.usual.pull(self.landmarks.values), weight, dtype=np.float32)
+        unrelated = np.eye(len(axes.spreads))
+        add_derivatives(self.landmarks, parameters, axes.spreads, pulls, precisions, unrelated, gradient, curvature)
+        return gradient, curvature

@@ -85,11 +85,10 @@ class TrainingScale(Step):
             least_sd = np.ptp(np.median(usual, axis=0), axis=1, keepdims=True) / 40
             reach = FAR_OUT * np.hypot(usual.std(axis=0), least_sd)
             low, high = usual.min(axis=0) - reach, usual.max(axis=0) + reach
-            for sample in samples:
-                own = _landmarks(sample[name])
-                moved = (((own < low) | (own > high)) & (reach > 0)).any(axis=1)
-                if moved.sum() >= min(CHANNELS_MOVED, len(channels)):
-                    sample[name] = self._aligned(sample[name], name)
+            new = np.reshape([_landmarks(sample[name]) for sample in samples], (len(samples), *low.shape))
+            moved = (((new < low) | (new > high)) & (reach > 0)).any(axis=2)
+            for row in np.flatnonzero(moved.sum(axis=1) >= min(CHANNELS_MOVED, len(channels))):
+                samples[row][name] = self._aligned(samples[row][name], name)
         return Prepared.unchanged(EventCohort(data.panel, samples))
 
     def finished(self, needs: Needs, calls: Callable[[Measurements], IntArray]) -> Step | None:

@@ -97,7 +97,7 @@ class TubeAlignment:
         shift = (found.score - trial.unchanged.score) / self.limits.shift
         if may_align and shift > 1:
             # If only erasing a marker made it fit, no known population is left to vouch for the gains.
-            if found is not trial.best and Fit.of(trial.search, found).strangeness > self.limits.strangeness:
+            if found is not trial.best and Fit(trial.search, found).strangeness > self.limits.strangeness:
                 return tube, self._reason(Fault("strange"))
             return self.adjusted(tube, rows, found.adjustment), None
         if shift > CLEARLY_SHIFTED:
