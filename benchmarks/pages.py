@@ -4,16 +4,17 @@ import gc
 import os
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING
 
 import django
 from django.core.cache import cache
 from django.db import connection, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
@@ -22,8 +23,11 @@ from benchmarks.harness.installation import Installation
 from benchmarks.harness.timing import Comparison, timed
 from cytoplatform.embedded.client import Services
 
+if TYPE_CHECKING:
+    from apps.jobs.models import Job
+
 PATIENTS, TUBES_EACH = 13, 8
-ALLOWED = 3  # times as long
+ALLOWED = 2  # times as long
 ROUNDS = 3
 FORM = "The form of a job"
 
@@ -48,17 +52,29 @@ GROW = """
     ANALYZE;
     INSERT INTO diagnosis_prediction (sample_id, {prediction})
         SELECT copy, {prediction} FROM twins JOIN diagnosis_prediction ON sample_id = original;
+    INSERT INTO diagnosis_trainingsample (project_id, model_id, sample_id, fingerprints, stamps)
+        SELECT project_id, model_id, copy, fingerprints, stamps
+        FROM twins JOIN diagnosis_trainingsample ON sample_id = original;
     INSERT INTO files_storedfile (project_id, sha256, size)
-        SELECT project_id, copy || '-' || t.id, 1 FROM twins JOIN flow_tube t ON sample_id = original;
+        SELECT project_id, md5(copy || '-' || t.id) || md5(t.id::text), 1
+        FROM twins JOIN flow_tube t ON sample_id = original;
     ANALYZE;
     INSERT INTO flow_tube (sample_id, file_id, {columns})
         SELECT copy, f.id, {values} FROM twins JOIN flow_tube t ON sample_id = original
-        JOIN files_storedfile f ON f.sha256 = copy || '-' || t.id ORDER BY copy, t.id;
+        JOIN files_storedfile f ON f.sha256 = md5(copy || '-' || t.id) || md5(t.id::text) ORDER BY copy, t.id;
 """
-EDIT = """
-    UPDATE cohorts_annotation SET value = CASE value WHEN 'AML' THEN 'normal' ELSE 'AML' END
-    WHERE id = (SELECT min(id) FROM cohorts_annotation WHERE name = 'label')
-"""
+# Run a second time, each of these undoes itself.
+EDITS = {
+    "a label's edit": """
+        UPDATE cohorts_annotation SET value = CASE value WHEN 'AML' THEN 'normal' ELSE 'AML' END
+        WHERE id = (SELECT max(id) FROM cohorts_annotation WHERE name = 'label')
+    """,
+    "a tube's exclusion": """
+        UPDATE flow_tube SET exclusion = CASE exclusion WHEN '' THEN 'clogged' ELSE '' END
+        WHERE id = (SELECT max(id) FROM flow_tube)
+    """,
+    "a panel's edit": "UPDATE flow_channel SET is_state = NOT is_state WHERE id = (SELECT max(id) FROM flow_channel)",
+}
 COPIED_COLUMNS = """
     SELECT quote_ident(column_name) FROM information_schema.columns WHERE table_name = %s AND is_generated = 'NEVER'
     AND column_name NOT IN ('id', 'sample_id', 'file_id')
@@ -68,7 +84,7 @@ COPIED_COLUMNS = """
 @dataclass
 class Visit:
     first: float = inf  # seconds, with nothing remembered from an earlier visit
-    after_edit: float = inf  # of a label
+    after_edit: dict[str, float] = field(default_factory=dict)  # by edit: after it or its undoing, whichever is slower
     seconds: float = inf
     queries: int = 0
 
@@ -104,41 +120,44 @@ def run(quick: bool) -> Iterator[Comparison]:
     worst, (small, large) = max(visits.items(), key=lambda item: item[1][1].first)
     work = f"{worst}, the slowest visit with an empty cache, {size}"
     yield Comparison(work, peer, large.first, small.first, None, True, "answers 200")
-    worst, (small, large) = max(visits.items(), key=lambda item: item[1][1].after_edit / item[1][0].after_edit)
-    work = f"{worst}, the worst first visit after a label's edit, {size}"
-    yield Comparison(work, peer, large.after_edit, small.after_edit, 1 / 2, True, "answers 200")
+    for edit in EDITS:
+        seconds = {name: (large.after_edit[edit], small.after_edit[edit]) for name, (small, large) in visits.items()}
+        worst = max(seconds, key=lambda name: seconds[name][0] / seconds[name][1])
+        work = f"{worst}, the worst first visit after {edit} or its undoing, {size}"
+        yield Comparison(work, peer, *seconds[worst], 1 / ALLOWED, True, "answers 200")
 
 
 def _fill(folder: Path) -> Client:
     """A simulated cohort, with a row behind every page that a flow study has. Gives its owner's browser."""
     from apps.analyses.services import queue_analysis
     from apps.cohorts.models import Cohort
+    from apps.diagnosis.models import TrainedModel
     from apps.imports.services import import_paths
     from apps.projects.models import Project
     from apps.projects.services import ensure_default_owner
     from cytocore.flow.simulation import write_study
 
-    def finish(job: Any) -> Any:
-        while job.is_active:  # `wait` would keep a connection open, and a database that is in use cannot be copied
-            time.sleep(0.2)
-            job.refresh_from_db()
-        if job.status != "succeeded":
-            raise RuntimeError(f"{job} is {job.status}: {job.error}")
-        return job.result
-
     user, study, table = ensure_default_owner(), folder / "study", folder / "table.csv"
     people = write_study(study, PATIENTS, events=500, seed=1)
     table.write_text("patient,CD3\n" + "".join(f"SIM{each.number:04},0.{each.number}\n" for each in people))
-    into: dict[str, Any] = {"user": user, "project": Project.objects.get(), "cohort": "simulated"}
-    finish(import_paths(kind="import_flow", paths=[study], options={"preset": "dream6"}, **into))
-    finish(import_paths(kind="import_features", paths=[table], **into))
-    on: dict[str, Any] = {"user": user, "cohort": Cohort.objects.get()}
-    params = {"label": "label", "dataset": "flow", "method": "mean_lasso", "repeats": 1}
-    model = finish(queue_analysis(kind="train", params=params, **on))["model"]
-    finish(queue_analysis(kind="predict", params={"model": model, "dataset": "flow"}, **on))
+    start_import = partial(import_paths, user=user, project=Project.objects.get(), cohort="simulated")
+    _finish(start_import(kind="import_flow", paths=[study], options={"preset": "dream6"}))
+    _finish(start_import(kind="import_features", paths=[table]))
+    start_analysis = partial(queue_analysis, user=user, cohort=Cohort.objects.get())
+    training = {"label": "label", "dataset": "flow", "method": "mean_lasso", "repeats": 1}
+    _finish(start_analysis(kind="train", params=training))
+    _finish(start_analysis(kind="predict", params={"model": TrainedModel.objects.get().pk, "dataset": "flow"}))
     client = Client(headers={"host": "localhost"})
     client.force_login(user, "django.contrib.auth.backends.ModelBackend")
     return client
+
+
+def _finish(job: "Job") -> None:
+    while job.is_active:  # `wait` would keep a connection open, and a database that is in use cannot be copied
+        time.sleep(0.2)
+        job.refresh_from_db()
+    if job.status != "succeeded":
+        raise RuntimeError(f"{job} is {job.status}: {job.error}")
 
 
 def _routes() -> Iterator[tuple[str, str]]:
@@ -177,31 +196,37 @@ def _routes() -> Iterator[tuple[str, str]]:
     yield "API detail of a cohort's summary", reverse("api:cohorts-summary", args=[cohort])
 
 
-def _visit(client: Client, url: str, databases: Sequence[Any]) -> list[Visit]:
+def _visit(client: Client, url: str, databases: Sequence[BaseDatabaseWrapper]) -> list[Visit]:
     """One database after the other, since they share the cache. The best of some rounds leaves out busy moments."""
 
-    def get(database: Any) -> None:
-        connections["default"] = database
+    def get() -> None:
         if (status := client.get(url).status_code) != 200:
             raise RuntimeError(f"{url} answers {status}")
 
-    visits = [Visit() for _ in databases]
-    get(databases[0])  # loads the page's code and templates
-    for visit, database in zip(visits, databases, strict=True):
+    def seconds_after(statement: str) -> float:
+        with connection.cursor() as cursor:
+            cursor.execute(statement)
+        return timed(get)[0]
+
+    visits = []
+    connections["default"] = databases[0]
+    get()  # loads the page's code and templates
+    for database in databases:
+        connections["default"] = database
         cache.clear()
-        visit.first = timed(partial(get, database))[0]
+        visit = Visit(first=timed(get)[0])
         with CaptureQueriesContext(database) as queries:
-            get(database)
+            get()
         visit.queries = len(queries)
-        for _ in range(ROUNDS):
-            with database.cursor() as cursor:
-                cursor.execute(EDIT)
-            visit.after_edit = min(visit.after_edit, timed(partial(get, database))[0])
-            visit.seconds = min(visit.seconds, timed(partial(get, database))[0])
+        visit.seconds = timed(get, ROUNDS)[0]
+        for edit, statement in EDITS.items():
+            seconds = [seconds_after(statement) for _ in range(2 * ROUNDS)]
+            visit.after_edit[edit] = max(min(seconds[::2]), min(seconds[1::2]))
+        visits.append(visit)
     return visits
 
 
-def _grown_copy(copies: int) -> Any:
+def _grown_copy(copies: int) -> BaseDatabaseWrapper:
     small = connections["default"]
     with small.cursor() as cursor:
         cursor.execute("VACUUM ANALYZE")
@@ -217,5 +242,24 @@ def _grown_copy(copies: int) -> Any:
         cursor.execute(
             GROW.format(copies=copies, columns=", ".join(columns), values=values, prediction=", ".join(prediction))
         )
+        connections["default"] = large
+        _grow_snapshots()
+        connections["default"] = small
         cursor.execute("VACUUM ANALYZE")  # as autovacuum has by the time anybody looks
     return large
+
+
+def _grow_snapshots() -> None:
+    """As if the jobs had been queued on the grown cohort."""
+    from apps.analyses.models import Snapshot
+    from apps.analyses.snapshots import freeze_and_note
+    from apps.cohorts.models import Cohort
+
+    frozen = freeze_and_note(Cohort.objects.get())
+    Snapshot.objects.update(
+        content=frozen.content,
+        digest=frozen.digest,
+        size=len(frozen.members),
+        sample_ids=[member.sample_id for member in frozen.members],
+        patient_ids=[member.patient_id for member in frozen.members],
+    )

@@ -44,3 +44,21 @@ class Snapshot(ProjectOwned):
     @cached_property
     def frozen(self) -> SnapshotContent:
         return SnapshotContent(self.project_id, self.content)
+
+
+class SnapshotComparison(ProjectOwned):
+    """How a cohort differed from its snapshots of one digest, when somebody last asked. Deleting it loses nothing."""
+
+    cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="+", db_index=False)
+    digest = models.CharField(max_length=64)
+    trail_position = models.BigIntegerField(help_text="It takes account of every change up to this entry.")
+    differences = DocumentField()
+
+    audited = False
+    holds_patient_data = False
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cohort", "digest"], name="one_comparison_of_a_digest")]
+
+    def __str__(self) -> str:
+        return f"comparison with snapshot {self.digest[:12]}"

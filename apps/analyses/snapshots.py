@@ -1,17 +1,19 @@
-"""Freezing a cohort, and reading what was frozen."""
+"""Freezing a cohort, and telling whether it has changed since."""
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
 
+import msgspec
 from django.apps import apps
-from django.core.cache import cache
+from django.db import transaction
 from django.db.models import QuerySet
 
 from apps.analyses.content import PARTS, SnapshotContent, StoredSample
 from apps.analyses.datasets import DataKind
-from apps.analyses.models import Snapshot
-from apps.audit.services import latest_change
+from apps.analyses.differences import Differences, IndexedSnapshot, compare, kinds_differ
+from apps.analyses.models import Snapshot, SnapshotComparison
+from apps.audit import services as trail
 from apps.cohorts.models import Annotation, AnnotationKind, Cohort, Sample
 from apps.cohorts.summaries import cohort_sizes, cohort_summary, remembered
 from apps.jobs.reports.blocks import Table
@@ -80,42 +82,116 @@ def cohort_changed(snapshot: Snapshot) -> bool:
 
 
 def changed_snapshots(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
-    """Those that differ from what freezing would give now. Each cohort is frozen once at most."""
-    sizes_in, latest_input_of = functools.cache(cohort_sizes), functools.cache(_latest_input)
-
-    @functools.cache
-    def digest_of(cohort: Cohort) -> str:
-        return cache.get(_digest_key(cohort, latest_input_of(cohort.project_id))) or freeze_and_note(cohort).digest
+    """Those that differ from what freezing would give now."""
+    snapshots = list(snapshots)
+    comparer, sizes_in = _Comparer(snapshots), functools.cache(cohort_sizes)
 
     def has_changed(snapshot: Snapshot) -> bool:
-        if snapshot.is_partial:
-            return snapshot.digest != freeze(snapshot.cohort, snapshot.sample_ids).digest
-        # The size is far quicker to tell, and a cohort that new patients join can far outgrow its jobs.
-        size = sizes_in(snapshot.project_id).get(snapshot.cohort_id, 0)
-        return snapshot.size != size or snapshot.digest != digest_of(snapshot.cohort)
+        if snapshot.withdrawn:
+            return True
+        # `Differences` are of the snapshot's own samples, so it is the size that tells of new ones.
+        if not snapshot.is_partial and snapshot.size != sizes_in(snapshot.project_id).get(snapshot.cohort_id, 0):
+            return True
+        return comparer.differences(snapshot) != Differences()
 
-    return [snapshot for snapshot in snapshots if snapshot.withdrawn or has_changed(snapshot)]
+    return [snapshot for snapshot in snapshots if has_changed(snapshot)]
+
+
+def differences_from(snapshot: Snapshot) -> Differences:
+    return _Comparer([snapshot]).differences(snapshot)
 
 
 def freeze_and_note(cohort: Cohort) -> SnapshotContent:
-    """Remembers the digest, so that `cohort_changed` need not freeze the cohort again until the project changes."""
+    """Notes where the trail stood, so that a later comparison need only look at what was edited since."""
     for _ in range(FREEZING_ATTEMPTS):
-        latest, frozen = _latest_input(cohort.project_id), freeze(cohort)
+        position, latest = trail.settled_position(), _latest_input(cohort.project_id)
+        frozen = freeze(cohort)
         if latest == _latest_input(cohort.project_id):  # else an edit was committed between two of its queries
             break
-    # A slow transaction can commit an earlier entry of the trail unnoticed, so the digest also expires.
-    cache.set(_digest_key(cohort, latest), frozen.digest, timeout=60)
+
+    def note() -> None:
+        IndexedSnapshot.of(cohort.project_id, frozen.digest, lambda: frozen)
+        _store_comparison(cohort, frozen.digest, position, Differences())
+
+    transaction.on_commit(note, robust=True)  # so that no other request waits for the comparison's row
     return frozen
 
 
-def _digest_key(cohort: Cohort, latest_input: int) -> str:
-    return f"cohort-digest:{cohort.pk}:{latest_input}"
+class _Comparer:
+    """Brings stored comparisons up to date. Snapshots that were edited alike share their queries."""
+
+    def __init__(self, snapshots: Collection[Snapshot]) -> None:
+        stored = SnapshotComparison.objects.filter(
+            cohort__in={each.cohort_id for each in snapshots}, digest__in={each.digest for each in snapshots}
+        )
+        self.stored = {(each.cohort_id, each.digest): each for each in stored}
+        self.updated: dict[tuple[int, str], Differences] = {}
+        self.latest_input = functools.cache(_latest_input)
+        self.edited_samples = functools.cache(_edited_samples)
+        self.freeze = functools.cache(freeze)
+        self.position = functools.cache(trail.settled_position)
+
+    def differences(self, snapshot: Snapshot) -> Differences:
+        key = (snapshot.cohort_id, snapshot.digest)
+        stored = self.stored.get(key)
+        if stored and stored.trail_position >= self.latest_input(snapshot.project_id):
+            return msgspec.convert(stored.differences, Differences, str_keys=True)
+        if key not in self.updated:
+            position = self.position()  # before anything is read
+            self.updated[key] = self._update(snapshot, stored)
+            _store_comparison(snapshot.cohort, snapshot.digest, position, self.updated[key])
+        return self.updated[key]
+
+    def _update(self, snapshot: Snapshot, stored: SnapshotComparison | None) -> Differences:
+        name = f"{snapshot.digest}-without-{snapshot.withdrawn}" if snapshot.withdrawn else snapshot.digest
+        indexed = IndexedSnapshot.of(snapshot.project_id, name, lambda: snapshot.frozen)
+        edited = self.edited_samples(snapshot.project_id, stored.trail_position) if stored else None
+        if stored is None or edited is None:
+            return self._compare(snapshot, indexed, indexed.entries.keys())
+
+        known = msgspec.convert(stored.differences, Differences, str_keys=True)
+        found = self._compare(snapshot, indexed, edited)
+        if known.undecided and not found.shared:
+            found = self._compare(snapshot, indexed, edited | known.undecided)
+        return known.updated(found, compared=edited | indexed.representatives)
+
+    def _compare(self, snapshot: Snapshot, indexed: IndexedSnapshot, sample_ids: Set[int]) -> Differences:
+        chosen = frozenset((indexed.entries.keys() & sample_ids) | indexed.representatives)
+        then, now = indexed.excerpt(snapshot.project_id, chosen), self.freeze(snapshot.cohort, chosen)
+        kinds = now.annotations
+        if kinds_differ(then.annotations, kinds):  # as they may in a few samples, where the cohort joins studies
+            kinds = _annotations(snapshot.cohort.samples.filter(pk__in=indexed.entries))[0]
+        return compare(then, now, kinds)
+
+
+def _store_comparison(cohort: Cohort, digest: str, position: int, differences: Differences) -> None:
+    """Of two at once either may win, since each is true of its own position."""
+    row = SnapshotComparison(
+        project_id=cohort.project_id, cohort=cohort, digest=digest, trail_position=position, differences=differences
+    )
+    SnapshotComparison.objects.bulk_create(
+        [row],
+        update_conflicts=True,
+        unique_fields=["cohort", "digest"],
+        update_fields=["trail_position", "differences"],
+    )
+
+
+def _edited_samples(project_id: int, position: int) -> set[int] | None:
+    """None if the trail cannot tell."""
+    edited = trail.edited_since(project_id, position, ignoring=_outcomes())
+    if edited is None:
+        return None
+    return edited.samples | set(Sample.objects.filter(patient__in=edited.patients).values_list("pk", flat=True))
 
 
 def _latest_input(project_id: int) -> int:
     """The project's latest change that could alter a snapshot."""
-    outcomes = [model._meta.label_lower for model in apps.get_models() if getattr(model, "is_outcome", False)]
-    return latest_change(project_id, ignoring=outcomes)
+    return trail.latest_change(project_id, ignoring=_outcomes())
+
+
+def _outcomes() -> list[str]:
+    return [model._meta.label_lower for model in apps.get_models() if getattr(model, "is_outcome", False)]
 
 
 def _annotations(

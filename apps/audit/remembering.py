@@ -6,11 +6,12 @@ from typing import TypeVar
 from django.core.cache import cache
 from django.db.models import Model
 
-from apps.audit.models import CHANGES_TO_DATA, Entry
-from apps.audit.services import latest_change
+from apps.audit.models import CHANGES_TO_DATA, Act, Entry
+from apps.audit.services import settled_position
 
 Value = TypeVar("Value")
 _MOST_CHANGES_LOOKED_AT = 500
+_KEPT_SECONDS = 300  # since the trail leaves some tables out
 
 
 def remembered(
@@ -18,28 +19,37 @@ def remembered(
     key: str,
     compute: Callable[[], Value],
     reads: Collection[type[Model]] = (),
-    seconds: int = 300,
+    columns: Collection[str] = (),
 ) -> Value:
     """The value, computed again once these projects' rows of the models that it `reads`, or else of any, change.
 
-    A slow transaction can commit an earlier entry of the trail unnoticed, so the value also expires.
+    If `columns` are named, an update of other columns is no change.
     """
-    now = {project: latest_change(project) for project in sorted(project_ids)}
-    key = f"{key}:{','.join(map(str, now))}"
+    key = f"{key}:{','.join(map(str, sorted(project_ids)))}"
     if known := cache.get(key):
-        then, value = known
-        if not any(_has_changed(project, then[project], now[project], reads) for project in now):
+        position, changes, value = known
+        if changes is not None and changes == _count_changes(project_ids, position, reads, columns):
             return value
+    position = settled_position()
+    changes = _count_changes(project_ids, position, reads, columns)
     value = compute()
-    cache.set(key, (now, value), seconds)
+    cache.set(key, (position, changes, value), _KEPT_SECONDS)
     return value
 
 
-def _has_changed(project_id: int, then: int, now: int, reads: Collection[type[Model]]) -> bool:
-    if then >= now or not reads:
-        return then != now
-    since = Entry.objects.filter(CHANGES_TO_DATA, project=project_id, pk__gt=then).values_list("model", flat=True)
-    changed = list(since[:_MOST_CHANGES_LOOKED_AT])
-    # An import is slow, so its entries may be older than `then`. Its last one is about the import itself.
-    is_much = len(changed) == _MOST_CHANGES_LOOKED_AT or "imports.import" in changed
-    return is_much or any(model._meta.label_lower in changed for model in reads)
+def _count_changes(
+    project_ids: Collection[int], position: int, reads: Collection[type[Model]], columns: Collection[str]
+) -> int | None:
+    """None if there are too many to look through."""
+    since = Entry.objects.filter(CHANGES_TO_DATA, project__in=project_ids, pk__gt=position).order_by()
+    entries = list(since.values_list("model", "action", "fields")[:_MOST_CHANGES_LOOKED_AT])
+    if len(entries) == _MOST_CHANGES_LOOKED_AT:
+        return None
+    models = {model._meta.label_lower for model in reads}
+
+    def matters(model: str, action: str, fields: list[str]) -> bool:
+        if models and model not in models:
+            return False
+        return action != Act.UPDATE or not columns or any(field in columns for field in fields)
+
+    return sum(matters(*entry) for entry in entries)

@@ -3,17 +3,58 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.db import connection
 from django.db.models import JSONField, Max, Q, QuerySet, Value
 
 from apps.audit.actors import current_via
 from apps.audit.models import CHANGES_TO_DATA, WITHDRAWALS, Act, Entry
 from apps.projects.models import User
 
+# The lowest of the positions that open transactions announced before their first entry. See triggers.sql.
+_EARLIEST_WRITER = """
+    SELECT least(%s, min(classid::bigint << 32 | objid::bigint)) FROM pg_locks
+    WHERE locktype = 'advisory' AND objsubid = 1 AND mode = 'ShareLock' AND pid <> pg_backend_pid()
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
+
 
 def latest_change(project_id: int, ignoring: Collection[str] = ()) -> int:
     """A number that grows whenever the project's data changes, to key caches by. `ignoring` names models."""
     changes = Entry.objects.filter(CHANGES_TO_DATA, project=project_id).exclude(model__in=ignoring)
     return changes.values_list("pk", flat=True).first() or 0
+
+
+def settled_position() -> int:
+    """An id of the trail up to which no entry is still to be committed.
+
+    Transactions do not commit in the order of their entries. Any change that a later query misses has a higher id.
+    """
+    latest = Entry.objects.values_list("pk", flat=True).first() or 0
+    with connection.cursor() as cursor:
+        cursor.execute(_EARLIEST_WRITER, [latest])
+        return int(cursor.fetchone()[0])
+
+
+@dataclass(frozen=True)
+class Edited:
+    """Whose rows were added, changed or deleted."""
+
+    samples: set[int]
+    patients: set[int]
+
+
+def edited_since(project_id: int, position: int, ignoring: Collection[str] = ()) -> Edited | None:
+    """A row that was moved counts for both its owners. None if a withdrawal has erased who the first one was."""
+    entries = Entry.objects.filter(CHANGES_TO_DATA, project=project_id, pk__gt=position).exclude(model__in=ignoring)
+    owners = entries.order_by().values_list("sample_id", "patient_id", "before__sample_id", "before__patient_id")
+    is_erased = Q(before__isnull=True, fields__overlap=["sample_id", "patient_id"])
+    edited = Edited(set(), set())
+    for sample, patient, former_sample, former_patient, erased in owners.annotate(erased=is_erased).distinct():
+        if erased:
+            return None
+        edited.samples.update({sample, former_sample} - {None})
+        edited.patients.update({patient, former_patient} - {None})
+    return edited
 
 
 def record_withdrawal(*, user: User, project_id: int, patient_id: int) -> None:

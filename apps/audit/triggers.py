@@ -38,6 +38,7 @@ def _triggers(model: type[Model], owner: type[Model]) -> Iterator[str]:
         model._meta.label_lower,
         _project(model, owner),
         getattr(model, "trail_subject", "NULL"),
+        _sample(model),
         *documents,
         *getattr(model, "values_kept_from_trail", ()),
     ]
@@ -54,3 +55,16 @@ def _project(model: type[Model], owner: type[Model]) -> str:
         link = f"(whole ->> '{owner._meta.model_name}_id')::bigint"
         return f"(SELECT project_id FROM {owner._meta.db_table} WHERE id = {link})"
     return f"(whole ->> '{'id' if model is Project else 'project_id'}')::bigint"
+
+
+def _sample(model: type[Model]) -> str:
+    """A row may belong to a sample through its parent, as an adjusted gate does through its tube."""
+    if model._meta.label_lower == "cohorts.sample":
+        return "(whole ->> 'id')::bigint"
+    if not hasattr(model, "sample_id"):
+        for field in model._meta.concrete_fields:
+            parent = field.related_model
+            if isinstance(parent, type) and hasattr(parent, "sample_id") and not field.null:
+                link = f"(whole ->> '{field.column}')::bigint"
+                return f"(SELECT sample_id FROM {parent._meta.db_table} WHERE id = {link})"
+    return "(whole ->> 'sample_id')::bigint"

@@ -1,4 +1,4 @@
--- Arguments: the model's label, expressions for the project and the name of the row `whole`, then the columns whose values stay out of the trail.
+-- Arguments: the model's label, expressions for the project, the name and the sample of the row `whole`, then the columns whose values stay out of the trail.
 CREATE OR REPLACE FUNCTION audit_record() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     actor text[] := regexp_match(left(current_query(), 40), '^/\*(\w+) (\d*)\*/');
@@ -10,6 +10,11 @@ DECLARE
               WHERE old <> new'
     END;
 BEGIN
+    -- Tells `settled_position` that entries after this one may yet be committed. Shared, so nobody waits for it.
+    IF current_setting('audit.is_writing', true) IS DISTINCT FROM 'yes' THEN
+        PERFORM pg_advisory_xact_lock_shared(coalesce(max(id), 0)) FROM audit_entry;
+        PERFORM set_config('audit.is_writing', 'yes', true);
+    END IF;
     EXECUTE format($insert$
         WITH pairs (old, new, changed) AS MATERIALIZED (%s)
         INSERT INTO audit_entry (via, user_id, action, model, project_id, subject, rows, fields, before, after, patient_id, sample_id)
@@ -18,7 +23,7 @@ BEGIN
             coalesce(%s, ''),
             ARRAY[(whole ->> 'id')::bigint], changed, old - omitted, new - omitted,
             (whole ->> CASE $4 WHEN 'cohorts.patient' THEN 'id' ELSE 'patient_id' END)::bigint,
-            (whole ->> CASE $4 WHEN 'cohorts.sample' THEN 'id' ELSE 'sample_id' END)::bigint
+            %s
         FROM pairs, LATERAL (
             SELECT CASE WHEN $3 = 'delete' THEN old ELSE new END AS whole,
                 CASE WHEN $3 = 'update'
@@ -27,8 +32,8 @@ BEGIN
                 END AS omitted
             OFFSET 0
         ) parts
-    $insert$, pairs, TG_ARGV[1], TG_ARGV[2])
-    USING coalesce(actor[1], 'database'), nullif(actor[2], '')::bigint, lower(TG_OP), TG_ARGV[0], TG_ARGV[3:];
+    $insert$, pairs, TG_ARGV[1], TG_ARGV[2], TG_ARGV[3])
+    USING coalesce(actor[1], 'database'), nullif(actor[2], '')::bigint, lower(TG_OP), TG_ARGV[0], TG_ARGV[4:];
     RETURN NULL;
 END $$;
 

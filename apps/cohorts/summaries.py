@@ -45,8 +45,14 @@ class CohortSummary:
     annotations: list[AnnotationSummary]
 
 
-def remembered(project_id: int, key: str, compute: Callable[[], Value], reads: Collection[type[Model]] = ()) -> Value:
-    return remembering.remembered([project_id], key, compute, reads)
+def remembered(
+    project_id: int,
+    key: str,
+    compute: Callable[[], Value],
+    reads: Collection[type[Model]] = (),
+    columns: Collection[str] = (),
+) -> Value:
+    return remembering.remembered([project_id], key, compute, reads, columns)
 
 
 def cohort_summary(cohort: Cohort) -> CohortSummary:

@@ -1,17 +1,16 @@
 """What has happened, since a job ran, to the very samples that it read. New samples in their cohort are no change."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from apps.analyses.analysis import summary_of
-from apps.analyses.content import SnapshotContent
-from apps.analyses.datasets import MatrixDataSet
 from apps.analyses.models import Snapshot
-from apps.analyses.snapshots import changed_snapshots, cohort_changed, freeze
-from apps.cohorts.summaries import remembered
+from apps.analyses.snapshots import changed_snapshots, differences_from
 from apps.diagnosis.models import TrainedModel
 from apps.jobs.models import Job
-from cytocore.tables.values import fold
+from cytocore.names import fold
+
+TARGET_PARAMS = ("label", "time", "event", "start")
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ def training_changes(model: TrainedModel) -> Changes:
     earlier = training_changes(model.parent) if model.parent else Changes(origin.withdrawn, origin.corrected)
     if model.job_id is None:
         return earlier
-    own = remembered(model.project_id, f"training-changes:{model.pk}", lambda: _own_changes(model))
+    own = _own_changes(model)
     return Changes(earlier.withdrawn + own.withdrawn, earlier.corrected + own.corrected)
 
 
@@ -40,44 +39,18 @@ def changed_models(models: Sequence[TrainedModel]) -> set[int]:
 
 def changed_samples(job: Job) -> set[int]:
     """The ids of those that this job scored, and whose measurements have changed."""
-
-    def compare() -> set[int]:
-        snapshot = summary_of(job)
-        scored = job.predictions.filter(sample__cohorts=snapshot.cohort_id).values_list("sample", flat=True)
-        return set(_changed(snapshot, set(scored), []))
-
-    return remembered(job.project_id, f"changed-samples:{job.pk}", compare)
+    changes = differences_from(summary_of(job)).samples
+    remeasured = [sample for sample, change in changes.items() if change.measurements]
+    return set(job.predictions.filter(sample__in=remeasured).values_list("sample", flat=True))
 
 
 def _own_changes(model: TrainedModel) -> Changes:
     job = Job.objects.only("params").get(pk=model.job_id or 0)
     snapshot = summary_of(job)
-    labels = [job.params[name] for name in ("label", "time", "event", "start") if job.params.get(name)]
-    trained_on = set(model.training_samples.values_list("sample", flat=True))
-    return Changes(snapshot.withdrawn, len(_changed(snapshot, trained_on, labels)))
-
-
-def _changed(snapshot: Snapshot, sample_ids: Collection[int], labels: Sequence[str]) -> list[int]:
-    if not cohort_changed(snapshot):
-        return []
-    then, now = snapshot.frozen, freeze(snapshot.cohort, sample_ids)
-    # A matrix is one file for all its samples, and is written anew when any of them is withdrawn.
-    names = [each.name for each in then.datasets if not each.derived and not isinstance(each, MatrixDataSet)]
-    before, after = (_describe(frozen, sample_ids, names, labels) for frozen in (then, now))
-    return [sample for sample in before if before[sample] != after.get(sample)]
-
-
-def _describe(
-    frozen: SnapshotContent, sample_ids: Collection[int], datasets: Collection[str], labels: Sequence[str]
-) -> dict[int, set[tuple[str, str]]]:
-    wanted = set(map(fold, labels))
-    described = {
-        member.sample_id: {(fold(name), fold(own)) for name, own in member.annotations.items() if fold(name) in wanted}
-        for member in frozen.members
-        if member.sample_id in sample_ids
-    }
-    for dataset in (each for each in frozen.datasets if each.name in datasets):
-        for member in dataset.members:
-            if member.sample_id in described:
-                described[member.sample_id].update((dataset.name, each) for each in dataset.hashes(member))
-    return described
+    labels = {fold(str(value)) for name, value in job.params.items() if name in TARGET_PARAMS and value}
+    corrected = [
+        sample
+        for sample, change in differences_from(snapshot).samples.items()
+        if change.has_left or change.measurements or change.annotations & labels
+    ]
+    return Changes(snapshot.withdrawn, model.training_samples.filter(sample__in=corrected).count())

@@ -19,6 +19,7 @@ from django_stubs_ext import StrOrPromise
 from unfold import admin as unfold
 
 from apps.core.errors import STALE_EDIT
+from apps.core.unfold_lists import row_checkbox
 from apps.projects.extensions import SUBPAGES, Subpage, sections
 from apps.projects.models import Action, Project, ProjectOwned, Restricted, RestrictedQuerySet, lock_project, require
 from apps.projects.requests import UserRequest
@@ -114,6 +115,10 @@ class RestrictedAdmin(Restriction[Row], unfold.ModelAdmin):
     def changelist_view(self, request: UserRequest, extra_context: Mapping[str, object] | None = None) -> HttpResponse:
         context = {"may_import": self.allows(request, Action.CURATE), **(extra_context or {})}
         return super().changelist_view(request, context)
+
+    @admin.display(description=unfold.ModelAdmin.action_checkbox.short_description)
+    def action_checkbox(self, row: Row) -> str:
+        return row_checkbox(row.pk)
 
     def get_row(self, request: UserRequest, object_id: int | str, action: Action = Action.VIEW) -> Row:
         """For views of your own: 404 for what the user cannot see, 403 for what their role does not allow."""

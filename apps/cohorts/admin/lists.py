@@ -10,10 +10,10 @@ from django.http import Http404, HttpResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html_join
 
+from apps.audit.pagination import LongListAdmin
 from apps.cohorts import exports
 from apps.jobs.reports.blocks import Table
 from apps.projects.models import ProjectOwned
-from apps.projects.pages import RestrictedAdmin
 from apps.projects.requests import UserRequest
 
 Row = TypeVar("Row", bound=ProjectOwned)
@@ -27,7 +27,7 @@ def per_project(count: Callable[[int], dict[int, int]]) -> Callable[[ProjectOwne
     return lambda row: f"{counts(row.project_id).get(row.pk, 0):,}"
 
 
-class ExportsList(RestrictedAdmin[Row]):
+class ExportsList(LongListAdmin[Row]):
     """A list whose rows, as filtered, download as a table."""
 
     list_before_template = "cohorts/list_exports.html"

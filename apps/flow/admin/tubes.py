@@ -10,6 +10,7 @@ from django.utils.html import format_html, format_html_join
 from unfold.forms import ActionForm
 from unfold.widgets import UnfoldAdminTextInputWidget
 
+from apps.audit.pagination import LongListAdmin
 from apps.cohorts.admin.samples import CohortFilter
 from apps.cohorts.models import Cohort, Sample
 from apps.cohorts.selection import members_of
@@ -69,7 +70,7 @@ class TubeForm(RestrictedForm):
 
 
 @admin.register(Tube)
-class TubeAdmin(MadeByImports, GatingPages):
+class TubeAdmin(MadeByImports, GatingPages, LongListAdmin):
     list_display = ["sample", "study", "tube", "event_count", "quality", "exclusion"]
     list_display_links = ["sample", "tube"]
     list_select_related = ()
