@@ -1,21 +1,45 @@
 """How numba compiles. Every first start waits for it, so kernels avoid array expressions and slice assignment."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar, cast
 
 import numpy as np
 from numba import njit
 
 from cytocore.arrays import FloatArray
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+CACHE_LINE = 64  # bytes
 _ANY_ORDER = {"reassoc", "contract", "nsz"}  # sums that may be reordered can use vector instructions
 
-kernel: Any = njit(cache=True, fastmath=_ANY_ORDER, **_OPTIONS)
-ordered_kernel: Any = njit(cache=True, **_OPTIONS)
-# Only kernels can call these, and cache them as part of themselves.
-subroutine: Any = njit(fastmath=_ANY_ORDER, **_INNER)
-ordered_subroutine: Any = njit(**_INNER)
+
+def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Compiled once and cached on disk. It releases the GIL, and may add in any order."""
+    return _compiled(function, cache=True, fastmath=_ANY_ORDER)
+
+
+def ordered_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A kernel whose arithmetic is done as it is written."""
+    return _compiled(function, cache=True)
+
+
+def subroutine(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Only kernels can call it, and they cache it as part of themselves. Numba checks the types of its arguments."""
+    return _compiled(function, no_cpython_wrapper=True, fastmath=_ANY_ORDER)
+
+
+def ordered_subroutine(function: Callable[..., Result]) -> Callable[..., Result]:
+    """A subroutine whose arithmetic is done as it is written."""
+    return _compiled(function, no_cpython_wrapper=True)
+
+
+def _compiled(function: Callable[Arguments, Result], **options: bool | set[str]) -> Callable[Arguments, Result]:
+    options |= {"nogil": True, "no_cfunc_wrapper": True}
+    # Numba's type hints lack the options that leave out wrappers.
+    compiled = njit(function, error_model="numpy", **options)  # type: ignore[call-overload]
+    return cast(Callable[Arguments, Result], compiled)
 
 
 def frozen(events: FloatArray) -> FloatArray:
@@ -23,3 +47,10 @@ def frozen(events: FloatArray) -> FloatArray:
     view = np.ascontiguousarray(events, dtype=np.float32).view()
     view.flags.writeable = False
     return view
+
+
+def aligned_zeros(rows: int, length: int, dtype: type[np.floating] = np.float64) -> FloatArray:
+    """A matrix that starts on a cache line: a vector that straddles two takes twice as long."""
+    memory = np.zeros(rows * length + CACHE_LINE, dtype)
+    start = -memory.ctypes.data % CACHE_LINE // memory.itemsize
+    return memory[start : start + rows * length].reshape(rows, length)

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.measurements import Tube
 from cytocore.predictors.model import require
 from cytocore.progress import Progress, counted, portion
-from cytocore.statistics.expansion import Expansion, extremes, project, scatter, tally
+from cytocore.statistics.expansion import Expansion, extremes, rough_projection
+from cytocore.statistics.scatter import scatter
+from cytocore.statistics.tallies import tally
 from cytocore.threads import thread_map
 
 POINTS = 128
@@ -72,9 +75,11 @@ def learn_projections(
     sides = sides.reshape(folds * contrasts, 2, len(tubes))
     training = (sides[:, 0] | sides[:, 1]).T
     expansion = Expansion.for_channels(channels)
-    centre, moments = _pooled_moments(tubes, len(expansion.centre), sides, portion(progress, 0, 0.3))
+    centre, moments = _pooled_moments(
+        tubes, len(expansion.centre), sides.reshape(-1, len(tubes)), portion(progress, 0, 0.3)
+    )
     expansion = replace(expansion, centre=centre)
-    directions = np.column_stack([fisher_direction(*pair) for pair in moments])
+    directions = np.column_stack(list(map(fisher_direction, moments[0::2], moments[1::2])))
 
     # The grid's ends are guessed from a few events and proved while counting, which saves a third of the work.
     guides = directions.reshape(-1, folds, contrasts).mean(axis=1)
@@ -83,45 +88,47 @@ def learn_projections(
     low, high = _range(ends, training)
     counts = _count(tubes, expansion, _on_grid(directions, low, high), portion(progress, 0.35, 0.95))
     beyond = counts[:, :, [0, -1]].any(axis=2) & training
-    if np.any(wrong := beyond.any(axis=0)):
+    wrong = beyond.any(axis=0)
+    if wrong.any():
         rows = np.flatnonzero(beyond.any(axis=1)).tolist()
         ends[rows] = list(thread_map(lambda row: extremes(tubes[row].events(), expansion, directions), rows))
         low[wrong], high[wrong] = _range(ends[:, :, wrong], training[:, wrong])
         grid = _on_grid(directions[:, wrong], low[wrong], high[wrong])
         counts[:, wrong] = _count(tubes, expansion, grid, portion(progress, 0.95, 1))
 
-    learned = []
-    for k, pair in enumerate(sides):
-        references = _distribution(np.array([counts[side, k].sum(axis=0) for side in pair]))
+    def finish(k: int) -> tuple[Projection, FloatArray]:
+        own = np.ascontiguousarray(counts[:, k])
+        references = _distribution(np.array([own[side].sum(axis=0) for side in sides[k]]))
         projection = Projection(directions[:, k].copy(), float(low[k]), float(high[k]), references)
-        learned.append((projection, projection.distances(counts[:, k])))
-    return expansion, learned
+        return projection, projection.distances(own)
+
+    return expansion, list(thread_map(finish, range(len(sides))))
 
 
 def _pooled_moments(
     tubes: Sequence[Tube], width: int, sides: BoolArray, progress: Progress
-) -> tuple[FloatArray, list[list[Moments]]]:
-    """The columns' centre, and the moments of each side's pooled events, from what is cached for each tube."""
+) -> tuple[FloatArray, list[Moments]]:
+    """The columns' centre, and the moments of each side's pooled events. `sides` is sides × samples."""
     upper = np.triu_indices(width)
     counts, means = np.empty(len(tubes)), np.empty((len(tubes), width))
-    within = np.zeros((len(sides), 2, len(upper[0])))
+    within = np.zeros((len(sides), len(upper[0])))
     for first in range(0, len(tubes), TUBES_AT_ONCE):
         rows = slice(first, first + TUBES_AT_ONCE)
-        scatters = np.array(list(thread_map(lambda tube: tube.statistic("scatter 2", scatter), tubes[rows])))
+        scatters = np.array(list(thread_map(lambda tube: tube.statistic("scatter 3", scatter), tubes[rows])))
         counts[rows], means[rows] = scatters[:, 0], scatters[:, 1 : 1 + width]
-        for total, pair in zip(within, sides, strict=True):
-            total += pair[:, rows].astype(float) @ scatters[:, 1 + width :]
+        # A sparse product adds each side's samples in their order, so no other fold can change its rounding.
+        within += csr_array(sides[:, rows], dtype=float) @ scatters[:, 1 + width :]
         progress((first + len(scatters)) / len(tubes))
 
-    def pool(side: BoolArray, triangle: FloatArray) -> Moments:
-        mean = np.average(means[side], axis=0, weights=counts[side])
-        between = (means[side] - mean) * np.sqrt(counts[side])[:, None]
+    def pool(number: int) -> Moments:
+        own_counts, own_means = counts[sides[number]], means[sides[number]]
+        mean = np.average(own_means, axis=0, weights=own_counts)
+        between = (own_means - mean) * np.sqrt(own_counts)[:, None]
         products = np.empty((width, width))
-        products[upper] = products.T[upper] = triangle
-        return Moments(mean, (products + between.T @ between) / max(counts[side].sum() - 1, 1))
+        products[upper] = products.T[upper] = within[number]
+        return Moments(mean, (products + between.T @ between) / max(own_counts.sum() - 1, 1))
 
-    pooled = [list(map(pool, pair, triangles)) for pair, triangles in zip(sides, within, strict=True)]
-    return means.mean(axis=0), pooled
+    return means.mean(axis=0), [pool(number) for number in range(len(sides))]
 
 
 def _outermost(tube: Tube, expansion: Expansion, guides: FloatArray) -> FloatArray:
@@ -129,9 +136,12 @@ def _outermost(tube: Tube, expansion: Expansion, guides: FloatArray) -> FloatArr
     events = tube.events()
     if events.shape[1] <= 2 * EXTREME_EVENTS:
         return events
-    guided = np.hstack(list(project(events, expansion, guides)))
-    ends = [np.argpartition(sign * guide, EXTREME_EVENTS)[:EXTREME_EVENTS] for guide in guided for sign in (1, -1)]
-    return events[:, np.concatenate(ends)]
+    rows = []
+    for guide in guides.T:
+        places = rough_projection(events, expansion, guide)
+        rows.append(np.argpartition(places, EXTREME_EVENTS)[:EXTREME_EVENTS])
+        rows.append(np.argpartition(-places, EXTREME_EVENTS)[:EXTREME_EVENTS])
+    return events[:, np.concatenate(rows)]
 
 
 def _range(ends: FloatArray, training: BoolArray) -> tuple[FloatArray, FloatArray]:

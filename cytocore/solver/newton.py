@@ -401,8 +401,9 @@ def solve_path(
     working, is_working = np.empty(total_blocks, np.int64), np.zeros(total_blocks, np.int64)
     variables, edges = np.empty(total, np.int64), np.zeros(total_blocks + 1, np.int64)
     current, trial, slope, penalties = np.empty(total), np.empty(total), np.empty(total), np.empty(total_blocks)
-    hessian, factor, factored = np.empty((0, 0)), np.empty((0, 0)), np.empty(total + 1, np.int64)
-    blocks = size = wasted = np.int64(0)  # a literal 0 would have every callee compiled twice
+    hessian: FloatArray = np.empty((0, 0))
+    factor, factored = np.empty((0, 0)), np.empty(total + 1, np.int64)
+    blocks = size = wasted = int(np.int64(0))  # a literal 0 would have every callee compiled twice
     stale = True
     for b in range(total_blocks):
         pulls[b] = math.inf
@@ -451,10 +452,10 @@ def solve_path(
                 kept = size
                 if stale:
                     blocks = _dismiss(pulls, working, is_working, blocks)
-                    kept = wasted = np.int64(0)
+                    kept = wasted = 0
                     hessian_fitted, factored[0], stale = fitted.copy(), -1, False
                 blocks = _admit(pulls, working, is_working, blocks)
-                size = np.int64(0)
+                size = 0
                 for b in range(blocks):
                     for v in range(problem.edges[working[b]], problem.edges[working[b] + 1]):
                         variables[size] = v

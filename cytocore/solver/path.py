@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -60,7 +60,7 @@ class LassoPath(PenalisedPath):
 
     BY_STEP = (*PenalisedPath.BY_STEP, "intercepts")
 
-    classes: NDArray[Any]
+    classes: NDArray[np.generic]
     intercepts: FloatArray  # lambdas, × classes if more than two
 
     def class_scores(self, X: ArrayLike, steps: int | slice = slice(None)) -> FloatArray:
@@ -139,7 +139,7 @@ def lasso_path(
 
 def fit_path(
     X: FloatArray,
-    classes: NDArray[Any],
+    classes: NDArray[np.generic],
     codes: IntArray,
     lambdas: FloatArray | None,
     groups: ArrayLike | None = None,
@@ -214,7 +214,7 @@ def check_features(X: ArrayLike, samples: int) -> FloatArray:
     return X
 
 
-def check_samples(X: ArrayLike, y: ArrayLike) -> tuple[FloatArray, NDArray[Any], IntArray]:
+def check_samples(X: ArrayLike, y: ArrayLike) -> tuple[FloatArray, NDArray[np.generic], IntArray]:
     """The features as floats, the sorted classes, and each sample's place among them."""
     y = as_labels(y)
     X = check_features(X, len(y))

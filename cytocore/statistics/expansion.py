@@ -1,20 +1,30 @@
 """The expanded features of Manninen et al., which never exist for more than a block of events."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
 
 from cytocore.arrays import FloatArray, IntArray
-from cytocore.kernels import frozen, kernel
-from cytocore.statistics import tiles
+from cytocore.kernels import aligned_zeros, frozen, kernel, subroutine
 
 FLOOR = 0.1  # below the dream6 scale's least value, so that the paper's data are expanded as published
 MOST_PAIRED_CHANNELS = 12
-BLOCK = 448  # events; a block stays in the processor's cache, and a power of two would crowd its rows into one set
+BLOCK = 912  # events; a block stays in the processor's cache, and a power of two would crowd its rows into one set
+
+
+class Block(NamedTuple):
+    """Some events, expanded: columns[j] = factors[a] * factors[b] − centre[j], where a, b = factors_of[j]."""
+
+    size: int  # the events that it holds; its arrays may be longer
+    columns: FloatArray
+    factors: FloatArray  # in double precision, whatever the columns are in
+    factors_of: IntArray
+    centre: FloatArray
 
 
 @dataclass(frozen=True)
@@ -34,26 +44,26 @@ class Expansion:
         pairs = channels <= MOST_PAIRED_CHANNELS
         return cls(FLOOR, pairs, np.zeros(expanded_width(channels, pairs)))
 
-    def blocks(self, events: FloatArray) -> Iterator[tuple[FloatArray, int]]:
-        """Columns × events, padded to whole tiles, and how many events it holds. Each overwrites the one before."""
-        events, factors = frozen(events), _factors(len(events), self.pairs)
-        block = tiles.zeros(len(factors), BLOCK)
+    def blocks(self, events: FloatArray, dtype: type[np.floating] = np.float64) -> Iterator[Block]:
+        """Each block overwrites the one before."""
+        events, factors_of = frozen(events), column_factors(len(events), self.pairs)
+        factors, columns = aligned_zeros(2 * len(events) + 1, BLOCK), aligned_zeros(len(factors_of), BLOCK, dtype)
         for first in range(0, events.shape[1], BLOCK):
-            size = min(BLOCK, events.shape[1] - first)
-            _expand(events, first, size, self.floor, factors, self.centre, block)
-            yield block, size
+            block = Block(min(BLOCK, events.shape[1] - first), columns, factors, factors_of, self.centre)
+            _expand(events, first, self.floor, block)
+            yield block
 
     def means(self, events: FloatArray) -> FloatArray:
         """Of each column, less its centre."""
-        sums = np.sum([block[:, :size].sum(axis=1) for block, size in self.blocks(events)], axis=0)
-        return sums[: len(self.centre)] / events.shape[1]
+        sums = np.sum([block.columns[:, : block.size].sum(axis=1) for block in self.blocks(events)], axis=0)
+        return sums / events.shape[1]
 
     def shifts_by_channel(self, events: FloatArray) -> FloatArray:
         """Channels × columns: `means`, with each column's divided between the channels that make it.
 
         Each factor takes its Shapley value in the product of their means. They halve the rest, a change in covariance.
         """
-        means, factors = self.means(events), _factors(len(events), self.pairs)
+        means, factors = self.means(events), column_factors(len(events), self.pairs)
         shifts, centres = np.append(means[: 2 * len(events)], 0), np.append(self.centre[: 2 * len(events)], 1)
         parts = shifts[factors] * (centres + shifts / 2)[factors[:, ::-1]]
         parts += (means - parts.sum(axis=1))[:, None] / 2
@@ -61,7 +71,7 @@ class Expansion:
 
 
 @cache
-def _factors(channels: int, pairs: bool) -> IntArray:
+def column_factors(channels: int, pairs: bool) -> IntArray:
     """Each column is the product of two of: the channels, then their reciprocals, then 1."""
     factors = [(a, 2 * channels) for a in range(2 * channels)] + [(a, a) for a in range(channels)]
     if pairs:
@@ -74,23 +84,9 @@ def expanded_width(channels: int, pairs: bool) -> int:
     return 3 * channels + 3 * comb(channels, 2) if pairs else 3 * channels
 
 
-def scatter(events: FloatArray) -> FloatArray:
-    """In one vector: the count, each expanded column's mean, and the upper triangle of the sums of centred products."""
-    expansion = Expansion.for_channels(len(events))
-    # Products of values near their mean lose no digits when the true mean is taken out.
-    centre = expansion.means(events[:, :BLOCK])
-    width, count = len(centre), events.shape[1]
-    sums, products, ones = np.zeros(width), tiles.zeros(width, tiles.padded(width)), np.ones(BLOCK)
-    for block, size in replace(expansion, centre=centre).blocks(events):
-        sums += block[:width, :size] @ ones[:size]
-        tiles.add_gram(block, size, products)
-    products = products[:width, :width] - np.outer(sums, sums / count)
-    return np.concatenate([[count], centre + sums / count, products[~np.tri(width, k=-1, dtype=bool)]])
-
-
 def project(events: FloatArray, expansion: Expansion, directions: FloatArray) -> Iterator[FloatArray]:
     """Block by block, directions × events: each event's projection on each column of `directions`."""
-    return (directions.T @ block[: len(directions), :size] for block, size in expansion.blocks(events))
+    return (directions.T @ block.columns[:, : block.size] for block in expansion.blocks(events))
 
 
 def extremes(events: FloatArray, expansion: Expansion, directions: FloatArray) -> FloatArray:
@@ -99,51 +95,49 @@ def extremes(events: FloatArray, expansion: Expansion, directions: FloatArray) -
     return np.array([by_block.min(axis=0), by_block.max(axis=0)])
 
 
-def tally(
-    events: FloatArray, expansion: Expansion, directions: FloatArray, offsets: FloatArray, points: int
-) -> IntArray:
-    """Count projection + offset against the points 0, 1, …, for every column of `directions` at once.
-
-    Each direction's row counts the events below the first point, those on it, those up to each further point and
-    after the one before, and those beyond the last.
-    """
-    weights = _weights(directions)
-    offsets = np.pad(offsets, (0, len(weights) - len(offsets)), constant_values=0.5)  # the padding is never in doubt
-    with np.errstate(over="ignore"):  # what overflows is in doubt, and so is projected again
-        rough_weights = weights.astype(np.float32)
-    rough_block, projections = (
-        tiles.zeros(len(directions), BLOCK, np.float32),
-        tiles.zeros(tiles.ROWS, BLOCK, np.float32),
-    )
-    counts = np.zeros((len(weights), points + 3), dtype=np.int32)
-    for block, size in expansion.blocks(events):
-        tiles.tally(weights, offsets, block, size, rough_weights, rough_block, projections, counts)
-    return counts[: directions.shape[1], :-1]
-
-
-def _weights(directions: FloatArray) -> FloatArray:
-    """A row for each direction, padded to whole tiles."""
-    width, count = directions.shape
-    weights = np.zeros((count + -count % tiles.ROWS, tiles.padded(width)))
-    weights[:count, :width] = directions.T
-    return weights
+def rough_projection(events: FloatArray, expansion: Expansion, direction: FloatArray) -> FloatArray:
+    """Each event's projection, in single precision and up to a constant. It is quick, as no column is stored."""
+    factors = aligned_zeros(2 * len(events) + 1, BLOCK, np.float32)
+    projection = np.zeros(events.shape[1], np.float32)
+    factors_of = column_factors(len(events), expansion.pairs)
+    _add_projection(frozen(events), expansion.floor, factors_of, np.ascontiguousarray(direction), factors, projection)
+    return projection
 
 
 @kernel
-def _expand(
-    events: FloatArray, first: int, size: int, floor: float, factors: IntArray, centre: FloatArray, block: FloatArray
+def _expand(events: FloatArray, first: int, floor: float, block: Block) -> None:
+    factors, columns = block.factors, block.columns
+    _fill_factors(events, first, block.size, floor, factors)
+    for column in range(len(columns)):
+        a, b, middle = block.factors_of[column, 0], block.factors_of[column, 1], block.centre[column]
+        for event in range(block.size):
+            columns[column, event] = factors[a, event] * factors[b, event] - middle
+
+
+@kernel
+def _add_projection(
+    events: FloatArray,
+    floor: float,
+    factors_of: IntArray,
+    direction: FloatArray,
+    factors: FloatArray,
+    projection: FloatArray,
 ) -> None:
-    """The first rows of the block hold the factors themselves, and so are centred last."""
+    for first in range(0, len(projection), factors.shape[1]):
+        part = projection[first : first + factors.shape[1]]
+        _fill_factors(events, first, len(part), floor, factors)
+        for column in range(len(direction)):
+            a, b, weight = factors_of[column, 0], factors_of[column, 1], np.float32(direction[column])
+            for event in range(len(part)):
+                part[event] += weight * factors[a, event] * factors[b, event]
+
+
+@subroutine
+def _fill_factors(events: FloatArray, first: int, size: int, floor: float, factors: FloatArray) -> None:
     channels = len(events)
     for a in range(channels):
         for event in range(size):
-            block[a, event] = x = events[a, np.uint64(first + event)]
-            block[channels + a, event] = 1.0 / (floor if x < floor else x)
-    for column in range(2 * channels, len(factors)):
-        a, b, middle = factors[column, 0], factors[column, 1], centre[column]
-        for event in range(size):
-            block[column, event] = block[a, event] * block[b, event] - middle
-    for column in range(2 * channels):
-        middle = centre[column]
-        for event in range(size):
-            block[column, event] -= middle
+            factors[a, event] = x = events[a, np.uint64(first + event)]
+            factors[channels + a, event] = 1.0 / (floor if x < floor else x)
+    for event in range(size):
+        factors[2 * channels, event] = 1.0

@@ -15,10 +15,12 @@ from cytocore.predictors.novelty import TrainingRange
 from cytocore.predictors.registry import make_predictor
 from cytocore.predictors.vilar_grids import histogram_channels
 from cytocore.solver.selection import choose_lambda
-from cytocore.statistics.expansion import Expansion, project, tally
+from cytocore.statistics.expansion import Expansion, project
 from cytocore.statistics.histograms import histogram
 from cytocore.statistics.moments import six_moments
+from cytocore.statistics.scatter import scatter
 from cytocore.statistics.tables import feature_table, pooled_moments
+from cytocore.statistics.tallies import tally
 from tests.cytocore.predictors import plain
 from tests.cytocore.predictors.cohorts import dream_like, held_out_scores, make_cohort, splits
 
@@ -230,3 +232,29 @@ def test_tallies_are_those_of_double_precision(cancelling):
     bins = np.searchsorted([-1e-7, *np.arange(20) + 1e-7], places + offsets[:, None])
     expected = [np.bincount(own, minlength=22) for own in bins]
     assert_array_equal(tally(events, expansion, directions, offsets, 20), expected)
+
+
+@pytest.mark.parametrize(("channels", "count"), [(1, 1), (2, 457), (7, 1000), (12, 50), (13, 50)])
+@pytest.mark.parametrize("level", [0, 1e4], ids=["around zero", "far from zero"])
+def test_a_tubes_scatter_is_that_of_its_expanded_columns(channels, count, level):
+    events = np.random.default_rng(channels).normal(level, 2, (channels, count)).astype(np.float32)
+    expansion = Expansion.for_channels(channels)
+    columns = np.hstack(list(project(events, expansion, np.eye(len(expansion.centre)))))
+    centred = columns - columns.mean(axis=1, keepdims=True)
+    expected, upper = centred @ centred.T, np.triu_indices(len(columns))
+    sizes = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
+    [found_count], means, products = np.split(scatter(events), [1, 1 + len(columns)])
+    assert found_count == count
+    assert_allclose(means, columns.mean(axis=1), rtol=1e-10)
+    assert (np.abs(products - expected[upper]) <= 1e-10 * sizes[upper]).all()
+
+
+def test_constant_columns_get_no_weight():
+    def draw(random, tube, label):
+        marker = random.uniform(1, 2 + label, 500)
+        return np.array([marker, marker, np.full(500, 0.3)])
+
+    cohort, y = make_cohort({"T": ["A", "B", "C"]}, draw, samples=12)
+    [tube] = make_predictor("edf_lasso").fit(cohort, y).model_.tubes
+    c, reciprocal_of_c, square_of_c, a_over_b, b_over_a = 2, 5, 8, 10, 11
+    assert not tube.projections[0].direction[[c, reciprocal_of_c, square_of_c, a_over_b, b_over_a]].any()
