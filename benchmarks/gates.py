@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.harness.peers import run_python
 from benchmarks.harness.timing import Comparison, one_core, timed
+from cytocore.arrays import BoolArray
 from cytocore.flow.fcs import read_fcs
 from cytocore.flow.fcs_writer import write_fcs
 from cytocore.flow.gating_ml_reader import read_gating_ml
@@ -33,15 +34,15 @@ answer(loading=loading, gating=gating, events=events[::100, 2:-1],
 def run(quick: bool) -> Iterator[Comparison]:
     for events, colours in [(30_000, 5)] if quick else [(30_000, 5), (1_000_000, 5), (100_000, 37)]:
         with TemporaryDirectory() as folder, one_core():
-            yield from compare(simulate(Path(folder, "tube.fcs"), events, colours), f"{events:,} × {colours + 3}")
+            path = simulate(Path(folder, "tube.fcs"), events, colours)
+            yield from compare(path, f"{events:,} × {colours + 3}", repeats=3 if events > 100_000 else 7)
 
 
-def compare(path: Path, size: str) -> Iterator[Comparison]:
-    def gate() -> dict[str, np.ndarray]:
+def compare(path: Path, size: str, repeats: int) -> Iterator[Comparison]:
+    def gate() -> dict[str, BoolArray]:
         gates = read_gating_ml(GATES.read_bytes()).gates
         return Preprocessor(read_fcs(path), PRESETS["none"]).gated([], gates)[1]
 
-    repeats = 2
     loading, events = timed(lambda: preprocess(read_fcs(path), PRESETS["fluorescence"]), repeats)
     gating, members = timed(gate, repeats)
     ids = [name.replace("Live cells", "Cells") for name in members]

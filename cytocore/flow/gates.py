@@ -18,6 +18,8 @@ TOO_MANY_GATES = f"A recipe can hold at most {MAX_GATES} gates."
 MAX_VERTICES = 1_000
 MAX_AXES = 16
 TABLE_ERROR = 2e-5  # more than any tabulated scale departs from the exact one
+ELLIPSE_EVENTS = 4096  # at a time, so that their arithmetic stays in the processor's cache
+FEW_EVENTS = 0.75  # as a share of all
 
 Name: TypeAlias = Annotated[str, Meta(min_length=1, max_length=100, pattern=r"\A[^\x00-\x1f]*\Z")]
 Points: TypeAlias = Sequence[FloatArray]  # float64 coordinates, an array for each axis
@@ -198,12 +200,17 @@ class Ellipse(_Gate, frozen=True, kw_only=True):
         return self.estimate(points)[0]
 
     def estimate(self, points: Points) -> tuple[BoolArray, BoolArray]:
-        inverse = np.linalg.inv(self.covariance)
-        offsets = np.array(points) - np.array(self.centre)[:, None]
-        slopes = (inverse + inverse.T) @ offsets
-        excess = np.einsum("ij,ij->j", slopes, offsets) / 2 - self.distance_square
-        reach = TABLE_ERROR * np.abs(slopes).sum(axis=0) + TABLE_ERROR**2 * np.abs(inverse).sum()
-        return excess <= 0, np.abs(excess) <= reach
+        inverse, centre = np.linalg.inv(self.covariance), np.array(self.centre)[:, None]
+        curvature = np.abs(inverse).sum()
+        inside, near = np.empty((2, len(points[0])), dtype=bool)
+        for first in range(0, len(inside), ELLIPSE_EVENTS):
+            part = slice(first, first + ELLIPSE_EVENTS)
+            offsets = np.array([values[part] for values in points]) - centre
+            slopes = (inverse + inverse.T) @ offsets
+            excess = np.einsum("ij,ij->j", slopes, offsets) / 2 - self.distance_square
+            reach = TABLE_ERROR * np.abs(slopes).sum(axis=0) + TABLE_ERROR**2 * curvature
+            inside[part], near[part] = excess <= 0, np.abs(excess) <= reach
+        return inside, near
 
     def mapped(self, mappers: Sequence[Mapper]) -> "Ellipse":
         radii = np.sqrt(np.diag(self.covariance) * self.distance_square)
@@ -231,8 +238,13 @@ class Boolean(_Gate, frozen=True, kw_only=True):
     def references(self) -> list[str]:
         return [*super().references, *(operand.gate for operand in self.operands)]
 
+    def combine(self, members: Mapping[str, BoolArray]) -> BoolArray:
+        operands = np.array([~members[each.gate] if each.complement else members[each.gate] for each in self.operands])
+        return np.logical_and.reduce(operands) if self.operator == "and" else np.logical_or.reduce(operands)
 
-Gate: TypeAlias = Rectangle | Polygon | Ellipse | Boolean
+
+Shape: TypeAlias = Rectangle | Polygon | Ellipse
+Gate: TypeAlias = Shape | Boolean
 
 
 def gate_key(name: str) -> str:
@@ -317,35 +329,47 @@ class Coordinates(Protocol):
 
 
 def memberships(gates: Sequence[Gate], events: int, coordinates: Coordinates) -> dict[str, BoolArray]:
-    """Which events lie in each of the ordered gates. Only a parent's events are placed on its children's axes."""
+    """Which events lie in each of the ordered gates."""
     members: dict[str, BoolArray] = {}
+    placed: dict[tuple[Axis, str | None], FloatArray] = {}
+    last_gate_on = {(axis, gate.parent): gate.name for gate in gates for axis in gate.axes}
 
     @cache
     def rows_of(parent: str | None) -> IntArray | None:
-        return np.flatnonzero(members[parent]) if parent else None
+        """The events to place on its children's axes: all, unless it holds so few that picking them out pays."""
+        if parent and np.count_nonzero(members[parent]) < FEW_EVENTS * events:
+            return np.flatnonzero(members[parent])
+        return None
 
-    @cache
-    def placed(axis: Axis, parent: str | None) -> FloatArray:
-        return coordinates(axis, rows_of(parent), exact=False)
+    def place(gate: Shape) -> Points:
+        """Coordinates are kept only while a later gate needs them: fresh memory costs more than most gates do."""
+        keys = [(axis, gate.parent) for axis in gate.axes]
+        for axis, parent in keys:
+            if (axis, parent) not in placed:
+                placed[axis, parent] = coordinates(axis, rows_of(parent), exact=False)
+        points = [placed[key] for key in keys]
+        for key in set(keys):
+            if last_gate_on[key] == gate.name:
+                del placed[key]
+        return points
 
-    def among_parent(gate: Rectangle | Polygon | Ellipse, rows: IntArray | None) -> BoolArray:
-        points = [placed(axis, gate.parent) for axis in gate.axes]
+    def in_shape(gate: Shape, rows: IntArray | None) -> BoolArray:
         if not any(axis.own and axis.own.is_tabulated for axis in gate.axes):
-            return gate.contains(points)
-        inside, near_edge = gate.estimate(points)
-        if len(near := np.flatnonzero(near_edge)):
+            return gate.contains(place(gate))
+        inside, near_edge = gate.estimate(place(gate))
+        near = np.flatnonzero(near_edge)
+        if len(near):
             doubtful = near if rows is None else rows[near]
             inside[near] = gate.contains([coordinates(axis, doubtful, exact=True) for axis in gate.axes])
         return inside
 
     for gate in gates:
         if isinstance(gate, Boolean):
-            operands = np.array([members[each.gate] ^ each.complement for each in gate.operands])
-            inside = (np.logical_and if gate.operator == "and" else np.logical_or).reduce(operands)
-            members[gate.name] = inside & members[gate.parent] if gate.parent else inside
+            inside = gate.combine(members)
         elif (rows := rows_of(gate.parent)) is None:
-            members[gate.name] = among_parent(gate, None)
+            inside = in_shape(gate, None)
         else:
-            members[gate.name] = np.zeros(events, dtype=bool)
-            members[gate.name][rows] = among_parent(gate, rows)
+            inside = np.zeros(events, dtype=bool)
+            inside[rows] = in_shape(gate, rows)
+        members[gate.name] = inside & members[gate.parent] if gate.parent else inside
     return members

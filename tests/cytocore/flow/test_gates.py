@@ -13,6 +13,7 @@ from cytocore.flow.gates import Axis, Ellipse, Polygon, Rectangle
 from cytocore.flow.gating_ml_reader import read_gating_ml
 from cytocore.flow.gating_ml_writer import write_gating_ml
 from cytocore.flow.plots import plot, rescaled
+from cytocore.flow.polygons import locate
 from cytocore.flow.preprocessing import Preprocessor, preprocess
 from cytocore.flow.presets import PRESETS
 from cytocore.flow.recipes import Recipe
@@ -69,6 +70,32 @@ def test_edges_follow_the_standard(fcs):
     assert found["range"].tolist() == [True, True, False, True]
     assert found["circle"].tolist() == [True, True, False, False]
     assert preprocess(file, Recipe().with_gates(gates).within_gate("circle")).tolist() == [[1, 2], [1, 1]]
+
+
+@pytest.mark.parametrize("units", [(1, 1), (1e5, 1e-3), (1, 0)], ids=["square", "long", "flat"])
+@pytest.mark.parametrize("corners", [3, 4, 12])
+def test_a_polygon_holds_its_corners_and_knows_every_point_near_an_edge(corners, units):
+    random, slack = np.random.default_rng(corners), 1e-4
+    starts = random.integers(0, 65, (corners, 2)) * units
+    vertices, ends = tuple(map(tuple, starts.tolist())), np.roll(starts, -1, axis=0)
+    assert Polygon(name="p", axes=XY, vertices=vertices).contains(starts.T.astype(float)).all()
+    on_edges = np.linspace(starts, ends, 500).reshape(-1, 2)
+    x, y = (on_edges + random.uniform(-0.99 * slack, 0.99 * slack, on_edges.shape)).T
+    assert locate(vertices, x, y, slack)[1].all()
+
+
+@pytest.mark.parametrize("least", [-3, 0, 1, 9], ids=["nearly all", "half", "few", "none"])
+def test_a_child_holds_the_events_of_its_shape_that_are_in_its_parent(fcs, least):
+    values = np.random.default_rng(0).normal(size=(9000, 2)).astype(np.float32)
+    gates = [
+        Rectangle(name="parent", axes=XY[:1], bounds=((least, None),)),
+        Ellipse(name="oval", parent="parent", axes=XY, centre=(1, 0), covariance=((4, 0), (0, 1))),
+        Rectangle(name="upper", parent="parent", axes=XY[1:], bounds=((0, None),)),
+    ]
+    found = members(read_fcs(fcs(values)), Recipe(), gates)
+    x, y = values.T.astype(float)
+    assert_array_equal(found["oval"], (x >= least) & ((x - 1) ** 2 / 4 + y**2 <= 1))
+    assert_array_equal(found["upper"], (x >= least) & (y >= 0))
 
 
 def test_imported_gates_survive_export_and_storage_and_ignore_the_recipe(calibur):
