@@ -1,13 +1,16 @@
 """A job's result, with its tables as DataFrames and its figures as pictures."""
 
 import io
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from cytocore.client.answers import ResultFile
 from cytocore.client.connection import Connection
 from cytocore.errors import InputError
+from cytocore.json_values import Json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +25,7 @@ class Figure:
 
     def content(self, image_format: str = "svg") -> bytes:
         """The picture as `svg` or `png`."""
-        return self.connection.send("GET", f"{self.path}.{image_format}/").content
+        return self.connection.send("GET", f"{self.path}.{image_format}/")
 
     def save(self, file: str | Path) -> None:
         """Write it in the format that the name ends in."""
@@ -32,7 +35,7 @@ class Figure:
         return self.content().decode()
 
 
-class JobResult(dict[str, Any]):
+class JobResult(dict[str, Json]):
     """The result as the API gives it: `result["headline"]`, `result["predictions"]` and so on.
 
     Attributes
@@ -43,7 +46,7 @@ class JobResult(dict[str, Any]):
         Its page on the site.
     """
 
-    def __init__(self, connection: Connection, job: int, result: dict[str, Any]) -> None:
+    def __init__(self, connection: Connection, job: int, result: Mapping[str, Json]) -> None:
         super().__init__(result)
         self._connection, self.job = connection, job
         self.url = f"{connection.site}/admin/jobs/job/{job}/change/"
@@ -70,31 +73,29 @@ class JobResult(dict[str, Any]):
         """A table of its page, or the numbers behind a figure."""
         import pandas as pd
 
-        answer = self._connection.send("GET", f"jobs/{self.job}/files/{_choose(name, self.tables, 'table')}.csv/")
-        return pd.read_csv(io.BytesIO(answer.content), dtype={"Sample": str, "Patient": str})
+        content = self._connection.send("GET", f"jobs/{self.job}/files/{_choose(name, self.tables, 'table')}.csv/")
+        return pd.read_csv(io.BytesIO(content), dtype={"Sample": str, "Patient": str})
 
     def figure(self, name: str) -> Figure:
         return Figure(self._connection, f"jobs/{self.job}/files/{_choose(name, self.figures, 'figure')}")
 
     def save_report(self, file: str | Path) -> None:
         """Write the printable report, one HTML file."""
-        Path(file).write_bytes(self._connection.send("GET", f"jobs/{self.job}/report/").content)
+        Path(file).write_bytes(self._connection.send("GET", f"jobs/{self.job}/report/"))
 
     @cached_property
-    def _files(self) -> list[dict[str, str]]:
-        return self._connection.get(f"jobs/{self.job}/files/")
+    def _files(self) -> list[ResultFile]:
+        return self._connection.get(f"jobs/{self.job}/files/", list[ResultFile])
 
     def _titles(self, ending: str) -> dict[str, str]:
-        return {
-            file["name"].removesuffix(ending): file["title"] for file in self._files if file["name"].endswith(ending)
-        }
+        return {file.name.removesuffix(ending): file.title for file in self._files if file.name.endswith(ending)}
 
 
-def _holds_records(rows: list[object]) -> bool:
+def _holds_records(rows: list[Json]) -> bool:
     return all(isinstance(row, dict) for row in rows)
 
 
-def _choose(name: str, known: dict[str, Any], thing: str) -> str:
+def _choose(name: str, known: Collection[str], thing: str) -> str:
     if name not in known:
         raise InputError(f'This result has no {thing} "{name}". It has: {", ".join(known) or "none"}.')
     return name

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from requests_toolbelt import MultipartEncoder, MultipartEncoderMonitor
 
+from cytocore.client.answers import UploadedFile
 from cytocore.client.connection import Connection
 from cytocore.errors import InputError
 
@@ -53,10 +54,10 @@ def find_files(data: Path | None, sheets: Sequence[Path]) -> list[LocalFile]:
 def missing_from(connection: Connection, draft: int, files: Sequence[LocalFile]) -> list[LocalFile] | None:
     """What the import still lacks, or None if it is not an upload of these very files."""
     ours = {file.name: file for file in files}
-    there = list(connection.rows(f"imports/{draft}/files/"))
-    if not there or any(each["name"] not in ours or ours[each["name"]].sha256 != each["sha256"] for each in there):
+    there = list(connection.rows(f"imports/{draft}/files/", UploadedFile))
+    if not there or any(each.name not in ours or ours[each.name].sha256 != each.sha256 for each in there):
         return None
-    uploaded = {each["name"] for each in there}
+    uploaded = {each.name for each in there}
     return [file for file in files if file.name not in uploaded]
 
 
@@ -75,7 +76,7 @@ def _send(connection: Connection, draft: int, batch: list[LocalFile], report: Ca
             content = opened.enter_context(file.path.open("rb"))
             fields.append(("sheet" if file.is_sheet else "data", (Path(file.name).name, content)))
         body = MultipartEncoderMonitor(MultipartEncoder(fields), lambda body: report(sent + body.bytes_read))
-        connection.send("POST", f"imports/{draft}/files/", data=body, headers={"Content-Type": body.content_type})
+        connection.send("POST", f"imports/{draft}/files/", files=body)
 
 
 def _batches(files: Sequence[LocalFile]) -> Iterator[list[LocalFile]]:
