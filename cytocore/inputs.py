@@ -1,11 +1,9 @@
 """Numbers and labels as a notebook passes them: lists, arrays of any type, masked arrays and pandas objects."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from cytocore.arrays import FloatArray
+from cytocore.arrays import FloatArray, LabelArray
 from cytocore.errors import InputError
 
 
@@ -21,7 +19,7 @@ def as_numbers(values: ArrayLike, what: str) -> FloatArray:
     return np.where(values.mask, np.nan, array) if isinstance(values, np.ma.MaskedArray) else array
 
 
-def as_labels(values: ArrayLike, what: str = "label") -> NDArray[Any]:
+def as_labels(values: ArrayLike, what: str = "label") -> LabelArray:
     """One for each sample, from a list or a single column. NumPy alone would make a class of the missing ones."""
     array = np.asarray(values)
     if array.ndim == 0 or array.size != len(array):

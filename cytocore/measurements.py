@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
+from types import EllipsisType
+from typing import TYPE_CHECKING, Protocol, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from cytocore.arrays import FloatArray
+from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.flow.scales import Scale
 from cytocore.inputs import as_numbers
 
 if TYPE_CHECKING:
     import pandas as pd
+
+RowIndex: TypeAlias = int | slice | list[int] | IntArray | BoolArray | tuple[IntArray, EllipsisType]  # as of an array
 
 
 class SampleError(InputError):
@@ -22,6 +26,10 @@ class SampleError(InputError):
         super().__init__(f"The sample in position {row + 1} {problem}")
         self.row = row
         self.problem = problem
+
+    def __reduce__(self) -> tuple[type[Self], tuple[int, str]]:
+        """So that it can come back from another process, as under scikit-learn's `n_jobs`."""
+        return type(self), (self.row, self.problem)
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,8 @@ class Channel:
     tube, marker, label : str
         The label is the marker with its dye or detector, and is unique within the tube.
     is_scatter : bool
+    scale : Scale, optional
+        What its linear values were transformed by, such as `Logicle()`. Alignment then undoes a gain exactly.
 
     Examples
     --------
@@ -69,6 +79,8 @@ class MemoryTube:
     ----------
     values : array, channels × events
         Compensated and transformed, in single precision.
+    statistics : dict, optional
+        What has been computed of these events, so that no fold computes it again.
 
     Examples
     --------
@@ -122,8 +134,8 @@ class EventCohort:
     def shape(self) -> tuple[int]:
         return (len(self),)
 
-    def __getitem__(self, rows: Any) -> "EventCohort":
-        return self.take(np.arange(len(self))[rows])
+    def __getitem__(self, rows: RowIndex) -> "EventCohort":
+        return self.take(np.arange(len(self))[rows].ravel())
 
 
 @dataclass(frozen=True)
@@ -158,6 +170,14 @@ class FeatureTable:
     def take(self, rows: Iterable[int]) -> Self:
         return replace(self, values=self.values[list(rows)])
 
+    # With these two, scikit-learn's cross-validation can split a table as it does an array.
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), len(self.names)
+
+    def __getitem__(self, rows: RowIndex) -> Self:
+        return self.take(np.arange(len(self))[rows].ravel())
+
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
@@ -165,3 +185,11 @@ class FeatureTable:
 
 
 Measurements: TypeAlias = EventCohort | FeatureTable
+
+
+def as_table(values: ArrayLike, names: Sequence[str] | None) -> FeatureTable:
+    """Columns without names are called x0, x1, … as in scikit-learn."""
+    numbers = as_numbers(values, "features")
+    if numbers.ndim != 2:
+        raise InputError(f"The features need a row for each sample, and have the shape {numbers.shape}.")
+    return FeatureTable([f"x{column}" for column in range(numbers.shape[1])] if names is None else names, numbers)

@@ -48,7 +48,7 @@ class Classes:
     @cached_property
     def is_case(self) -> BoolArray:
         """Scored classes × samples."""
-        return (self.codes == np.arange(len(self.classes))[:, None])[-len(self.scored_classes) :]
+        return np.array([self.codes == self.classes.index(name) for name in self.scored_classes])
 
     def needed_groups(self) -> dict[str, BoolArray]:
         """The samples of each group that a model cannot learn without."""
@@ -118,6 +118,11 @@ def define_classes(
     positive : str, optional
         By default, the one of two classes that is not named like a control.
 
+    Returns
+    -------
+    Classes
+        For a predictor's `fit`, in place of `y`. Of two `classes`, the second is the positive one.
+
     Examples
     --------
     >>> define_classes(["AML", "normal", "AML"]).classes
@@ -153,6 +158,11 @@ def define_survival(time: ArrayLike, event: ArrayLike, patients: Sequence[Hashab
         Times may be in any one unit.
     patients : list, optional
         Each sample's patient, where some have several samples.
+
+    Returns
+    -------
+    Survival
+        For a predictor's `fit`, in place of `y`.
 
     Examples
     --------

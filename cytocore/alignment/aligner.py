@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from cytocore.alignment.reference import FEWEST_EVENTS, MANY_EVENTS, Pool, Reference
 from cytocore.arrays import FloatArray
@@ -14,7 +16,7 @@ from cytocore.inputs import as_numbers
 from cytocore.threads import one_blas_thread
 
 
-class Aligner:
+class Aligner(BaseEstimator):
     """Brings a sample onto the scale of some reference samples. It needs no labels, and no other new sample.
 
     `fit` describes the reference's events by a Gaussian mixture. `transform` gives each channel the gain and offset
@@ -46,10 +48,12 @@ class Aligner:
 
     def fit(self, samples: Iterable[ArrayLike]) -> Self:
         """Learn from a list of events × channels arrays or DataFrames, on a transformed scale."""
+        if getattr(samples, "ndim", None) == 2:
+            raise InputError("Give a list of samples, even if there is only one: fit([sample]).")
         samples = list(samples)
         if not samples:
             raise InputError("Alignment needs at least one reference sample.")
-        self.columns_ = list(samples[0].columns) if hasattr(samples[0], "columns") else None
+        self.columns_ = list(samples[0].columns) if isinstance(samples[0], pd.DataFrame) else None
         events = [self._events(sample) for sample in samples]
         if len(widths := {len(each) for each in events}) > 1:
             raise InputError(f"The samples have {min(widths)} to {max(widths)} channels. Give each the same channels.")
@@ -71,10 +75,10 @@ class Aligner:
             return axes.adjusted(events, self.reference_.adjustment(events, MANY_EVENTS)).T
 
     def _events(self, sample: ArrayLike) -> FloatArray:
-        if self.columns_ and hasattr(sample, "columns"):
+        if self.columns_ and isinstance(sample, pd.DataFrame):
             if missing := [str(name) for name in self.columns_ if name not in sample.columns]:
                 raise InputError(f"The sample lacks the reference's channel {', '.join(missing)}.")
-            sample = sample[self.columns_]  # type: ignore[index]
+            sample = sample[self.columns_]
         events = as_numbers(sample, "events")
         if events.ndim != 2 or not events.shape[1] or len(events) < FEWEST_EVENTS:
             raise InputError(

@@ -2,7 +2,7 @@
 
 A detector's gain multiplies linear values. After a logicle or an arcsinh it moves bright cells and stretches dim ones,
 which no straight line does. So a channel whose scale is known is taken back to linear values x, and compared on
-arcsinh(gain · x / cofactor). Any channel may also be stretched and moved, as by another lot of an antibody.
+arcsinh(gain · x / cofactor). Every channel may also be stretched and moved, as by another lot of an antibody.
 """
 
 from collections.abc import Sequence

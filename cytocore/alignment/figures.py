@@ -1,5 +1,6 @@
 """Each channel before and after alignment."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ def draw_channels(figure: "Figure", channels: Mapping[str, Mapping[str, Quantile
     """A panel for each channel, with a bar for each of its named sets of quantiles. Bars take `colours` in turn."""
     bars = max(map(len, channels.values()))
     columns = min(COLUMNS, len(channels))
-    rows = -(-len(channels) // columns)
+    rows = math.ceil(len(channels) / columns)
     figure.set_size_inches(9.6, rows * (0.62 + 0.17 * bars))
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
     for axes, (name, own) in zip(grid, channels.items(), strict=False):

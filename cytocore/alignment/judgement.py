@@ -12,10 +12,9 @@ from typing import Literal
 
 import numpy as np
 
-from cytocore.alignment.landmarks import evenly
 from cytocore.alignment.mixture import LEAST_SD, Tally
 from cytocore.alignment.search import FINE_STEPS, Candidate, Search
-from cytocore.arrays import FloatArray
+from cytocore.arrays import FloatArray, evenly
 
 NEIGHBOUR = 4  # the distance to which estimates the sample's own density
 ENTROPY_EVENTS = 384

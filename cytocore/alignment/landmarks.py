@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytocore.alignment.axes import Adjustment, Axes
-from cytocore.arrays import FloatArray
+from cytocore.arrays import FloatArray, evenly
 from cytocore.measurements import Tube
 from cytocore.selection import channel_statistic
 
@@ -15,12 +15,6 @@ SHOWN_EVENTS = 4096
 LEAST_WIDTH = 0.1  # in spreads
 UNKNOWN_WIDTH = 0.5  # what the width is taken for until several samples show it
 TAILS = 3  # degrees of freedom of Student's t: another instrument may have quite another floor
-
-
-def evenly(events: FloatArray, count: int) -> FloatArray:
-    """At most `count` events, from the whole run."""
-    count = min(count, events.shape[1])
-    return events.take(np.arange(count) * events.shape[1] // max(count, 1), axis=1)
 
 
 def landmarks_of(events: FloatArray) -> FloatArray:
@@ -88,12 +82,12 @@ class Landmarks:
         if axes.bent.any():
             ways.append((np.full(len(linear), np.median(np.array([dim, bright])[:, axes.bent])), [0, 3]))
         standardised = ((linear - axes.centres[:, None]) / axes.spreads[:, None]).astype(np.float32)
-        starts = []
+        starts, none = [], np.zeros(len(linear))
         for log_gains, ends in ways:
             own, wanted = standardised[:, ends], self.centres[:, ends]
             with np.errstate(all="ignore"):
                 log_stretches = np.log(np.ptp(wanted, axis=1) / np.ptp(own, axis=1))
             log_stretches[~np.isfinite(log_stretches)] = 0
             shifts = wanted.mean(axis=1) - own.mean(axis=1) * np.exp(log_stretches)
-            starts.append(Adjustment(log_gains * axes.bent, log_stretches * ~axes.bent, shifts * ~axes.bent))
+            starts.append(Adjustment(*np.where(axes.bent, [log_gains, none, none], [none, log_stretches, shifts])))
         return starts

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cytocore.alignment.axes import Adjustment, Axes
-from cytocore.alignment.landmarks import LEVELS, Landmarks, evenly, landmarks_of
+from cytocore.alignment.landmarks import LEVELS, Landmarks, landmarks_of
 from cytocore.alignment.mixture import Mixture, Tally, share_out
 from cytocore.alignment.search import FINE_STEPS, Search
-from cytocore.arrays import FloatArray
+from cytocore.arrays import FloatArray, evenly
 from cytocore.flow.scales import Scale
 
 POOLED_EVENTS = 12_000

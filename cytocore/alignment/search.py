@@ -11,10 +11,10 @@ from operator import attrgetter
 import numpy as np
 
 from cytocore.alignment.axes import Adjustment, Axes
-from cytocore.alignment.landmarks import LEVELS, Landmarks, evenly
+from cytocore.alignment.landmarks import LEVELS, Landmarks
 from cytocore.alignment.mixture import Assignment, Mixture
 from cytocore.alignment.placement import add_derivatives
-from cytocore.arrays import BoolArray, FloatArray
+from cytocore.arrays import BoolArray, FloatArray, evenly
 
 # Patients differ however many events they have, so a sample weighs as this many against the priors.
 EVIDENCE = 20
@@ -76,7 +76,7 @@ class Search:
             held |= crushed
             if held.sum() >= self.axes.bent.sum() / 2:  # then it is the instrument's floor that differs
                 return likeliest
-            start = found.adjustment.as_array() * ~held
+            start = np.where(held, 0, found.adjustment.as_array())
             start[0, held] = by_dimmest[held]
             found = self.climb(Adjustment(*start), self.mixture.weights, FINE_STEPS, held)
         return found if self.surprise(found) < self.surprise(likeliest) + CLEARLY_WORSE else likeliest

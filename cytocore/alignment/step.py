@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from cytocore.alignment.landmarks import LEVELS, evenly, landmarks_of
+from cytocore.alignment.landmarks import LEVELS, landmarks_of
 from cytocore.alignment.reference import SEARCHED_EVENTS, Pool, Reference
 from cytocore.alignment.tubes import AdjustedTube, TubeAlignment, some_events
-from cytocore.arrays import FloatArray, IntArray
+from cytocore.arrays import FloatArray, IntArray, evenly
 from cytocore.measurements import EventCohort, Measurements, Tube
 from cytocore.predictors.linear import standardisation, standardised
 from cytocore.predictors.needs import Needs

@@ -8,9 +8,8 @@ import numpy as np
 
 from cytocore.alignment.axes import Adjustment, Axes
 from cytocore.alignment.judgement import Fault, Fit, Limits, Trial, training_trials
-from cytocore.alignment.landmarks import evenly
 from cytocore.alignment.reference import FEWEST_EVENTS, SEARCHED_EVENTS, Pool, Reference
-from cytocore.arrays import FloatArray, IntArray
+from cytocore.arrays import FloatArray, IntArray, evenly
 from cytocore.feature_names import spelling
 from cytocore.measurements import Channel, Tube
 

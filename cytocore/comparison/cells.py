@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import cast
 
 import numpy as np
 
-from cytocore.arrays import FloatArray, IntArray
-from cytocore.comparison.features import Features, table_features
+from cytocore.arrays import FloatArray
+from cytocore.comparison.features import Features, families_of
 from cytocore.errors import InputError
 
 FEWEST_EVENTS = 3  # of a population in a sample, for its medians to count
@@ -34,7 +33,7 @@ class CellFeature:
     marker: str | None  # None for the population's abundance
 
 
-def cell_features(summaries: Sequence[CellSummary]) -> tuple[Features, list[CellFeature]]:
+def cell_features(summaries: Sequence[CellSummary]) -> tuple[Features[str], list[CellFeature]]:
     """Each population's abundance, as the log2 odds of its share, and each marker's median within it."""
     described, values, readings, weights = [], [], [], []
     for summary in summaries:
@@ -56,10 +55,10 @@ def cell_features(summaries: Sequence[CellSummary]) -> tuple[Features, list[Cell
     if not described:
         raise InputError("These samples have no populations or gates to compare.")
     names = [_name(each, with_tube=len(summaries) > 1) for each in described]
-    table = table_features(names, np.hstack(values))
+    table = np.hstack(values)
     is_abundance = np.array([each.marker is None for each in described])
-    families = np.where(is_abundance, np.iinfo(int).max, cast(IntArray, table.families))
-    features = Features(names, table.values, np.hstack(weights), families, ~is_abundance, readings=np.hstack(readings))
+    families = np.where(is_abundance, np.iinfo(int).max, families_of(table))
+    features = Features(names, table, np.hstack(weights), families, ~is_abundance, readings=np.hstack(readings))
     return features, described
 
 

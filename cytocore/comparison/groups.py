@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Generic
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from scipy.stats import false_discovery_control
 from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.comparison.counts import precision_weights
 from cytocore.comparison.design import FEWEST_IN_A_GROUP, Covariate, Design, design_groups
-from cytocore.comparison.features import Features, count_features
+from cytocore.comparison.features import Features, Name, count_features
 from cytocore.comparison.linear import fit_features, moderate
 from cytocore.errors import InputError
 from cytocore.inputs import as_labels, as_numbers, is_missing
@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class FeatureTests:
+class FeatureTests(Generic[Name]):
     """One test for each feature. Where none could be made, the numbers are NaN and `untested` says why."""
 
-    features: Sequence[str]
+    features: Sequence[Name]
     effects: FloatArray
     low: FloatArray  # the ends of the effects' 95% confidence intervals
     high: FloatArray
@@ -56,7 +56,7 @@ def compare_groups(
     paired: ArrayLike | None = None,
     covariates: "Mapping[str, ArrayLike] | pd.DataFrame | None" = None,
     counts: bool = False,
-) -> FeatureTests:
+) -> FeatureTests[Hashable]:
     """Test each column for a difference between two groups, by limma's moderated t-test.
 
     Parameters
@@ -106,7 +106,7 @@ def compare_groups(
     given = {} if covariates is None else covariates
     adjusted_for = {name: _covariate(of_each_sample(given[name], name)) for name in given}
     design = design_groups((labels == positive).tolist(), ids, pairs, adjusted_for)
-    names: Any = getattr(values, "columns", range(table.shape[1]))
+    names = getattr(values, "columns", range(table.shape[1]))
     if not counts:
         return moderated_tests(Features(names, table), design)
     library_sizes = np.nansum(table, axis=1)
@@ -115,7 +115,7 @@ def compare_groups(
     return moderated_tests(count_features(names, table, library_sizes, design), design)
 
 
-def moderated_tests(features: Features, design: Design) -> FeatureTests:
+def moderated_tests(features: Features[Name], design: Design) -> FeatureTests[Name]:
     """Weights that are too strong make chance look like a finding, so a rough weight counts only if it is cautious."""
     weighted = _test(features, design)
     if features.has_rough_weights is None:
@@ -131,7 +131,7 @@ def moderated_tests(features: Features, design: Design) -> FeatureTests:
     )
 
 
-def _test(features: Features, design: Design) -> FeatureTests:
+def _test(features: Features[Name], design: Design) -> FeatureTests[Name]:
     values = design.units.mean(features.values)
     untested = why_untested(values, design.is_positive) | features.untested
     columns = np.delete(np.arange(values.shape[1]), list(untested))
@@ -173,12 +173,14 @@ def q_values(p_values: FloatArray) -> FloatArray:
     return found
 
 
-def _weights(features: Features, design: Design, values: FloatArray, columns: IntArray) -> FloatArray | None:
+def _weights(features: Features[Name], design: Design, values: FloatArray, columns: IntArray) -> FloatArray | None:
     if features.library_sizes is not None:
         return precision_weights(design, values, design.units.mean(features.library_sizes[:, None])[:, 0])
     return None if features.weights is None else design.units.mean(features.weights)[:, columns]
 
 
 def _covariate(values: list[Hashable]) -> Covariate:
-    kind = float if all(isinstance(value, int | float | np.number | None) for value in values) else str
-    return [None if value is None else kind(value) for value in values]  # type: ignore[arg-type]
+    numbers = [float(value) if isinstance(value, int | float | np.number) else None for value in values]
+    if numbers.count(None) == values.count(None):  # all that are there are numbers
+        return numbers
+    return [None if value is None else str(value) for value in values]

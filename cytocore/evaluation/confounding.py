@@ -48,7 +48,8 @@ def _association(name: str, target: Classes, levels: IntArray) -> Confounding | 
     # Each sample is scored by the classes of the other patients at its level, as a model that knew nothing else would.
     visits = np.unique(target.patients * len(counts) + levels, return_inverse=True)[1]
     others = counts[levels] - _sum_by(visits, weights)[visits] + counts.sum(axis=0) / counts.sum()
-    shares = (others / others.sum(axis=1, keepdims=True)).round(9).T[-len(target.scored_classes) :]
+    scored = [target.classes.index(name) for name in target.scored_classes]
+    shares = (others / others.sum(axis=1, keepdims=True)).round(9).T[scored]
     area = max(_area_between_levels(target, shares, levels), 0.5)
     confounded = area >= WORRYING_AUC and p_value < SIGNIFICANCE
     return Confounding(annotation=name, levels=len(counts), auc_roc=area, p_value=p_value, confounded=confounded)
@@ -57,12 +58,12 @@ def _association(name: str, target: Classes, levels: IntArray) -> Confounding | 
 def _area_between_levels(target: Classes, shares: FloatArray, levels: IntArray) -> float:
     """Pairs at one level are ties. Left out of their own counts, its cases would all rank below its controls."""
 
-    def area(scores: np.ndarray) -> float:
+    def area(scores: FloatArray) -> float:
         return area_under_roc(target, np.broadcast_to(scores, shares.shape)[None]).value
 
     # The last two differ only in the pairs at one level: the first ranks them by their shares, the second ties them.
-    return area(shares) - area(2 * levels + shares) + area(levels)
+    return area(shares) - area(2 * levels + shares) + area(levels.astype(float))
 
 
-def _sum_by(groups: IntArray, weights: np.ndarray) -> np.ndarray:
+def _sum_by(groups: IntArray, weights: FloatArray) -> FloatArray:
     return np.column_stack([np.bincount(groups, column) for column in weights.T])

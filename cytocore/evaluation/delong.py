@@ -78,6 +78,11 @@ def delong_test(
     patients : array, optional
         Each sample's patient, where some have several samples.
 
+    Returns
+    -------
+    DelongTest
+        With `auc_a`, `auc_b`, `z`, `p_value` and `to_frame()`.
+
     Examples
     --------
     >>> test = delong_test([0, 0, 1, 1], [1, 2, 3, 4], [1, 3, 2, 4])

@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
-from cytocore.arrays import IntArray
+from cytocore.arrays import Fold, IntArray
 from cytocore.errors import InputError
 from cytocore.solver.folds import assign_folds
 from cytocore.targets import Classes, Survival, Target, count_patients
-
-Fold: TypeAlias = tuple[IntArray, IntArray]  # the training rows and the held-out rows
 
 DEFAULT_FOLDS = 10
 MIN_TRAINING_PATIENTS = 2  # of each class: inner folds must be able to hold one out

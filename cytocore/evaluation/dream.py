@@ -67,10 +67,10 @@ def _typical_tilt(terms: FloatArray, observed: float) -> float:
 
 def _draw(terms: FloatArray, tilt: float) -> tuple[float, FloatArray]:
     """ln Σ exp(tilt · area) over all rankings, and the areas of rankings drawn with those weights."""
-    weights, rng = _log_weights(terms, tilt), np.random.default_rng(0)
+    weights, random = _log_weights(terms, tilt), np.random.default_rng(0)
     ahead, areas = np.full(DRAWS, terms.shape[1] - 1), np.zeros(DRAWS)
     for case in reversed(range(len(terms))):
-        ahead = weights[case].searchsorted(weights[case, ahead] - rng.exponential(size=DRAWS))
+        ahead = weights[case].searchsorted(weights[case, ahead] - random.exponential(size=DRAWS))
         areas += terms[case, ahead]
     return weights[-1, -1], areas
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cytocore.arrays import BoolArray, FloatArray, IntArray
-from cytocore.evaluation.design import Design, Fold
+from cytocore.arrays import BoolArray, FloatArray, Fold, IntArray
+from cytocore.evaluation.design import Design
 from cytocore.measurements import Measurements
 from cytocore.predictors.base import FoldResult, Predictor
 from cytocore.progress import Progress, portion, unreported

@@ -143,7 +143,8 @@ def risk_groups(survival: Survival, scores: FloatArray) -> tuple[list[KaplanMeie
     """The curves of the patients whose score is at most 0 and above it, and the log-rank chi-square between them."""
     patients, means = by_patient(survival, scores[:, None])
     is_high = means[:, 0] > 0
-    groups = {name: np.flatnonzero(is_high == code) for code, name in enumerate(RISK_GROUPS)}
+    lower, higher = RISK_GROUPS
+    groups = {lower: np.flatnonzero(~is_high), higher: np.flatnonzero(is_high)}
     curves = [kaplan_meier(name, patients.take(rows)) for name, rows in groups.items() if len(rows)]
     return curves, logrank(patients, is_high)
 

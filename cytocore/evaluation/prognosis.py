@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cytocore.arrays import FloatArray
+from cytocore.arrays import BoolArray, FloatArray
 from cytocore.evaluation.concordance import c_index
 from cytocore.evaluation.delong import compare_areas
 from cytocore.evaluation.hazards import by_patient, fit_cox, risk_groups, standardise
@@ -57,11 +57,16 @@ def validate_survival(
             SampleRisks(
                 time=float(target.time[row]),
                 event=bool(target.event[row]),
-                methods={name: Risk(score=own[row], group=RISK_GROUPS[own[row] > 0]) for name, own in risks.items()},
+                methods={name: _risk(own[row]) for name, own in risks.items()},
             )
             for row in range(len(target))
         ],
     )
+
+
+def _risk(score: float) -> Risk:
+    lower, higher = RISK_GROUPS
+    return Risk(score=score, group=higher if score > 0 else lower)
 
 
 def _concordance(
@@ -119,9 +124,9 @@ def _added_value(target: Survival, held_out: HeldOut, annotations: Annotations) 
     )
 
 
-def _cross_fitted(target: Survival, terms: FloatArray, in_fold: np.ndarray) -> FloatArray:
+def _cross_fitted(target: Survival, terms: FloatArray, in_fold: BoolArray) -> FloatArray:
     """Each sample's risk by a Cox model of the other folds, or of all samples if there is only one fold."""
-    is_left_out = in_fold.T & (in_fold.shape[1] > 1)
+    is_left_out = in_fold.T if in_fold.shape[1] > 1 else np.zeros_like(in_fold.T)
     fits = fit_cox(target, np.where(is_left_out[:, :, None], np.nan, terms))
     return np.sum(terms * (in_fold @ fits.coefficients), axis=1)
 

@@ -53,7 +53,8 @@ def rank(target: Target, scores: FloatArray, fold_of: IntArray) -> Ranking:
 
 def single_feature_p(target: Target, scores: FloatArray, ranking: Ranking) -> float:
     """The chance that one unrelated feature ranks as well as these scores, either way up."""
-    if isinstance(target, Classes) and target.positive and len(target) == target.patients.max() + 1 <= MOST_EXACT:
+    is_one_sample_each = len(target) == target.patients.max() + 1
+    if isinstance(target, Classes) and target.positive and is_one_sample_each and len(target) <= MOST_EXACT:
         cases, controls = scores[:, 0, target.codes == 1], scores[:, 0, target.codes == 0]
         return float(np.median(mannwhitneyu(cases, controls, axis=1, method="exact").pvalue))
     return 2 * ranking.p_value(cross_validated=False)

@@ -19,11 +19,11 @@ from cytocore.evaluation.performance import count_errors
 from cytocore.evaluation.prognosis import Annotations
 from cytocore.evaluation.ranking import verdict_of
 from cytocore.evaluation.results import Frequency, PanelPoint, PanelReduction, Verdict
-from cytocore.evaluation.validation import Runner, Trial, as_measurements, ranking_of, report
+from cytocore.evaluation.validation import Runner, Trial, as_measurements, as_predictor, ranking_of, report
 from cytocore.feature_names import parse_feature
 from cytocore.measurements import Measurements
 from cytocore.predictors.base import FoldResult, Predictor
-from cytocore.predictors.registry import make_predictor
+from cytocore.predictors.settings import FeatureSettings
 from cytocore.progress import Progress, portion, unreported
 from cytocore.statistics.tables import feature_table
 from cytocore.targets import Classes, define_target
@@ -46,7 +46,7 @@ class Reduction:
     def __init__(self, predictor: Predictor, data: Measurements, design: Design, costs: Costs) -> None:
         self.predictor, self.data, self.design = predictor, data, design
         self.choices = PanelChoices(data, costs)
-        table = feature_table(data, predictor.params.get("features", "means_and_sds"))
+        table = feature_table(data, predictor.features if isinstance(predictor, FeatureSettings) else "means_and_sds")
         self.rankers = {unit: Ranker(self.choices, table, unit) for unit in ("tubes", "antibodies")}
         self.sizes: dict[Unit, Sequence[int]] = {
             "tubes": range(1, len(self.choices.names("tubes"))),
@@ -216,7 +216,7 @@ def reduce_panel(
     if repeats < 1:
         raise InputError("Choosing a panel needs at least one repeat.", field="repeats")
     design = plan(target, folds=folds, repeats=repeats, seed=seed)
-    predictor = make_predictor(method, seed=seed) if isinstance(method, str) else method
+    predictor = as_predictor(method, seed)
     reduction = Reduction(predictor, as_measurements(data), design, costs or Costs())
     trials = reduction.run(range(design.repeats), portion(progress, 0, 0.95))
     return reduction.recommend(trials, margin, progress=portion(progress, 0.95, 1))[0]

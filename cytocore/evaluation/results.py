@@ -1,9 +1,12 @@
 """What a validation finds. Fields are the keys of the jobs' JSON. This module imports no numerical library."""
 
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct
+
+from cytocore.json_values import Json
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,7 +28,7 @@ class Record(Struct, kw_only=True):
     def __contains__(self, key: str) -> bool:
         return key in self.keys()
 
-    def __getitem__(self, key: str) -> Any:
+    def __getitem__(self, key: str) -> Json:
         if key not in self:
             raise KeyError(key)
         return msgspec.json.decode(msgspec.json.encode(getattr(self, key)))
@@ -374,7 +377,7 @@ class PanelReduction(Record, kw_only=True):
         return frame([*self.frontier[:-1], *self.antibody_frontier], columns)
 
 
-def frame(rows: list[Any], columns: list[str], index: list[str] | None = None) -> "DataFrame":
+def frame(rows: Sequence[Struct], columns: list[str], index: list[str] | None = None) -> "DataFrame":
     from pandas import DataFrame  # slow to import, and only notebooks ask for it
 
     return DataFrame([[getattr(row, column) for column in columns] for row in rows], columns=columns, index=index)

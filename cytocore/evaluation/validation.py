@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from cytocore.errors import InputError
 from cytocore.evaluation.design import Design, plan
@@ -22,7 +22,8 @@ from cytocore.evaluation.performance import validate_classes
 from cytocore.evaluation.prognosis import Annotations, validate_survival
 from cytocore.evaluation.ranking import Ranking, rank, single_feature_p, verdict_of
 from cytocore.evaluation.results import CHANCE_LEVEL, ClassValidation, PermutationTest, SurvivalValidation, Verdict
-from cytocore.measurements import EventCohort, FeatureTable, Measurements
+from cytocore.inputs import column_names
+from cytocore.measurements import Measurements, as_table
 from cytocore.predictors.base import Predictor
 from cytocore.predictors.model import Predictions
 from cytocore.predictors.registry import make_predictor
@@ -114,7 +115,7 @@ def cross_validate(
     *,
     time: ArrayLike | None = None,
     event: ArrayLike | None = None,
-    methods: Sequence[str | Predictor] = ("mean_lasso",),
+    methods: str | Predictor | Sequence[str | Predictor] = ("mean_lasso",),
     positive: str | None = None,
     folds: int | None = None,
     repeats: int = 10,
@@ -137,7 +138,7 @@ def cross_validate(
         Each sample's patient. A patient's samples are held out together.
     time, event : array-like, optional
         In place of `labels`: how long each patient was followed, and 1 if that ended in the event or 0 if not.
-    methods : sequence of names or predictors
+    methods : name or predictor, or a sequence of them
         Two settings of one method are reported under names that say how they differ.
     positive : str, optional
         The disease, where the classes' names do not tell. Among many classes it is set against the rest.
@@ -169,10 +170,12 @@ def cross_validate(
     (1.0, True)
     """
     target = define_target(labels, patients, positive=positive, time=time, event=event)
+    if isinstance(methods, str | BaseEstimator):
+        methods = [methods]
     if repeats < 1 or not methods:
         raise InputError("Cross-validation needs at least one method and one repeat.")
     design = plan(target, folds=folds, repeats=repeats, seed=seed, sites=sites, sensitivity=sensitivity)
-    predictors = [make_predictor(each, seed=seed) if isinstance(each, str) else each for each in methods]
+    predictors = [as_predictor(each, seed) for each in methods]
     trials = {}
     for position, (name, predictor) in enumerate(zip(_distinct_names(predictors), predictors, strict=True)):
         share = portion(progress, position / len(methods), (position + 1) / len(methods))
@@ -207,11 +210,19 @@ def ranking_of(target: Target, repeats: Sequence[Repeat]) -> Ranking:
 
 
 def as_measurements(data: Measurements | ArrayLike) -> Measurements:
-    """A DataFrame's columns go by their names, and an array's are named x0, x1, … as in scikit-learn."""
-    if isinstance(data, EventCohort | FeatureTable):
-        return data
-    names = getattr(data, "columns", [f"x{column}" for column in range(np.shape(data)[-1])])
-    return FeatureTable([str(name) for name in names], np.asarray(data))
+    return data if isinstance(data, Measurements) else as_table(data, column_names(data))
+
+
+def as_predictor(method: str | Predictor, seed: int) -> Predictor:
+    if isinstance(method, str):
+        return make_predictor(method, seed=seed)
+    if not isinstance(method, Predictor):
+        raise InputError(
+            f"A method is a name or one of cytocore's predictors, and not a {type(method).__name__}. "
+            "Give other estimators to scikit-learn's own cross-validation.",
+            field="method",
+        )
+    return method
 
 
 def _validate(

@@ -43,7 +43,7 @@ def _parts(text: str) -> list[str]:
 
 
 def standard_barcode(text: str) -> str:
-    """`tcga.ab.2856.03a` as `TCGA-AB-2856-03A`. Any other id is left as it is."""
+    """`tcga.ab.2856.03a` as `TCGA-AB-2856-03A`. Other ids are left as they are."""
     return "-".join(_parts(text)) or text
 
 

@@ -1,6 +1,8 @@
 """Gates from a Gating-ML 2.0 document. Quadrants become rectangles."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import TypeVar
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -26,6 +28,8 @@ from cytocore.flow.gates import (
 from cytocore.flow.markup import bound, channel_names, child, is_true, number, parse_xml, text, to_number, values
 from cytocore.flow.scales import Arcsinh, Hyperlog, Linear, Log, Logicle, Scale
 from cytocore.flow.spillover import Spectra, Spillover
+
+Part = TypeVar("Part")
 
 MAX_BYTES = 8 * 2**20
 NAMESPACE = "http://www.isac-net.org/std/Gating-ML/v2.0/"
@@ -107,8 +111,8 @@ class _Document:
                 bounds = tuple((bound(each, "min"), bound(each, "max")) for each in dimensions)
                 return Rectangle(name=name, parent=parent, axes=axes, bounds=bounds)
             case "PolygonGate":
-                corners = tuple(map(values, element.findall("vertex")))
-                return Polygon(name=name, parent=parent, axes=axes, vertices=corners)  # type: ignore[arg-type]
+                corners = tuple(_pair(values(vertex)) for vertex in element.findall("vertex"))
+                return Polygon(name=name, parent=parent, axes=_pair(axes), vertices=corners)
             case "EllipsoidGate":
                 return Ellipse(
                     name=name,
@@ -225,3 +229,9 @@ def _as_tree(gates: list[Gate], populations: list[str]) -> list[Gate]:
                 break
     needed = {name for gate in by_name.values() for name in gate.references}
     return [gate for name, gate in by_name.items() if name in needed or name not in absorbed]
+
+
+def _pair(parts: Sequence[Part]) -> tuple[Part, Part]:
+    if len(parts) != 2:
+        raise InputError("A polygon needs two dimensions, and each corner two coordinates.")
+    return parts[0], parts[1]

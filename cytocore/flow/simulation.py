@@ -172,6 +172,12 @@ def simulate_cohort(
     planted : bool
         Half the patients then differ from the healthy half in nothing but a population of 1%.
 
+    Returns
+    -------
+    cohort : EventCohort
+    is_case : array
+        1 for each patient who has the disease, and 0 for a control.
+
     Examples
     --------
     >>> cohort, is_case = simulate_cohort(patients=10, events=100)

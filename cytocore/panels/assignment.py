@@ -41,8 +41,13 @@ def assign_tubes(files: Sequence[Acquired], known: Sequence[PanelTube]) -> tuple
         groups[tube_name(file.stated), file.layout].append(index)
     drafts = [_Draft(tube, is_new=False) for tube in known]
     names: list[str | None] = [None] * len(files)
-    # The commonest layout that names markers says what a tube is.
-    for stated, layout in sorted(groups, key=lambda g: (not markers_of(g[1]), not g[0], -len(groups[g]))):
+
+    def precedence(group: tuple[str, Layout]) -> tuple[bool, bool, int]:
+        """The commonest layout that names markers says what a tube is."""
+        stated, layout = group
+        return not markers_of(layout), not stated, -len(groups[group])
+
+    for stated, layout in sorted(groups, key=precedence):
         members = groups[stated, layout]
         samples = {files[index].sample for index in members}
         candidates = _candidates(drafts, stated, layout, samples)
@@ -78,9 +83,12 @@ def _candidates(drafts: list[_Draft], stated: str, layout: Layout, samples: set[
         return exact
     if called and fits[called[0]] >= ALIKE:
         return called
-    # A sample has one tube twice only as a replicate, never with other markers.
-    free = [d for d in drafts if not (samples & d.samples or d.tube.set_aside or (stated and d.stated))]
-    alike = [draft for draft in free if fits[draft] >= ALIKE]
+
+    def is_taken(draft: _Draft) -> bool:
+        # A sample has one tube twice only as a replicate, never with other markers.
+        return bool(samples & draft.samples or draft.tube.set_aside or (stated and draft.stated))
+
+    alike = [draft for draft in drafts if fits[draft] >= ALIKE and not is_taken(draft)]
     return sorted(alike, key=fits.__getitem__)[-1:]
 
 

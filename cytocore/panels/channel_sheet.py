@@ -67,7 +67,9 @@ def read_channel_sheet(
     def scope(row: Sequence[str]) -> Scope:
         if file is not None and row[file]:
             return _file_scope(row[file])
-        return () if tube is None else _tube_scope("" if is_missing(row[tube]) else row[tube])
+        if tube is not None and not is_missing(row[tube]):
+            return _tube_scope(row[tube])
+        return ()
 
     known = {key for detector in detectors for key in _keys(detector)} - {""}
     hits = {
@@ -75,7 +77,7 @@ def read_channel_sheet(
         for column in range(len(columns))
         if column not in (marker, file, tube)
     }
-    detector = max(filter(hits.get, hits), key=hits.__getitem__, default=None)
+    detector = max(hits, key=lambda column: hits[column]) if any(hits.values()) else None
     if detector is not None and marker is not None:
         classes = [column for column, header in enumerate(headers) if header in CLASS_COLUMNS]
         states = (row[detector] for row in rows for at in classes if name_key(row[at]) in ("state", "functional"))

@@ -146,7 +146,9 @@ def standard_marker(written: str) -> str:
         number, suffix = parts.groups()
         return f"CD{number}{suffix.upper() if len(suffix) == 2 or suffix in 'lLpPrR' else suffix.lower()}"
     if placed := PLACE.fullmatch(written):  # a marker inside the cell is another measurement than on its surface
-        return "cy" * (placed[1][0] in "cCiI" and placed[2].lower() != "mpo") + standard_marker(placed[2])
+        place, marker = placed[1].lower(), standard_marker(placed[2])
+        is_inside = place.startswith(("c", "i")) and placed[2].lower() != "mpo"  # which is nowhere else
+        return f"cy{marker}" if is_inside else marker
     if remarked := re.fullmatch(rf"({CD})[_ (]+((?!(?i:cd))[\w.-]*\d[\w.-]*)\)?", written):
         marker, remark = map(standard_marker, remarked.groups())
         if remark == marker or (written.endswith(")") and remark not in MARKERS.values()):  # its other name, or a clone

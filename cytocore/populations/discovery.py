@@ -1,5 +1,6 @@
 """Finding a tube's populations without labels: many fine clusters, merged where no valley parts them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,7 +36,7 @@ class DrawnCells:
 
 def draw_cells(cohort: EventCohort, tube: str, seed: int, progress: Progress = unreported) -> DrawnCells:
     rows = [row for row, sample in enumerate(cohort.samples) if tube in sample]
-    quota = -(-DRAWN_CELLS // max(len(rows), 1))
+    quota = math.ceil(DRAWN_CELLS / max(len(rows), 1))
 
     def draw(row: int) -> FloatArray:
         events = cohort.samples[row][tube].events()

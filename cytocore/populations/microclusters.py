@@ -3,18 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cytocore.arrays import FloatArray, IntArray
+from cytocore.arrays import FloatArray, IntArray, evenly
 from cytocore.measurements import Channel, EventCohort, SampleError
 from cytocore.populations.kmeans import Ranges, centroids, kmeans, nearest
 from cytocore.progress import Progress, counted, unreported
 from cytocore.threads import thread_map
-
-Value = TypeVar("Value", bound=np.generic)
 
 SPREAD_SEEDS = 256
 SEED_EVENTS = 4096
@@ -47,26 +43,20 @@ class CondensedCohort:
         return CondensedCohort(tubes, len(rows))
 
 
-def thinned(events: NDArray[Value], most: int) -> NDArray[Value]:
-    """At most so many along the last axis, evenly spaced."""
-    count = min(events.shape[-1], most)
-    return events.take(np.arange(count) * events.shape[-1] // max(count, 1), axis=-1)
-
-
 def condense(events: FloatArray, count: int) -> FloatArray:
     """A column for each microcluster: its mean in each channel, then its share of the events.
 
     The first seeds spread over the space that the events occupy, so a rare population gets microclusters of its own.
-    Any more are plain events, which divide the common populations finely.
+    Further ones are plain events, which divide the common populations finely.
     """
     total = events.shape[1]
     if not total:
         return np.zeros((len(events) + 1, count), dtype=np.float32)
     labels: IntArray = np.arange(total)
     if total > count:
-        points = Ranges.of(thinned(events, SEED_EVENTS)).place(events)
-        spread = kmeans(thinned(points, SEED_EVENTS), SPREAD_SEEDS, rounds=0, seed=0)
-        labels = nearest(points, np.hstack([spread, thinned(points, count - SPREAD_SEEDS)]))
+        points = Ranges.of(evenly(events, SEED_EVENTS)).place(events)
+        spread = kmeans(evenly(points, SEED_EVENTS), SPREAD_SEEDS, rounds=0, seed=0)
+        labels = nearest(points, np.hstack([spread, evenly(points, count - SPREAD_SEEDS)]))
     means, sizes = centroids(events, labels)
     # A tube with few events repeats its microclusters, with a share of 0.
     shares = np.pad(sizes / total, (0, count - len(sizes)))

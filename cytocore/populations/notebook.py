@@ -9,6 +9,7 @@ import pandas as pd
 
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
+from cytocore.inputs import column_names
 from cytocore.measurements import Channel, EventCohort, MemoryTube
 from cytocore.panels.names import Kind, parse_channels
 from cytocore.populations.assignment import grouped, populations_of
@@ -25,15 +26,11 @@ _TUBE = "T1"
 
 @dataclass(frozen=True)
 class FoundPopulations:
-    """What `find_populations` gives.
-
-    Attributes:
-        labels: For each sample, each event's place in `names`.
-    """
+    """What `find_populations` gives."""
 
     populations: TubePopulations
     channels: list[str]
-    labels: list[IntArray]
+    labels: list[IntArray]  # for each sample, each event's place in `names`
     drawn: DrawnCells
     seed: int
 
@@ -78,6 +75,11 @@ def find_populations(
     seed : int
         The same seed gives the same populations.
 
+    Returns
+    -------
+    FoundPopulations
+        With the populations' `names`, each event's `labels`, `to_frame()`, `map()` and `predict(sample)`.
+
     Examples
     --------
     >>> import numpy as np, pandas as pd, cytocore
@@ -93,7 +95,7 @@ def find_populations(
     if populations is not None and populations < 1:
         raise InputError("Ask for at least one population.")
     numbers = [f"C{number}" for number in range(1, np.shape(tables[0])[1] + 1)]
-    labels = list(map(str, getattr(tables[0], "columns", numbers)))
+    labels = column_names(tables[0]) or numbers
     channels = [
         Channel(_TUBE, name.marker or label, label, name.kind is Kind.SCATTER)
         for label, name in zip(labels, parse_channels([(label, "", "") for label in labels]), strict=True)

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from cytocore.arrays import BoolArray, FloatArray, IntArray
+from cytocore.arrays import BoolArray, FloatArray, IntArray, evenly
 from cytocore.measurements import EventCohort
 from cytocore.populations.atlas import Atlas
-from cytocore.populations.microclusters import thinned
 from cytocore.populations.phenotypes import profiles
 from cytocore.populations.population import Plot, Population
 
@@ -19,8 +18,8 @@ def portray(
 ) -> Population:
     """The atlas's population `index`, of which the cohort's samples hold `shares`."""
     classes = [np.flatnonzero(y == label) for label in range(y.max() + 1)]
-    shown = [row for rows in classes for row in thinned(rows[np.argsort(-shares[rows])], SAMPLES_PER_CLASS)]
-    events = np.hstack([thinned(cohort.samples[row][atlas.tube].events(), EVENTS_PER_SAMPLE) for row in shown])
+    shown = [row for rows in classes for row in evenly(rows[np.argsort(-shares[rows])], SAMPLES_PER_CLASS)]
+    events = np.hstack([evenly(cohort.samples[row][atlas.tube].events(), EVENTS_PER_SAMPLE) for row in shown])
     inside = atlas.members[index, atlas.clusters_of(events)] > 0
     return Population(
         atlas.tube,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -60,10 +59,15 @@ class AutoModel(Model[Description]):
         return list(dict.fromkeys(name for model in models for name in model.inputs()))
 
     def scores(self, data: Description) -> FloatArray:
-        return np.sum([model.scores(own) for model, own in self._models_with(data)], axis=0)
+        each = [model.scores(table) for model, table in self._linear_parts(data)]
+        if self.of_shares:
+            each.append(self.of_shares.scores(data.condensed))
+        return np.sum(each, axis=0)
 
     def contributions(self, data: Description) -> Contributions:
-        each = [model.contributions(own) for model, own in self._models_with(data)]
+        each = [model.contributions(table) for model, table in self._linear_parts(data)]
+        if self.of_shares:
+            each.append(self.of_shares.contributions(data.condensed))
         names, values = [name for one in each for name in one.names], np.hstack([one.values for one in each])
         return Contributions.by_channel(names, values, self.of_values.intercept)
 
@@ -95,15 +99,13 @@ class AutoModel(Model[Description]):
     def baseline_hazard(self) -> BaselineHazard | None:
         return self.of_values.baseline
 
-    def _models_with(self, data: Description) -> Iterator[tuple[Model, Any]]:
+    def _linear_parts(self, data: Description) -> Iterator[tuple[LinearModel, FeatureTable]]:
         yield self.of_values, data.table
         for model, transform in (self.of_ranks, normal_scores), (self.of_deviations, deviations):
             if model:
                 used = take_columns(data.table, model.inputs())
                 quantiles = self.quantiles[:, model.weights().magnitudes > 0]
                 yield model, FeatureTable(used.names, transform(used.values, quantiles))
-        if self.of_shares:
-            yield self.of_shares, data.condensed
 
 
 def normal_scores(values: FloatArray, quantiles: FloatArray) -> FloatArray:
@@ -137,7 +139,7 @@ def feature_sets(names: Sequence[str]) -> dict[str, IntArray]:
     return sets | {"All features": np.arange(len(names))}
 
 
-class Auto(Predictor):
+class Auto(Predictor[Description, Labels, AutoModel]):
     """A calibrated blend of regularised linear models, weighted by inner cross-validation.
 
     It sees channel statistics or a table's columns, their ranks and deviations, and given events cell populations.
@@ -184,7 +186,7 @@ class Auto(Predictor):
             of_shares = PopulationModel.named(atlases, blended.model_of(as_shares))
         return AutoModel(of_values, blended.model_of(as_ranks), quantiles, of_shares, blended.parts, of_deviations)
 
-    def illustrate(self, model: Any, data: Any, described: Description, y: IntArray) -> AutoModel:
+    def illustrate(self, model: AutoModel, data: Measurements, described: Description, y: IntArray) -> AutoModel:
         if model.of_shares is None:
             return model
-        return replace(model, of_shares=model.of_shares.portrayed(data, described.condensed, y))
+        return replace(model, of_shares=model.of_shares.portrayed(self.events_of(data), described.condensed, y))

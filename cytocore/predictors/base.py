@@ -1,23 +1,24 @@
 """The scikit-learn classifier that every method is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from inspect import cleandoc
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import ClassVar, Generic, Protocol, Self, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from cytocore.arrays import FloatArray, IntArray
+from cytocore.arrays import FloatArray, Fold, IntArray, LabelArray
 from cytocore.errors import InputError
 from cytocore.inputs import column_names
-from cytocore.measurements import EventCohort, FeatureTable, Measurements, SampleError
+from cytocore.measurements import EventCohort, FeatureTable, Measurements, SampleError, as_table
 from cytocore.populations.population import Population
+from cytocore.predictors.methods import METHODS, Method
 from cytocore.predictors.model import (
     Contributions,
     Labels,
@@ -31,12 +32,12 @@ from cytocore.predictors.needs import Needs, check_complete
 from cytocore.predictors.novelty import Departure, TrainingRange
 from cytocore.predictors.preparation import default_preparation
 from cytocore.predictors.recalibration import Recalibration
-from cytocore.predictors.registry import METHODS, Method
-from cytocore.predictors.settings import Settings
-from cytocore.predictors.sharing import Fold, SharedFolds
+from cytocore.predictors.settings import Settings, Value
+from cytocore.predictors.sharing import SharedFolds
 from cytocore.predictors.steps import Prepared, Step, apply_steps, learn_steps, narrow_steps
 from cytocore.predictors.training_data import check_training_data
 from cytocore.progress import Progress, counted, portion, unreported
+from cytocore.selection import listed
 from cytocore.statistics.tables import summaries
 from cytocore.targets import Survival, Target
 from cytocore.threads import one_blas_thread, thread_map
@@ -51,6 +52,15 @@ preparation : list of callables, optional
 """
 
 
+class Rows(Protocol):
+    def take(self, rows: Iterable[int]) -> Self: ...
+
+
+Data = TypeVar("Data", bound=Rows)  # what a method reads of the samples
+Y = TypeVar("Y", IntArray, Labels)  # what it learns: classes, or also a time to an event
+Learned = TypeVar("Learned", bound=Model)
+
+
 @dataclass(frozen=True)
 class FoldResult:
     predictions: Predictions  # of the held-out rows, in their order
@@ -60,21 +70,21 @@ class FoldResult:
         return FoldResult(replace(self.predictions, withheld=reasons), self.weights)
 
 
-class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
-    """A method gives `name`, `model_type` and `learn`, and may override `describe` and `learn_folds` to share work."""
+class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC, Generic[Data, Y, Learned]):
+    """A method gives `name`, `model_type`, `describe` and `learn`, and may override `learn_folds` to share work."""
 
     name: ClassVar[str]
     model_type: ClassVar[type[Model]]
 
-    classes_: NDArray[Any]
+    classes_: LabelArray
     steps_: list[Step]
-    model_: Model
+    model_: Learned
     needs_: Needs
     training_range_: TrainingRange
     threshold_: float  # of two classes, a score above it is called positive; it may be moved after fitting
     recalibration_: Recalibration | None  # of its scores, on another site's cases
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         """Put the declared parameters into the docstring, above its example."""
         super().__init_subclass__(**kwargs)
         declared = "".join(
@@ -89,7 +99,7 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         return METHODS[self.name]
 
     @property
-    def params(self) -> dict[str, Any]:
+    def params(self) -> dict[str, Value]:
         """The method's own parameters, checked."""
         return self.method.resolve({each.name: getattr(self, each.name) for each in self.parameters()})
 
@@ -105,24 +115,26 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         are_log_odds = self.method.probabilities and not self.model_.baseline_hazard()
         return float(expit(self.threshold_) if are_log_odds else self.threshold_)
 
-    def describe(self, data: Measurements, progress: Progress = unreported) -> Any:
-        """What `learn` and the model take: anything with `take(rows)`. Folds share it, so treat each sample alone."""
-        return data
+    @abstractmethod
+    def describe(self, data: Measurements, progress: Progress = unreported) -> Data:
+        """What `learn` and the model take. Folds share it, so treat each sample alone."""
 
     @abstractmethod
-    def learn(self, data: Any, y: Any, groups: IntArray, progress: Progress = unreported) -> Model:
+    def learn(self, data: Data, y: Y, groups: IntArray, progress: Progress = unreported) -> Learned:
         """The model of these described samples and of nothing else.
 
         `y` numbers their classes from 0. A method registered for `survival` may get a `Survival` instead.
         """
 
-    def illustrate(self, model: Model, data: Any, described: Any, y: IntArray) -> Model:
+    def illustrate(self, model: Learned, data: Measurements, described: Data, y: IntArray) -> Learned:
         """Add what only the final model shows, and the folds' models need not compute."""
         return model
 
     def learn_folds(
-        self, data: Any, y: Any, groups: IntArray, folds: Sequence[Fold], progress: Progress
+        self, data: Data, y: Y, groups: IntArray, folds: Sequence[Fold], progress: Progress
     ) -> Iterator[FoldResult]:
+        """Each fold's result, in their order."""
+
         def learn_fold(fold: Fold) -> FoldResult:
             train, test = fold
             model = self.learn(data.take(train), y.take(train), groups[train])
@@ -131,6 +143,7 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         return counted(thread_map(learn_fold, folds), len(folds), progress)
 
     def fold_result(self, model: Model, scores: FloatArray) -> FoldResult:
+        """Of a fold's model and its scores of the held-out samples."""
         return FoldResult(
             self._predictions(model, scores, model.own_threshold(), [None] * len(scores)), model.weights()
         )
@@ -212,14 +225,14 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         """What the model reads of these samples, after its fitted steps. Give this to ask several things of them."""
         if isinstance(X, Prepared):
             return X
-        check_is_fitted(self, "model_")
+        inputs = self._fitted_model().inputs()
         data = self._measurements(X, reset=False)
         self.needs_.check_kind(data)
         if self.needs_.events:
             self.needs_.take(data)  # refuses what is missing; a step may read more than the model does
         with one_blas_thread():
             prepared = apply_steps(self.steps_, data)
-        return replace(prepared, data=self.needs_.only(self.model_.inputs()).take(prepared.data))
+        return replace(prepared, data=self.needs_.only(inputs).take(prepared.data))
 
     def as_trained(self, data: Measurements) -> Prepared:
         """`prepare` for the training samples themselves, which need not be brought to their own scale."""
@@ -237,17 +250,19 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         return replace(found, classes=self.classes_.tolist())
 
     def decision_function(self, X: Samples) -> FloatArray:
+        """Each sample's score for `classes_[1]`, or of more than two classes, samples × classes."""
         described = self.describe(self.prepare(X).data)
         scores = self.model_.scores(described)
         return self.recalibration_.scores(scores) if self.recalibration_ else scores
 
-    def predict(self, X: Samples) -> NDArray[Any]:
+    def predict(self, X: Samples) -> LabelArray:
         """Each sample's class. A sample that is withheld raises an error; `predictions` tells of it instead."""
         calls = self._not_withheld(X).calls
         return self.classes_[calls]
 
     @available_if(lambda self: self.method.probabilities)
     def predict_proba(self, X: Samples) -> FloatArray:
+        """Samples × `classes_`. A sample that is withheld raises an error."""
         probabilities = self._not_withheld(X).probabilities
         if probabilities is None:
             raise InputError("A model of a time to an event gives no probability of a class. Ask for `risk_at`.")
@@ -263,21 +278,27 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         return risks
 
     def contributions(self, X: Samples) -> Contributions:
-        found = self.model_.contributions(self.describe(self.prepare(X).data))
+        """What each channel or column adds to each sample's score."""
+        described = self.describe(self.prepare(X).data)
+        found = self.model_.contributions(described)
         return self.recalibration_.contributions(found) if self.recalibration_ else found
 
     def departures(self, X: Samples) -> list[list[Departure]]:
         """For each sample, the needed features on which it is unlike the training data; usually none."""
-        return self.training_range_.departures(self.prepare(X).data)
+        data = self.prepare(X).data
+        return self.training_range_.departures(data)
 
     def weights(self) -> Weights:
-        return self.model_.weights()
+        """Each feature's coefficient per standard deviation, or its relevance."""
+        return self._fitted_model().weights()
 
     def path(self) -> Path | None:
-        return self.model_.path()
+        """The lasso's coefficients and inner errors at each penalty, if the method has such a path."""
+        return self._fitted_model().path()
 
     def populations(self) -> list[Population]:
-        return self.model_.populations()
+        """The cell populations that carry the diagnosis, the most telling first."""
+        return self._fitted_model().populations()
 
     def shares(self, X: Samples) -> FloatArray:
         """Samples × `populations()`: the share of its tube's events that each holds, from 0 to 1."""
@@ -287,17 +308,29 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         return self.model_.shares(self.describe(data))
 
     def population_table(self, X: Samples) -> FeatureTable | None:
-        return self.model_.population_table(self.describe(self.prepare(X).data))
+        """The log share of every population, used or not, in the tubes whose populations the model uses."""
+        return self._fitted_model().population_table(self.describe(self.prepare(X).data))
 
     def blend(self) -> dict[str, float]:
-        return self.model_.blend()
+        """The weight of each model of which this one is a blend."""
+        return self._fitted_model().blend()
+
+    def events_of(self, data: Measurements) -> EventCohort:
+        """For a method that needs events."""
+        if not isinstance(data, EventCohort):
+            raise InputError(f"{self.name} needs each tube's events, and a feature table has none.")
+        return data
+
+    def _fitted_model(self) -> Learned:
+        check_is_fitted(self, "model_")
+        return self.model_
 
     def _learn_steps(self, data: Measurements, y: Labels, groups: IntArray) -> tuple[list[Step], Measurements]:
         classes = y.event.astype(int) if isinstance(y, Survival) else y
         learners = default_preparation(data) if self.preparation is None else self.preparation
         return learn_steps(learners, data, classes, groups, self.seed)
 
-    def _score_shared(self, shared: SharedFolds, y: Labels, groups: IntArray, progress: Progress) -> list[FoldResult]:
+    def _score_shared(self, shared: SharedFolds, y: Y, groups: IntArray, progress: Progress) -> list[FoldResult]:
         check_complete(shared.data)
         described = self.describe(shared.data, portion(progress, 0, 0.2))
         rows, folds = shared.rows, list(shared.folds.values())
@@ -318,7 +351,6 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
         return predictions
 
     def _measurements(self, X: Samples, *, reset: bool) -> Measurements:
-        """A DataFrame's columns go by their names, and an array's are named x0, x1, … as in scikit-learn."""
         if isinstance(X, Measurements):
             if reset:
                 self.__dict__.pop("n_features_in_", None)
@@ -330,22 +362,29 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC):
             names = getattr(self, "feature_names_in_", None)
         else:  # the model came from a file or a `FeatureTable`, and finds its columns by name
             values = check_array(X, dtype=float, ensure_all_finite=False)
-        return FeatureTable([f"x{column}" for column in range(values.shape[1])] if names is None else names, values)
+        return as_table(values, names)
 
     def _checked(
         self, data: Measurements, y: ArrayLike | Target, groups: ArrayLike | None
-    ) -> tuple[NDArray[Any], Labels, IntArray]:
+    ) -> tuple[LabelArray, Y, IntArray]:
         self.method.resolve(self.params)
-        return check_training_data(self.method, data, y, groups)
+        classes, labels, patients = check_training_data(data, y, groups)
+        if not self._can_learn(labels):
+            able = listed(name for name, other in METHODS.items() if other.survival)
+            raise InputError(f"{self.name} cannot learn from a time to an event. Use {able}.", field="method")
+        return classes, labels, patients
+
+    def _can_learn(self, labels: Labels) -> TypeGuard[Y]:
+        return self.method.survival or not isinstance(labels, Survival)
 
 
-class EventPredictor(Predictor):
-    """A method that learns from the events themselves."""
+class EventPredictor(Predictor[EventCohort, IntArray, Model[EventCohort]]):
+    """A method that learns classes from the events themselves."""
 
-    def describe(self, data: Measurements, progress: Progress = unreported) -> Measurements:
-        if isinstance(data, EventCohort):
-            summaries(data, progress)  # refuses a tube without events
-        return data
+    def describe(self, data: Measurements, progress: Progress = unreported) -> EventCohort:
+        cohort = self.events_of(data)
+        summaries(cohort, progress)  # refuses a tube without events
+        return cohort
 
 
 def _risk_groups(scores: FloatArray) -> IntArray:

@@ -80,7 +80,7 @@ class GmlvqModel(Model[FeatureTable]):
         return terms(1) if len(pulls) == 2 else np.stack([terms(label) for label in range(len(pulls))], axis=2)
 
 
-class GMLVQ(GmlvqSettings, Predictor):
+class GMLVQ(GmlvqSettings, Predictor[FeatureTable, IntArray, GmlvqModel]):
     """The nearest class prototype under a learned metric (Biehl, Bunte and Schneider, PLoS ONE 2013).
 
     It minimises Σ (d_own − d_rival) / (d_own + d_rival) over one prototype a class and the metric Λ = ΩᵀΩ of trace 1.

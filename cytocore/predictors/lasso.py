@@ -64,7 +64,7 @@ def _chosen_model(table: FeatureTable, selection: Selection, intercept: ArrayLik
     return LinearModel(names, mean, sd, per_sd[selection.step].copy(), np.asarray(intercept), path)
 
 
-class MeanLasso(LassoSettings, Predictor):
+class MeanLasso(LassoSettings, Predictor[FeatureTable, Labels, LinearModel]):
     """Sparse logistic regression on channel means, or on a table's columns (Manninen et al., PLoS ONE 2013).
 
     It minimises −log-likelihood / n + λ‖β‖₁ on standardised features, and chooses λ by inner cross-validation. More

@@ -13,7 +13,7 @@ from cytocore.statistics.tables import feature_table
 LEAST_SHRINKAGE = 1e-10  # matters only where features repeat each other or never vary within a class
 
 
-class MeanLDA(FeatureSettings, Predictor):
+class MeanLDA(FeatureSettings, Predictor[FeatureTable, IntArray, LinearModel]):
     """Linear discriminant analysis on channel means, or on a table's columns.
 
     The classes are Gaussian with one covariance Σ: score_k = xᵀΣ⁻¹μ_k − μ_kᵀΣ⁻¹μ_k / 2 + ln prior_k.

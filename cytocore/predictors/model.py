@@ -8,9 +8,9 @@ A model of a time to an event scores the log hazard relative to the average trai
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeAlias, TypeVar
+from typing import Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -43,13 +43,16 @@ class Predictions:
     probabilities: FloatArray | None  # samples × classes, for two classes too
     withheld: list[str | None]  # why a sample must get no call, or None; its numbers above are not to be shown
     threshold: float = 0.0  # of two classes, a score above it is called positive
-    classes: list[Any] | None = None  # as the predictor was given them
+    classes: list[Hashable] | None = None  # as the predictor was given them
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each sample. One that is withheld has its reason, and nothing else."""
         classes = np.array(self.classes or range(2 if self.scores.ndim == 1 else self.scores.shape[1]))
         frame = pd.DataFrame({"call": classes[self.calls]})
-        frame[["score"] if self.scores.ndim == 1 else [f"score of {name}" for name in classes]] = np.c_[self.scores]
+        if self.scores.ndim == 1:
+            frame["score"] = self.scores
+        else:
+            frame[[f"score of {name}" for name in classes]] = self.scores
         if self.probabilities is not None:
             frame[[f"probability of {name}" for name in classes]] = self.probabilities
         withheld = pd.Series(self.withheld, dtype=object)

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from scipy.stats import kruskal
 
 from cytocore.arrays import FloatArray, IntArray
-from cytocore.measurements import EventCohort, FeatureTable
+from cytocore.measurements import EventCohort, FeatureTable, Measurements
 from cytocore.populations.atlas import Atlas
 from cytocore.populations.microclusters import CondensedCohort, condense_cohort
 from cytocore.populations.phenotypes import phenotypes
@@ -158,7 +157,7 @@ class PopulationModel(Model[CondensedCohort]):
         return FeatureTable([name for _, names in used for name in names], np.hstack(shares))
 
 
-class PopulationLasso(PopulationSettings, Predictor):
+class PopulationLasso(PopulationSettings, Predictor[CondensedCohort, Labels, PopulationModel]):
     """The lasso on each sample's log shares of cell populations.
 
     The populations are clusters of each tube's training events, and their mergers. It needs an `EventCohort`, and
@@ -176,8 +175,8 @@ class PopulationLasso(PopulationSettings, Predictor):
     name = "populations"
     model_type = PopulationModel
 
-    def describe(self, data: Any, progress: Progress = unreported) -> CondensedCohort:
-        return condense_cohort(data, MICROCLUSTERS, progress)
+    def describe(self, data: Measurements, progress: Progress = unreported) -> CondensedCohort:
+        return condense_cohort(self.events_of(data), MICROCLUSTERS, progress)
 
     def learn(
         self, data: CondensedCohort, y: Labels, groups: IntArray, progress: Progress = unreported
@@ -186,5 +185,7 @@ class PopulationLasso(PopulationSettings, Predictor):
         linear = sparse_model(share_table(atlases, data), y, groups, self)
         return PopulationModel.named(atlases, linear)
 
-    def illustrate(self, model: Any, data: Any, described: CondensedCohort, y: IntArray) -> PopulationModel:
-        return model.portrayed(data, described, y)
+    def illustrate(
+        self, model: PopulationModel, data: Measurements, described: CondensedCohort, y: IntArray
+    ) -> PopulationModel:
+        return model.portrayed(self.events_of(data), described, y)

@@ -1,121 +1,18 @@
-"""Every method and every kind of fitted step. Forms and schemas are built from this, with no numerical library."""
+"""Predictors and fitted steps by their names. No numerical library is imported until one is made."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING
 
 from cytocore.errors import InputError
-from cytocore.predictors.settings import (
-    FeatureSettings,
-    GmlvqSettings,
-    LassoSettings,
-    Parameter,
-    PenaltySettings,
-    PopulationSettings,
-    Settings,
-    Value,
-)
+from cytocore.predictors.methods import METHODS, Method
+from cytocore.predictors.settings import Parameter
 
+if TYPE_CHECKING:
+    from cytocore.predictors.base import Predictor
+    from cytocore.predictors.steps import StepLearner
 
-@dataclass(frozen=True)
-class Method:
-    name: str
-    title: str
-    description: str
-    location: str  # "module:Class" within this package
-    settings: type[Settings] = Settings
-    needs_events: bool = False
-    rereads_events: bool = False  # in every call, however few its folds
-    probabilities: bool = True
-    survival: bool = False  # whether it also learns from a time with an event
-
-    @property
-    def parameters(self) -> tuple[Parameter, ...]:
-        return self.settings.parameters()
-
-    def load(self) -> Any:
-        """The method's subclass of `Predictor`."""
-        return resolve_name(f"cytocore.predictors.{self.location}")
-
-    def resolve(self, params: Mapping[str, Any]) -> dict[str, Value]:
-        """Every parameter's value: the one given, checked, or else its default."""
-        declared = {parameter.name: parameter for parameter in self.parameters}
-        for name in params:
-            if name not in declared:
-                raise InputError(f"{self.name} has no parameter {name}; it has {', '.join(declared) or 'none'}.")
-        return {name: parameter.checked(params.get(name, parameter.default)) for name, parameter in declared.items()}
-
-
-METHODS = {
-    method.name: method
-    for method in (
-        Method(
-            "auto",
-            "Automatic blend",
-            "A calibrated blend of regularised models on channel statistics and cell populations.",
-            "auto:Auto",
-            survival=True,
-        ),
-        Method(
-            "mean_lasso",
-            "Means, lasso",
-            "Sparse logistic regression on each channel's mean in each tube.",
-            "lasso:MeanLasso",
-            LassoSettings,
-            survival=True,
-        ),
-        Method(
-            "edf_lasso",
-            "Distributions, lasso",
-            "Sparse logistic regression on how far each tube's projected distribution lies from each class's.",
-            "edf_lasso:EDFLasso",
-            PenaltySettings,
-            needs_events=True,
-            rereads_events=True,
-        ),
-        Method(
-            "mean_lda",
-            "Means, LDA",
-            "Linear discriminant analysis on each channel's mean in each tube.",
-            "lda:MeanLDA",
-            FeatureSettings,
-        ),
-        Method(
-            "vilar",
-            "Vilar's histograms",
-            "Relative entropy between each marker's four-dimensional histogram and each class's.",
-            "vilar:Vilar",
-            needs_events=True,
-            probabilities=False,
-        ),
-        Method(
-            "gmlvq",
-            "Moments, GMLVQ",
-            "Nearest class prototype, under a learned metric, on six moments of each marker.",
-            "gmlvq:GMLVQ",
-            GmlvqSettings,
-            probabilities=False,
-        ),
-        Method(
-            "group_lasso",
-            "Means, group lasso",
-            "Logistic regression on channel means that keeps or drops whole tubes.",
-            "lasso:GroupLasso",
-            LassoSettings,
-            survival=True,
-        ),
-        Method(
-            "populations",
-            "Cell populations, lasso",
-            "Sparse logistic regression on each sample's share of events in clusters of the training events.",
-            "populations:PopulationLasso",
-            PopulationSettings,
-            needs_events=True,
-            survival=True,
-        ),
-    )
-}
+__all__ = ["METHODS", "STEPS", "Method", "Parameter", "get_method", "make_predictor"]
 
 # Each kind of fitted step that a model file may hold, with its "package.module:Class".
 STEPS = {
@@ -130,7 +27,9 @@ def get_method(name: str) -> Method:
     return METHODS[name]
 
 
-def make_predictor(name: str, *, seed: int = 0, preparation: Any = None, **params: Any) -> Any:
+def make_predictor(
+    name: str, *, seed: int = 0, preparation: "Sequence[StepLearner] | None" = None, **params: object
+) -> "Predictor":
     """The `Predictor` of this method, with its parameters checked at once.
 
     Parameters
@@ -140,10 +39,15 @@ def make_predictor(name: str, *, seed: int = 0, preparation: Any = None, **param
     seed, preparation, **params
         As for the method's class.
 
+    Returns
+    -------
+    Predictor
+        Not yet fitted.
+
     Examples
     --------
     >>> make_predictor("mean_lasso", criterion="deviance")
     MeanLasso(criterion='deviance')
     """
     method = get_method(name)
-    return method.load()(seed=seed, preparation=preparation, **method.resolve(params))
+    return resolve_name(method.class_name)(seed=seed, preparation=preparation, **method.resolve(params))

@@ -3,23 +3,20 @@
 This module imports no numerical library, so that pages and commands start quickly.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
-from typing import Any, TypeAlias, TypeVar, dataclass_transform
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, dataclass_transform
 
 from cytocore.errors import InputError
+
+if TYPE_CHECKING:
+    from cytocore.predictors.steps import StepLearner
 
 Value: TypeAlias = bool | int | float | str
 Default = TypeVar("Default", bool, int, float, str)
 Declared = TypeVar("Declared")
 
-_ACCEPTED: dict[type, tuple[type, str]] = {
-    bool: (bool, "true or false"),
-    int: (Integral, "a whole number"),
-    float: (Real, "a number"),
-    str: (str, "text"),
-}
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
 @dataclass(frozen=True)
@@ -31,26 +28,39 @@ class Parameter:
     minimum: float | None = None
     maximum: float | None = None
 
-    def checked(self, value: Any) -> Value:
-        """The value in the parameter's own type: a grid search gives NumPy's numbers."""
-        kind: type = type(self.default)
-        accepted, expected = _ACCEPTED[kind]
-        if isinstance(value, accepted) and isinstance(value, bool) == (kind is bool):
-            value = kind(value)
-            if self.choices and value not in self.choices:
-                expected = "one of " + ", ".join(self.choices)
-            elif self.minimum is not None and not value >= self.minimum:
-                expected = f"at least {self.minimum}"
-            elif self.maximum is not None and not value <= self.maximum:
-                expected = f"at most {self.maximum}"
-            else:
-                return value
-        raise InputError(f"{self.name} must be {expected}.", field=self.name)
+    def checked(self, value: object) -> Value:
+        """The value in the parameter's own type."""
+        kind = type(self.default)
+        if hasattr(value, "tolist"):  # a grid search gives NumPy's scalars
+            value = value.tolist()
+        if kind is float and type(value) is int:
+            value = float(value)
+        if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
+            raise self._refusal(_KINDS[kind])
+        if self.choices and value not in self.choices:
+            raise self._refusal("one of " + ", ".join(self.choices))
+        if isinstance(value, str):
+            return value
+        if self.minimum is not None and not value >= self.minimum:
+            raise self._refusal(f"at least {self.minimum}")
+        if self.maximum is not None and not value <= self.maximum:
+            raise self._refusal(f"at most {self.maximum}")
+        return value
+
+    def _refusal(self, expected: str) -> InputError:
+        return InputError(f"{self.name} must be {expected}.", field=self.name)
 
 
-def parameter(default: Default, help: str, **limits: Any) -> Default:
-    """A field that users may set through every interface. `limits` are `choices`, `minimum` and `maximum`."""
-    return field(default=default, metadata={"help": help, **limits})
+def parameter(
+    default: Default,
+    help: str,
+    *,
+    choices: tuple[str, ...] = (),
+    minimum: float | None = None,
+    maximum: float | None = None,
+) -> Default:
+    """A field that users may set through every interface."""
+    return field(default=default, metadata={"parameter": Parameter("", default, help, choices, minimum, maximum)})
 
 
 @dataclass_transform(kw_only_default=True)
@@ -62,12 +72,12 @@ def settings(declared: type[Declared]) -> type[Declared]:
 @settings
 class Settings:
     seed: int = 0
-    preparation: Sequence[Callable[..., Any]] | None = None  # of `steps.StepLearner`
+    preparation: "Sequence[StepLearner] | None" = None
 
     @classmethod
     def parameters(cls) -> tuple[Parameter, ...]:
-        declared: list[Any] = [each for each in fields(cls) if each.metadata]
-        return tuple(Parameter(each.name, each.default, **each.metadata) for each in declared)
+        """The method's own parameters, as forms and schemas show them."""
+        return tuple(replace(each.metadata["parameter"], name=each.name) for each in fields(cls) if each.metadata)
 
 
 @settings

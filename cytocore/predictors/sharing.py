@@ -2,15 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 
-from cytocore.arrays import IntArray
+from cytocore.arrays import Fold, IntArray
 from cytocore.measurements import EventCohort, Measurements, Tube
 from cytocore.predictors.steps import Step, apply_steps
-
-Fold: TypeAlias = tuple[IntArray, IntArray]  # the training rows and the held-out rows
 
 
 @dataclass

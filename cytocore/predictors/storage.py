@@ -4,20 +4,22 @@ import codecs
 import math
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import Annotated, Any, get_args
+from typing import Annotated, get_args
 
 import msgspec
 import numpy as np
 
 from cytocore.arrays import IntArray
 from cytocore.errors import InputError
+from cytocore.json_values import Json
 from cytocore.measurements import Channel, EventCohort, FeatureTable, Measurements, MemoryTube
 from cytocore.predictors.base import Predictor
 from cytocore.predictors.model import require
 from cytocore.predictors.needs import Needs
 from cytocore.predictors.novelty import TrainingRange
 from cytocore.predictors.recalibration import Recalibration
-from cytocore.predictors.registry import STEPS, get_method
+from cytocore.predictors.registry import STEPS, get_method, make_predictor
+from cytocore.predictors.settings import Value
 from cytocore.predictors.steps import Step
 
 FORMAT = "cytoplatform-model"
@@ -36,7 +38,7 @@ class StoredModel:
         Fitted. One that was read from a file calls classes by their places in `classes`.
     classes : list of str
     context : dict, optional
-        Any JSON that travels with the model.
+        JSON that travels with the model, such as its panel and recipe.
 
     Examples
     --------
@@ -48,7 +50,7 @@ class StoredModel:
 
     predictor: Predictor  # fitted
     classes: list[str]  # the name of class 0, class 1, …
-    context: dict[str, Any] = field(default_factory=dict)  # any JSON that travels with it, such as panel and recipe
+    context: dict[str, Json] = field(default_factory=dict)
 
 
 class _Header(msgspec.Struct):
@@ -64,9 +66,9 @@ class _Step(msgspec.Struct):
 class _Document(_Header):
     method: str
     seed: Annotated[int, msgspec.Meta(ge=0)]
-    params: dict[str, bool | int | float | str]
+    params: dict[str, Value]
     classes: list[str]
-    context: dict[str, Any]
+    context: dict  # of `Json`, which msgspec cannot name, as it refers to itself
     needs: Needs
     training_range: TrainingRange
     model: msgspec.Raw  # its type depends on the method
@@ -86,6 +88,10 @@ def write_model(stored: StoredModel) -> bytes:
     Parameters
     ----------
     stored : StoredModel
+
+    Returns
+    -------
+    bytes
 
     Examples
     --------
@@ -127,6 +133,11 @@ def read_model(content: bytes) -> StoredModel:
     ----------
     content : bytes
 
+    Returns
+    -------
+    StoredModel
+        With the fitted `predictor`, and the names of its `classes`.
+
     Examples
     --------
     >>> from cytocore import MeanLDA, StoredModel, read_model, write_model
@@ -141,8 +152,8 @@ def read_model(content: bytes) -> StoredModel:
     _check_header(content)
     try:
         document = msgspec.json.decode(content, type=_Document, dec_hook=_decode_array)
-        method = get_method(document.method)
-        predictor = method.load()(seed=document.seed, **method.resolve(document.params))
+        params = get_method(document.method).resolve(document.params)
+        predictor = make_predictor(document.method, seed=document.seed, preparation=None, **params)
         predictor.model_ = msgspec.json.decode(document.model, type=predictor.model_type, dec_hook=_decode_array)
         predictor.needs_, predictor.training_range_ = document.needs, document.training_range
         predictor.steps_ = [_read_step(step) for step in document.steps]
@@ -202,7 +213,7 @@ def _made_up_sample(needs: Needs) -> Measurements:
     return EventCohort(panel, [{tube: MemoryTube(np.tile(values, (len(each), 1))) for tube, each in panel.items()}])
 
 
-def _encode_array(array: np.ndarray | np.generic) -> Any:
+def _encode_array(array: np.ndarray | np.generic) -> _Array | Json:
     if not isinstance(array, np.ndarray):
         return array.item()
     if not np.isfinite(array).all():
@@ -210,7 +221,7 @@ def _encode_array(array: np.ndarray | np.generic) -> Any:
     return _Array(list(array.shape), array.ravel().tolist())
 
 
-def _decode_array(kind: Any, content: Any) -> np.ndarray:
+def _decode_array(kind: type, content: Json) -> np.ndarray:
     stored = msgspec.convert(content, _Array)
     require(len(stored.values) == math.prod(stored.shape), "an array's values do not fill its shape")
     # An empty array could otherwise claim a huge axis, and scores would be allocated to match.

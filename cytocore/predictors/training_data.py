@@ -2,44 +2,39 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from cytocore.arrays import IntArray
+from cytocore.arrays import IntArray, LabelArray
 from cytocore.errors import InputError
 from cytocore.inputs import as_labels
 from cytocore.measurements import EventCohort, Measurements
 from cytocore.predictors.model import Labels
 from cytocore.predictors.needs import check_complete
-from cytocore.predictors.registry import METHODS, Method
 from cytocore.selection import listed
 from cytocore.targets import RISK_GROUPS, Classes, Survival, Target
 
 
 def check_training_data(
-    method: Method, data: Measurements, y: ArrayLike | Target, groups: ArrayLike | None
-) -> tuple[NDArray[Any], Labels, IntArray]:
+    data: Measurements, y: ArrayLike | Target, groups: ArrayLike | None
+) -> tuple[LabelArray, Labels, IntArray]:
     """The classes, what `Predictor.learn` takes as `y`, and each sample's patient as a number."""
     classes, labels = _read_labels(y)
     if groups is None:
         groups = y.patients if isinstance(y, Target) else np.arange(len(data))
-    patients = np.unique(groups, return_inverse=True)[1]
+    patients = np.unique(as_labels(groups, "group"), return_inverse=True)[1]
     if len(labels) != len(data) or patients.shape != (len(data),):
         raise InputError(f"Each of the {len(data)} samples needs one label and one group.")
     if isinstance(labels, Survival):
         labels = replace(labels, patients=patients)
-        if not method.survival:
-            able = listed(name for name, other in METHODS.items() if other.survival)
-            raise InputError(f"{method.name} cannot learn from a time to an event. Use {able}.", field="method")
-    _check_measurements(method, data)
+    _check_measurements(data)
     return classes, labels, patients
 
 
-def _read_labels(y: ArrayLike | Target) -> tuple[NDArray[Any], Labels]:
+def _read_labels(y: ArrayLike | Target) -> tuple[LabelArray, Labels]:
     if isinstance(y, Survival):
         return np.array(RISK_GROUPS), y
     if isinstance(y, Classes):
@@ -55,13 +50,11 @@ def _read_labels(y: ArrayLike | Target) -> tuple[NDArray[Any], Labels]:
     return classes, codes
 
 
-def _check_measurements(method: Method, data: Measurements) -> None:
+def _check_measurements(data: Measurements) -> None:
     """A table's values are checked later, because a fitted step may fill its gaps."""
     if not (data.panel if isinstance(data, EventCohort) else data.names):
         raise InputError("There is no measurement to learn from.")
     if isinstance(data, EventCohort):
         check_complete(data)
-    elif method.needs_events:
-        raise InputError(f"{method.name} needs each tube's events, and a feature table has none.")
     elif twice := [name for name, count in Counter(data.names).items() if count > 1]:
         raise InputError(f"More than one column is named {listed(twice)}. Give each feature its own name.")

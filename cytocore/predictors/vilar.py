@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import entr
 
-from cytocore.arrays import FloatArray, IntArray
+from cytocore.arrays import FloatArray, Fold, IntArray
 from cytocore.measurements import EventCohort, Tube
-from cytocore.predictors.base import EventPredictor, Fold, FoldResult
+from cytocore.predictors.base import EventPredictor, FoldResult
 from cytocore.predictors.model import Contributions, Model, Predictions, Weights, likeliest_class, require
 from cytocore.predictors.vilar_grids import Axis, histogram_channels, learn_axes
 from cytocore.progress import Progress, counted, unreported

@@ -1,17 +1,21 @@
 """The predictors behave as scikit-learn's users expect."""
 
 import inspect
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import cytocore
+from cytocore.measurements import SampleError
 from cytocore.predictors.registry import METHODS
 from cytocore.predictors.storage import StoredModel, read_model, write_model
 from tests.cytocore.predictors.cohorts import dream_like
@@ -61,6 +65,40 @@ def test_a_grid_search_takes_numpys_numbers():
 
 def test_scikit_learn_can_split_a_cohort_of_events():
     assert cross_val_score(cytocore.Vilar(), *dream_like(), cv=2, scoring="roc_auc", error_score="raise").min() > 0.9
+
+
+def test_scikit_learn_can_split_a_feature_table_and_search_numpys_truth_values():
+    frame, labels = patients()
+    table, grid = cytocore.FeatureTable(list(frame), frame), {"one_standard_error": np.array([False, True])}
+    search = GridSearchCV(cytocore.MeanLasso(inner_folds=2), grid, cv=2, error_score="raise").fit(table, labels)
+    assert search.best_estimator_.weights().names == list(frame)
+
+
+@pytest.mark.parametrize("question", ["weights", "path", "populations", "blend"])
+def test_a_predictor_that_is_not_fitted_says_so(question):
+    with pytest.raises(NotFittedError):
+        getattr(cytocore.MeanLasso(), question)()
+
+
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_samples_without_a_patient_are_not_taken_for_one_patient(missing):
+    with pytest.raises(cytocore.InputError, match="Sample 1 has no group"):
+        cytocore.MeanLDA().fit(*patients(), groups=[missing, missing, *range(38)])
+
+
+def test_the_refusal_of_a_sample_can_come_back_from_another_process():
+    error = pickle.loads(pickle.dumps(SampleError(2, "lacks tube T4.")))
+    assert (error.row, str(error)) == (2, "The sample in position 3 lacks tube T4.")
+
+
+def test_an_aligner_can_be_cloned():
+    assert clone(cytocore.Aligner([None, None])).scales == [None, None]
+
+
+def test_cross_validation_takes_one_method_alone_and_refuses_another_librarys():
+    assert list(cytocore.cross_validate(*patients(), methods="mean_lda", repeats=1).methods) == ["mean_lda"]
+    with pytest.raises(cytocore.InputError, match="not a Pipeline"):
+        cytocore.cross_validate(*patients(), methods=[make_pipeline(cytocore.MeanLDA())])
 
 
 def test_a_stored_model_finds_a_data_frames_columns_by_name():
