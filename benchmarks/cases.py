@@ -1,6 +1,5 @@
 """One case from its files to its PDF, beside FlowKit loading and transforming them and matplotlib drawing the plots."""
 
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -69,8 +68,7 @@ def run(quick: bool) -> Iterator[Comparison]:
 def report(client: Client, model: int, paths: list[Path]) -> bytes:
     files = [("files", (path.name, path.read_bytes())) for path in paths]
     arrived = client.api("POST", "cases/drop/", data={"cohort": paths[0].parent.name, "model": model}, files=files)
-    while client.api("GET", f"cases/{arrived[0]['case']}/")["status"] in ("incomplete", "scoring"):
-        time.sleep(0.03)
+    client.api("GET", f"cases/{arrived[0]['case']}/?wait=60")
     response = client.get(f"{client.site}/api/v1/cases/{arrived[0]['case']}/pdf/", timeout=120)
     response.raise_for_status()
     return response.content

@@ -127,7 +127,7 @@ class _Comparer:
         self.stored = {(each.cohort_id, each.digest): each for each in stored}
         self.updated: dict[tuple[int, str], Differences] = {}
         self.latest_input = functools.cache(_latest_input)
-        self.edited_samples = functools.cache(_edited_samples)
+        self.edited_since = functools.cache(_edited_since)
         self.freeze = functools.cache(freeze)
         self.position = functools.cache(trail.settled_position)
 
@@ -145,15 +145,17 @@ class _Comparer:
     def _update(self, snapshot: Snapshot, stored: SnapshotComparison | None) -> Differences:
         name = f"{snapshot.digest}-without-{snapshot.withdrawn}" if snapshot.withdrawn else snapshot.digest
         indexed = IndexedSnapshot.of(snapshot.project_id, name, lambda: snapshot.frozen)
-        edited = self.edited_samples(snapshot.project_id, stored.trail_position) if stored else None
+        edited = self.edited_since(snapshot.project_id, stored.trail_position) if stored else None
         if stored is None or edited is None:
             return self._compare(snapshot, indexed, indexed.entries.keys())
 
         known = msgspec.convert(stored.differences, Differences, str_keys=True)
-        found = self._compare(snapshot, indexed, edited)
+        if not (edited.other_rows or known.shared or indexed.entries.keys() & edited.samples):
+            return known
+        found = self._compare(snapshot, indexed, edited.samples)
         if known.undecided and not found.shared:
-            found = self._compare(snapshot, indexed, edited | known.undecided)
-        return known.updated(found, compared=edited | indexed.representatives)
+            found = self._compare(snapshot, indexed, edited.samples | known.undecided)
+        return known.updated(found, compared=edited.samples | indexed.representatives)
 
     def _compare(self, snapshot: Snapshot, indexed: IndexedSnapshot, sample_ids: Set[int]) -> Differences:
         chosen = frozenset((indexed.entries.keys() & sample_ids) | indexed.representatives)
@@ -177,21 +179,22 @@ def _store_comparison(cohort: Cohort, digest: str, position: int, differences: D
     )
 
 
-def _edited_samples(project_id: int, position: int) -> set[int] | None:
-    """None if the trail cannot tell."""
-    edited = trail.edited_since(project_id, position, ignoring=_outcomes())
-    if edited is None:
-        return None
-    return edited.samples | set(Sample.objects.filter(patient__in=edited.patients).values_list("pk", flat=True))
+def _edited_since(project_id: int, position: int) -> trail.Edited | None:
+    """A patient's edit counts for each of their samples. None if the trail cannot tell."""
+    edited = trail.edited_since(project_id, position, ignoring=_never_frozen())
+    if edited:
+        edited.samples.update(Sample.objects.filter(patient__in=edited.patients).values_list("pk", flat=True))
+    return edited
 
 
 def _latest_input(project_id: int) -> int:
     """The project's latest change that could alter a snapshot."""
-    return trail.latest_change(project_id, ignoring=_outcomes())
+    return trail.latest_change(project_id, ignoring=_never_frozen())
 
 
-def _outcomes() -> list[str]:
-    return [model._meta.label_lower for model in apps.get_models() if getattr(model, "is_outcome", False)]
+def _never_frozen() -> list[str]:
+    outcomes = [model._meta.label_lower for model in apps.get_models() if getattr(model, "is_outcome", False)]
+    return [*outcomes, "files.storedfile", "imports.import"]  # a stored file's hash never changes
 
 
 def _annotations(

@@ -35,12 +35,13 @@ def settled_position() -> int:
         return int(cursor.fetchone()[0])
 
 
-@dataclass(frozen=True)
+@dataclass
 class Edited:
     """Whose rows were added, changed or deleted."""
 
     samples: set[int]
     patients: set[int]
+    other_rows: bool = False  # that belong to nobody, such as a panel's
 
 
 def edited_since(project_id: int, position: int, ignoring: Collection[str] = ()) -> Edited | None:
@@ -52,6 +53,8 @@ def edited_since(project_id: int, position: int, ignoring: Collection[str] = ())
     for sample, patient, former_sample, former_patient, erased in owners.annotate(erased=is_erased).distinct():
         if erased:
             return None
+        if sample is None and patient is None:
+            edited.other_rows = True
         edited.samples.update({sample, former_sample} - {None})
         edited.patients.update({patient, former_patient} - {None})
     return edited

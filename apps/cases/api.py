@@ -22,6 +22,7 @@ from apps.core.serializers import StrictSerializer, validated
 from apps.core.waiting import heavy_work
 from apps.diagnosis.models import TrainedModel
 from apps.files.storage import read_bytes
+from apps.jobs.api import WaitSerializer
 from apps.projects.models import Action, User
 from apps.projects.viewsets import ReadViewSet, RestrictedRelatedField, RestrictedSerializer, RestrictedViewSet
 from cytocore.errors import InputError
@@ -145,6 +146,15 @@ class CaseViewSet(ReadViewSet):
 
     def get_serializer_class(self) -> type[BaseSerializer]:
         return CaseSerializer if self.action == "list" else CaseDetailSerializer
+
+    @extend_schema(parameters=[WaitSerializer])
+    def retrieve(self, request: Request, *args: str, **kwargs: str) -> Response:
+        """With `wait`, a case that is being scored answers once that has ended."""
+        asked = WaitSerializer(data=request.query_params)
+        asked.is_valid(raise_exception=True)
+        if seconds := asked.validated_data["wait"]:
+            progress.wait_until_scored(self.get_object(), seconds)
+        return super().retrieve(request, *args, **kwargs)
 
     @extend_schema(
         request={"multipart/form-data": DropSerializer}, responses={202: ArrivalSerializer(many=True)}, filters=False

@@ -22,6 +22,7 @@ from cytocore.residual.measuring import FALSE_ALARMS, FEWEST_EVENTS
 from cytocore.residual.normal import NormalTube
 from cytocore.residual.plotting import PlottedTube
 from cytocore.targets import is_control
+from cytocore.threads import one_blas_thread, thread_map
 
 MOST_PLOTS = 6
 MOST_DRIVERS = 5
@@ -57,11 +58,13 @@ def describe(case: Case) -> Description:
     false_alarms = FALSE_ALARMS / len(sample.panel)
     # A call vouches for the instrument, which a marrow that is nearly all leukaemia cannot do by itself.
     is_vouched_for = prediction.call is not None
-    tubes = [
-        _survey(sample.samples[0][name], channels, normals.get(name), false_alarms, is_vouched_for)
-        for name, channels in sample.panel.items()
-        if name in sample.samples[0]
-    ]
+    (measured,) = sample.samples
+
+    def survey(name: str) -> SurveyedTube:
+        return _survey(measured[name], sample.panel[name], normals.get(name), false_alarms, is_vouched_for)
+
+    with one_blas_thread():
+        tubes = list(thread_map(survey, [name for name in sample.panel if name in measured]))
     tubes.sort(key=lambda tube: -(tube.abnormal_percent or 0))
     drivers = _drivers(prediction)
     flags = _flags(case)
@@ -149,7 +152,12 @@ def _plots(tubes: Sequence[SurveyedTube], drivers: Sequence[str]) -> list[DotPlo
     for tube in [*tubes, *tubes]:
         if unshown[tube.name]:
             show(tube, unshown[tube.name][0])
-    return [tube.cells.plot(*columns) for tube, columns in chosen[:MOST_PLOTS]]
+
+    def draw(choice: tuple[SurveyedTube, tuple[int, int]]) -> DotPlot:
+        tube, columns = choice
+        return tube.cells.plot(*columns)
+
+    return list(thread_map(draw, chosen[:MOST_PLOTS]))
 
 
 def _markers(tubes: Sequence[SurveyedTube], drivers: Sequence[str]) -> list[MarkerLevel]:

@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from apps.cases.models import Case, CaseStatus
-from apps.cases.services.progress import DESCRIBE, FILES_WITH_PROBLEMS
+from apps.cases.services.progress import DESCRIBE, FILES_WITH_PROBLEMS, announce_step, case_id_of
 from apps.jobs.kinds import JobKind, Stage, Work
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Report
@@ -25,11 +25,11 @@ class DescribedCase(Result, kw_only=True):
 def _describe(work: Work) -> "Description":
     from apps.cases.describing import describe
 
-    return describe(Case.objects.get(pk=work.job.params["case"]))
+    return describe(Case.objects.get(pk=case_id_of(work.job)))
 
 
 def _put_on_worklist(job: Job, found: "Description") -> DescribedCase:
-    case = Case.objects.select_for_update(no_key=True).get(pk=job.params["case"])
+    case = Case.objects.select_for_update(no_key=True).get(pk=case_id_of(job))
     case.reasons = list(found.holds)
     if case.arrivals.filter(file__isnull=False).exclude(problem="").exists():
         case.reasons.append(FILES_WITH_PROBLEMS)
@@ -37,6 +37,7 @@ def _put_on_worklist(job: Job, found: "Description") -> DescribedCase:
     case.scored, case.call, case.shifts = timezone.now(), found.call, found.shifts
     case.abnormal_percent, case.stored_findings = found.abnormal_percent, msgspec.to_builtins(found.findings)
     case.save()
+    announce_step(case)
     return DescribedCase(headline=f"Case {case.pk} is on the worklist.", case=case.pk)
 
 
@@ -47,7 +48,7 @@ class DescribeCase(JobKind[DescribedCase]):
     stages = (Stage("Comparing with normal marrow", _describe, commit=_put_on_worklist, queue="short"),)
 
     def present(self, job: Job) -> Report:
-        url = reverse("admin:cases_case_change", args=[job.params["case"]])
+        url = reverse("admin:cases_case_change", args=[case_id_of(job)])
         return Report(job.headline, buttons=[Button("Open the case", url, primary=True)])
 
     def warm_up(self) -> None:

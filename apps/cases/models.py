@@ -91,6 +91,7 @@ class Case(ProjectOwned):
     stored_findings = DocumentField(null=True)
 
     write_action = Action.ANALYSE
+    is_outcome = True
     values_kept_from_trail = ("key", "reasons")
     BULKY = ("shifts", "stored_findings")
 
@@ -138,6 +139,7 @@ class Arrival(ProjectOwned):
     problem = models.TextField(blank=True, help_text="While it has one, it shows on the worklist.")
     received = models.DateTimeField(auto_now_add=True)
 
+    is_outcome = True
     values_kept_from_trail = ("name", "problem")
 
     class Meta:
@@ -169,6 +171,7 @@ class SignedReport(ProjectOwned):
     file = models.ForeignKey(StoredFile, models.PROTECT, related_name="+")
 
     write_action = Action.ANALYSE
+    is_outcome = True
 
     class Meta:
         ordering = ["-pk"]

@@ -1,6 +1,7 @@
 """The normal marrows over which a case's cells are drawn: a cohort that the operator named, or the model's own."""
 
 import hashlib
+from itertools import islice
 
 from django.core.cache import cache
 
@@ -28,7 +29,7 @@ def normal_tubes(case: Case, sample: EventCohort) -> dict[str, NormalTube]:
     found = {}
     for tube, channels in sample.panel.items():
         names = [channel.name for channel in channels]
-        own = [member for member in members if not events.missing(member, names)][:MOST_NORMALS]
+        own = list(islice((member for member in members if not events.missing(member, names)), MOST_NORMALS))
         inputs = repr([case.project_id, case.model.digest, names, [member.data for member in own]])
         key = f"normal-tube:{hashlib.sha256(inputs.encode()).hexdigest()}"
         if (normal := cache.get(key)) is None and (normal := _learn(events, own, tube, names)):

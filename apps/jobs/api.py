@@ -19,7 +19,7 @@ class WaitSerializer(serializers.Serializer):
         min_value=0,
         max_value=MAX_WAIT_SECONDS,
         default=0,
-        help_text="Answer when the job ends, or after these seconds.",
+        help_text="Answer when the work ends, or after these seconds.",
     )
 
 

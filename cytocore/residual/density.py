@@ -6,11 +6,12 @@ component of every sample. scikit-learn's mixture loops over components, which t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import lgamma
 
 import numpy as np
 
-from cytocore.arrays import FloatArray
+from cytocore.arrays import FloatArray, IntArray
 from cytocore.measurements import Tube
 
 COMPONENTS = 24
@@ -46,9 +47,7 @@ class Mixture:
         for _ in range(ROUNDS):
             coefficients = mixture._distance_coefficients() / -2
             coefficients[:, 0] += mixture._log_heights()
-            fit = coefficients.astype(np.float32) @ terms
-            membership = np.exp((fit - fit.max(axis=0)).clip(min=-50))
-            sums = membership / membership.sum(axis=0) @ terms.T
+            sums = _memberships(coefficients.astype(np.float32) @ terms) @ terms.T
             mixture = _from_moments(sums.astype(np.float64), len(points))
         return cls(mixture.weights, centre + mixture.means * spread, mixture.covariances * np.outer(spread, spread))
 
@@ -108,7 +107,7 @@ class Mixture:
         """Components × terms, whose product with `_terms` is the squared Mahalanobis distance."""
         precisions = np.linalg.inv(self.covariances)
         pulls = np.einsum("kij,kj->ki", precisions, self.means)
-        first, second = np.triu_indices(self.means.shape[1])
+        first, second = _pairs(self.means.shape[1])
         products = precisions[:, first, second] * np.where(first == second, 1, 2)
         return np.column_stack([(pulls * self.means).sum(axis=1), -2 * pulls, products])
 
@@ -121,8 +120,22 @@ def evenly(events: FloatArray, most: int) -> FloatArray:
 
 def _terms(points: FloatArray) -> FloatArray:
     """1, each channel, and the product of each pair of channels."""
-    first, second = np.triu_indices(len(points))
+    first, second = _pairs(len(points))
     return np.vstack([np.ones_like(points[:1]), points, points[first] * points[second]])
+
+
+@cache
+def _pairs(channels: int) -> tuple[IntArray, IntArray]:
+    first, second = np.triu_indices(channels)
+    return first, second
+
+
+def _memberships(logs: FloatArray) -> FloatArray:
+    """From components × events of log densities, in place."""
+    logs -= logs.max(axis=0)
+    shares = np.exp(np.maximum(logs, -50, out=logs), out=logs)
+    shares /= shares.sum(axis=0)
+    return shares
 
 
 def _from_moments(sums: FloatArray, channels: int) -> Mixture:
@@ -130,7 +143,7 @@ def _from_moments(sums: FloatArray, channels: int) -> Mixture:
     sums = sums[sums[:, 0] >= min(channels + 1, sums[:, 0].max())]
     sizes = sums[:, 0]
     means = sums[:, 1 : 1 + channels] / sizes[:, None]
-    first, second = np.triu_indices(channels)
+    first, second = _pairs(channels)
     squares = np.empty((len(sums), channels, channels))
     squares[:, first, second] = squares[:, second, first] = sums[:, 1 + channels :] / sizes[:, None]
     covariances = squares - means[:, :, None] * means[:, None, :] + NARROWEST**2 * np.eye(channels)

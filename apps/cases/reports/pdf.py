@@ -11,7 +11,6 @@ from reportlab import rl_config
 from reportlab.lib.colors import HexColor
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
-from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Flowable, Paragraph, SimpleDocTemplate, Spacer, Table
 
@@ -19,10 +18,11 @@ from apps.cases.findings import Findings, MarkerLevel
 from apps.cases.models import Case, SignedReport
 from apps.cases.reports import case as words
 from apps.cases.reports import fonts
+from apps.cases.reports.pictures import draw_picture
 from cytocore import __version__
 from cytocore.residual.dot_plot import DotPlot
 
-rl_config.useA85 = 0  # pictures stay binary, which is smaller and far quicker
+rl_config.useA85 = 0  # streams stay binary, which is smaller and far quicker
 
 MARGIN = 40
 WIDTH = A4[0] - 2 * MARGIN - 12  # a frame keeps 6 points free on each side
@@ -180,7 +180,7 @@ class _PlotRow(Flowable):
 
     def _draw_plot(self, plot: DotPlot) -> None:
         canvas, side = self.canv, self.side
-        canvas.drawImage(ImageReader(io.BytesIO(plot.image)), 0, 0, side, side)
+        draw_picture(canvas, plot.image, side)
         canvas.setStrokeColor(FAINT)
         canvas.setLineWidth(0.5)
         canvas.rect(0, 0, side, side)

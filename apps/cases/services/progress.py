@@ -10,9 +10,12 @@ import logging
 import traceback
 from collections.abc import Sequence
 
+import msgspec
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import Q
+from django.db.models.functions import Now
 from django.utils import timezone
 from rest_framework.exceptions import Throttled
 
@@ -32,6 +35,7 @@ from apps.imports.staging import Incoming
 from apps.jobs import services as jobs
 from apps.jobs.kinds import KINDS
 from apps.jobs.models import ACTIVE, Job, Status
+from apps.jobs.waiting import announce, wait_while
 from apps.projects.models import Action, User, lock_project, require
 from cytocore.errors import InputError
 
@@ -52,6 +56,10 @@ def require_approved(model: TrainedModel) -> None:
         )
     if not model.definition:
         raise InputError(f"Model {model.pk} reads a table, and cases need one that reads files.", field="model")
+
+
+def case_id_of(describing: Job) -> int:
+    return msgspec.convert(describing.params["case"], int)
 
 
 def advance_due(cohort: Cohort | None = None) -> None:
@@ -92,6 +100,18 @@ def advance(case_id: int) -> None:
             reason = str(error) if isinstance(error, PermissionDenied) else refusal_of(error)
             _stop(case, reason or _logged(error, case))
         case.save()
+    announce_step(case)
+
+
+def announce_step(case: Case) -> None:
+    announce(f"case {case.pk}")
+
+
+def wait_until_scored(case: Case, seconds: float) -> None:
+    """Or until it is held, or lacks tubes."""
+    is_due = Q(status=CaseStatus.INCOMPLETE, next_step__lte=Now())
+    under_way = Case.objects.filter(Q(status=CaseStatus.SCORING) | is_due, pk=case.pk)
+    wait_while(under_way, f"case {case.pk}", seconds)
 
 
 def hold_for_files(case: Case) -> None:
@@ -156,8 +176,8 @@ def _take_result(case: Case, job: Job) -> bool:
 
 
 def _take_import(case: Case, job: Job) -> bool:
-    draft = Import.objects.filter(pk=job.params["import"]).first()
-    sent = case.arrivals.filter(pk__in=job.params["arrivals"], outcome=Outcome.WAITING)
+    draft = Import.objects.filter(pk=msgspec.convert(job.params["import"], int)).first()
+    sent = case.arrivals.filter(pk__in=msgspec.convert(job.params["arrivals"], list[int]), outcome=Outcome.WAITING)
     if job.status != Status.SUCCEEDED:
         if draft is None:  # another patient's withdrawal discards the imports that are under way
             return True

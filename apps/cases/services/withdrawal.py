@@ -2,7 +2,7 @@
 
 from apps.analyses.withdrawal.services import STOPPED, Withdrawal, identities_of
 from apps.cases.models import Arrival, Case, SignedReport
-from apps.cases.services.progress import DESCRIBE
+from apps.cases.services.progress import DESCRIBE, case_id_of
 from apps.cohorts.models import Cohort
 from apps.jobs import services as jobs
 from apps.jobs.models import Job, Status
@@ -23,7 +23,7 @@ def erase_cases(withdrawal: Withdrawal) -> None:
     cases |= Case.objects.filter(scoring__in=withdrawal.marked, prediction=None)  # it had their files under another id
     case_ids = list(cases.values_list("pk", flat=True))
     for job in Job.objects.filter(project=patient.project_id, kind=DESCRIBE).exclude(status=Status.SUCCEEDED):
-        if job.params["case"] in case_ids:
+        if case_id_of(job) in case_ids:
             if running := jobs.lock(job.pk):
                 jobs.end(running, Status.FAILED)
             Job.objects.filter(pk=job.pk).update(error=STOPPED)

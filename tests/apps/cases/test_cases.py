@@ -1,16 +1,21 @@
 import io
+import re
 import shutil
 import zipfile
+import zlib
 
 import pytest
 from django.core.management import CommandError
 from django.db import DatabaseError, transaction
 from django.db.models import F
+from PIL import Image
+from reportlab.pdfgen.canvas import Canvas
 
 from apps.audit.models import Entry
 from apps.cases.models import Arrival, Case, SignedReport
 from apps.cases.recognition import sample_path
 from apps.cases.reports.fonts import markup
+from apps.cases.reports.pictures import draw_picture
 from apps.cases.services import progress
 from apps.cases.services.folders import Watcher
 from apps.cases.services.intake import open_intake
@@ -42,6 +47,17 @@ def test_users_text_stays_text_in_a_pdf_and_loses_no_letter():
     assert markup("<b>Δημήτρης & Иванова</b>\n") == "&lt;b&gt;Δημήτρης &amp; Иванова&lt;/b&gt;<br/>"
     assert markup("患") == "[U+60A3]" or markup("患").endswith('">患</font>')
     assert markup("a\x07") == "a[U+0007]"
+
+
+def test_a_picture_keeps_its_pixels_and_colours_in_a_pdf():
+    picture, png = Image.frombytes("P", (2, 2), bytes([0, 1, 2, 1])), io.BytesIO()
+    picture.putpalette(bytes.fromhex("ffffff d55e00 0072b2"))
+    picture.save(png, "PNG")
+    canvas = Canvas(io.BytesIO())
+    for _ in range(2):
+        draw_picture(canvas, png.getvalue(), 100)
+    (stored,) = re.findall(rb"/Indexed /DeviceRGB 2 <(\w+)>.*?stream\n(.*?)endstream", canvas.getpdfdata(), re.DOTALL)
+    assert (stored[0], zlib.decompress(stored[1])) == (b"ffffffd55e000072b2", picture.tobytes())
 
 
 def test_a_folders_files_become_cases_once_and_what_is_wrong_shows(lab, member, api_as, admin_as):
@@ -108,9 +124,11 @@ def test_a_dropped_case_is_signed_amended_counted_and_withdrawn(lab, member, api
     paths = lab.write_tubes(lab.inbox, lab.ill[-1], "P1") + lab.write_tubes(lab.inbox, lab.healthy[-1], "P2")
     files = [io.BytesIO(path.read_bytes()) for path in paths]
     dropped = {"cohort": "cases", "model": lab.model, "files": files, "paths": [path.name for path in paths]}
-    assert lab.api.post("/api/v1/cases/drop/", dropped, "multipart").status_code == 202
-    until(lambda: {case["status"] for case in lab.cases().values()} == {"to review"}, 60)
-    ill, healthy = lab.cases()["P1"], lab.cases()["P2"]
+    arrived = lab.api.post("/api/v1/cases/drop/", dropped, "multipart")
+    assert arrived.status_code == 202
+    ill, healthy = (lab.api.get(f"/api/v1/cases/{file['case']}/?wait=60").json() for file in arrived.json()[::2])
+    assert [(case["code"], case["status"]) for case in (ill, healthy)] == [("P1", "to review"), ("P2", "to review")]
+    assert lab.api.get(f"/api/v1/cases/{ill['id']}/?wait=61").status_code == 400
     markers = lab.api.get(f"/api/v1/cases/{ill['id']}/").json()["markers"]
     assert len(markers) == 11
     assert all((each["direction"] == "high") == (each["value"] > each["high"]) for each in markers)

@@ -115,6 +115,7 @@ def test_the_answer_is_that_of_freezing_the_whole_cohort_through_random_edits_an
 def test_only_the_edited_sample_and_a_few_others_are_frozen_again(snapshot, monkeypatch):
     frozen = []
     monkeypatch.setattr(snapshots, "freeze", lambda cohort, ids: frozen.append(ids) or freeze(cohort, ids))
+    labels(9).update(value="normal")
     assert not changed(snapshot)
     assert not frozen
 
