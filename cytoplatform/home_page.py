@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any
 
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
@@ -16,13 +15,14 @@ from apps.jobs.models import ACTIVE, Job, Status, with_progress
 from apps.jobs.reports.blocks import Link
 from apps.jobs.routine import analyses_among
 from apps.projects.models import Action, Project, User
+from apps.projects.requests import UserRequest
 
 ROWS = 8
 MANY = 100
 RECENT = timedelta(days=7)
 
 
-def context(request: Any, page: dict[str, Any]) -> dict[str, Any]:
+def context(request: UserRequest, page: dict[str, object]) -> dict[str, object]:
     user = request.user
     jobs = Job.objects.restrict(user).defer("result")
     results = list(analyses_among(jobs).filter(status=Status.SUCCEEDED)[:ROWS])

@@ -1,15 +1,20 @@
 """The manual, served from the Markdown pages of `docs`, and the part of it that explains each page of the site."""
 
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from django.db.models.options import Options
 from django.http import FileResponse, Http404, HttpRequest
 from django.http.response import HttpResponseBase
 from django.urls import reverse
 from django.utils.safestring import mark_safe
 
 from apps.projects.pages import render_page
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 PACKAGE = Path(__file__).parent
 CONTENTS = "README.md"
@@ -54,13 +59,13 @@ PARTS = {
 }
 
 
-def help_url(request: HttpRequest, page: dict[str, Any]) -> str:
+def help_url(request: HttpRequest, page: Mapping[str, object]) -> str:
     """Where the manual explains the page that is drawn with this context."""
     route, opts = request.resolver_match, page.get("opts")
     topics = [getattr(page.get("original"), "kind", None)]
     if route:
         topics += [route.kwargs.get("kind"), route.url_name]
-    if opts:
+    if isinstance(opts, Options):
         topics += [opts.label_lower, opts.app_label]
     part = next((PARTS[topic] for topic in topics if topic in PARTS), CONTENTS)
     name, mark, heading = part.partition("#")
@@ -87,7 +92,7 @@ def _files() -> dict[str, Path]:
 
 
 @cache
-def _markdown() -> Any:
+def _markdown() -> "MarkdownIt":
     from markdown_it import MarkdownIt
     from mdit_py_plugins.anchors import anchors_plugin
 

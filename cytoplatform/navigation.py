@@ -1,6 +1,7 @@
 """The menu: the day's work at the top, and the rest a level down."""
 
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
 from django.apps import apps
 from django.contrib import admin
@@ -54,7 +55,7 @@ ADMINISTRATION = [
 ]
 
 
-def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
+def sidebar(request: HttpRequest) -> list[dict[str, object]]:
     administration = _lists(request, ADMINISTRATION)
     if request.user.is_superuser:
         administration.append(_link("Queue", "pending_actions", reverse("admin:queue")))
@@ -84,10 +85,15 @@ def list_title(opts: Options) -> str:
 def _lists(request: HttpRequest, entries: list[Entry]) -> list[dict[str, str]]:
     """Links to those of the lists that the user may see."""
     return [
-        _link(title, icon, reverse(f"admin:{model.lower().replace('.', '_')}_changelist"))
+        _link(title, icon, _list_address(model))
         for title, icon, model in entries
         if admin.site.get_model_admin(apps.get_model(model)).has_view_permission(request)
     ]
+
+
+@cache
+def _list_address(model: str) -> str:
+    return reverse(f"admin:{model.lower().replace('.', '_')}_changelist")
 
 
 def _link(title: str, icon: str, address: str) -> dict[str, str]:

@@ -61,6 +61,10 @@ class Workbench(UnfoldAdminSite):
     def login(self, request: HttpRequest, extra_context: Mapping[str, object] | None = None) -> HttpResponse:
         return super().login(request, {"sso_name": settings.OIDC_ISSUER and settings.OIDC_NAME})
 
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[object]:
+        """Django would build its own menu for every page, and none shows it."""
+        return []
+
     def app_index(self, request: HttpRequest, *args: object, **kwargs: object) -> HttpResponse:
         """Navigation follows the work, so Django's apps have no pages."""
         return redirect("admin:index")

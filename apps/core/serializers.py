@@ -15,7 +15,7 @@ CSRF_FIELD = "csrfmiddlewaretoken"  # the admin posts forms to the API
 class StrictSerializer(serializers.Serializer):
     """Refuses a key that it does not know: ignoring a misspelt `read_only` would do the opposite of what was meant."""
 
-    def to_internal_value(self, data: object) -> dict[str, Any]:
+    def to_internal_value(self, data: object) -> dict[str, object]:
         if isinstance(data, Mapping) and (unknown := [name for name in data if name not in (*self.fields, CSRF_FIELD)]):
             known = ", ".join(name for name, field in self.fields.items() if not field.read_only) or "none"
             message = [f"No such parameter. There are: {known}."]

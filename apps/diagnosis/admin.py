@@ -114,8 +114,8 @@ class TrainedModelAdmin(ReportPages[TrainedModel]):
         model = self.get_row(request, object_id)
         context = self.report_context(request, model)
         context["buttons"] = [button for button in _buttons(model) if request.user.may(button.needs, model.project_id)]
-        context["sections"] = sections(model, request)
-        return self.render_page(request, "diagnosis/page.html", str(model), original=model, **context)
+        cards = sections(model, request)
+        return self.render_page(request, "diagnosis/page.html", str(model), original=model, sections=cards, **context)
 
     def edit_view(self, request: UserRequest, object_id: int) -> HttpResponse:
         self.get_row(request, object_id, Action.CURATE)

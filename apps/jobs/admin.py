@@ -1,5 +1,4 @@
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from django.contrib import admin
 from django.contrib.admin.views.main import ChangeList
@@ -27,7 +26,7 @@ class KindFilter(admin.SimpleListFilter):
     def lookups(self, request: HttpRequest, model_admin: admin.ModelAdmin) -> list[tuple[str, str]]:
         return [("all", "All jobs"), *((name, kind.title) for name, kind in KINDS.items())]
 
-    def choices(self, changelist: ChangeList) -> Iterator[Any]:
+    def choices(self, changelist: ChangeList) -> Iterator:
         unfiltered, *others = super().choices(changelist)
         return iter([unfiltered | {"display": "Analyses"}, *others])
 
@@ -46,7 +45,9 @@ class JobAdmin(ReportPages[Job], ReadOnlyAdmin[Job]):
     empty_hint = "Open a cohort and start an analysis from its page."
 
     def get_queryset(self, request: UserRequest) -> QuerySet[Job]:
-        return with_progress(super().get_queryset(request).defer("result"))
+        jobs = super().get_queryset(request).defer("result")
+        is_for_a_file = request.resolver_match and request.resolver_match.url_name == "jobs_job_file"
+        return jobs if is_for_a_file else with_progress(jobs)  # which would be a fifth of a stored figure's time
 
     def present(self, row: Job) -> Report:
         return report_of(row)

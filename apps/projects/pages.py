@@ -1,7 +1,7 @@
 """Base classes that put every admin page, filter and foreign key under the access rule."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from django import forms
 from django.contrib import admin
@@ -184,9 +184,9 @@ class RestrictedAdmin(Restriction[Row], unfold.ModelAdmin):
         return "".join([row.fingerprint, *children])
 
     def render_change_form(
-        self, request: UserRequest, context: dict[str, Any], *args: object, **kwargs: object
+        self, request: UserRequest, context: dict[str, object], *args: object, **kwargs: object
     ) -> HttpResponse:
-        if row := context["original"]:
+        if isinstance(row := context["original"], Restricted):
             context["fingerprint"] = request.POST.get("_fingerprint") or self.fingerprint(row)
             context["sections"] = sections(row, request)
         return super().render_change_form(request, context, *args, **kwargs)

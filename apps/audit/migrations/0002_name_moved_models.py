@@ -1,7 +1,7 @@
-from typing import Any
-
 from django.conf import settings
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
+from django.db.migrations.state import StateApps
 
 MOVED = {
     "cohorts.storedfile": "files.storedfile",
@@ -13,7 +13,7 @@ MOVED = {
 }
 
 
-def rename_in_entries(apps: Any, schema_editor: Any) -> None:
+def rename_in_entries(apps: StateApps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     entries = apps.get_model("audit", "Entry").objects
     if entries.filter(model__in=MOVED).exists():
         schema_editor.execute("ALTER TABLE audit_entry DISABLE TRIGGER USER")  # it refuses every other change

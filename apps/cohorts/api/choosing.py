@@ -32,7 +32,7 @@ class SelectionSerializer(Params):
     study = RestrictedRelatedField(queryset=Study.objects.all(), required=False)
     where = serializers.ListField(child=serializers.CharField(), required=False, help_text=selection.SYNTAX)
 
-    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+    def validate(self, attrs: dict[str, object]) -> dict[str, object]:
         if "samples" not in attrs and not any(attrs.values()):
             raise serializers.ValidationError("Name samples, a cohort, a study or a condition.")
         return attrs

@@ -2,17 +2,18 @@
 
 from collections import Counter, defaultdict
 from itertools import count
-from typing import Any
 
 from django.db import migrations
-from django.db.models import Q
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
+from django.db.migrations.state import StateApps
+from django.db.models import Q, QuerySet
 
 from cytocore.names import fold
 from cytocore.tables.roles import holds_classes
 from cytocore.tables.values import date_readings, standard_number
 
 
-def unify(apps: Any, schema_editor: Any) -> None:
+def unify(apps: StateApps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     annotations, samples = apps.get_model("cohorts", "Annotation").objects, apps.get_model("cohorts", "Sample").objects
     for study in apps.get_model("cohorts", "Study").objects.all():
         rows = annotations.filter(Q(sample__study=study) | Q(patient__study=study), project=study.project_id)
@@ -25,7 +26,7 @@ def unify(apps: Any, schema_editor: Any) -> None:
                 _one_kind(rows.filter(name=name), name)
 
 
-def _one_spelling(rows: Any, taken: dict[str, list[str]]) -> list[str]:
+def _one_spelling(rows: QuerySet, taken: dict[str, list[str]]) -> list[str]:
     """The commonest. A spelling that somewhere contradicts it becomes an annotation of its own. Gives the names."""
     usual, *others = [name for name, _ in Counter(rows.values_list("name", flat=True)).most_common()]
     names = [usual]
@@ -43,7 +44,7 @@ def _one_spelling(rows: Any, taken: dict[str, list[str]]) -> list[str]:
     return names
 
 
-def _one_level(rows: Any, samples: Any) -> None:
+def _one_level(rows: QuerySet, samples: QuerySet) -> None:
     """Where both levels are used, a patient's value goes to those of their samples that inherited it."""
     own = set(rows.filter(patient=None).values_list("sample", flat=True))
     shared = {row.patient_id: row for row in rows.filter(sample=None)} if own else {}
@@ -59,7 +60,7 @@ def _one_level(rows: Any, samples: Any) -> None:
     rows.filter(patient__in={sample.patient_id for sample in theirs}).delete()
 
 
-def _one_kind(rows: Any, name: str) -> None:
+def _one_kind(rows: QuerySet, name: str) -> None:
     kinds, values = set(rows.values_list("kind", flat=True)), set(rows.values_list("value", flat=True))
     numbers = {value: standard_number(value) for value in values}
     # One bound among numbers used to make all of a sheet's values text or classes.

@@ -79,9 +79,10 @@ class ChannelForm(RestrictedForm):
 
     def __init__(self, *args: Any, siblings: list[Channel], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        field: Any = self.fields["same_as"]
-        field.queryset = Channel.objects.filter(panel_tube=self.instance.panel_tube_id)
-        field.widget.choices = [("", "–"), *((each.pk, each.label) for each in siblings if each != self.instance)]
+        same_as = self.fields["same_as"]
+        assert isinstance(same_as, forms.ModelChoiceField)
+        same_as.queryset = Channel.objects.filter(panel_tube=self.instance.panel_tube_id)
+        same_as.widget.choices = [("", "–"), *((each.pk, each.label) for each in siblings if each != self.instance)]
         for field in self.fields.values():
             field.help_text = ""
 
@@ -98,7 +99,7 @@ class ChannelFormSet(forms.BaseInlineFormSet):
 
 class ChannelInline(MadeByImports, RestrictedInline):
     model = Channel
-    form: Any = ChannelForm
+    form = ChannelForm
     formset = ChannelFormSet
     fields = ["detector", "marker", "label", "is_feature", "is_state", "in_files", "also_called", "same_as"]
     readonly_fields = ["detector", "in_files", "also_called"]
@@ -126,7 +127,7 @@ class PanelTubeAdmin(MadeByImports, RestrictedAdmin):
     empty_hint = FROM_IMPORTS
     filled_by_imports = True
 
-    def get_form(self, request: UserRequest, *args: Any, **kwargs: Any) -> type[forms.ModelForm]:
+    def get_form(self, request: UserRequest, *args: object, **kwargs: object) -> type[forms.ModelForm]:
         help_texts = {"set_aside": "No analysis uses a tube that is set aside. Its files are kept."}
         return super().get_form(request, *args, help_texts=help_texts, **kwargs)
 
@@ -178,7 +179,7 @@ class SetupAdmin(RestrictedAdmin):
     def get_readonly_fields(self, request: UserRequest, obj: Setup | None = None) -> list[str]:
         return ["cohort"] if obj else []
 
-    def get_form(self, request: UserRequest, *args: Any, **kwargs: Any) -> type[forms.ModelForm]:
+    def get_form(self, request: UserRequest, *args: object, **kwargs: object) -> type[forms.ModelForm]:
         help_texts = {"recipe": "It comes with its own gates, if any. To keep the cohort's, change its recipe's steps."}
         return super().get_form(request, *args, help_texts=help_texts, **kwargs)
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import ForeignKey, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path, reverse
@@ -64,7 +64,8 @@ class TubeForm(RestrictedForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if self.instance.pk:
-            field: Any = self.fields["sample"]
+            field = self.fields["sample"]
+            assert isinstance(field, forms.ModelChoiceField)
             field.queryset = Sample.objects.filter(study=self.instance.sample.study_id)
             self.initial["sample"] = self.instance.sample.code
 
@@ -79,7 +80,7 @@ class TubeAdmin(MadeByImports, GatingPages, LongListAdmin):
     search_fields = ["sample__code", "sample__patient__code"]
     search_help_text = "Any part of a sample's or a patient's id"
     change_form_outer_before_template = "flow/gating/plots.html"
-    form: Any = TubeForm
+    form = TubeForm
     readonly_fields = ["findings", "event_count", "channels", "instrument", "format", "file_name", "files"]
     action_form = ExclusionForm
     actions = ["exclude_tubes", "include_tubes"]
@@ -101,15 +102,17 @@ class TubeAdmin(MadeByImports, GatingPages, LongListAdmin):
             ),
         ]
 
-    def get_object(self, request: UserRequest, *args: Any, **kwargs: Any) -> Any:
+    def get_object(self, request: UserRequest, *args: object, **kwargs: object) -> Tube | None:
         if tube := super().get_object(request, *args, **kwargs):
             tube.shows_original = self.allows(request, Action.CURATE, tube)
         return tube
 
     def render_change_form(
-        self, request: UserRequest, context: dict[str, object], *args: Any, **kwargs: Any
+        self, request: UserRequest, context: dict[str, object], *args: object, **kwargs: object
     ) -> HttpResponse:
-        plots = self.plot_context(request, kwargs["obj"]) | {"may_edit": False, "above_form": True}
+        tube = context["original"]
+        assert isinstance(tube, Tube)
+        plots = self.plot_context(request, tube) | {"may_edit": False, "above_form": True}
         return super().render_change_form(request, context | plots, *args, **kwargs)
 
     def response_post_save_change(self, request: UserRequest, tube: Tube) -> HttpResponseBase:
@@ -118,8 +121,8 @@ class TubeAdmin(MadeByImports, GatingPages, LongListAdmin):
         is_member = asked.isdecimal() and tube.sample.cohorts.filter(pk=asked).exists()
         return redirect(reverse("admin:flow_tube_plot", args=[tube.pk]) + (f"?cohort={asked}" if is_member else ""))
 
-    def formfield_for_foreignkey(self, db_field: Any, request: UserRequest, **kwargs: Any) -> Any:
-        field: Any = super().formfield_for_foreignkey(db_field, request, **kwargs)
+    def formfield_for_foreignkey(self, db_field: ForeignKey, request: UserRequest, **kwargs: object) -> forms.Field:
+        field = super().formfield_for_foreignkey(db_field, request, **kwargs)
         if db_field.related_model is PanelTube:
             field.queryset = field.queryset.select_related("panel")
             field.label_from_instance = lambda tube: f"{tube} of {tube.panel}"
@@ -196,9 +199,9 @@ class TubeAdmin(MadeByImports, GatingPages, LongListAdmin):
     def channels(self, tube: Tube) -> str:
         return str(tube.layout)
 
-    def files(self, tube: Any) -> str:
+    def files(self, tube: Tube) -> str:
         links = [("plot", "Plots and gates"), ("fcs", "De-identified FCS")]
-        if tube.shows_original:
+        if getattr(tube, "shows_original", False):  # set by `get_object`
             links.append(("original", "Original file"))
         buttons = ((reverse(f"admin:flow_tube_{name}", args=[tube.pk]), title) for name, title in links)
         return format_html(

@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from html import escape
 from itertools import islice
 from math import isnan
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Self
+
+from django.utils.safestring import SafeString
 
 from apps.projects.models import Action
 
@@ -37,9 +40,13 @@ class Cell:
     url: str = ""
     is_number: bool = False
 
-    @property
-    def is_short(self) -> bool:
-        return len(self.text) <= SHORT_TEXT
+    def html(self, *, linked: bool) -> str:
+        content = escape(self.text)
+        if self.url and linked:
+            content = f'<a href="{escape(self.url)}">{content}</a>'
+        if self.is_number:
+            return f'<td class="number">{content}</td>'
+        return f'<td class="short">{content}</td>' if len(self.text) <= SHORT_TEXT else f"<td>{content}</td>"
 
     @classmethod
     def of(cls, value: object, number_format: str = "") -> "Cell":
@@ -92,12 +99,16 @@ class Table:
         return len(self.first_rows) > self.most_shown
 
     @property
-    def on_paper(self) -> list[tuple[list[Cell], list[list[Cell]]]]:
-        """Headers and rows. A table that is too wide goes on below itself, with its first column again."""
+    def body(self) -> SafeString:
+        return _rows_as_html(self.shown, linked=True)
+
+    @property
+    def on_paper(self) -> list[tuple[list[Cell], SafeString]]:
+        """Headers and bodies. A table that is too wide goes on below itself, with its first column again."""
         pieces = []
         for start in range(1, max(len(self.columns), 2), PAPER_COLUMNS - 1):
             header, *rows = ([row[0], *row[start : start + PAPER_COLUMNS - 1]] for row in [self.header, *self.shown])
-            pieces.append((header, rows))
+            pieces.append((header, _rows_as_html(rows, linked=False)))
         return pieces
 
     @property
@@ -189,6 +200,12 @@ class Report:
     def files(self) -> dict[str, Table | Figure]:
         blocks = [block for block in self.blocks if isinstance(block, Table | Figure)]
         return {f"{block.key}.{extension}": block for block in blocks for extension in block.formats}
+
+
+def _rows_as_html(rows: Iterable[Sequence[Cell]], *, linked: bool) -> SafeString:
+    """A template takes many times as long for each cell, and a page may have thousands."""
+    lines = ("".join(cell.html(linked=linked) for cell in row) for row in rows)
+    return SafeString("".join(f"<tr>{line}</tr>\n" for line in lines))
 
 
 def _rounded(number: float) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypedDict, TypeVar
 
 from django.contrib.staticfiles import finders
 from django.http import Http404, HttpResponse
@@ -20,7 +20,7 @@ from apps.audit.services import latest_change
 from apps.core.renderers import attachment
 from apps.core.waiting import heavy_work
 from apps.files import cache
-from apps.jobs.reports.blocks import Report, Table
+from apps.jobs.reports.blocks import Button, Report, Table
 from apps.jobs.reports.listing import Listing
 from apps.projects.models import Restricted
 from apps.projects.pages import RestrictedAdmin
@@ -29,6 +29,14 @@ from apps.projects.viewsets import RestrictedViewSet
 from cytocore import __version__
 
 Row = TypeVar("Row", bound=Restricted)
+
+
+class ReportContext(TypedDict):
+    report: Report
+    buttons: list[Button]
+    report_url: str
+    files_url: str
+    tables_url: str
 
 
 def printable(title: str, report: Report) -> HttpResponse:
@@ -89,16 +97,16 @@ class ReportPages(RestrictedAdmin[Row]):
     def file_view(self, request: UserRequest, object_id: int, name: str) -> HttpResponse:
         return report_file(self.get_row(request, object_id), name, self.present)
 
-    def report_context(self, request: UserRequest, row: Row) -> dict[str, Any]:
+    def report_context(self, request: UserRequest, row: Row) -> ReportContext:
         report = self.present(row)
         report_url = reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_report", args=[row.pk])
-        return {
-            "report": report,
-            "buttons": [button for button in report.buttons if request.user.may(button.needs, row.project_id)],
-            "report_url": report_url,
-            "files_url": report_url.removesuffix("report/") + "files/",
-            "tables_url": report_url.removesuffix("report/") + "tables/",
-        }
+        return ReportContext(
+            report=report,
+            buttons=[button for button in report.buttons if request.user.may(button.needs, row.project_id)],
+            report_url=report_url,
+            files_url=report_url.removesuffix("report/") + "files/",
+            tables_url=report_url.removesuffix("report/") + "tables/",
+        )
 
 
 class ReportFileSerializer(serializers.Serializer):
