@@ -35,7 +35,8 @@ class CoxPath(PenalisedPath):
 
     def scores(self, X: ArrayLike, steps: int | slice = slice(None)) -> FloatArray:
         """Each sample's log hazard relative to the mean sample, after an axis of lambdas unless one step is named."""
-        centred = np.asarray(X, dtype=float).take(self.used, axis=1) - self.means[self.used]
+        centred = np.asarray(X, dtype=float).take(self.used, axis=1)
+        centred -= self.means[self.used]
         return self.used_coefficients[steps] @ centred.T
 
 

@@ -42,11 +42,18 @@ def _inner(left: FloatArray, right: FloatArray, start: int, stop: int) -> float:
     return total
 
 
+@ordered_subroutine
+def _norm(values: FloatArray, start: int, stop: int) -> float:
+    if stop == start + 1:  # the lasso's blocks
+        return abs(values[np.uint64(start)])
+    return math.sqrt(_inner(values, values, start, stop))
+
+
 @subroutine
 def _penalty(beta: FloatArray, edges: IntArray, weights: FloatArray, blocks: int) -> float:
     total = 0.0
     for b in range(blocks):
-        total += weights[b] * math.sqrt(_inner(beta, beta, edges[b], edges[b + 1]))
+        total += weights[b] * _norm(beta, edges[b], edges[b + 1])
     return total
 
 
@@ -134,17 +141,29 @@ def _expect_events(events_at: FloatArray, fitted: FloatArray) -> float:
 
 
 @ordered_subroutine
-def _weigh_by_risk(values: FloatArray, events_at: FloatArray, fitted: FloatArray, weighted: FloatArray) -> None:
-    """`values` times the Hessian of Cox's loss by the scores, in two running sums."""
-    n = len(values)
-    risk_set_means, total = np.empty(n), 0.0
+def _weigh_by_risk(problem: Problem, rows: IntArray, fitted: FloatArray, weighted: FloatArray) -> None:
+    """Four rows of the design times the Hessian of Cox's loss by the scores, in two running sums.
+
+    A running sum waits for its last term, so four take no longer than one.
+    """
+    design, n = problem.design, len(problem.events_at)
+    r, s, t, u = rows[0], rows[1], rows[2], rows[3]
+    at_risk = np.empty((n, 4))
+    w = x = y = z = 0.0
     for i in range(n):
-        total += fitted[1, i] * values[i]
-        risk_set_means[i] = total * fitted[2, i]
-    total = 0.0
-    for i in range(n - 1, -1, -1):
-        total += events_at[i] * fitted[2, i] * risk_set_means[i]
-        weighted[i] = fitted[0, i] * values[i] - fitted[1, i] * total
+        hazard = fitted[1, i]
+        w, x = w + hazard * design[r, i], x + hazard * design[s, i]
+        y, z = y + hazard * design[t, i], z + hazard * design[u, i]
+        at_risk[i, 0], at_risk[i, 1], at_risk[i, 2], at_risk[i, 3] = w, x, y, z
+    w = x = y = z = 0.0
+    for back in range(n):
+        i = np.uint64(n - 1 - back)
+        expected, hazard, share = fitted[0, i], fitted[1, i], fitted[2, i]
+        step = problem.events_at[i] * share
+        w, x = w + step * (share * at_risk[i, 0]), x + step * (share * at_risk[i, 1])
+        y, z = y + step * (share * at_risk[i, 2]), z + step * (share * at_risk[i, 3])
+        weighted[0, i], weighted[1, i] = expected * design[r, i] - hazard * w, expected * design[s, i] - hazard * x
+        weighted[2, i], weighted[3, i] = expected * design[t, i] - hazard * y, expected * design[u, i] - hazard * z
 
 
 @subroutine
@@ -158,18 +177,20 @@ def _extend_hessian(
     for a in range(kept):
         for b in range(kept):
             hessian[a, b] = known[a, b]
-    weighted = np.zeros((scores, 4, n), np.float32)
+    weighted, rows = np.zeros((scores, 4, n), np.float32), np.zeros(4, np.int64)
     for first in range(kept, size, 4):  # four rows a pass spare three quarters of the reading
         stop = min(first + 4, size)
         for a in range(first, stop):
-            values, k = design[row_of[variables[a]]], score_of[variables[a]]
-            if len(problem.events_at):
-                _weigh_by_risk(values, problem.events_at, fitted, weighted[0, a - first])
-                continue
-            for c in range(scores):
-                same = 1.0 if k == c else 0.0
-                for i in range(n):
-                    weighted[c, a - first, i] = values[i] * fitted[k, i] * (same - fitted[c, i])
+            rows[a - first] = row_of[variables[a]]
+        if len(problem.events_at):
+            _weigh_by_risk(problem, rows, fitted, weighted[0])
+        else:
+            for a in range(first, stop):
+                values, k = design[rows[a - first]], score_of[variables[a]]
+                for c in range(scores):
+                    same = 1.0 if k == c else 0.0
+                    for i in range(n):
+                        weighted[c, a - first, i] = values[i] * fitted[k, i] * (same - fitted[c, i])
         for b in range(stop):
             row, c = row_of[variables[b]], score_of[variables[b]]
             w = x = y = z = np.float32(0)
@@ -178,8 +199,9 @@ def _extend_hessian(
                 x += design[row, i] * weighted[c, 1, i]
                 y += design[row, i] * weighted[c, 2, i]
                 z += design[row, i] * weighted[c, 3, i]
+            totals = w, x, y, z
             for a in range(first, stop):
-                hessian[a, b] = hessian[b, a] = (w, x, y, z)[a - first] / n
+                hessian[a, b] = hessian[b, a] = totals[a - first] / n
     for a in range(kept, size):
         hessian[a, a] = max(hessian[a, a] * (1.0 + DAMPING) + ridge, LEAST_CURVATURE)
     return hessian
@@ -199,7 +221,7 @@ def _sweep(
             curvature += hessian[a, a]
         for a in range(start, stop):
             target[a] = curvature * beta[a] - slope[a]
-        norm = math.sqrt(_inner(target, target, start, stop))
+        norm = _norm(target, start, stop)
         shrink = (1.0 - penalties[b] / norm) / curvature if norm > penalties[b] else 0.0
         for a in range(start, stop):
             change = shrink * target[a] - beta[a]
@@ -240,7 +262,8 @@ def _solve_on_support(
                 for r in range(rank + 1):
                     value = hessian[a, factored[r]] - _dot(factor, rank, factor, r, r)
                     if r >= first and stop - start > 1:
-                        value += bend * ((r == rank) - beta[a] * beta[factored[r]] / squared)
+                        same = 1.0 if r == rank else 0.0
+                        value += bend * (same - beta[a] * beta[factored[r]] / squared)
                     if r < rank:
                         factor[rank, r] = value * factor[r, r]
                     else:  # the diagonal holds reciprocals
@@ -310,7 +333,7 @@ def _check_optimality(
     the residuals have moved, so `pulls` keeps upper bounds, and a block's gradient is computed only once its bound
     passes 1. That skips most of a wide design.
     """
-    design, edges, weights = problem.design, problem.edges, problem.weights
+    edges, weights = problem.edges, problem.weights
     scores, n = problem.targets.shape
     drift = 0.0
     for k in range(scores):
@@ -320,24 +343,55 @@ def _check_optimality(
             squared += (residual - residuals[k, i]) ** 2
             residuals[k, i] = residual
         drift = max(drift, math.sqrt(squared / n))
-    worst = 0.0
+    due, count = np.empty(len(weights), np.uint32), 0
     for b in range(len(weights)):
         pulls[b] += drift
-        if pulls[b] > 1.0:
-            start, stop = edges[b], edges[b + 1]
+        due[np.uint32(count)] = b
+        count += pulls[b] > 1.0  # with an `if`, the processor would guess wrong too often
+    _fill_gradient(problem, due[:count], residuals, beta, gradient)
+    worst = 0.0
+    for place in range(count):
+        b = due[place]
+        start, stop = edges[b], edges[b + 1]
+        norm, steepness = _norm(beta, start, stop), _norm(gradient, start, stop)
+        if norm > 0.0:
+            squared = 0.0
             for v in range(start, stop):
-                gradient[v] = _dot(design, problem.row_of[v], residuals, problem.score_of[v], n) / n
-                gradient[v] += problem.ridge * beta[v]
-            norm, steepness = math.sqrt(_inner(beta, beta, start, stop)), _inner(gradient, gradient, start, stop)
-            if norm > 0.0:
-                squared = 0.0
-                for v in range(start, stop):
-                    squared += (gradient[v] + weights[b] * beta[v] / norm) ** 2
-                worst = max(worst, math.sqrt(squared))
-            else:
-                worst = max(worst, math.sqrt(steepness) - weights[b])
-            pulls[b] = math.inf if norm > 0.0 or weights[b] == 0.0 else math.sqrt(steepness) / weights[b]
+                squared += (gradient[v] + weights[b] * beta[v] / norm) ** 2
+            worst = max(worst, math.sqrt(squared))
+        else:
+            worst = max(worst, steepness - weights[b])
+        pulls[b] = math.inf if norm > 0.0 or weights[b] == 0.0 else steepness / weights[b]
     return worst
+
+
+@subroutine
+def _fill_gradient(
+    problem: Problem, blocks: IntArray, residuals: FloatArray, beta: FloatArray, gradient: FloatArray
+) -> None:
+    """For the variables of these blocks."""
+    design, edges = problem.design, problem.edges
+    scores, n = residuals.shape
+    room = len(beta) + 3  # for a last pass that is not full
+    variables, rows, totals = np.empty(room, np.uint32), np.zeros(room, np.uint32), np.empty(room)
+    for k in range(scores):
+        count = 0
+        for b in blocks:
+            for v in range(edges[b], edges[b + 1]):
+                if problem.score_of[v] == k:
+                    variables[count], rows[count] = v, problem.row_of[v]
+                    count += 1
+        for a in range(0, count, 4):  # four rows a pass spare three quarters of the reading of the residuals
+            r, s, t, u = rows[a], rows[a + 1], rows[a + 2], rows[a + 3]
+            w = x = y = z = 0.0
+            for i in range(n):
+                w += design[r, i] * residuals[k, i]
+                x += design[s, i] * residuals[k, i]
+                y += design[t, i] * residuals[k, i]
+                z += design[u, i] * residuals[k, i]
+            totals[a], totals[a + 1], totals[a + 2], totals[a + 3] = w, x, y, z
+        for a in range(count):
+            gradient[variables[a]] = totals[a] / n + problem.ridge * beta[variables[a]]
 
 
 @subroutine
@@ -471,7 +525,8 @@ def solve_path(
             if converged[step]:
                 break
             for sweep in range(MAX_SWEEPS):
-                pull = _sweep(hessian, slope, trial, edges, penalties, blocks)
+                # Sweeps find which blocks are zero, and under ridge none is.
+                pull = 0.0 if problem.ridge else _sweep(hessian, slope, trial, edges, penalties, blocks)
                 if sweep and pull < penalty * max(tolerance / 4, violation / 100):
                     break
                 for _ in range(blocks):
