@@ -1,4 +1,7 @@
-"""How numba compiles. Every first start waits for it, so kernels avoid array expressions and slice assignment."""
+"""How numba compiles. Every first start waits for it, so kernels avoid array expressions and slice assignment.
+
+An index that is cast to an unsigned integer needs no check for a negative one, which lets its loop use vector lanes.
+"""
 
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar, cast

@@ -25,8 +25,11 @@ def summary_of(events: FloatArray, masks: Iterable[BoolArray]) -> FloatArray:
         inside = events.take(np.flatnonzero(mask), axis=1)
         inside.sort(axis=1)  # vectorised, and so quicker than the partition in `np.median`
         count = inside.shape[1]
-        middle = inside[:, [(count - 1) // 2, count // 2]] if count else np.full((len(events), 2), np.nan)
-        rows.append([count, *middle.mean(axis=1, dtype=np.float64)])
+        if count:
+            medians = inside[:, [(count - 1) // 2, count // 2]].mean(axis=1, dtype=np.float64)
+        else:
+            medians = np.full(len(events), np.nan)
+        rows.append([count, *medians])
     return np.array(rows, dtype=np.float64)
 
 

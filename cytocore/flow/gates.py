@@ -19,7 +19,7 @@ MAX_VERTICES = 1_000
 MAX_AXES = 16
 TABLE_ERROR = 2e-5  # more than any tabulated scale departs from the exact one
 ELLIPSE_EVENTS = 4096  # at a time, so that their arithmetic stays in the processor's cache
-FEW_EVENTS = 0.75  # as a share of all
+PICKED_SHARE = 0.75  # of the events; a parent with less has its own picked out for its children
 
 Name: TypeAlias = Annotated[str, Meta(min_length=1, max_length=100, pattern=r"\A[^\x00-\x1f]*\Z")]
 Points: TypeAlias = Sequence[FloatArray]  # float64 coordinates, an array for each axis
@@ -76,8 +76,8 @@ class OwnScale(Data, frozen=True, omit_defaults=True):
 
     def on_grid(self, coordinates: FloatArray) -> FloatArray:
         """FlowJo looks up the step below on a biex axis, and takes the nearest on any other."""
-        nearest = 0 if isinstance(self.scale, Biex) else 0.5
-        return np.floor(coordinates * self.grid + nearest) / self.grid
+        rounding = 0 if isinstance(self.scale, Biex) else 0.5
+        return np.floor(coordinates * self.grid + rounding) / self.grid
 
     def confined(self, coordinates: FloatArray) -> FloatArray:
         """Events within the bounds, and on the grid if there is one."""
@@ -100,7 +100,9 @@ class Axis(Data, frozen=True):
 
     @property
     def channels(self) -> list[str]:
-        return [self.channel, *([self.own.ratio.divisor] if self.own and self.own.ratio else [])]
+        if self.own and self.own.ratio:
+            return [self.channel, self.own.ratio.divisor]
+        return [self.channel]
 
 
 class _Gate(Data, frozen=True, kw_only=True, tag=str.lower):
@@ -337,7 +339,7 @@ def memberships(gates: Sequence[Gate], events: int, coordinates: Coordinates) ->
     @cache
     def rows_of(parent: str | None) -> IntArray | None:
         """The events to place on its children's axes: all, unless it holds so few that picking them out pays."""
-        if parent and np.count_nonzero(members[parent]) < FEW_EVENTS * events:
+        if parent and np.count_nonzero(members[parent]) < PICKED_SHARE * events:
             return np.flatnonzero(members[parent])
         return None
 

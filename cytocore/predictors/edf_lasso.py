@@ -51,7 +51,7 @@ class TubeDistances:
     def distances(self, cohort: EventCohort) -> FloatArray:
         def measure(sample: Mapping[str, Tube]) -> FloatArray:
             events = sample[self.tube].events()
-            return np.hstack([each.distances(each.count(events, self.expansion)[None]) for each in self.projections])
+            return np.hstack([each.distances(each.count(events, self.expansion)) for each in self.projections])
 
         rows = list(thread_map(measure, take_channels(cohort, self.channels).samples))
         return np.reshape(rows, (len(cohort), len(self.features)))
@@ -151,16 +151,19 @@ def _learn_distances(
     cohort: EventCohort, y: IntArray, trainings: Sequence[IntArray], progress: Progress
 ) -> list[tuple[list[TubeDistances], FeatureTable]]:
     """For each set of training rows, its projections and the distances that they give to every sample."""
-    positive = y == _positives(y)[:, None]
-    trains = np.array([np.isin(np.arange(len(y)), rows) for rows in trainings])
-    sides = trains[:, None, None] & np.stack([~positive, positive], axis=1)
+    positives = _positives(y)
+    sides = np.zeros((len(trainings), len(positives), 2, len(y)), dtype=bool)
+    for fold, rows in enumerate(trainings):
+        for contrast, positive in enumerate(positives):
+            sides[fold, contrast, 0, rows] = y[rows] != positive
+            sides[fold, contrast, 1, rows] = y[rows] == positive
     tubes: list[list[TubeDistances]] = [[] for _ in trainings]
     columns: list[list[FloatArray]] = [[] for _ in trainings]
     for done, (name, channels) in enumerate(cohort.panel.items()):
         report = portion(progress, done / len(cohort.panel), (done + 1) / len(cohort.panel))
         expansion, learned = learn_projections([each[name] for each in cohort.samples], len(channels), sides, report)
         for fold in range(len(trainings)):
-            projections, distances = zip(*learned[fold * len(positive) : (fold + 1) * len(positive)], strict=True)
+            projections, distances = zip(*learned[fold * len(positives) : (fold + 1) * len(positives)], strict=True)
             tubes[fold].append(TubeDistances(list(channels), expansion, list(projections)))
             columns[fold] += distances
     return [(each, _joined(each, values, len(y))) for each, values in zip(tubes, columns, strict=True)]

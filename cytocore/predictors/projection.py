@@ -16,10 +16,10 @@ from cytocore.statistics.scatter import scatter
 from cytocore.statistics.tallies import tally
 from cytocore.threads import thread_map
 
-POINTS = 128
+POINTS = 128  # at which distribution functions are compared
 RIDGE = 1e-10  # on the unit diagonal; it matters only where columns repeat each other, as with a constant channel
-TUBES_AT_ONCE = 64
-EXTREME_EVENTS = 64
+TUBES_AT_ONCE = 64  # whose sums of products are in memory
+EXTREME_EVENTS = 64  # at each end of a tube, from which a range is guessed
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,9 @@ class Projection:
         return np.square(_distribution(counts)[:, None] - self.references).mean(axis=2)
 
     def count(self, events: FloatArray, expansion: Expansion) -> IntArray:
+        """1 × bins: one sample's counts, as `distances` takes them."""
         grid = _on_grid(self.direction[:, None], np.array([self.low]), np.array([self.high]))
-        return tally(events, expansion, *grid, POINTS)[0]
+        return tally(events, expansion, *grid, POINTS)
 
 
 class Grid(NamedTuple):
@@ -75,34 +76,51 @@ def learn_projections(
     sides = sides.reshape(folds * contrasts, 2, len(tubes))
     training = (sides[:, 0] | sides[:, 1]).T
     expansion = Expansion.for_channels(channels)
-    centre, moments = _pooled_moments(
-        tubes, len(expansion.centre), sides.reshape(-1, len(tubes)), portion(progress, 0, 0.3)
-    )
+    every_side = sides.reshape(-1, len(tubes))
+    centre, moments = _pooled_moments(tubes, len(expansion.centre), every_side, portion(progress, 0, 0.3))
     expansion = replace(expansion, centre=centre)
-    directions = np.column_stack(list(map(fisher_direction, moments[0::2], moments[1::2])))
+    negatives, positives = moments[0::2], moments[1::2]
+    directions = np.column_stack([fisher_direction(*pair) for pair in zip(negatives, positives, strict=True)])
 
-    # The grid's ends are guessed from a few events and proved while counting, which saves a third of the work.
     guides = directions.reshape(-1, folds, contrasts).mean(axis=1)
-    outermost = thread_map(lambda tube: extremes(_outermost(tube, expansion, guides), expansion, directions), tubes)
-    ends = np.array(list(counted(outermost, len(tubes), portion(progress, 0.3, 0.35))))
+    low, high, counts = _range_and_counts(tubes, expansion, directions, guides, training, portion(progress, 0.3, 1))
+
+    def finish(number: int) -> tuple[Projection, FloatArray]:
+        own_counts = np.ascontiguousarray(counts[:, number])
+        references = _distribution(np.array([own_counts[side].sum(axis=0) for side in sides[number]]))
+        projection = Projection(directions[:, number].copy(), float(low[number]), float(high[number]), references)
+        return projection, projection.distances(own_counts)
+
+    return expansion, list(thread_map(finish, range(len(sides))))
+
+
+def _range_and_counts(
+    tubes: Sequence[Tube],
+    expansion: Expansion,
+    directions: FloatArray,
+    guides: FloatArray,
+    training: BoolArray,
+    progress: Progress,
+) -> tuple[FloatArray, FloatArray, IntArray]:
+    """Each direction's least and greatest training projection, and every sample's counts on the grid between them.
+
+    To find the range would take as long as to count. So it is guessed from the events that lie outermost along the
+    `guides`, which are typical directions. Where a training event is then counted beyond it, it is mended.
+    """
+    guesses = thread_map(lambda tube: extremes(_outermost(tube, expansion, guides), expansion, directions), tubes)
+    ends = np.array(list(counted(guesses, len(tubes), portion(progress, 0, 0.07))))
     low, high = _range(ends, training)
-    counts = _count(tubes, expansion, _on_grid(directions, low, high), portion(progress, 0.35, 0.95))
-    beyond = counts[:, :, [0, -1]].any(axis=2) & training
+    counts = _count(tubes, expansion, _on_grid(directions, low, high), portion(progress, 0.07, 0.93))
+
+    beyond = counts[:, :, [0, -1]].any(axis=2) & training  # samples × directions
     wrong = beyond.any(axis=0)
     if wrong.any():
         rows = np.flatnonzero(beyond.any(axis=1)).tolist()
         ends[rows] = list(thread_map(lambda row: extremes(tubes[row].events(), expansion, directions), rows))
         low[wrong], high[wrong] = _range(ends[:, :, wrong], training[:, wrong])
         grid = _on_grid(directions[:, wrong], low[wrong], high[wrong])
-        counts[:, wrong] = _count(tubes, expansion, grid, portion(progress, 0.95, 1))
-
-    def finish(k: int) -> tuple[Projection, FloatArray]:
-        own = np.ascontiguousarray(counts[:, k])
-        references = _distribution(np.array([own[side].sum(axis=0) for side in sides[k]]))
-        projection = Projection(directions[:, k].copy(), float(low[k]), float(high[k]), references)
-        return projection, projection.distances(own)
-
-    return expansion, list(thread_map(finish, range(len(sides))))
+        counts[:, wrong] = _count(tubes, expansion, grid, portion(progress, 0.93, 1))
+    return low, high, counts
 
 
 def _pooled_moments(
@@ -165,5 +183,6 @@ def _count(tubes: Sequence[Tube], expansion: Expansion, grid: Grid, progress: Pr
 
 
 def _distribution(counts: IntArray) -> FloatArray:
+    """For each row of counts, the share of its events at or below each point."""
     cumulative = counts.cumsum(axis=1)
     return cumulative[:, 1:-1] / cumulative[:, -1:]

@@ -105,7 +105,7 @@ def _shrinkage_lda(X: FloatArray, targets: FloatArray) -> FloatArray:
     directions = []
     for shrinkage in SHRINKAGES:
         shrunk = gram.copy()
-        shrunk.flat[:: len(gram) + 1] += shrinkage / (1 - shrinkage)
+        shrunk[np.diag_indices_from(gram)] += shrinkage / (1 - shrinkage)
         solved = cho_solve(cho_factor(shrunk.T, overwrite_a=True, check_finite=False), right, check_finite=False)
         directions.append(shifts - residuals.T @ solved if wide else solved)
     return np.array(directions) / scale[:, None]
@@ -117,7 +117,7 @@ def _lasso(X: FloatArray, targets: FloatArray, lambdas: FloatArray) -> FloatArra
     steps = np.outer(lambdas, [1.9, 1]).ravel()
     path = fit_path(X[:, kept], np.arange(classes), targets.argmax(axis=1), steps, tolerance=0.01)
     coefficients = np.zeros((len(lambdas), X.shape[1], classes))
-    scored = slice(1, 2) if classes == 2 else slice(None)
+    scored = slice(1, 2) if classes == 2 else slice(None)  # the first of two classes has a score of 0
     coefficients[:, kept, scored] = np.atleast_3d(path.coefficients[1::2])
     return coefficients
 

@@ -14,10 +14,11 @@ from cytocore.arrays import BoolArray, FloatArray, IntArray
 from cytocore.kernels import kernel, ordered_subroutine, subroutine
 from cytocore.solver.problem import Problem
 
-MAX_NEWTON_STEPS = 200
+MAX_NEWTON_STEPS = 200  # for each λ
 MAX_SWEEPS = 50
 MAX_HALVINGS = 30
-FEW_BLOCKS = 32
+FEW_BLOCKS = 32  # so many may always enter at once
+ROWS_FOR_A_STEP = 12  # so many rows of the Hessian cost as much as a Newton step
 # The Hessian only steers, so single precision serves; this share of its diagonal outweighs the rounding.
 DAMPING = 4e-6
 LEAST_CURVATURE = 1e-30  # a feature may be constant among all who are ever at risk
@@ -28,6 +29,7 @@ MAX_LOG_HAZARD = 600.0  # keeps the sum over a risk set above 0, and its recipro
 
 @subroutine
 def _dot(left: FloatArray, a: int, right: FloatArray, b: int, length: int) -> float:
+    """left[a, :length] @ right[b, :length]"""
     total = 0.0
     for i in range(length):
         total += left[a, i] * right[b, i]
@@ -36,6 +38,7 @@ def _dot(left: FloatArray, a: int, right: FloatArray, b: int, length: int) -> fl
 
 @ordered_subroutine  # blocks are short: left in order, this loop is small enough to be inlined
 def _inner(left: FloatArray, right: FloatArray, start: int, stop: int) -> float:
+    """left[start:stop] @ right[start:stop]"""
     total = 0.0
     for i in range(start, stop):
         total += left[np.uint64(i)] * right[np.uint64(i)]
@@ -156,8 +159,7 @@ def _weigh_by_risk(problem: Problem, rows: IntArray, fitted: FloatArray, weighte
         y, z = y + hazard * design[t, i], z + hazard * design[u, i]
         at_risk[i, 0], at_risk[i, 1], at_risk[i, 2], at_risk[i, 3] = w, x, y, z
     w = x = y = z = 0.0
-    for back in range(n):
-        i = np.uint64(n - 1 - back)
+    for i in range(n - 1, -1, -1):
         expected, hazard, share = fitted[0, i], fitted[1, i], fitted[2, i]
         step = problem.events_at[i] * share
         w, x = w + step * (share * at_risk[i, 0]), x + step * (share * at_risk[i, 1])
@@ -347,7 +349,7 @@ def _check_optimality(
     for b in range(len(weights)):
         pulls[b] += drift
         due[np.uint32(count)] = b
-        count += pulls[b] > 1.0  # with an `if`, the processor would guess wrong too often
+        count += pulls[b] > 1.0  # with an `if`, a wide path takes a sixth longer
     _fill_gradient(problem, due[:count], residuals, beta, gradient)
     worst = 0.0
     for place in range(count):
@@ -499,7 +501,7 @@ def solve_path(
             # A new Hessian is due once the extra steps taken with the old one have cost as much.
             if newton_step > 0 and not converged[step]:
                 wasted += 1
-            if wasted * 12 > size or violation > previous / 2:
+            if wasted * ROWS_FOR_A_STEP > size or violation > previous / 2:
                 stale = True
             previous = violation
             if not converged[step]:

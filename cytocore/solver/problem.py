@@ -125,8 +125,9 @@ def entry_penalty(problem: Problem, covariances: FloatArray) -> float:
 
 def _repeats_an_earlier_row(rows: FloatArray) -> BoolArray:
     """Copies, up to sign. The lasso may split a weight among them at will; the shortest list gives it to the first."""
-    fingerprints = np.abs(np.vecdot(rows, np.sin(np.arange(1.0, rows.shape[1] + 1) ** 2).astype(np.float32)))
-    if np.diff(np.sort(fingerprints)).all():
+    patternless = np.sin(np.arange(1.0, rows.shape[1] + 1) ** 2).astype(np.float32)
+    fingerprints = np.abs(np.vecdot(rows, patternless))
+    if np.diff(np.sort(fingerprints)).all():  # no two are equal
         return np.zeros(len(rows), dtype=bool)
     _, first, kind = np.unique(fingerprints, return_index=True, return_inverse=True)
     repeats = first[kind] != np.arange(len(rows))

@@ -63,16 +63,22 @@ class Expansion:
 
         Each factor takes its Shapley value in the product of their means. They halve the rest, a change in covariance.
         """
-        means, factors = self.means(events), column_factors(len(events), self.pairs)
-        shifts, centres = np.append(means[: 2 * len(events)], 0), np.append(self.centre[: 2 * len(events)], 1)
-        parts = shifts[factors] * (centres + shifts / 2)[factors[:, ::-1]]
-        parts += (means - parts.sum(axis=1))[:, None] / 2
-        return (parts * (factors % len(events) == np.arange(len(events))[:, None, None])).sum(axis=2)
+        channels, means = len(events), self.means(events)
+        first, second = column_factors(channels, self.pairs).T
+        # By factor. The last is the constant 1, which never shifts.
+        shifts, centres = np.append(means[: 2 * channels], 0), np.append(self.centre[: 2 * channels], 1)
+        halfway = centres + shifts / 2
+        of_first, of_second = shifts[first] * halfway[second], shifts[second] * halfway[first]
+        rest = means - (of_first + of_second)
+        by_channel, columns = np.zeros((channels, len(means))), np.arange(len(means))
+        by_channel[first % channels, columns] += of_first + rest / 2
+        by_channel[second % channels, columns] += of_second + rest / 2
+        return by_channel
 
 
 @cache
 def column_factors(channels: int, pairs: bool) -> IntArray:
-    """Each column is the product of two of: the channels, then their reciprocals, then 1."""
+    """Columns × 2. Each is the product of two of: the channels, then their reciprocals, then 1."""
     factors = [(a, 2 * channels) for a in range(2 * channels)] + [(a, a) for a in range(channels)]
     if pairs:
         for a, b in combinations(range(channels), 2):

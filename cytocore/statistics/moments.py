@@ -17,7 +17,9 @@ def summary(events: FloatArray) -> FloatArray:
     if events.shape[1]:
         events = frozen(events)
         _moments(events, values)
-        values[:, 4], values[:, 5], values[:, 6] = events.min(axis=1), events.max(axis=1), events.shape[1]
+        values[:, SUMMARY.index("least")] = events.min(axis=1)
+        values[:, SUMMARY.index("greatest")] = events.max(axis=1)
+        values[:, SUMMARY.index("count")] = events.shape[1]
     return values
 
 
@@ -39,6 +41,7 @@ def six_moments(events: FloatArray) -> FloatArray:
 
 @kernel
 def _moments(events: FloatArray, values: FloatArray) -> None:
+    """Fill the first four columns of `SUMMARY`."""
     channels, count = events.shape
     n = float(count)
     for channel in range(channels):

@@ -30,7 +30,8 @@ def feature_table(data: Measurements, features: str = "means", progress: Progres
     if features == "moments":
         values = _moments(data, progress)
     else:
-        values = summaries(data, progress)[:, :, : 1 if features == "means" else 2]
+        statistics = 1 if features == "means" else 2  # the mean and the SD come first
+        values = summaries(data, progress)[:, :, :statistics]
     return _table([channel.name for channel in channels_of(data)], values)
 
 

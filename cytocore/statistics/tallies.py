@@ -27,11 +27,11 @@ def tally(
     padding = -len(offsets) % TOGETHER
     weights = np.ascontiguousarray(np.vstack([directions.T, np.zeros((padding, len(directions)))]))
     shifts = np.append(offsets, np.full(padding, 0.5))  # between two points, the padding is never in doubt
-    rough_weights = weights.astype(np.float32)
+    rough_weights = weights[: len(offsets)].astype(np.float32)
     projections = aligned_zeros(len(weights), BLOCK, np.float32)
     counts = np.zeros((len(weights), points + 3), dtype=np.int32)  # the last bin is for the events in doubt
     for block in expansion.blocks(events, np.float32):
-        np.matmul(rough_weights, block.columns[:, : block.size], out=projections[:, : block.size])
+        np.matmul(rough_weights, block.columns[:, : block.size], out=projections[: len(offsets), : block.size])
         _count(projections, block, weights, shifts, counts)
     return counts[: len(offsets), :-1]
 
