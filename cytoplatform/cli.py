@@ -14,6 +14,7 @@ from cytocore.errors import InputError
 from cytoplatform.embedded.client import Need, Services
 from cytoplatform.embedded.errors import StartError
 from cytoplatform.embedded.home import Home
+from cytoplatform.embedded.loading import load_django
 
 if TYPE_CHECKING:
     from django.core.management import BaseCommand
@@ -71,9 +72,7 @@ def _run(name: str, arguments: list[str]) -> None:
         if uses_servers and home.database.exists() and home.runs_servers(os.environ):
             services.start()  # while Django loads; a first start waits until the arguments prove right
 
-        import django
-
-        django.setup()
+        load_django()
         from cytoplatform.usage import PROGRAM, load_command, overview
 
         if name in HELP:

@@ -7,7 +7,6 @@ import signal
 import subprocess
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from cytoplatform.embedded.errors import StartError
 from cytoplatform.embedded.home import Home
@@ -71,8 +70,16 @@ def _create_database(home: Home) -> None:
     command = [str(program_folder(*SERVERS) / "initdb"), "-D", _data_path(draft), "--username=cytoplatform"]
     command += ["--auth=trust", "--encoding=UTF8", "--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
     account = _account()
-    user: dict[str, Any] = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []} if account else {}
-    initdb = subprocess.run(command, cwd=draft, env=SERVER_ENVIRONMENT, capture_output=True, text=True, **user)
+    initdb = subprocess.run(
+        command,
+        cwd=draft,
+        env=SERVER_ENVIRONMENT,
+        capture_output=True,
+        text=True,
+        user=account.pw_uid if account else None,
+        group=account.pw_gid if account else None,
+        extra_groups=[] if account else None,
+    )
     if initdb.returncode:
         raise StartError(f"Could not create the database in {home.database}: {initdb.stderr.strip()}")
     draft.rename(home.database)

@@ -21,6 +21,7 @@ from functools import partial
 from cytoplatform.embedded import servers, workers
 from cytoplatform.embedded.errors import StartError
 from cytoplatform.embedded.home import Home
+from cytoplatform.embedded.loading import load_django
 from cytoplatform.embedded.service import Service
 
 WATCH_SECONDS = 0.5
@@ -61,9 +62,7 @@ class Supervisor:
         if os.environ["DATABASE_URL"] == self.home.database_url:
             self._start("postgres", servers.postgres(self.home))
 
-        import django  # only now, so that it loads while the servers start
-
-        django.setup()
+        load_django()  # only now, so that it loads while the servers start
         from cytoplatform.embedded.schema import migrate_if_needed
         from cytoplatform.operations.health import database_fault, queue_fault
 
