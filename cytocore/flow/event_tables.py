@@ -116,15 +116,14 @@ def _metadata(names: Sequence[str], numeric: Sequence[int]) -> Metadata:
 
 def _acquisition(metadata: Metadata, numeric: list[int], blocks: Sequence[FloatArray]) -> Acquisition:
     """From blocks of events × numeric columns."""
-    events = sum(map(len, blocks))
-    check_size(events, len(metadata.detectors))
-    values, start = np.empty((len(metadata.detectors), events)), 0
-    values[[place for place in range(len(values)) if place not in numeric]] = np.nan
-    for block in blocks:
-        values[numeric, start : start + len(block)] = block.T
-        start += len(block)
-    if np.isnan(values[numeric[0]]).any():
-        values = values[:, ~np.isnan(values).all(axis=0)]
+    events, channels = sum(map(len, blocks)), len(metadata.detectors)
+    check_size(events, channels)
+    values = numbers = np.concatenate([np.empty((0, len(numeric))), *blocks])
+    if len(numeric) < channels:
+        values = np.full((events, channels), np.nan)
+        values[:, numeric] = numbers
+    if np.isnan(numbers[:, 0]).any():  # spreadsheets leave rows of bare separators
+        values = values[~np.isnan(numbers).all(axis=1)]
     if not values.size:
         raise InputError("The file holds no events.")
-    return Acquisition(replace(metadata, event_count=values.shape[1]), values.T)
+    return Acquisition(replace(metadata, event_count=len(values)), values)

@@ -277,10 +277,9 @@ class _Block:
 
 
 def _finite(events: FloatArray, members: dict[str, BoolArray]) -> tuple[FloatArray, dict[str, BoolArray]]:
-    finite = np.isfinite(events)
-    if finite.all():
+    if np.isfinite([events.min(initial=0), events.max(initial=0)]).all():  # needs no flag for each value
         return events, members
-    usable = finite.all(axis=0)
+    usable = np.isfinite(events).all(axis=0)
     return events.compress(usable, axis=1), {name: inside[usable] for name, inside in members.items()}
 
 
