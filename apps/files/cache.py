@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import IO
 
 from django.conf import settings
 from django.core.cache import cache
@@ -18,7 +19,7 @@ from django.utils import timezone
 
 from apps.audit.services import latest_withdrawals
 from apps.files.models import StoredFile
-from apps.files.storage import FETCHED, sweep_partial_files
+from apps.files.storage import COPIES, sweep_partial_files
 
 logger = logging.getLogger(__name__)
 
@@ -34,15 +35,24 @@ def folder(project_id: int) -> Path:
 
 
 def cached_bytes(path: Path, compute: Callable[[], bytes]) -> bytes:
-    """A full disk only makes the next call slower."""
     with suppress(OSError):
         return path.read_bytes()
-    content, draft = compute(), path.with_name(uuid.uuid4().hex)
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        draft.write_bytes(content)
-        draft.replace(path)
+    content = compute()
+    keep(path, lambda file: file.write(content))
     return content
+
+
+def keep(path: Path, write: Callable[[IO[bytes]], object]) -> None:
+    """Readers see the whole file or none. A full disk only makes the next reader slower."""
+    draft = path.with_name(f"tmp{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with draft.open("wb") as file:
+            write(file)
+        draft.replace(path)
+    except OSError:
+        with suppress(OSError):
+            draft.unlink()
 
 
 def clear_after_withdrawals() -> None:
@@ -62,10 +72,10 @@ def clear(project_id: int) -> None:
 
 
 def delete_stale_copies() -> None:
-    """The host that deletes a file from the bucket cannot reach the copies that other hosts have fetched."""
-    for fetched in settings.CACHE_ROOT.glob(f"*/{FETCHED}"):
-        copies = {path.name: path for path in fetched.glob("*/*")}
-        stored = set(StoredFile.objects.filter(project=int(fetched.parent.name)).values_list("sha256", flat=True))
+    """The host that deletes a file cannot reach the copies that other hosts have made of it."""
+    for top in (path for name in COPIES for path in settings.CACHE_ROOT.glob(f"*/{name}")):
+        copies = {path.name: path for path in top.glob("*/*")}
+        stored = set(StoredFile.objects.filter(project=int(top.parent.name)).values_list("sha256", flat=True))
         for name in copies.keys() - stored:
             with suppress(FileNotFoundError):
                 is_arriving = name.startswith("tmp") and time.time() - copies[name].stat().st_mtime < IN_USE_SECONDS

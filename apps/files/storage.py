@@ -18,9 +18,13 @@ from django.core.files import File
 from django.core.files.storage import FileSystemStorage, default_storage
 
 from apps.files.models import StoredFile
+from cytocore.errors import InputError
 
 Opener = Callable[[], IO[bytes]]
-FETCHED = "originals"  # the folder, in a project's cache, of the files fetched from a bucket
+# The folders, in a project's cache, whose files each stand for a stored file and are deleted with it.
+FETCHED = "originals"  # from a bucket
+PARSED = "parsed"  # the numbers of a text
+COPIES = (FETCHED, PARSED)
 _BLOCK = 1024**2
 _WRITERS = 4
 _LOCKED_WITHIN_SECONDS = 5  # of a scratch folder's making
@@ -46,9 +50,9 @@ def write_all(stored: Sequence[StoredFile], openers: Sequence[Opener]) -> None:
     pool = ThreadPoolExecutor(_WRITERS)
     try:
         list(pool.map(_put, stored, openers))
+        list(pool.map(_flush, _folders(stored)))  # once for all, which spares the disk half of its waits
     finally:
         pool.shutdown(cancel_futures=True)
-    _flush_folders(stored)  # once for all, which spares the disk half of its waits
 
 
 def link(stored: StoredFile, scratch: Path) -> None:
@@ -63,13 +67,16 @@ def link(stored: StoredFile, scratch: Path) -> None:
 
 def delete(stored: StoredFile) -> None:
     default_storage.delete(stored.key)
-    _fetched(stored.key).unlink(missing_ok=True)
+    for folder in COPIES:
+        cached_copy(folder, stored.key).unlink(missing_ok=True)
 
 
-def _flush_folders(stored: Sequence[StoredFile]) -> None:
-    if isinstance(default_storage, FileSystemStorage):
-        for folder in {Path(default_storage.path(file.key)).parent for file in stored}:
-            _flush(folder)
+def _folders(stored: Sequence[StoredFile]) -> set[Path]:
+    """All above these files in storage, if that is on disk. Any of them may have gained an entry."""
+    if not isinstance(default_storage, FileSystemStorage):
+        return set()
+    folders = {folder for file in stored for folder in Path(file.key).parents}
+    return {Path(default_storage.location, folder) for folder in folders}
 
 
 def _put(stored: StoredFile, open_file: Opener) -> None:
@@ -77,19 +84,22 @@ def _put(stored: StoredFile, open_file: Opener) -> None:
     if default_storage.exists(key):
         if default_storage.size(key) == stored.size:
             return
-        default_storage.delete(key)  # importing a file again repairs a damaged copy
+        delete(stored)  # importing a file again repairs a damaged copy
     with open_file() as source:
         if isinstance(default_storage, FileSystemStorage):
             _copy(source, Path(default_storage.path(key)), _partial_folder())
         else:
             default_storage.save(key, File(source))
+    if default_storage.size(key) != stored.size:  # it has grown since it was hashed
+        delete(stored)
+        raise InputError("A file changed while it was being copied. Wait until all are written, then import again.")
 
 
 def local_path(key: str) -> Path:
     """The file on this host's disk: in storage itself, or fetched into its project's cache."""
     if isinstance(default_storage, FileSystemStorage):
         return Path(default_storage.path(key))
-    path = _fetched(key)
+    path = cached_copy(FETCHED, key)
     if not path.exists():
         with default_storage.open(key) as source:
             _copy(source, path, path.parent)
@@ -101,9 +111,10 @@ def read_bytes(key: str) -> bytes:
         return file.read()
 
 
-def _fetched(key: str) -> Path:
+def cached_copy(folder: str, key: str) -> Path:
+    """Where the file's copy lies, if it has one in this folder of `COPIES`."""
     project, _, name = key.partition("/")
-    return settings.CACHE_ROOT / project / FETCHED / name
+    return Path(settings.CACHE_ROOT, project, folder, name)
 
 
 @contextmanager

@@ -1,25 +1,26 @@
 """Preprocessed events and their statistics, on this host's disk. A key covers every input, so nothing goes stale."""
 
 import hashlib
+import os
 import threading
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
+import msgspec
 import numpy as np
 
-from apps.files.cache import folder
+from apps.files.cache import folder, keep
 from apps.files.models import storage_key
-from apps.files.storage import local_path
+from apps.files.storage import PARSED, cached_copy, local_path
 from cytocore.alignment.corrections import Correction
 from cytocore.arrays import BoolArray, FloatArray
 from cytocore.errors import InputError
-from cytocore.flow.acquisition import Acquisition
-from cytocore.flow.files import read_events, read_stamp
+from cytocore.flow.acquisition import Acquisition, Metadata
+from cytocore.flow.files import is_binary, read_events, read_stamp
 from cytocore.flow.gates import Gate, with_adjustments
 from cytocore.flow.preprocessing import Preprocessor, preprocess
 from cytocore.flow.recipes import Recipe
@@ -82,7 +83,7 @@ class CachedTube:
         with suppress(OSError, ValueError, EOFError), _header_lock:  # absent, or cut short by a crash
             return np.asarray(np.load(path, mmap_mode))
         values = compute()
-        _keep(Path(path), values)
+        keep(Path(path), lambda file: np.save(file, values))
         return values
 
     def _preprocess(self) -> FloatArray:
@@ -107,7 +108,18 @@ class CachedTube:
 
 
 def read_original(project_id: int, sha256: str, data_set: int) -> Acquisition:
-    return read_events(original_path(project_id, sha256), data_set - 1)
+    """Text is parsed once on each host, since that takes thirty times as long as loading its numbers."""
+    path = original_path(project_id, sha256)
+    if data_set != 1 or is_binary(path):
+        return read_events(path, data_set - 1)
+    parsed = cached_copy(PARSED, storage_key(project_id, sha256))
+    with suppress(OSError, ValueError, msgspec.DecodeError):  # absent, or cut short by a crash
+        return _load_table(parsed)
+    with path.open("rb") as text:
+        table = read_events(text)
+        os.posix_fadvise(text.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # the numbers take its place in memory
+    keep(parsed, partial(_save_table, table))
+    return table
 
 
 def original_stamp(project_id: int, sha256: str, data_set: int) -> str | None:
@@ -121,16 +133,17 @@ def original_path(project_id: int, sha256: str) -> Path:
     raise InputError("The original file is no longer in storage. Import it again.")
 
 
-def _keep(path: Path, values: FloatArray) -> None:
-    """Readers see the whole file or none. A full disk only makes the next job slower."""
-    draft = path.with_name(f"{uuid.uuid4().hex}.npy")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        np.save(draft, values)
-        draft.replace(path)
-    except OSError:
-        with suppress(OSError):
-            draft.unlink()
+def _save_table(table: Acquisition, file: IO[bytes]) -> None:
+    """A line of JSON, and then the events as float64."""
+    file.write(msgspec.json.encode(table.metadata) + b"\n")
+    file.write(np.ascontiguousarray(table.values, np.float64).data)
+
+
+def _load_table(path: Path) -> Acquisition:
+    with path.open("rb") as file:
+        metadata = msgspec.json.decode(file.readline(), type=Metadata)
+        values = np.fromfile(file, np.float64).reshape(metadata.event_count or 0, len(metadata.detectors))
+    return Acquisition(metadata, values)
 
 
 def _digest(text: str) -> str:

@@ -4,6 +4,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import IO, cast
 
@@ -17,6 +18,7 @@ MAX_EXPANDED_BYTES = 4 * 2**30
 MAX_EXPANSION = 100  # times its own size; measurements shrink less than tenfold
 PART_VALUES = 2_000_000
 _ALWAYS_ALLOWED = 16 * 2**20
+_GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 
 
 def read_events(source: Source, dataset: int = 0) -> Acquisition:
@@ -53,6 +55,14 @@ def read_stamp(source: Source, dataset: int = 0) -> str | None:
         return read_fcs_stamp(file, dataset) if is_fcs(_head(file)) else None
 
 
+def is_binary(source: Source) -> bool:
+    """Whether the file is FCS, LMD or Parquet, gzipped or not. Any other is read as text."""
+    with opened(source) as stored, suppress(*_GZIP_ERRORS):
+        head = _head(_streamed(stored))
+        return is_fcs(head) or event_tables.is_parquet(head)
+    return False
+
+
 def _smaller_tables(file: IO[bytes]) -> Iterator[bytes]:
     from pyarrow import Table, parquet
 
@@ -87,7 +97,7 @@ def _expanded(stored: IO[bytes]) -> IO[bytes]:
                     f"The file expands more than {MAX_EXPANSION} times or to over {MAX_EXPANDED_BYTES >> 30} GB, "
                     "which is the limit."
                 )
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except _GZIP_ERRORS:
         raise InputError("The gzip file is truncated or damaged. Copy it again.") from None
     content.seek(0)
     return content

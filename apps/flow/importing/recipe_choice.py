@@ -3,19 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import islice
 
 import msgspec
 
 from apps.flow import models
-from apps.flow.cache import original_path
+from apps.flow.cache import original_path, read_original
 from apps.flow.importing.sheets import find_matrix, may_be_sheet
 from apps.flow.panels import setup_of
 from apps.imports.models import Import
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Acquisition, written_channels
 from cytocore.flow.fcs import read_fcs_parts
-from cytocore.flow.files import read_events
 from cytocore.flow.flowjo import Workspace
 from cytocore.flow.plausibility import FINISHED_SCALES
 from cytocore.flow.presets import default_preset, is_preset, preset_reason, preset_recipe
@@ -105,15 +103,19 @@ def _preset_for(files: list[Acquisition], asked: str | None, workspace: Workspac
 
 def _some_files(draft: Import, hashes: Sequence[str]) -> list[Acquisition]:
     """The first events of files from all over the import. FCS files decide, if there are any."""
-    spread, data_set = hashes[:: len(hashes) // FILES_THAT_CHOOSE + 1], draft.options["data_set"] - 1
-
-    def read(sha256: str, *, whole: bool) -> Acquisition | None:
+    spread, data_set = hashes[:: len(hashes) // FILES_THAT_CHOOSE + 1], draft.options["data_set"]
+    starts, wholes = [], []
+    for sha256 in spread:
         with suppress(InputError):
-            path = original_path(draft.project_id, sha256)
-            file = read_events(path, data_set) if whole else next(read_fcs_parts(path, data_set, VALUES_THAT_CHOOSE))
+            parts = read_fcs_parts(original_path(draft.project_id, sha256), data_set - 1, VALUES_THAT_CHOOSE)
+            starts.append(next(parts))
+    if starts:
+        return starts
+    for sha256 in spread:
+        with suppress(InputError):
+            file = read_original(draft.project_id, sha256, data_set)
             if file.metadata.format == "fcs" or not may_be_sheet(written_channels(file.metadata)):
-                return file
-        return None
-
-    starts = [file for sha256 in spread if (file := read(sha256, whole=False))]
-    return starts or list(islice(filter(None, (read(each, whole=True) for each in spread)), WHOLE_FILES_THAT_CHOOSE))
+                wholes.append(file)
+        if len(wholes) == WHOLE_FILES_THAT_CHOOSE:
+            break
+    return wholes

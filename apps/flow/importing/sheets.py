@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import filterfalse
 
 from apps.files.storage import read_bytes
@@ -74,9 +75,16 @@ def may_be_sheet(channels: Sequence[WrittenChannel]) -> bool:
 
 
 def find_matrix(file: ImportFile) -> Spillover | None:
+    if file.stored.size > matrix_files.MAX_BYTES or is_workspace(file):
+        return None
+    return _matrix_in(file.stored.key)
+
+
+@lru_cache(maxsize=16)
+def _matrix_in(key: str) -> Spillover | None:
+    """Every part of an import asks, and a long sheet of samples is slow to rule out."""
     with suppress(InputError):
-        if file.stored.size <= matrix_files.MAX_BYTES and not is_workspace(file):
-            return matrix_files.read_matrix(read_bytes(file.stored.key))
+        return matrix_files.read_matrix(read_bytes(key))
     return None
 
 

@@ -140,10 +140,11 @@ def test_a_scratch_file_outlasts_a_withdrawals_sweep_and_not_its_writer(settings
         assert path.exists() and not left_by_a_killed_worker.exists()
 
 
-def test_a_fetched_copy_goes_once_another_host_has_deleted_the_file(project, settings, tmp_path):
+@pytest.mark.parametrize("folder", [storage.FETCHED, storage.PARSED])
+def test_a_copy_goes_once_another_host_has_deleted_the_file(project, settings, tmp_path, folder):
     settings.CACHE_ROOT = tmp_path
     StoredFile.objects.create(project=project, sha256="a" * 64, size=1)
-    (fetched := cache.folder(project.pk) / storage.FETCHED / "aa").mkdir(parents=True)
+    (fetched := cache.folder(project.pk) / folder / "aa").mkdir(parents=True)
     for name in "a" * 64, "aa" + "b" * 62, "tmp-arriving":
         (fetched / name).touch()
     cache.delete_stale_copies()

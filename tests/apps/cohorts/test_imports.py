@@ -187,6 +187,13 @@ def test_a_file_goes_when_the_last_import_that_holds_it_does(transactional_db, d
     assert stored_files(project) == []
 
 
+def test_a_file_that_grows_while_it_is_stored_is_refused(transactional_db, draft, project):
+    contents = iter([b"id\n", b"id\nP1\n"])
+    with pytest.raises(InputError, match="changed while it was being copied"):
+        staging.stage(draft, [staging.Incoming("t.csv", 3, lambda: io.BytesIO(next(contents)))])
+    assert (stored_files(project), draft.files.count()) == ([], 0)
+
+
 def test_only_managers_see_imports(draft, member, api_as, admin_as):
     analyst = member("analyst")
     assert api_as(analyst).get(f"/api/v1/imports/{draft.pk}/").status_code == 404

@@ -9,10 +9,15 @@ from django.db import connection
 
 from apps.analyses.withdrawal.services import withdraw
 from apps.cohorts.models import Cohort, Patient, Sample
+from apps.files import storage
 from apps.files.models import StoredFile
+from apps.flow.cache import read_original
 from apps.flow.models import Channel, PanelTube, Tube
+from apps.imports.importer import draft_of
+from apps.imports.services import discard
 from cytocore.errors import InputError
 from cytocore.flow.fcs import read_fcs
+from cytocore.flow.files import read_events
 
 B_CELLS = ("CD45", "CD19", "Kappa", "Lambda")
 SECRET = "Mustermann"
@@ -185,3 +190,30 @@ def test_another_data_set_of_a_file_can_be_chosen(bench, api_as, reference_data)
     assert np.array_equal(
         events(bench.source(), "T4")[0], read_fcs(bench.folder / "0004.FCS", 1).values[:, 0].astype("f4")
     )
+
+
+def test_a_table_is_parsed_once_and_its_numbers_go_with_its_file(bench, settings, monkeypatch):
+    rows = "".join(f"{row},0.{row}7,{'NA' if row == 5 else row / 3},cell\n" for row in range(300))
+    expected = read_events(bench.write("P1.csv", f"FSC,Comp-CD3,CD4,kind\n{rows}"))
+    bench.load()
+    stored = Tube.objects.get().file
+    parsed = storage.cached_copy(storage.PARSED, stored.key)
+
+    def read():
+        found = read_original(stored.project_id, stored.sha256, 1)
+        assert found.metadata == expected.metadata
+        np.testing.assert_array_equal(found.values, expected.values)
+
+    whole = parsed.read_bytes()
+    for size in 0, 20, len(whole) - 32:  # as a crash may leave it
+        parsed.write_bytes(whole[:size])
+        read()
+        assert parsed.read_bytes() == whole
+    monkeypatch.setattr("apps.flow.cache.read_events", None)
+    read()
+
+    bench.write("other/P2.csv", f"FSC,Comp-CD3,CD4,kind\n{rows}1,2,3,cell")
+    preview = bench.attempt("other", commit=False)
+    assert len(list(parsed.parents[1].glob("*/*"))) == 2
+    discard(draft_of(preview))
+    assert list(parsed.parents[1].glob("*/*")) == [parsed]
