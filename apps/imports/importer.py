@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
+import msgspec
 from django.db import transaction
 from django.db.models import QuerySet
-from django.urls import reverse
+from django.urls import reverse_lazy
 from django.utils import timezone
 from rest_framework import serializers
 
@@ -38,6 +39,13 @@ CONFLICT_CHOICES = [
     ("keep", "Keep what is stored"),
     ("replace", "Replace what is stored"),
 ]
+
+
+class ImportParams(msgspec.Struct, rename={"draft": "import"}):
+    """Of the job. What a user chooses is in the import's own options."""
+
+    draft: int
+    commit: bool  # else it is a preview
 
 
 class CorrectionSerializer(StrictSerializer):
@@ -123,12 +131,13 @@ class Importer(JobKind[ImportResult], Generic[Plan]):
         ]
         tables.sort(key=lambda table: table.wide)
         summary = Facts("Summary" if result.cohort else "Summary, once imported", result.counts)
+        # Lazy, because a command shows no button, and would wait for every page's code to load.
         if result.cohort:
-            button = Button(
-                "Open the cohort", reverse("admin:cohorts_cohort_change", args=[result.cohort]), primary=True
-            )
+            url = reverse_lazy("admin:cohorts_cohort_change", args=[result.cohort])
+            button = Button("Open the cohort", cast(str, url), primary=True)
         else:
-            button = Button("Open the import", reverse("admin:imports_import_change", args=[job.params["import"]]))
+            url = reverse_lazy("admin:imports_import_change", args=[params_of(job).draft])
+            button = Button("Open the import", cast(str, url))
         return Report(job.headline, [summary, *tables], result.warnings, [button])
 
     def provenance(self, job: Job) -> dict[str, str]:
@@ -136,6 +145,9 @@ class Importer(JobKind[ImportResult], Generic[Plan]):
 
     def warm_up(self) -> None:
         import cytocore.tables.numbers  # noqa: F401
+        from cytocore.tables.reading import read_table
+
+        read_table(b"patient,label\nP1,AML")  # loads the models that tell a text's encoding
 
     def _plan(self, work: Work) -> Plan:
         return self.plan(draft_of(work.job), work)
@@ -146,7 +158,7 @@ class Importer(JobKind[ImportResult], Generic[Plan]):
         locks.take("import", job.project_id)  # two imports may bring the same patient
         draft = draft_of(job)
         with transaction.atomic():
-            destination = Destination(draft, job.user, is_preview=not job.params["commit"])
+            destination = Destination(draft, job.user, is_preview=not params_of(job).commit)
             result = destination.result(self.apply(destination, plan))
             transaction.set_rollback(destination.is_preview)
         if not destination.is_preview:
@@ -166,8 +178,12 @@ def importer_of(draft: Import) -> Importer:
     return importers()[draft.kind]
 
 
+def params_of(job: Job) -> ImportParams:
+    return msgspec.convert(job.params, ImportParams)
+
+
 def draft_of(job: Job) -> Import:
-    draft = Import.objects.filter(pk=job.params["import"]).first()
+    draft = Import.objects.filter(pk=params_of(job).draft).first()
     if draft is None:
         raise InputError("The import was discarded.")
     return draft

@@ -6,6 +6,7 @@ from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 
+import msgspec
 from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
@@ -14,7 +15,7 @@ from rest_framework.exceptions import ValidationError
 
 from apps.core.errors import Conflict
 from apps.imports import staging
-from apps.imports.importer import importer_of, importers
+from apps.imports.importer import ImportParams, importer_of, importers
 from apps.imports.models import Import, ImportFile
 from apps.jobs import services as jobs
 from apps.jobs.models import ACTIVE, Job, Status
@@ -94,7 +95,7 @@ def start_import(*, user: User, draft: Import, commit: bool) -> Job:
     takes_data = bool(importer_of(draft).data_hint)
     if not draft.files.filter(is_sheet=not takes_data).exists():
         raise InputError(f"There is no {'data file' if takes_data else 'sheet'} to import.", field="files")
-    params = {"import": draft.pk, "commit": commit}
+    params = msgspec.to_builtins(ImportParams(draft.pk, commit))
     draft.job = jobs.enqueue(
         importer_of(draft), user=user, project=draft.project, subject=draft.cohort_name, params=params
     )

@@ -5,8 +5,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache
 
-import msgspec
-
 from apps.flow.importing import SKIP_ADVICE
 from apps.flow.importing.reading import Part, Reading, read_part
 from apps.flow.importing.recipe_choice import check_scales
@@ -77,9 +75,9 @@ class Plan:
 
 
 def make_plan(draft: Import, work: Work) -> Plan:
-    parts = [msgspec.convert(part, Part) for part in work.earlier or [] if part] or [
-        read_part(draft, None, work.progress)
-    ]
+    parts = work.earlier_as(Part)
+    if not parts:  # a few files have no stage of reading
+        parts = [read_part(draft, None, work.progress)]
     readings = {reading.file: reading for part in parts for reading in part.readings}
     files = sorted(draft.files.select_related("stored"), key=lambda file: natural_order(file.name))
     entries = [Entry(file, readings.get(file.pk) or Reading(file.pk, "")) for file in files]

@@ -31,7 +31,7 @@ PRESETS = {
 FILES_IN_A_PART, BYTES_IN_A_PART = 360, 500 * 2**20
 # So little is read at once on the short queue: a new patient does not wait behind long jobs.
 FEW_FILES, FEW_BYTES = 40, 500 * 2**20
-ADVANCED: Any = {"advanced": True}
+ADVANCED: Any = {"advanced": True}  # the REST framework declares only texts as styles
 
 
 class FlowOptions(ImportOptions):
@@ -77,7 +77,7 @@ def _split(job: Job) -> list[list[int]]:
 def _read(work: Work) -> "Part":
     from apps.flow.importing.reading import read_part
 
-    return read_part(draft_of(work.job), work.input, work.progress)
+    return read_part(draft_of(work.job), work.input_as(list[int]), work.progress)
 
 
 class FlowImport(Importer):
