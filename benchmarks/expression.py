@@ -16,7 +16,7 @@ from scipy.cluster import hierarchy
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.harness.installation import Client, Installation
-from benchmarks.harness.peers import run_r
+from benchmarks.harness.peers import PANDAS_PACKAGES, run_python, run_r
 from benchmarks.harness.timing import Comparison, one_core, timed
 from cytocore.expression.analysis import analyse
 from cytocore.expression.genes import built_in_genes
@@ -29,6 +29,10 @@ suppressMessages(library(mclust))
 set.seed(1)
 fit <- timed(function() mclustBIC(x, G = 1:5, modelNames = "V", verbose = FALSE))
 answer(seconds = fit$seconds, log_likelihoods = (fit$result[, "V"] + (3 * (1:5) - 1) * log(length(x))) / 2)
+"""
+PANDAS = """
+import pandas
+answer(seconds=timed(lambda: pandas.read_csv(path, sep="\\t", index_col=0).shape, 2)[0])
 """
 MEMORY_LIMIT = 500  # MB
 
@@ -75,10 +79,13 @@ def importing(site: Installation, client: Client, worker: int, genes: int, sampl
     theirs, table = timed(lambda: pd.read_csv(site.folder / "counts.tsv", sep="\t", index_col=0), 2)
     expected = (table.iloc[: ours.shape[1]] / table.sum() * 1e6).T
     agrees = np.allclose(10 ** ours.to_numpy(), expected, rtol=1e-4)
-    work, peer = f"Import of {genes:,} genes × {samples:,} simulated samples", "pandas.read_csv alone"
+    work = f"Import of {genes:,} genes × {samples:,} simulated samples"
+    peer = f"pandas {pd.__version__} only reading it"
     check = "The stored CD genes equal pandas' counts per million"
     yield Comparison(f"{work}, as a job", peer, in_worker.total_seconds(), theirs, 1, agrees, check)
     yield Comparison(f"{work}, the whole command", peer, seconds, theirs, 1, agrees, check)
+    newest = float(run_python(PANDAS, PANDAS_PACKAGES, path=str(site.folder / "counts.tsv"))["seconds"])
+    yield Comparison(f"{work}, the whole command", "pandas 3 only reading it", seconds, newest, 1, agrees, check)
     yield Comparison(f"{work}, the worker's peak memory", "the limit", peak, MEMORY_LIMIT, 1, agrees, check, "MB")
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks.gates import simulate
 from benchmarks.harness.installation import Client, Installation, Process
-from benchmarks.harness.peers import run_python
+from benchmarks.harness.peers import PANDAS_PACKAGES, run_python
 from benchmarks.harness.timing import Comparison, timed
 from cytocore.flow.fcs import read_fcs
 from cytocore.flow.simulation import write_study
@@ -30,6 +30,11 @@ def load(path):
     return sample.get_events("xform")[:, sample.fluoro_indices].mean(axis=0)
 with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
     seconds, means = timed(lambda: pool.map(load, paths))
+answer(seconds=seconds, means=means)
+"""
+PANDAS = """
+import pandas
+seconds, means = timed(lambda: [pandas.read_csv(path).mean() for path in paths], 2)
 answer(seconds=seconds, means=means)
 """
 
@@ -64,7 +69,8 @@ def run(quick: bool) -> Iterator[Comparison]:
 
         files = make_study(Path(scratch, "csv"), tables, events, "csv", seed=3)
         seconds = import_study(site, files)
-        yield beside_pandas(client, files, seconds, f"{TUBES * tables:,} simulated CSV files of {events:,} events")
+        what = f"{TUBES * tables:,} simulated CSV files of {events:,} events"
+        yield from beside_pandas(client, files, seconds, what)
 
 
 def make_study(folder: Path, patients: int, events: int, file_format: Literal["fcs", "csv"], seed: int) -> Path:
@@ -146,20 +152,15 @@ def beside_flowkit(client: Client, folder: Path, importing: float, what: str, ev
     return Comparison(work, name, importing + transforming, theirs, 6, gap < 1e-6, f"means differ by {gap:.0e}")
 
 
-def beside_pandas(client: Client, folder: Path, seconds: float, what: str) -> Comparison:
-    every = sorted(folder.glob("P*.csv"))
-    paths = every[::9]
+def beside_pandas(client: Client, folder: Path, importing: float, what: str) -> Iterator[Comparison]:
+    """Not equal work: pandas stores nothing, and we use every core."""
+    files = sorted(folder.glob("P*.csv"))
+    paths = files[::9]
     describing, means = stored_means(client, folder, paths)
-    gap = np.abs(means / [pd.read_csv(path).mean() for path in paths] - 1).max()
-    theirs, _ = timed(lambda: [pd.read_csv(path).mean() for path in paths])
-    name = f"pandas.read_csv ({len(paths)} files, scaled)"
-    theirs *= len(every) / len(paths)
-    return Comparison(
-        f"Import {what} and take the means",
-        name,
-        seconds + describing,
-        theirs,
-        1,
-        gap < 1e-6,
-        f"means differ by {gap:.0e}",
-    )
+    peer = run_python(PANDAS, PANDAS_PACKAGES, paths=[str(path) for path in paths])
+    installed = timed(lambda: [pd.read_csv(path).mean() for path in paths], 2)
+    work = f"Import {what} and take the means"
+    for version, (seconds, expected) in {pd.__version__: installed, "3": (peer["seconds"], peer["means"])}.items():
+        name = f"pandas {version} only reading them, on one core ({len(paths)} files, scaled)"
+        theirs, gap = float(seconds) * len(files) / len(paths), np.abs(means / np.array(expected) - 1).max()
+        yield Comparison(work, name, importing + describing, theirs, 1, gap < 1e-6, f"means differ by {gap:.0e}")

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from benchmarks.harness.installation import Client, Installation, simulated_table
 from benchmarks.harness.timing import Comparison, timed
@@ -46,7 +45,7 @@ def _help(site: Installation) -> Comparison:
 
 
 def _first_job(site: Installation, client: Client) -> Comparison:
-    def cross_validate() -> dict[str, Any]:
+    def cross_validate() -> object:
         return client.result(client.queue("cross_validate", 1, label="label", methods=["mean_lasso"]))["methods"]
 
     (site.folder / "table.csv").write_text(simulated_table(359, 49))

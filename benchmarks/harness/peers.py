@@ -11,16 +11,17 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from textwrap import dedent
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from cytocore.arrays import FloatArray
 
 R_PACKAGES = ("r-glmnet", "r-mclust")
-# They hold pandas below 3, so they cannot share our environment.
 PYTHON_PACKAGES = ("flowkit==1.3.2", "flowsom==0.2.2")
 BATCH_PACKAGES = ("cycombinepy==0.1.1", "cytonormpy==1.0.2", "flowsom==0.2.2")
-ENVIRONMENTS = {PYTHON_PACKAGES: "peers", BATCH_PACKAGES: "batch-peers"}
+PANDAS_PACKAGES = ("pandas==3.1.2",)  # it reads text nearly twice as fast as the 2.3 at which AnnData holds ours
+ENVIRONMENTS = {PYTHON_PACKAGES: "peers", BATCH_PACKAGES: "batch-peers", PANDAS_PACKAGES: "pandas-peer"}
 used: set[str] = set()  # the peers that this process has run, with their versions
 
 _R_PRELUDE = """
@@ -62,7 +63,7 @@ globals().update({name: value if value.ndim else value.item() for name, value in
 """
 
 
-def run_r(script: str, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
+def run_r(script: str, **inputs: ArrayLike) -> dict[str, FloatArray]:
     """Run R with glmnet and mclust, on numbers only. `CYTOPLATFORM_RSCRIPT` may name an Rscript that has them."""
     with TemporaryDirectory() as folder:
         lines = [_R_PRELUDE]
@@ -83,10 +84,12 @@ def run_r(script: str, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
         return answers
 
 
-def run_python(script: str, packages: tuple[str, ...] = PYTHON_PACKAGES, /, **inputs: Any) -> dict[str, NDArray[Any]]:
+def run_python(
+    script: str, packages: tuple[str, ...] = PYTHON_PACKAGES, /, **inputs: ArrayLike
+) -> dict[str, FloatArray]:
     """Run Python with these packages. Inputs are numbers, text (such as absolute paths) or arrays of them."""
     with TemporaryDirectory() as folder:
-        np.savez(Path(folder, "inputs.npz"), **inputs)
+        np.savez(Path(folder, "inputs.npz"), allow_pickle=False, **inputs)
         Path(folder, "peer.py").write_text(_PYTHON_PRELUDE + dedent(script))
         _run([_python(packages), "-E", "peer.py"], folder)
         used.update(pin.replace("==", " ") for pin in packages if pin.partition("=")[0] in script)
