@@ -28,21 +28,21 @@ def remembered(
     key = f"{key}:{','.join(map(str, sorted(project_ids)))}"
     if known := cache.get(key):
         position, changes, value = known
-        if changes is not None and changes == _count_changes(project_ids, position, reads, columns):
+        if changes is not None and changes == _changes_since(project_ids, position, reads, columns):
             return value
     position = settled_position()
-    changes = _count_changes(project_ids, position, reads, columns)
+    changes = _changes_since(project_ids, position, reads, columns)
     value = compute()
     cache.set(key, (position, changes, value), _KEPT_SECONDS)
     return value
 
 
-def _count_changes(
+def _changes_since(
     project_ids: Collection[int], position: int, reads: Collection[type[Model]], columns: Collection[str]
-) -> int | None:
-    """None if there are too many to look through."""
+) -> set[int] | None:
+    """The ids of their entries. None if there are too many to look through."""
     since = Entry.objects.filter(CHANGES_TO_DATA, project__in=project_ids, pk__gt=position).order_by()
-    entries = list(since.values_list("model", "action", "fields")[:_MOST_CHANGES_LOOKED_AT])
+    entries = list(since.values_list("pk", "model", "action", "fields")[:_MOST_CHANGES_LOOKED_AT])
     if len(entries) == _MOST_CHANGES_LOOKED_AT:
         return None
     models = {model._meta.label_lower for model in reads}
@@ -52,4 +52,4 @@ def _count_changes(
             return False
         return action != Act.UPDATE or not columns or any(field in columns for field in fields)
 
-    return sum(matters(*entry) for entry in entries)
+    return {pk for pk, model, action, fields in entries if matters(model, action, fields)}

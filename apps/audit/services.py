@@ -13,7 +13,7 @@ from apps.projects.models import User
 # The lowest of the positions that open transactions announced before their first entry. See triggers.sql.
 _EARLIEST_WRITER = """
     SELECT least(%s, min(classid::bigint << 32 | objid::bigint)) FROM pg_locks
-    WHERE locktype = 'advisory' AND objsubid = 1 AND mode = 'ShareLock' AND pid <> pg_backend_pid()
+    WHERE locktype = 'advisory' AND objsubid = 1 AND mode = 'ShareLock'
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
 
@@ -25,7 +25,7 @@ def latest_change(project_id: int, ignoring: Collection[str] = ()) -> int:
 
 
 def settled_position() -> int:
-    """An id of the trail up to which no entry is still to be committed.
+    """An id of the trail up to which every entry is committed, or never will be.
 
     Transactions do not commit in the order of their entries. Any change that a later query misses has a higher id.
     """

@@ -87,7 +87,7 @@ def test_paging_misses_no_row_whatever_count_is_remembered(api, monkeypatch):
     Sample.objects.create(project=patient.project, study=patient.study, patient=patient, code="S5")
     assert page(1).json()["count"] == 5
 
-    monkeypatch.setattr("apps.audit.remembering._count_changes", lambda *_: 0)  # a change goes unnoticed
+    monkeypatch.setattr("apps.audit.remembering._changes_since", lambda *_: set())  # a change goes unnoticed
     page(1)
     Sample.objects.create(project=patient.project, study=patient.study, patient=patient, code="S6")
     assert page(5).json()["next"]

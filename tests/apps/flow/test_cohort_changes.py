@@ -4,7 +4,7 @@ import random
 import shutil
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 
 from apps.analyses import snapshots
 from apps.analyses.differences import SampleChange
@@ -142,6 +142,15 @@ def test_an_edit_that_commits_after_a_later_one_is_noticed(cohort, snapshot):
     slow.commit()
     slow.close()
     assert (changed(snapshot), classes()["AML"]) == (True, 3)
+
+
+def test_an_edit_that_is_rolled_back_leaves_nothing_remembered(cohort, snapshot):
+    with transaction.atomic():
+        labels(3).update(value="normal")
+        assert (changed(snapshot), cohort_summary(cohort).annotations[0].classes["AML"]) == (True, 3)
+        transaction.set_rollback(True)
+    labels(9).update(value="normal")
+    assert (changed(snapshot), cohort_summary(cohort).annotations[0].classes["AML"]) == (False, 4)
 
 
 def test_a_file_that_was_moved_to_a_patient_who_then_withdrew_is_missed(bench, cohort, snapshot):
