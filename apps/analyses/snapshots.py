@@ -150,7 +150,8 @@ class _Comparer:
             return self._compare(snapshot, indexed, indexed.entries.keys())
 
         known = msgspec.convert(stored.differences, Differences, str_keys=True)
-        if not (edited.other_rows or known.shared or indexed.entries.keys() & edited.samples):
+        concerns_it = edited.other_rows or indexed.entries.keys() & edited.samples
+        if not concerns_it and not known.shared:  # other samples may have decided the cohort's panel or recipe
             return known
         found = self._compare(snapshot, indexed, edited.samples)
         if known.undecided and not found.shared:
@@ -203,7 +204,11 @@ def _annotations(
     kinds: dict[str, str] = {}
     owners: dict[str, dict[int, dict[str, str]]] = {"patient": defaultdict(dict), "sample": defaultdict(dict)}
     spellings: dict[tuple[str, str], str] = {}  # a cohort may join studies that spell one class differently
-    spelled = functools.cache(lambda scope, text: spellings.setdefault((scope, fold(text)), text))
+
+    @functools.cache
+    def spelled(scope: str, text: str) -> str:
+        return spellings.setdefault((scope, fold(text)), text)
+
     for owner, ids in (("patient", samples.values("patient")), ("sample", samples.values("pk"))):
         rows = Annotation.objects.filter(**{f"{owner}__in": ids}).order_by("name", "pk")
         for owner_id, name, kind, value in rows.values_list(owner, "name", "kind", "value"):

@@ -49,11 +49,12 @@ class SurveyedTube:
 
 def describe(case: Case) -> Description:
     prediction = case.prediction
-    events = prediction and events_as_read(prediction.job.snapshot.frozen, case.model)
+    events = events_as_read(prediction.job.snapshot.frozen, case.model) if prediction else None
     if not (prediction and events):
         raise InputError("The case has no prediction. Score it again.")
     # Normal marrows of the case's own instrument need it as it was measured, and the model's own as it was aligned.
-    sample = (None if case.normals_id else aligned_events(prediction)) or events.load(events.members)
+    aligned = None if case.normals_id else aligned_events(prediction)
+    sample = aligned or events.load(events.members)
     normals = normal_tubes(case, sample)
     false_alarms = FALSE_ALARMS / len(sample.panel)
     # A call vouches for the instrument, which a marrow that is nearly all leukaemia cannot do by itself.

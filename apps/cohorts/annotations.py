@@ -94,7 +94,8 @@ class Definitions:
         known: dict[str, Definition] = {}
         levels = rows.values_list("name", "kind", "of_patients", "is_percent").distinct().order_by("of_patients")
         for name, kind, of_patients, is_percent in levels:
-            known.setdefault(fold(name), Definition(name, kind, of_patients, is_stored=True)).is_percent |= is_percent
+            definition = known.setdefault(fold(name), Definition(name, kind, of_patients, is_stored=True))
+            definition.is_percent |= is_percent
         return known
 
 

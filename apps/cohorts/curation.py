@@ -22,7 +22,8 @@ def settle_annotation(
     owner: Patient | Sample, name: str, kind: str, text: str, *, replacing: int | None
 ) -> dict[str, str]:
     """The name, kind and value to store in one row for what somebody typed."""
-    definitions, text = Definitions(owner.study, [name], [replacing] if replacing else []), _checked(text)
+    definitions = Definitions(owner.study, [name], [replacing] if replacing else [])
+    text = _checked(text)
     definition = definitions.find(name, kind or likely_kind(name, text), of_patients=isinstance(owner, Patient))
     if definition.of_patients != isinstance(owner, Patient):
         level = "patient" if definition.of_patients else "sample"
@@ -100,7 +101,8 @@ class _StudyEdits:
         for edit in self.edits:
             with _refusing(edit):
                 for place in self._places(edit):
-                    if class_key((other := wanted.setdefault(place, edit)).value or "") != class_key(edit.value or ""):
+                    other = wanted.setdefault(place, edit)
+                    if class_key(other.value or "") != class_key(edit.value or ""):
                         raise InputError(f'{place.name} is given as "{other.value}" too. Keep one.', field="value")
         self.definitions.replaced = [self.stored[place].pk for place in wanted if place in self.stored]
         new: dict[Definition, dict[int, str]] = defaultdict(dict)
@@ -108,7 +110,8 @@ class _StudyEdits:
         for place, edit in wanted.items():
             row = self.stored.get(place)
             if not (edit.value or "").strip():
-                removed += [row.pk] if row else []
+                if row:
+                    removed.append(row.pk)
                 continue
             with _refusing(edit):
                 definition = self._definition(edit)

@@ -42,10 +42,12 @@ def _cell(value: object) -> object:
 def sample_table(samples: QuerySet[Sample]) -> Table:
     rows = list(samples.select_related("patient", "study").prefetch_related(None))  # as models, for the audit trail
     values = _Values(samples.values("patient"), samples.values("pk"))
-    ids = ["sample", "patient", "study"] if len({row.study_id for row in rows}) > 1 else ["sample", "patient"]
-    cells = [
-        [*[row.code, row.patient.code, row.study.name][: len(ids)], *values.of(row.patient_id, row.pk)] for row in rows
-    ]
+    if len({row.study_id for row in rows}) > 1:
+        ids = ["sample", "patient", "study"]
+        cells = [[row.code, row.patient.code, row.study.name, *values.of(row.patient_id, row.pk)] for row in rows]
+    else:
+        ids = ["sample", "patient"]
+        cells = [[row.code, row.patient.code, *values.of(row.patient_id, row.pk)] for row in rows]
     return Table("samples", "Samples", [*ids, *values.names.values()], cells)
 
 
@@ -62,9 +64,9 @@ def patient_table(patients: QuerySet[Patient]) -> Table:
         for patient in people
         for pk, code in theirs[patient.pk] or [(None, "")]
     ]
-    alike = list(dict.fromkeys((*row[:2], *row[3:]) for row in rows))
-    if len(alike) == len(people) and not any(patient.assumed for patient in people):
-        return Table("patients", "Patients", ["patient", "study", *values.names.values()], alike)
+    without_samples = list(dict.fromkeys((patient, study, *own) for patient, study, _, *own in rows))
+    if len(without_samples) == len(people) and not any(patient.assumed for patient in people):
+        return Table("patients", "Patients", ["patient", "study", *values.names.values()], without_samples)
     return Table("patients", "Patients", ["patient", "study", "sample", *values.names.values()], rows)
 
 
@@ -82,7 +84,8 @@ class _Values:
                 self._values[level, owner][key(name)] = _typed(kind, value)
 
     def of(self, patient: int, sample: int | None) -> list[Cell | None]:
-        return list(map((self._values["patient", patient] | self._values["sample", sample]).get, self.names))
+        own = self._values["patient", patient] | self._values["sample", sample]
+        return [own.get(key) for key in self.names]
 
 
 def _typed(kind: str, text: str) -> Cell:

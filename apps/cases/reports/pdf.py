@@ -88,7 +88,8 @@ def _summary(case: Case, findings: Findings, report: SignedReport | None) -> lis
     if report:
         user = report.signed_by
         name = f"{user.get_full_name()} ({user.username})" if user.get_full_name() else user.username
-        items |= {"Comment": report.comment} if report.comment else {}
+        if report.comment:
+            items["Comment"] = report.comment
         items["Signed"] = f"{name}, {timezone.localtime(report.signed):%Y-%m-%d %H:%M %Z}"
         if earlier := case.reports.filter(version=report.version - 1).first():
             items["Amendment"] = (

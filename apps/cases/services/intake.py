@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 from typing import TYPE_CHECKING
 
 from django.core.files.uploadedfile import UploadedFile
@@ -292,10 +292,8 @@ def _new_code(intake: Intake, arrival: Arrival, sha256: str) -> str:
     measured = [*samples.filter(tubes__isnull=False).values_list("code", flat=True).distinct()]
     taken = set(map(id_key, [*measured, *intake.cohort.cases.values_list("code", flat=True)]))
     plain, with_folder = pseudonym(path[-1], sha256), pseudonym("-".join(path[-2:]), sha256)
-    for code in (plain, with_folder):
-        if id_key(code) not in taken:
-            return code
-    return next(code for number in count(2) if id_key(code := f"{plain}-{number}") not in taken)
+    numbered = (f"{plain}-{number}" for number in count(2))
+    return next(code for code in chain([plain, with_folder], numbered) if id_key(code) not in taken)
 
 
 def _of_the_same_tube(arrival: Arrival) -> list[Arrival]:

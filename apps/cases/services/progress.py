@@ -64,7 +64,8 @@ def case_id_of(describing: Job) -> int:
 
 def advance_due(cohort: Cohort | None = None) -> None:
     due = Case.objects.filter(next_step__lte=timezone.now()).order_by("pk")
-    for cohort_id in [cohort.pk] if cohort else set(due.values_list("cohort", flat=True)):
+    cohort_ids = {cohort.pk} if cohort else set(due.values_list("cohort", flat=True))
+    for cohort_id in cohort_ids:
         busy = Case.objects.filter(cohort=cohort_id, job__status__in=ACTIVE, next_step__isnull=False)
         for case_id in due.filter(cohort=cohort_id).exclude(job__status__in=ACTIVE).values_list("pk", flat=True):
             if busy.count() >= min(CASES_AT_ONCE, settings.JOBS_PER_USER):
@@ -192,7 +193,8 @@ def _take_import(case: Case, job: Job) -> bool:
     sent.filter(file__in=taken).update(outcome=Outcome.IMPORTED)
     if sent.update(outcome=Outcome.FAILED, problem="The import left it out, or has it under another sample."):
         case.reasons = ["Some of its files could not be imported."]
-        case.status = case.status if case.sample_id else CaseStatus.HELD
+        if case.sample_id is None:
+            case.status = CaseStatus.HELD
     return True
 
 
