@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from difflib import SequenceMatcher
 from itertools import filterfalse, product
+from typing import NamedTuple
 
 from django.db.models import Q
 
@@ -45,6 +46,11 @@ def store_annotations(
     return [[name, _sizes(counts.most_common(), len(rows) - counts.total())] for name, counts in classes.items()]
 
 
+class _StoredValue(NamedTuple):
+    pk: int
+    value: str
+
+
 class _Writer:
     """For the samples of one study. It works column by column, as a sheet may hold a million values."""
 
@@ -54,9 +60,9 @@ class _Writer:
         self.definitions = Definitions(study, names)
         theirs = Q(sample__in=self.sample_ids) | Q(patient__in=self.patient_ids)
         found = self.definitions.stored().filter(theirs).values_list("pk", "name", "sample", "patient", "value")
-        self.stored: dict[tuple[str, bool], dict[int, tuple[int, str]]] = defaultdict(dict)  # by name and level
+        self.stored: dict[tuple[str, bool], dict[int, _StoredValue]] = defaultdict(dict)  # by name and level
         for pk, name, sample, patient, value in found:
-            self.stored[name, sample is None][sample or patient] = pk, value
+            self.stored[name, sample is None][sample or patient] = _StoredValue(pk, value)
         self.new: list[tuple[Definition, bool, dict[int, str]]] = []  # whether in percent; the values by owner
         self.replaced: list[Annotation] = []
         self.corrected: list[Definition] = []
@@ -74,13 +80,15 @@ class _Writer:
         for owner, (sample, row) in zip(owners, self.rows, strict=True):
             if (cell := row.values.get(heading)) is None:
                 continue
-            value = settled.get(cell) or settled.setdefault(cell, self._settle(definition, cell, row))
+            if cell not in settled:
+                settled[cell] = self._settle(definition, cell, row)
+            value = settled[cell]
             if stated.setdefault(owner, value) != value:
                 raise InputError(
                     f"{row.place}: in study {self.study} a patient has one {definition.name}, but the samples of "
                     f'{sample.patient} have "{stated[owner]}" and "{value}". Correct one, or rename the column.'
                 )
-            if owner in stored and (before := stored[owner][1]) != value and class_key(before) != class_key(value):
+            if owner in stored and (before := stored[owner].value) != value and class_key(before) != class_key(value):
                 differing[owner] = value
                 self.changes.conflicts.append(
                     difference(row, f"the {definition.name} of sample {sample}", value, before)
@@ -91,8 +99,8 @@ class _Writer:
         self.new.append((definition, is_percent, new))
         written = new | differing if self.changes.replace else new
         if self.changes.replace and differing:
-            self.replaced += [Annotation(pk=stored[owner][0], value=value) for owner, value in differing.items()]
-            if not all(standard_number(stored[owner][1]) for owner in differing):
+            self.replaced += [Annotation(pk=stored[owner].pk, value=value) for owner, value in differing.items()]
+            if not all(standard_number(stored[owner].value) for owner in differing):
                 self.corrected.append(definition)
         if self.changes.replace and not stored.keys() <= stated.keys():
             self.kept_by_gaps.append(definition.name)
@@ -126,9 +134,9 @@ class _Writer:
         return len(pairs) == len(dict(pairs))
 
     def _refuse_fractions(
-        self, definition: Definition, coming: list[str], stored: dict[int, tuple[int, str]], going: Collection[int]
+        self, definition: Definition, coming: list[str], stored: dict[int, _StoredValue], going: Collection[int]
     ) -> None:
-        staying = self.definitions.stored([definition.name]).exclude(pk__in=[stored[owner][0] for owner in going])
+        staying = self.definitions.stored([definition.name]).exclude(pk__in=[stored[owner].pk for owner in going])
         here, there = (list(map(number_of, each)) for each in (coming, staying.values_list("value", flat=True)))
         if are_fractions_beside(here, there) if definition.is_percent else are_fractions_beside(there, here):
             raise InputError(
@@ -166,9 +174,9 @@ def likely_typos(name: str, classes: Counter[str]) -> list[str]:
 
 
 def _sizes(classes: list[tuple[str, int]], missing: int) -> str:
-    parts = [
-        *(f"{value}: {count}" for value, count in classes[:_MOST_CLASSES_SHOWN]),
-        f"{len(classes) - _MOST_CLASSES_SHOWN} more classes" if len(classes) > _MOST_CLASSES_SHOWN else "",
-        f"no value: {missing}" if missing else "",
-    ]
-    return "; ".join(filter(None, parts))
+    parts = [f"{value}: {count}" for value, count in classes[:_MOST_CLASSES_SHOWN]]
+    if len(classes) > _MOST_CLASSES_SHOWN:
+        parts.append(f"{len(classes) - _MOST_CLASSES_SHOWN} more classes")
+    if missing:
+        parts.append(f"no value: {missing}")
+    return "; ".join(parts)

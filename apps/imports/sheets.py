@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from operator import itemgetter
+from operator import attrgetter
+from typing import NamedTuple
 
 from django.db.models import QuerySet
 
@@ -15,6 +16,13 @@ from cytocore.expression.barcodes import NORMAL_TISSUE, without_tumour_labels
 from cytocore.tables.matching import NoMatch, match_files, match_ids
 from cytocore.tables.sheets import Sheet, SheetRow, group_by
 from cytocore.tables.values import few
+
+
+class _StoredSample(NamedTuple):
+    pk: int
+    sample: str
+    patient: str
+    study: int
 
 
 def apply_sheet(destination: Destination, sheet: Sheet) -> None:
@@ -60,15 +68,16 @@ def _match(sheet: Sheet, samples: QuerySet[Sample]) -> dict[int, SheetRow]:
                         f"{row.place} and {first.place} disagree, but their files belong to one stored sample. "
                         "Nothing was imported. Correct one of the rows."
                     )
-    stored = list(samples.values_list("pk", "code", "patient__code", "study"))
-    for position in (1, 2) if sheet.has("sample") or not sheet.has("patient") else (2, 1):
+    stored = [_StoredSample(*row) for row in samples.values_list("pk", "code", "patient__code", "study")]
+    levels = ["sample", "patient"] if sheet.has("sample") or not sheet.has("patient") else ["patient", "sample"]
+    for level in levels:
         taken = {row.sample_id or row.file for row in rows.values()}
         free = [row for row in sheet.rows if (row.sample_id or row.file) not in taken]
-        groups = group_by((sample for sample in stored if sample[0] not in rows), itemgetter(position))
+        groups = group_by((each for each in stored if each.pk not in rows), attrgetter(level))
         with suppress(NoMatch):
             for code, row in match_ids(replace(sheet, rows=free), list(groups)).rows.items():
-                if len({sample[3] for sample in groups[code]}) > 1:
+                if len({each.study for each in groups[code]}) > 1:
                     raise InputError(f'{row.place}: several studies of this cohort have a "{code}". Name the study.')
-                if position == 1 or not row.sample or (len(groups[code]) == 1 and not row.patient):
-                    rows |= {sample[0]: row for sample in groups[code]}
+                if level == "sample" or not row.sample or (len(groups[code]) == 1 and not row.patient):
+                    rows |= {each.pk: row for each in groups[code]}
     return rows

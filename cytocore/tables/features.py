@@ -53,7 +53,7 @@ def read_features(table: Table, roles: Mapping[str, str] | None = None, sheets: 
     # Repeated ids may be a slip or a long table. Whoever names only the patient column by hand expects them.
     own = read_sheet(table, columns, with_features=True, rows_are_draws=ids == {"patient": True} and not markers)
     values = np.column_stack(list(numbers.values()))
-    is_measured = (~np.isnan(values)).sum(axis=1) > 0
+    is_measured = np.count_nonzero(~np.isnan(values), axis=1) > 0
     if blank := [str(table.row_numbers[row.position]) for row in own.rows if not is_measured[row.position]]:
         own.notes.append(f"{table.name}: rows without any feature were left out: {few(blank)}.")
     own.rows = rows = [row for row in own.rows if is_measured[row.position]]
@@ -198,8 +198,9 @@ def _marker_columns(table: Table, columns: list[Column]) -> list[int]:
     for position in found:
         if distinct([*telling, position]) > distinct(telling):
             telling.append(position)
-    for position in found if telling else ():
-        columns[position].role, columns[position].reason = "skip", "says what each row measured"
+    if telling:
+        for position in found:
+            columns[position].role, columns[position].reason = "skip", "says what each row measured"
     return telling
 
 
@@ -276,6 +277,7 @@ def _one_row_each(
     wide = np.full((len(samples), len(blocks), len(statistics)), np.nan)
     for block, found in enumerate(blocks.values()):
         wide[list(found), block] = values[[row.position for row in found.values()]]
-    is_used = (~np.isnan(wide)).any(axis=0).ravel() | (not is_long)
+    is_empty = np.isnan(wide).all(axis=0).ravel()
+    is_used = ~is_empty if is_long else np.ones_like(is_empty)
     every_name = [prefix + statistic for prefix in blocks for statistic in statistics]
     return list(compress(every_name, is_used)), wide.reshape(len(samples), -1)[:, is_used]

@@ -95,9 +95,9 @@ def is_overall_survival(name: str) -> bool:
 def pair_up(times: Sequence[str], events: Sequence[str]) -> list[tuple[str, str]]:
     """A time goes with the event of the same endpoint. One that names none, as "Status", goes with any."""
     pairs = [(time, event) for time in times for event in events]
-    return [(time, event) for time, event in pairs if _endpoint(time) == _endpoint(event)] or [
-        (time, event) for time, event in pairs if not (_endpoint(time) and _endpoint(event))
-    ]
+    if alike := [(time, event) for time, event in pairs if _endpoint(time) == _endpoint(event)]:
+        return alike
+    return [(time, event) for time, event in pairs if not (_endpoint(time) and _endpoint(event))]
 
 
 def _meaning(value: str) -> str | None:
@@ -108,7 +108,9 @@ def _meaning(value: str) -> str | None:
         if pattern.fullmatch(text):
             return "event" if code.strip() == "1" and meaning != "censored" else meaning
     key = code.strip() or words
-    return "yes" if key in _YES else "no" if key in _NO else None
+    if key in _YES:
+        return "yes"
+    return "no" if key in _NO else None
 
 
 def _endpoint(name: str) -> set[str]:

@@ -70,10 +70,11 @@ class Lines:
 
     def blocks(self) -> Iterator[Text]:
         """The rest, with its blank lines, so that each line's number follows from its place."""
-        if ahead := list(self._ahead):
+        if self._ahead:
+            texts = dict(self._ahead)
             self._ahead.clear()
-            pairs = zip(ahead[:1] + ahead, ahead, strict=False)
-            yield Text(ahead[0].number, "".join("\n" * (own.number - last.number) + own.text for last, own in pairs))
+            numbers = range(min(texts), max(texts) + 1)
+            yield Text(numbers[0], "\n".join(texts.get(number, "") for number in numbers))
         while block := next(self._blocks, None):
             yield block
 

@@ -139,9 +139,10 @@ def _match_by_id(
     found = {}
     for name in names:
         for prefix in prefixes(key(name)):
-            candidates = (
-                {exact[fold(prefix)]} if fold(prefix) in exact else {pair[1] for pair in loose.get(id_key(prefix), [])}
-            )
+            if fold(prefix) in exact:
+                candidates = {exact[fold(prefix)]}
+            else:
+                candidates = {sample for _, sample in loose.get(id_key(prefix), [])}
             if len(candidates) == 1:
                 found[name] = _row_of(name, samples[candidates.pop()], prefix)
                 break
@@ -167,7 +168,9 @@ def _prefixes(name: str) -> Iterator[str]:
 
 
 def _folders(path: str) -> list[str]:
-    return path.split("/")[-2::-1]
+    """From the innermost."""
+    *folders, _name = path.split("/")
+    return folders[::-1]
 
 
 def _path_key(path: str) -> list[str]:
@@ -255,7 +258,10 @@ def _outcome(listed: list[SheetRow], names: Sequence[str], found: dict[str, Shee
             f'No row of the sheet matches what was given. {row.place} names "{row.file or row.sample_id}", '
             f'and the first of the data is "{names[0]}". Check that the sheet belongs to them, and its {by} column.'
         )
-    key = (lambda row: row.file) if by == "file" else (lambda row: row.sample_id or row.file)
+
+    def key(row: SheetRow) -> str:
+        return row.file if by == "file" else row.sample_id or row.file
+
     matched = set(map(key, found.values()))
     return Matches(
         {name: found[name] for name in names if name in found},

@@ -190,9 +190,11 @@ def _rows(lines: Lines) -> list[NumberedRow]:
 
 def _repeat_ditto_marks(rows: list[list[str]]) -> bool:
     marks = set(filter(is_ditto, set(chain.from_iterable(rows[1:]))))
-    for above, cells in pairwise(rows if marks else ()):
+    if not marks:
+        return False
+    for above, cells in pairwise(rows):
         cells[:] = [upper if cell in marks else cell for upper, cell in zip(above, cells, strict=True)]
-    return bool(marks)
+    return True
 
 
 def _check_cells(count: int) -> None:

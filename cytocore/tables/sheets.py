@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 
 MAX_ANNOTATIONS = 1000
 _MOST_CONFLICTS_SHOWN = 10
+_EXTENSIONS = re.compile(r"(\.(fcs|lmd|csv|tsv|txt|parquet|cel|mqd|dat|xlsx?|ods))*(\.gz)?$", re.IGNORECASE)
 
 
 @dataclass
@@ -61,7 +62,8 @@ def read_sheet(
             sheet.kinds[column.name] = column.kind
             if table.has_percent_signs(position):
                 sheet.percentages.add(column.name)
-            sheet.notes += [f"{doubt} The column is kept as text."] if doubt else []
+            if doubt:
+                sheet.notes.append(f"{doubt} The column is kept as text.")
             for row in rows:
                 if (typed := values[row.position]) is not None:
                     row.values[column.name] = typed
@@ -199,7 +201,10 @@ def _adopt_annotations(joined: Sheet, sheet: Sheet) -> None:
             row.values = {renamed[name]: value for name, value in row.values.items()}
     for name, kind in sheet.kinds.items():
         kinds = {kind, joined.kinds.get(name, kind)}
-        joined.kinds[name] = kind if len(kinds) == 1 else "category" if "category" in kinds else "text"
+        if len(kinds) == 1:
+            joined.kinds[name] = kind
+        else:
+            joined.kinds[name] = "category" if "category" in kinds else "text"
 
 
 def _join_rows(joined: Sheet, sheet: Sheet) -> list[tuple[SheetRow, SheetRow]]:
@@ -249,10 +254,7 @@ def _shared_key(joined: Sheet, sheet: Sheet) -> Callable[[SheetRow], str]:
 def file_stem(path: str) -> str:
     """A file's name without its folders and extensions. Other dots stay: `2024.03.sample1` is a name."""
     name = re.split(r"[/\\]", path)[-1]
-    return (
-        re.sub(r"(\.(fcs|lmd|csv|tsv|txt|parquet|cel|mqd|dat|xlsx?|ods))*(\.gz)?$", "", name, flags=re.IGNORECASE)
-        or name
-    )
+    return _EXTENSIONS.sub("", name) or name
 
 
 def _settle(sheet: Sheet, remarks: list[tuple[SheetRow, SheetRow]]) -> None:
@@ -295,7 +297,9 @@ def _settle(sheet: Sheet, remarks: list[tuple[SheetRow, SheetRow]]) -> None:
 
 
 def _subject(row: SheetRow) -> str:
-    return f"sample {row.sample}" if row.sample else f"patient {row.patient}" if row.patient else f"file {row.file}"
+    if row.sample:
+        return f"sample {row.sample}"
+    return f"patient {row.patient}" if row.patient else f"file {row.file}"
 
 
 def group_by(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:

@@ -30,7 +30,7 @@ class Workbook:
 
     def __init__(self, file: IO[bytes]) -> None:
         if file.seek(0, io.SEEK_END) > MAX_BYTES // 2:
-            raise InputError(f"A workbook may hold {MAX_BYTES >> 21} MB at most. Save it as CSV.")
+            raise InputError(f"A workbook may hold {(MAX_BYTES // 2) >> 20} MB at most. Save it as CSV.")
         file.seek(0)
         self._notes: list[str] = []
         with _explained():
@@ -129,13 +129,18 @@ def _end_before_a_gap(places: list[int]) -> int:
 
 
 def _merit(sheet: CalamineSheet, prefers_ids: bool) -> tuple[int, int]:
-    """Ids mostly have digits. A worksheet that explains the columns has their names too, and words below them."""
+    """Any worksheet with a column of ids outranks the largest without.
+
+    Ids mostly have digits. A worksheet that explains the columns has their names too, and words below them.
+    """
     rows = (tidy_row(list(map(_shown, row[:HEAD_ROWS]))) for row in sheet.to_python(nrows=HEAD_ROWS))
     head = [(number, cells) for number, cells in enumerate(rows) if cells]
     header, *body = [cells for _, cells in head[find_header(head) :]] if head else [[]]
     ids = [column for column, name in enumerate(header) if names_an_id([name])]
     has_digits = any(re.search(r"\d", cells[column]) for cells in body for column in ids if column < len(cells))
-    return (1, has_digits) if prefers_ids and ids else (0, sheet.height * sheet.width)
+    if prefers_ids and ids:
+        return 1, has_digits
+    return 0, sheet.height * sheet.width
 
 
 def _text(sheet: CalamineSheet) -> Iterator[str]:

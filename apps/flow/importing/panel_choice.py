@@ -26,17 +26,20 @@ def choose_panel(destination: Destination, files: Sequence[Acquired], recipe_nam
     """The one asked for, the cohort's, the built-in one, one that the manager has resolved before, or a new one."""
     panels = Panel.objects.filter(project=destination.project)
     panel = setup_of(destination.cohort)[0]
-    if destination.options["panel"] and not (panel := panels.filter(pk=destination.options["panel"]).first()):
-        raise InputError("The chosen panel has been deleted. Choose another.")
+    if asked := destination.options["panel"]:
+        panel = panels.filter(pk=asked).first()
+        if not panel:
+            raise InputError("The chosen panel has been deleted. Choose another.")
     if not panel and _is_built_in(files, recipe_name):
         panel = panels.filter(name__iexact=BUILT_IN).first()
         if not panel:
             return _assign(panels.create(project=destination.project, name=BUILT_IN), DREAM6, files)
     if panel:
         return _assign(panel, list(definitions_of([panel.pk])[panel.pk].values()), files)
-    return next(_fitting(destination, files), None) or _assign(
-        panels.create(project=destination.project, name=free_name(panels, destination.cohort.name)), [], files
-    )
+    if fitting := next(_fitting(destination, files), None):
+        return fitting
+    new = panels.create(project=destination.project, name=free_name(panels, destination.cohort.name))
+    return _assign(new, [], files)
 
 
 def _assign(panel: Panel, known: Sequence[PanelTube], files: Sequence[Acquired]) -> Choice:
@@ -49,10 +52,11 @@ def _is_built_in(files: Sequence[Acquired], recipe_name: str) -> bool:
     kinds = {(id(file.layout), bool(file.stated)): file for file in files}
     fits = {
         key: is_dream6(file.layout)
-        or (recipe_name == "dream6" and key[1] and [each.detector for each in file.layout] == DETECTORS)
+        or (recipe_name == "dream6" and file.stated and [each.detector for each in file.layout] == DETECTORS)
         for key, file in kinds.items()
     }
-    return 2 * sum(fits[id(file.layout), bool(file.stated)] for file in files) > len(files)
+    fitting = [file for file in files if fits[id(file.layout), bool(file.stated)]]
+    return len(fitting) > len(files) / 2
 
 
 def _fitting(destination: Destination, files: Sequence[Acquired]) -> Iterator[Choice]:

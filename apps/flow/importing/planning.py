@@ -202,7 +202,9 @@ def _leave_out_controls(entries: list[Entry]) -> None:
     """They carry the markers of the stained tube, and would be pooled with it."""
     unlisted = (entry for entry in entries if not (entry.row and (entry.row.file or entry.row.tube)))
     controls = [entry for entry in unlisted if _is_control(entry)]
-    for entry in controls if len(controls) < len(entries) else ():
+    if len(controls) == len(entries):  # then they are what is wanted
+        return
+    for entry in controls:
         entry.settle("control", "To import it, list it in a sheet's file column.")
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
@@ -35,6 +36,18 @@ class RecipeChoice(msgspec.Struct):
     reason: str
 
 
+class _Values(NamedTuple):
+    """What some files' values are like."""
+
+    scale: str
+    format: str
+
+    @property
+    def are_finished(self) -> bool:
+        """A table's channel numbers may still await the recipe."""
+        return self.scale == "transformed" or (self.scale in FINISHED_SCALES and self.format == "fcs")
+
+
 def choose_recipe(draft: Import, hashes: Sequence[str], workspace: Workspace | None) -> RecipeChoice:
     """Every part of an import comes to the same one. The cohort's gates join it when it is stored."""
     preset, cohort = draft.options["preset"], draft.existing_cohort()
@@ -59,17 +72,17 @@ def check_scales(draft: Import, recipe: Recipe, files: Iterable[tuple[str, str, 
     """Refuse values that no one recipe makes comparable. Each file is given by its name, format and value scale."""
     if recipe.step(Antilog) or draft.options.get("mixed_scales"):  # dream6 recognises each form of its files
         return
-    sets: dict[tuple[str, str], list[str]] = defaultdict(list)
+    sets: dict[_Values, list[str]] = defaultdict(list)
     for name, file_format, scale in files:
-        sets[scale, file_format].append(name)
-    finished = [key for key in sets if (key[0] in FINISHED_SCALES and key[1] == "fcs") or key[0] == "transformed"]
+        sets[_Values(scale, file_format)].append(name)
+    finished = [values for values in sets if values.are_finished]
     if cohort := draft.existing_cohort():
         stored = models.Tube.objects.filter(sample__cohorts=cohort, exclusion="").order_by()
         for key in stored.values_list("value_scale", "format").distinct():
-            sets[key].append("the cohort's earlier files")
+            sets[_Values(*key)].append("the cohort's earlier files")
     for one in sets:
         for other in (other for other in sets if _conflict(one, other)):
-            lines = [f"{SCALES_IN_WORDS[key[0]].capitalize()}: {_few(sets[key])}." for key in (one, other)]
+            lines = [f"{SCALES_IN_WORDS[each.scale].capitalize()}: {_few(sets[each])}." for each in (one, other)]
             advice = (
                 "Nothing was imported. Export all files in one way, or import each set into a cohort of its own. If "
                 "they are alike, and some merely unstained, choose to import even if they seem to lie on two scales."
@@ -77,15 +90,15 @@ def check_scales(draft: Import, recipe: Recipe, files: Iterable[tuple[str, str, 
             raise InputError("\n".join(["The files' values lie on two scales.", *lines, advice]))
     if finished and recipe.step(Transform) and not (draft.options["preset"] or draft.options["recipe"]):
         raise InputError(
-            f"The cohort's recipe transforms its files, and these hold {SCALES_IN_WORDS[finished[0][0]]}: "
+            f"The cohort's recipe transforms its files, and these hold {SCALES_IN_WORDS[finished[0].scale]}: "
             f"{_few(sets[finished[0]])}. Nothing was imported. Import their originals, or start another cohort."
         )
 
 
-def _conflict(one: tuple[str, str], other: tuple[str, str]) -> bool:
-    scales = {one[0], other[0]}
+def _conflict(one: _Values, other: _Values) -> bool:
+    scales = {one.scale, other.scale}
     # An FCS file that is linear once its amplification is undone may store the very numbers that a table holds.
-    return len(scales - {""}) == 2 and (one[1] == other[1] or "transformed" in scales)
+    return len(scales - {""}) == 2 and (one.format == other.format or "transformed" in scales)
 
 
 def _few(names: Sequence[str]) -> str:

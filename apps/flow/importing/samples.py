@@ -37,7 +37,8 @@ def _drop_copies(entries: list[Entry]) -> None:
     for entry in entries:
         owner = entry.sample or (entry.row.file if entry.row else "")
         original = first.setdefault((entry.file.stored_id, owner), entry)
-        original = original if entry.row else listed.get(entry.file.stored_id, original)
+        if not entry.row:
+            original = listed.get(entry.file.stored_id, original)
         if original is not entry:
             entry.settle("duplicate", f"The same content as {original.file.name}.")
 
@@ -65,7 +66,8 @@ def _recognise(destination: Destination, entries: list[Entry]) -> dict[Entry, Tu
                 entry.settle("moved", f"It was under sample {tube.sample.code}.")
                 continue
             entry.row = None  # what the row says is about another sample
-        entry.sample = entry.sample if _same_sample(entry, tube) else tube.sample.code
+        if not _same_sample(entry, tube):
+            entry.sample = tube.sample.code
     destination.settle(conflicts)
     return stored
 
@@ -99,7 +101,8 @@ def _name_samples(destination: Destination, entries: list[Entry]) -> None:
     for (path, _), members in groups.items():
         sha256 = members[0].file.stored.sha256
         code = pseudonym(path[-1] if uses[id_key(path[-1])] == 1 else "-".join(path[-2:]), sha256)
-        code = f"{code}-{sha256[:6]}" if id_key(code) in taken else code
+        if id_key(code) in taken:
+            code = f"{code}-{sha256[:6]}"
         taken.add(id_key(code))
         for entry in members:
             entry.sample = code

@@ -56,7 +56,8 @@ def describe(destination: Destination, plan: Plan, recipe: Recipe, previous_reci
         pooled = replicates[tube.sample_id, tube.panel_tube_id]
         replicate = f"One of {pooled} replicates." if pooled > 1 else ""
         entry.note = " ".join(filter(None, [entry.note, replicate, *doubts]))
-        doubtful += [entry] if doubts else []
+        if doubts:
+            doubtful.append(entry)
     if pooled := sum(count for count in replicates.values() if count > 1):
         destination.counts["Replicates, pooled"] = pooled
         _warn_of_pooling(destination, entries)
@@ -109,7 +110,8 @@ def _describe_panel(destination: Destination, tubes: list[_StoredTube]) -> dict[
         for layout, files in own.items():
             found = [] if tube.set_aside else list(differences(tube, layouts[layout].definition))
             notes[row.pk, layout] = tube.name, [f"It {difference}." for difference in found]
-            lacking += files if found else 0
+            if found:
+                lacking += files
         total = sum(own.values())
         counted = zip(tube.channels, coverage(tube, {layouts[pk].definition: n for pk, n in own.items()}), strict=True)
         labels = defaultdict(list)

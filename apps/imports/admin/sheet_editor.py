@@ -19,6 +19,7 @@ MOST_SHEETS = 8
 MOST_ROWS = 50
 MOST_COLUMNS = 60
 MOST_FEATURES = 20
+_FIELD = re.compile(r"(?P<kind>role|cell)-(?P<table>\d+(?:\.\d+)?)-(?P<column>\d{1,6})(?:-(?P<row>\d{1,9}))?")
 
 
 @dataclass
@@ -53,7 +54,8 @@ class SheetEditor:
         for file in importer_of(self.draft).sheet_files(self.draft)[:MOST_SHEETS]:
             with suppress(InputError):  # the preview says why it cannot be read
                 for position, table in enumerate(read_tables(self.draft, [file])):
-                    tables[f"{file.pk}.{position}".removesuffix(".0")] = file, table
+                    key = f"{file.pk}.{position}" if position else str(file.pk)
+                    tables[key] = file, table
         return tables
 
     @cached_property
@@ -71,16 +73,17 @@ class SheetEditor:
         corrections = {(each["file"], each["row"], each["column"]): each for each in self.draft.options["corrections"]}
         tables = {key: table for key, (_, table) in self.tables.items()}
         for field, value in posted.items():
-            parts = re.fullmatch(r"(role|cell)-(\d+(?:\.\d+)?)-(\d{1,6})(?:-(\d{1,9}))?", field)
-            if not parts or parts[2] not in tables or int(parts[3]) >= len(tables[parts[2]].columns):
+            found = _FIELD.fullmatch(field)
+            table = tables.get(found["table"]) if found else None
+            if not found or not table or int(found["column"]) >= len(table.columns):
                 continue
-            table = tables[parts[2]]
-            column = table.columns[int(parts[3])]
-            if parts[1] == "role":
+            column = table.columns[int(found["column"])]
+            if found["kind"] == "role":
                 roles[fold(column)] = column, value
-            elif parts[4]:
-                place = {"file": table.name, "row": int(parts[4]), "column": column}
-                corrections[table.name, int(parts[4]), column] = place | {"value": value}
+            elif found["row"]:
+                row = int(found["row"])
+                correction = {"file": table.name, "row": row, "column": column, "value": value}
+                corrections[table.name, row, column] = correction
         return {
             "columns": {name: role for name, role in roles.values() if role},
             "corrections": list(corrections.values()),
@@ -96,9 +99,8 @@ class SheetEditor:
         hidden = {each.position for each in plain[MOST_FEATURES:]}
         named = {each.position for each in headings if f'"{each.name}"' in self.problem or self._is_sought(each.name)}
         wanted = [each for each in headings if each.position not in hidden or each.position in named]
-        shown = [each for rank, each in enumerate(wanted) if rank < MOST_COLUMNS or each.position in named][
-            : 2 * MOST_COLUMNS
-        ]
+        shown = [each for rank, each in enumerate(wanted) if rank < MOST_COLUMNS or each.position in named]
+        shown = shown[: 2 * MOST_COLUMNS]
 
         troubled = self._troubled_rows(table)
         positions = [row for row, number in enumerate(table.row_numbers) if number in troubled]

@@ -19,7 +19,8 @@ _GENE_COLUMN = re.compile(f"{_SYMBOLS}|{headings.ENTREZ.pattern}")
 _PROBE_COLUMN = re.compile(r"id(ref)?|probe(set)?(id|name)?")
 # In "age: 50; sex: M" and "Age:50, Sex:M", but not within a karyotype.
 _NEXT_FACT = re.compile(r"\s*[;,|]\s*(?=[^\W\d][^:;,|=]{0,60}(?:: |=)|[A-Za-z ]{3,40}:[^:/])")
-_CHANNELS = " (channel 1)", " (channel 2)"
+_FIRST_CHANNEL, _SECOND_CHANNEL = " (channel 1)", " (channel 2)"
+_CHANNELS = _FIRST_CHANNEL, _SECOND_CHANNEL
 _NO_VALUES = (
     "This GEO file describes its samples but holds no values, as is usual for sequencing. "
     "Download the matrix among the series' supplementary files."
@@ -140,7 +141,8 @@ def _annotate(collector: Collector, sample: str, key: str, value: str) -> None:
     for fact in _NEXT_FACT.split(value) if attribute == "characteristics" else [value]:
         named = re.fullmatch(r"([^:]+):(.*)|([^=]+)=(.*)", fact) if attribute == "characteristics" else None
         name, said = (part.strip() for part in named.groups() if part is not None) if named else (attribute, fact)
-        name += _CHANNELS[key.endswith("_ch2")] if attribute != "title" else ""
+        if attribute != "title":
+            name += _SECOND_CHANNEL if key.endswith("_ch2") else _FIRST_CHANNEL
         if said:
             known[name] = f"{known[name]}; {said}" if name in known else said
 

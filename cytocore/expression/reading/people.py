@@ -65,9 +65,8 @@ def identify(reading: Reading, sheet: Sheet, own: Table | None, roles: Mapping[s
 
     # A sheet's id is the sample's, unless several columns are replicates or draws under it.
     uses = Counter(row.sample for row in listed.values())
-    names = [
-        row.sample if (row := listed.get(n)) and row.sample and uses[row.sample] == 1 else n for n in reading.samples
-    ]
+    own_ids = {name: row.sample for name, row in listed.items() if row.sample and uses[row.sample] == 1}
+    names = [own_ids.get(name, name) for name in reading.samples]
     rows = []
     for name, sample in zip(reading.samples, sample_ids(names), strict=True):
         row, said = listed.get(name, SheetRow()), described.get(name, SheetRow())

@@ -118,7 +118,8 @@ class _Table:
         for rows in self._parsed(columns, id_columns):
             for number, *names in zip(rows.numbers, *rows.texts, strict=True):
                 for position in marked:
-                    names[position] += "|" if names[position] else ""
+                    if names[position]:
+                        names[position] += "|"
                 self.collector.name_row(f"row {number}", names, numbers_are_entrez=entrez[0])
             self.collector.add_rows(rows.values)
 
@@ -132,7 +133,11 @@ class _Table:
         starts_with_a_gene = self._share_of_genes(self.header[:1], numbers=False) and 0 not in texts
         if not (named or texts) and index.find(self.header[:1]):
             raise InputError("No column names the samples. Put their ids in the first column.")
-        id_column = named[0] if named else texts[0] if texts and (not keys[0] or starts_with_a_gene) else 0
+        id_column = 0
+        if named:
+            id_column = named[0]
+        elif texts and (not keys[0] or starts_with_a_gene):
+            id_column = texts[0]
         facts = [column for column, name in enumerate(self.header) if self.collector.describes_samples(name)]
         notes = sorted({*texts, *named, *facts})
         columns = sorted(set(range(0 if starts_with_a_gene else 1, len(keys))) - {id_column, *notes})
