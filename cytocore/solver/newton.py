@@ -169,6 +169,24 @@ def _weigh_by_risk(problem: Problem, rows: IntArray, fitted: FloatArray, weighte
 
 
 @subroutine
+def _multiply(design: FloatArray, rows: IntArray, count: int, weighted: FloatArray, products: FloatArray) -> None:
+    """products[:count] = design[rows[:count]] @ weighted.T, three by four sums at a time, which fill the registers."""
+    for first in range(0, count, 3):
+        a, b, c = rows[first], rows[first + 1], rows[first + 2]
+        px = py = pz = qx = qy = qz = rx = ry = rz = sx = sy = sz = np.float32(0)
+        for i in range(design.shape[1]):
+            p, q, r, s = weighted[0, i], weighted[1, i], weighted[2, i], weighted[3, i]
+            x, y, z = design[a, i], design[b, i], design[c, i]
+            px, py, pz = px + p * x, py + p * y, pz + p * z
+            qx, qy, qz = qx + q * x, qy + q * y, qz + q * z
+            rx, ry, rz = rx + r * x, ry + r * y, rz + r * z
+            sx, sy, sz = sx + s * x, sy + s * y, sz + s * z
+        totals = px, qx, rx, sx, py, qy, ry, sy, pz, qz, rz, sz
+        for cell in range(12):
+            products[first + cell // 4, cell % 4] = totals[cell]
+
+
+@subroutine
 def _extend_hessian(
     problem: Problem, variables: IntArray, size: int, fitted: FloatArray, known: FloatArray, kept: int, ridge: float
 ) -> FloatArray:
@@ -180,6 +198,7 @@ def _extend_hessian(
         for b in range(kept):
             hessian[a, b] = known[a, b]
     weighted, rows = np.zeros((scores, 4, n), np.float32), np.zeros(4, np.int64)
+    others, other_rows, products = np.empty(size, np.int64), np.zeros(size + 2, np.int64), np.empty((size + 2, 4))
     for first in range(kept, size, 4):  # four rows a pass spare three quarters of the reading
         stop = min(first + 4, size)
         for a in range(first, stop):
@@ -193,17 +212,17 @@ def _extend_hessian(
                     same = 1.0 if k == c else 0.0
                     for i in range(n):
                         weighted[c, a - first, i] = values[i] * fitted[k, i] * (same - fitted[c, i])
-        for b in range(stop):
-            row, c = row_of[variables[b]], score_of[variables[b]]
-            w = x = y = z = np.float32(0)
-            for i in range(n):
-                w += design[row, i] * weighted[c, 0, i]
-                x += design[row, i] * weighted[c, 1, i]
-                y += design[row, i] * weighted[c, 2, i]
-                z += design[row, i] * weighted[c, 3, i]
-            totals = w, x, y, z
-            for a in range(first, stop):
-                hessian[a, b] = hessian[b, a] = totals[a - first] / n
+        for c in range(scores):
+            count = 0
+            for b in range(stop):
+                if score_of[variables[b]] == c:
+                    others[count], other_rows[count] = b, row_of[variables[b]]
+                    count += 1
+            _multiply(design, other_rows, count, weighted[c], products)
+            for place in range(count):
+                b = others[place]
+                for a in range(first, stop):
+                    hessian[a, b] = hessian[b, a] = products[place, a - first] / n
     for a in range(kept, size):
         hessian[a, a] = max(hessian[a, a] * (1.0 + DAMPING) + ridge, LEAST_CURVATURE)
     return hessian
