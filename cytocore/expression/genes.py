@@ -59,7 +59,10 @@ class Gene:
 def built_in_genes() -> tuple[Gene, ...]:
     """The CD genes, and the other genes of common flow markers."""
     entries = re.sub("#.*", "", (files(__package__) / "cd_genes.txt").read_text()).split()
-    cd = {entry.partition("=")[0]: tuple(entry.rpartition("=")[2].split(",")) for entry in entries}
+    cd = {}
+    for entry in entries:  # "JAG1=CD339", or "CD34" where the symbol is the CD name
+        symbol, _, names = entry.partition("=")
+        cd[symbol] = tuple((names or symbol).split(","))
     others = sorted({symbol for symbols in _MARKER_GENES.values() for symbol in symbols.split()} - set(cd))
     return (*(Gene(symbol, True, names) for symbol, names in cd.items()), *map(Gene, others))
 

@@ -89,7 +89,9 @@ class GeneIndex:
         if len(matches) < 2:
             return matches[0] if matches else None
         best = min(matches, key=lambda match: (match.evidence, len(match.symbols)))
-        for other in matches if best.evidence == Evidence.ID else ():
+        if best.evidence != Evidence.ID:
+            return best
+        for other in matches:
             if other.evidence == Evidence.SYMBOL and len(other.symbols) == 1 and other.symbols != best.symbols:
                 return best._replace(rival=other.symbols[0])
         return best
@@ -215,7 +217,9 @@ class Assignment:
                 if evidence == Evidence.ALIAS and symbol in self.index.cd_symbols:
                     self.problems.append(Problem(row.place, row.name, "alias", f"is read as {symbol}"))
         others: dict[str, list[int]] = defaultdict(list)
-        for row in (row for row in self._others if row.name):
+        for row in self._others:
+            if not row.name:
+                continue
             is_shared = row.name in genes or is_no_number(row.name) or _DATE.fullmatch(row.name.upper())
             others[f"{row.name} ({row.place})" if is_shared else row.name].append(row.position)
         return dict(genes), dict(others)

@@ -29,10 +29,14 @@ class Conversion:
     def to_log10(self, values: FloatArray, library_sizes: FloatArray) -> FloatArray:
         """Of samples × genes. Undetected values become −∞, and missing ones stay NaN."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            if self.scale in ("counts", "linear"):
-                log10 = np.log10(values * (1e6 / library_sizes[:, None] if self.scale == "counts" else 1))
+            if self.scale == "counts":
+                log10 = np.log10(values * (1e6 / library_sizes[:, None]))
+            elif self.scale == "linear":
+                log10 = np.log10(values)
+            elif self._added:
+                log10 = np.log10(self._base**values - self._added)
             else:
-                log10 = np.log10(self._base**values - self._added) if self._added else values * math.log10(self._base)
+                log10 = values * math.log10(self._base)
         return log10 if self.floor is None else np.where(values <= self.floor + 1e-6 * abs(self.floor), -np.inf, log10)
 
     def from_log10(self, log10: float) -> float:
@@ -55,7 +59,9 @@ class Conversion:
             read = f"{self.scale}(x + {self._added:.3g})"
             return f"Values were read as {read} and turned into log10(x); zeros count as not detected."
         floor = "" if self.floor is None else f"; values of {self.floor:g} or less count as not detected"
-        return f"Values were read as {self.scale} and taken to log10{floor}.".replace("log10 and taken to ", "")
+        if self.scale == "log10":
+            return f"Values were read as log10{floor}."
+        return f"Values were read as {self.scale} and taken to log10{floor}."
 
     @property
     def _added(self) -> float:
@@ -120,7 +126,8 @@ class Profile:
         elif self.most > _LARGEST_LOG2:
             doubt = f"{span}, which is narrow for linear values and wide for logarithms"
         elif self.most <= _LARGEST_LOG10:
-            doubt = f"{span}, which fits log10{' and log2' if self.least < 0 else ', log2 and linear values'} alike"
+            scales = "log10 and log2" if self.least < 0 else "log10, log2 and linear values"
+            doubt = f"{span}, which fits {scales} alike"
         elif np.quantile(detected, 0.9) > self.most / 4 and np.median(detected) > self.most / 10:
             if scale := self._base_of_logarithms(values, rows):
                 return scale

@@ -90,7 +90,7 @@ class Detector:
     def plain_name(self) -> str:
         """The name without the mark of compensation: "FITC-A" for "Comp-FITC-A"."""
         marked = _COMPENSATED_NAME.fullmatch(self.name)
-        return marked[1] or marked[2] if marked else self.name
+        return (marked[1] or marked[2]) if marked else self.name
 
     @property
     def kind(self) -> Kind:
@@ -116,15 +116,19 @@ def marked_as_compensated(detectors: Sequence[Detector]) -> bool:
 
 
 def written_names(detectors: Sequence[Detector]) -> list[list[str]]:
-    return [[getattr(detector, part) for detector in detectors] for part in ("name", "plain_name", "stain")]
+    return [
+        [detector.name for detector in detectors],
+        [detector.plain_name for detector in detectors],
+        [detector.stain for detector in detectors],
+    ]
 
 
 def find_column(channel: str, namings: Sequence[Sequence[str]]) -> int | None:
     """The column of this name in the first naming that knows it, unless several have it."""
     for names in namings:
-        found = [column for column, name in enumerate(names) if name == channel] or [
-            column for column, name in enumerate(names) if name and name_key(name) == name_key(channel)
-        ]
+        found = [column for column, name in enumerate(names) if name == channel]
+        if not found:
+            found = [column for column, name in enumerate(names) if name and name_key(name) == name_key(channel)]
         if found:
             return found[0] if len(found) == 1 else None
     return None

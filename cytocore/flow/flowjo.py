@@ -105,9 +105,9 @@ class Workspace:
         """The sample that describes this file best."""
         name = path.rpartition("/")[2].casefold().removesuffix(".gz")
         named = self._by_name.get(name, [])
-        candidates = [sample for sample in named if sample.file_name.casefold() == name] or [
-            sample for sample in named if events is None or sample.events in (None, events)
-        ]
+        candidates = [sample for sample in named if sample.file_name.casefold() == name]
+        if not candidates:
+            candidates = [sample for sample in named if events is None or sample.events in (None, events)]
         # One file may have been added to the workspace twice.
         return max(candidates, key=lambda each: (*each.fit(path, events or 0), len(each.gates.gates)), default=None)
 

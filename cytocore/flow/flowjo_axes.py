@@ -120,7 +120,7 @@ class SampleAxes:
     def _unit(self, detector: str) -> float:
         """FlowJo leaves $PnG out unless the axis has a gain. It stretches the clock by that, to fit the run's times."""
         scale = self.scales.get(detector)
-        gain = 1 if scale is None else bound(scale, "gain") or 1
+        gain = 1 if scale is None else (bound(scale, "gain") or 1)
         if Detector(detector).kind == "time":
             return 1 if gain == 1 else (self.keywords.number("$TIMESTEP") or 1) / gain
         return 1 / self._gains.get(name_key(detector), 1) if gain == 1 else 1

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from cytocore.names import name_key
 from cytocore.panels.names import ChannelName, Kind, is_feature, repeated_pulses
@@ -89,12 +90,12 @@ def locate(wanted: Sequence[PanelChannel], found: Sequence[ChannelName], *, trus
     places: dict[int, int] = {}
     for same in tests:
         # A height that is no feature gives way to its area, where the file has only the height.
-        held = {f for w, f in places.items() if wanted[w].is_feature or same is not _height_for_area}
-        free = set(range(len(found))) - held
-        pairs = [(w, f) for w in range(len(wanted)) if w not in places for f in free if same(wanted[w], found[f])]
-        of_wanted, of_found = Counter(w for w, _ in pairs), Counter(f for _, f in pairs)
-        sure = {w: f for w, f in pairs if of_wanted[w] == of_found[f] == 1}
-        places = {w: f for w, f in places.items() if f not in sure.values()} | sure
+        held = {there for own, there in places.items() if wanted[own].is_feature or same is not _height_for_area}
+        unplaced, free = [own for own in range(len(wanted)) if own not in places], set(range(len(found))) - held
+        pairs = [(own, there) for own in unplaced for there in free if same(wanted[own], found[there])]
+        of_wanted, of_found = Counter(own for own, _ in pairs), Counter(there for _, there in pairs)
+        sure = {own: there for own, there in pairs if of_wanted[own] == of_found[there] == 1}
+        places = {own: there for own, there in places.items() if there not in sure.values()} | sure
     return places
 
 
@@ -183,20 +184,28 @@ def as_resolved(tube: PanelTube, layout: Layout) -> Layout:
 @lru_cache(maxsize=64)
 def pair_tubes(wanted: tuple[PanelTube, ...], panel: tuple[PanelTube, ...]) -> dict[str, str]:
     """For each wanted tube, the tube of another panel that stands for it. Markers decide, and names among equals."""
-    scores = {(one.name, other.name): _affinity(one, other) for one in wanted for other in panel}
+    affinities = {(one.name, other.name): _affinity(one, other) for one in wanted for other in panel}
     if len(wanted) > 1 or len(panel) > 1:  # nothing but its name tells which tube one without markers is
         nameless = {tube.name for tube in wanted if not markers_of(tube.features)}
-        scores = {pair: score for pair, score in scores.items() if pair[0] not in nameless or score[1]}
-    return {
-        one: other
-        for (one, other), score in scores.items()
-        if score[0] > 0.5
-        and all(score > rival for pair, rival in scores.items() if (pair[0] == one) != (pair[1] == other))
-    }
+        affinities = {pair: each for pair, each in affinities.items() if pair[0] not in nameless or each.same_name}
+    pairs = {}
+    for (one, other), affinity in affinities.items():
+        rivals = [each for pair, each in affinities.items() if (pair[0] == one) != (pair[1] == other)]
+        if affinity.share > 0.5 and all(affinity > rival for rival in rivals):
+            pairs[one] = other
+    return pairs
 
 
-def _affinity(wanted: PanelTube, other: PanelTube) -> tuple[float, bool, int]:
+class _Affinity(NamedTuple):
+    """They are compared field by field."""
+
+    share: float  # of the wanted tube's markers
+    same_name: bool
+    shared: int
+
+
+def _affinity(wanted: PanelTube, other: PanelTube) -> _Affinity:
     markers = {channel.key for channel in markers_of(wanted.features)}
     telling = [channel for channel in wanted.features if channel.key in markers or not markers]
     shared = len(locate(telling, other.channels, trusted=not markers))
-    return shared / max(len(telling), 1), wanted.name == other.name, shared
+    return _Affinity(shared / max(len(telling), 1), wanted.name == other.name, shared)
