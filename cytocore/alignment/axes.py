@@ -53,6 +53,7 @@ class Axes:
         unit = cls(list(scales), np.zeros(len(events)), np.ones(len(events)))
         values = unit.linear(events)
         values[unit.bent] = np.arcsinh(values[unit.bent])
+        values.sort(axis=1)  # sorting first is the faster
         least, low, high, greatest = np.quantile(values, [0, 0.025, 0.975, 1], axis=1)
         # Where nearly all events have one value, the rest give the spread.
         spreads = np.where(high > low, high - low, greatest - least) / 4

@@ -137,7 +137,7 @@ def warm_up() -> None:
     mixture = Mixture(one, np.ones((1, 1)), np.ones((1, 1, 1)))
     placement = place(np.ones((1, 1)), parameters, one > 0, one, one)
     pulls, precisions = mixture.pull(placement.values, mixture.assign(placement.values, one).shares)
-    add_derivatives(placement, parameters, one, pulls, precisions, np.eye(1), np.zeros(3), np.eye(3))
+    add_derivatives(placement, parameters, one > 0, one, pulls, precisions, np.eye(1), np.zeros(3), np.eye(3))
 
 
 def _blocks(events: FloatArray) -> list[slice]:
@@ -225,11 +225,16 @@ def _add_pulls(
             for at in range(size):
                 gaps[channel, at] = (mean - events[channel, own[at]]) * shares[component, own[at]]
         for channel in range(channels):
+            row, odd = precisions[component, channel], channels % 3
             for at in range(size):
                 pull[at] = 0
-            for other in range(channels):
-                precision = precisions[component, channel, other]
+            for other in range(odd):
+                precision = row[other]
                 for at in range(size):
                     pull[at] += precision * gaps[other, at]
+            for other in range(odd, channels, 3):  # three channels a pass spare two thirds of the writing
+                a, b, c = row[other], row[other + 1], row[other + 2]
+                for at in range(size):
+                    pull[at] += a * gaps[other, at] + b * gaps[other + 1, at] + c * gaps[other + 2, at]
             for at in range(size):
                 pulls[channel, own[at]] += pull[at]

@@ -109,23 +109,25 @@ class Search:
         return (1 - KEPT_WEIGHT) * assignment.mean_shares + KEPT_WEIGHT * self.mixture.weights
 
     @cached_property
-    def inside(self) -> FloatArray:
-        """Channels × events: 1 / their number, but 0 on the edge of a range.
-
-        Events there have a probability and no density, so stretching them gains nothing.
-        """
-        least, greatest = self.events.min(axis=1)[:, None], self.events.max(axis=1)[:, None]
-        return ((self.events > least) & (self.events < greatest)) / np.float32(self.events.shape[1])
+    def share_inside(self) -> FloatArray:
+        return self._is_inside.mean(axis=1)
 
     @cached_property
-    def share_inside(self) -> FloatArray:
-        return self.inside.sum(axis=1, dtype=float)
+    def bent_inside(self) -> FloatArray:
+        """Bent channels × events: the weight of each event that is inside, in a mean over all."""
+        return self._is_inside[self.axes.bent] / np.float32(self.events.shape[1])
 
     @cached_property
     def prior_precisions(self) -> FloatArray:
         """Of the log gains, the log stretches and the shifts."""
         sds = np.array([PRIOR_WITH_GAIN if bent else PRIOR_WITHOUT_GAIN for bent in self.axes.bent])
         return np.ascontiguousarray(1 / (EVIDENCE * sds.T**2))
+
+    @cached_property
+    def _is_inside(self) -> BoolArray:
+        """Events on the edge of a range have a probability and no density, so stretching them gains nothing."""
+        least, greatest = self.events.min(axis=1)[:, None], self.events.max(axis=1)[:, None]
+        return (self.events > least) & (self.events < greatest)
 
     @cached_property
     def _coarse(self) -> "Search":
@@ -159,7 +161,7 @@ class _Point:
         log_densities = self.assignment.log_densities
         log_likelihood = log_densities.sum(dtype=float) / len(log_densities)
         log_factors = parameters[0] + parameters[1] - np.log(search.axes.spreads)
-        log_jacobian = search.share_inside @ log_factors - np.vdot(np.log(self.events.roots), search.inside)
+        log_jacobian = search.share_inside @ log_factors - np.vdot(np.log(self.events.roots), search.bent_inside)
         of_landmarks = search.usual.surprise(self.landmarks.values) / EVIDENCE
         of_parameters = np.vdot(search.prior_precisions, parameters**2) / 2
         self.score = float(log_likelihood + log_jacobian - of_landmarks - of_parameters)
@@ -177,9 +179,9 @@ class _Point:
 
     def _derivatives(self) -> tuple[FloatArray, FloatArray]:
         search, parameters = self.search, self.parameters
-        axes, mixture = search.axes, search.mixture
+        bent, spreads, mixture = search.axes.bent, search.axes.spreads, search.mixture
         of_jacobian = np.zeros(parameters.shape)
-        of_jacobian[0] = np.vecdot(search.inside, np.square(1 / self.events.roots)) * axes.bent
+        of_jacobian[0, bent] = np.vecdot(search.bent_inside, np.square(1 / self.events.roots))
         of_jacobian[1] = search.share_inside
         gradient = (of_jacobian - search.prior_precisions * parameters).ravel()
         curvature = np.diag((of_jacobian + search.prior_precisions).ravel())
@@ -187,10 +189,10 @@ class _Point:
         # Each channel's curvature is exact; between channels, the components' mean partial correlation stands in.
         pulls, precisions = mixture.pull(self.events.values, self.assignment.shares)
         correlations = mixture.partial_correlations(self.assignment.mean_shares)
-        add_derivatives(self.events, parameters, axes.spreads, pulls, precisions, correlations, gradient, curvature)
+        add_derivatives(self.events, parameters, bent, spreads, pulls, precisions, correlations, gradient, curvature)
 
         weight = len(LEVELS) / EVIDENCE  # on their mean
         pulls, precisions = np.multiply(search.usual.pull(self.landmarks.values), weight, dtype=np.float32)
-        unrelated = np.eye(len(axes.spreads))
-        add_derivatives(self.landmarks, parameters, axes.spreads, pulls, precisions, unrelated, gradient, curvature)
+        unrelated = np.eye(len(spreads))
+        add_derivatives(self.landmarks, parameters, bent, spreads, pulls, precisions, unrelated, gradient, curvature)
         return gradient, curvature
