@@ -1,47 +1,37 @@
 """Jobs that run on a snapshot of a cohort."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
-from rest_framework import serializers
 
 from apps.analyses.content import SnapshotContent
-from apps.analyses.datasets import DataKind, DataSet
+from apps.analyses.datasets import DataKind
 from apps.analyses.models import Snapshot
+from apps.analyses.params import AnnotationField, Params
 from apps.analyses.snapshots import changed_snapshots, cohort_changed
 from apps.cohorts.models import Sample
 from apps.jobs import services as jobs
 from apps.jobs.forms import Choices
-from apps.jobs.kinds import KINDS, JobKind, Params, ResultType
+from apps.jobs.kinds import KINDS, JobKind, ResultType
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Link
 from apps.jobs.results import sample_rows
 from apps.projects.models import User
 from cytocore.errors import InputError
 
-
-class AnnotationField(serializers.CharField):
-    """Names a categorical annotation. The form lists them, and queueing checks the name."""
+ParamsType = TypeVar("ParamsType", bound=Params)
 
 
-class AnalysisParams(Params):
-    dataset = serializers.CharField(
-        default=None,
-        allow_null=True,
-        help_text="Which data to use, such as a feature table or the events within a gate.",
-    )
+class Analysis(JobKind[ResultType], Generic[ParamsType, ResultType]):
+    """Stages read `job.snapshot.frozen` and `params_of(job, …)`, never the living cohort."""
 
-
-class Analysis(JobKind[ResultType]):
-    """Stages read `job.snapshot.frozen` and `job.params`, never the living cohort."""
-
-    params: type[Params] = AnalysisParams
+    params: type[ParamsType]
     reads: tuple[DataKind, ...] = ("events", "features")
     place = 1  # on the cohort's page, lower ones come first
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+    def check(self, frozen: SnapshotContent, params: ParamsType) -> ParamsType:
         """Refuse what cannot work, before it is queued, and settle what was left open. Loads no measurements."""
         return params
 
@@ -59,18 +49,19 @@ class Analysis(JobKind[ResultType]):
         return {}
 
     def annotation_params(self) -> list[str]:
-        fields = self.params().fields.items()
+        fields = self.params.fields().items()
         return [name for name, field in fields if isinstance(getattr(field, "child", field), AnnotationField)]
 
-    def dataset(self, job: Job) -> DataSet:
-        return job.snapshot.frozen.dataset(job.params.get("dataset"), self.reads)
+    def repeated(self, job: Job) -> ParamsType:
+        """The parameters with which to run a job again."""
+        return params_of(job, self.params)
 
     def start(
         self,
         *,
         user: User,
         snapshot: Snapshot,
-        params: Mapping[str, object],
+        params: ParamsType,
         idempotency_key: str = "",
         request_digest: str = "",
     ) -> Job:
@@ -87,7 +78,7 @@ class Analysis(JobKind[ResultType]):
             user=user,
             project=project,
             subject=subject,
-            params=params,
+            params=params.to_json(),
             attach=attach,
             idempotency_key=idempotency_key,
             request_digest=request_digest,
@@ -99,7 +90,7 @@ class Analysis(JobKind[ResultType]):
         if copy.withdrawn:
             raise InputError("A patient of this snapshot has withdrawn. Start a new job from the cohort.")
         copy.pk, copy._state.adding = None, True
-        return self.start(user=user, snapshot=copy, params=self.check(copy.frozen, job.params))
+        return self.start(user=user, snapshot=copy, params=self.check(copy.frozen, self.repeated(job)))
 
     def settle(self, job: Job, result: ResultType) -> ResultType:
         """A result may name samples beyond its snapshot, such as another result's. Withdrawal must find those too."""
@@ -140,6 +131,13 @@ class Analysis(JobKind[ResultType]):
 
 def analyses() -> dict[str, Analysis]:
     return {name: kind for name, kind in KINDS.items() if isinstance(kind, Analysis)}
+
+
+def params_of(job: Job, expected: type[ParamsType]) -> ParamsType:
+    """A job's settled parameters. `expected` is their class, or a base that several kinds share."""
+    params = analyses()[job.kind].params.from_json(job.params)
+    assert isinstance(params, expected)
+    return params
 
 
 def summary_of(job: Job) -> Snapshot:

@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import TypedDict
 
+import msgspec
 from django.db.models import QuerySet
 
-from apps.analyses.datasets import DATA_NAMES, DataKind, DataSet, EventDataSet, MatrixDataSet, Member
+from apps.analyses.datasets import DATA_NAMES, DataKind, DataSet, EventDataSet, MatrixDataSet, Member, PartType
 from apps.cohorts.models import AnnotationKind, Cohort, Sample
 from apps.core.encoding import encode
 from cytocore.errors import InputError
@@ -48,8 +49,12 @@ class SnapshotContent:
         return [Member(**sample) for sample in self.content["samples"]]
 
     @property
-    def parts(self) -> dict[str, Any]:
+    def parts(self) -> dict[str, object]:
         return self.content["parts"]
+
+    def part(self, name: str, part_type: type[PartType], default: PartType) -> PartType:
+        """What a part froze for the whole cohort."""
+        return msgspec.convert(self.parts[name], part_type) if name in self.parts else default
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -113,7 +118,7 @@ class SnapshotPart(ABC):
 
     @abstractmethod
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
-        """Called only if `freeze` gave something. It is in `frozen.parts[name]` and each `member.data[name]`."""
+        """Called only if `freeze` gave something. `frozen.part` and each `member.part` read it again."""
 
     def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
         """The kind of each of its data sets by name, for the cohort's page, found without freezing anything."""

@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias, TypeVar
+
+import msgspec
 
 from apps.jobs.results import SampleIds
 
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     from cytocore.comparison.features import Features
     from cytocore.measurements import EventCohort, FeatureTable, Measurements
 
+PartType = TypeVar("PartType")
 DataKind: TypeAlias = Literal["events", "features", "expression"]
 DATA_NAMES: dict[DataKind, str] = {
     "events": "flow-cytometry files",
@@ -30,7 +33,11 @@ class Member:
     patient: str
     assumed_patient: bool
     annotations: dict[str, str]
-    data: dict[str, Any]  # what each part froze for this sample, by the part's name
+    data: dict[str, object]  # the JSON that each part froze for this sample, by the part's name
+
+    def part(self, name: str, part_type: type[PartType], default: PartType) -> PartType:
+        """What a part froze for this sample."""
+        return msgspec.convert(self.data[name], part_type) if name in self.data else default
 
     @property
     def ids(self) -> SampleIds:
@@ -96,11 +103,11 @@ class DataSet(ABC):
 
         return feature_table(self.load(members))
 
-    def definition(self) -> dict[str, Any]:
+    def definition(self) -> dict[str, object]:
         """The panel and recipe, as JSON, for a trained model to carry."""
         return {}
 
-    def read_as(self, definition: dict[str, Any]) -> "DataSet":
+    def read_as(self, definition: dict[str, object]) -> "DataSet":
         """The same files under a model's own panel and recipe."""
         return self
 

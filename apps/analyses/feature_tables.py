@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from cytocore.measurements import FeatureTable
 
 
+PART = "features"
+
+
 class FrozenTable(TypedDict):
     id: int
     name: str
@@ -33,7 +36,7 @@ class ImportedTable(TableDataSet):
     def __init__(self, frozen: SnapshotContent, table: FrozenTable) -> None:
         self.project_id, self.key, self.name = frozen.project_id, str(table["id"]), table["name"]
         self.features = table["features"]
-        self.members = [member for member in frozen.members if self.key in member.data.get("features", {})]
+        self.members = [member for member in frozen.members if self.key in _rows(member)]
 
     def load(self, members: Sequence[Member], tubes: Collection[str] | None = None) -> "FeatureTable":
         from cytocore.measurements import FeatureTable
@@ -52,11 +55,11 @@ class ImportedTable(TableDataSet):
         return [name for name in gaps if tubes is None or _is_in(name, tubes)]
 
     def _row(self, member: Member) -> FrozenRow:
-        return member.data["features"][self.key]
+        return _rows(member)[self.key]
 
 
 class FeaturePart(SnapshotPart):
-    name = "features"
+    name = PART
 
     def freeze(
         self, cohort: Cohort, samples: QuerySet[Sample]
@@ -70,10 +73,19 @@ class FeaturePart(SnapshotPart):
         return frozen, dict(of_samples)
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
-        return [ImportedTable(frozen, table) for table in frozen.parts[self.name]]
+        return [ImportedTable(frozen, table) for table in frozen_tables(frozen)]
 
     def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
         return dict.fromkeys(tables_of(cohort).values_list("name", flat=True), "features")
+
+
+def frozen_tables(frozen: SnapshotContent) -> list[FrozenTable]:
+    return frozen.part(PART, list[FrozenTable], [])
+
+
+def _rows(member: Member) -> dict[str, FrozenRow]:
+    """By their table's id."""
+    return member.part(PART, dict[str, FrozenRow], {})
 
 
 def _is_in(feature: str, tubes: Collection[str]) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice
 
+from apps.analyses.feature_tables import frozen_tables
 from apps.analyses.models import Snapshot
 from apps.cohorts.models import Sample
 from apps.imports.models import FeatureSet
@@ -25,6 +26,6 @@ def jobs_using_tables(tables: Sequence[FeatureSet]) -> list[Job]:
     found = (
         snapshot.job_id
         for snapshot in snapshots.distinct("digest").iterator(chunk_size=10)
-        if any(table["id"] in ids for table in snapshot.frozen.parts.get("features", []))
+        if any(table["id"] in ids for table in frozen_tables(snapshot.frozen))
     )
     return list(Job.objects.defer("result").filter(pk__in=list(islice(found, MOST_NAMED))))

@@ -1,7 +1,7 @@
 import hashlib
 import json
 from collections.abc import Collection
-from typing import Any
+from dataclasses import replace
 
 from django.db import transaction
 from rest_framework.exceptions import ValidationError
@@ -9,6 +9,7 @@ from rest_framework.exceptions import ValidationError
 from apps.analyses.analysis import Analysis, analyses
 from apps.analyses.content import SnapshotContent
 from apps.analyses.models import Snapshot
+from apps.analyses.params import AnalysisParams, Params
 from apps.analyses.snapshots import freeze, freeze_and_note
 from apps.cohorts.models import Cohort
 from apps.core.errors import Conflict
@@ -37,12 +38,12 @@ def queue_analysis(
     if idempotency_key and (earlier := _queued_before(user, idempotency_key, request_digest)):
         return earlier
 
-    checked = analysis.params(data=params, context={"user": user, "project": cohort.project})
+    checked = analysis.params.serializer(params, user=user, project=cohort.project)
     if not checked.is_valid():
         raise ValidationError({"params": checked.errors})
     frozen = freeze_and_note(cohort) if sample_ids is None else freeze(cohort, sample_ids)
     try:
-        params = analysis.check(frozen, _spelled_as_in(frozen, analysis, dict(checked.data)))
+        settled = analysis.check(frozen, _spelled_as_in(frozen, analysis, analysis.params.from_json(checked.data)))
     except InputError as error:
         raise InputError(str(error), field=f"params.{error.field}" if error.field else "cohort") from None
 
@@ -55,7 +56,7 @@ def queue_analysis(
         is_partial=sample_ids is not None,
     )
     return analysis.start(
-        user=user, snapshot=snapshot, params=params, idempotency_key=idempotency_key, request_digest=request_digest
+        user=user, snapshot=snapshot, params=settled, idempotency_key=idempotency_key, request_digest=request_digest
     )
 
 
@@ -65,7 +66,8 @@ def run_anew(*, user: User, job: Job) -> Job:
     if snapshot is None:
         raise InputError("This kind of job is started again from where it was first started.")
     sample_ids = snapshot.sample_ids if snapshot.is_partial else None
-    return queue_analysis(user=user, cohort=snapshot.cohort, kind=job.kind, params=job.params, sample_ids=sample_ids)
+    params = analyses()[job.kind].repeated(job).to_json()
+    return queue_analysis(user=user, cohort=snapshot.cohort, kind=job.kind, params=params, sample_ids=sample_ids)
 
 
 def find_cohort(user: User, project: Project, name: str) -> Cohort:
@@ -84,12 +86,15 @@ def _queued_before(user: User, idempotency_key: str, request_digest: str) -> Job
     return earlier
 
 
-def _spelled_as_in(frozen: SnapshotContent, analysis: Analysis, params: dict[str, Any]) -> dict[str, Any]:
-    if analysis.reads and "dataset" in params:
-        params["dataset"] = frozen.dataset(params["dataset"], analysis.reads).name
+def _spelled_as_in(frozen: SnapshotContent, analysis: Analysis, params: Params) -> Params:
+    if analysis.reads and isinstance(params, AnalysisParams):
+        params = replace(params, dataset=frozen.dataset(params.dataset, analysis.reads).name)
+    spelled = {}
     for name in analysis.annotation_params():
-        if isinstance(params.get(name), list):
-            params[name] = [frozen.annotation(each, field=name) for each in params[name]]
-        elif params.get(name):
-            params[name] = frozen.annotation(params[name], field=name)
-    return params
+        given = getattr(params, name)
+        if isinstance(given, list):
+            given = [frozen.annotation(each, field=name) for each in given]
+        elif given:
+            given = frozen.annotation(given, field=name)
+        spelled[name] = given
+    return replace(params, **spelled)

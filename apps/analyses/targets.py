@@ -1,16 +1,18 @@
 """What an analysis is to predict or compare, read from annotations as people write them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self
 
 from msgspec import Struct
 from rest_framework import serializers
 
-from apps.analyses.analysis import AnnotationField
+from apps.analyses.analysis import params_of
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
+from apps.analyses.params import AnnotationField, Params, asked, optional
 from apps.cohorts.models import AnnotationKind
 from apps.jobs.forms import Choices
 from apps.jobs.models import Job
@@ -27,31 +29,38 @@ DIAGNOSIS_NAMES = ("label", "diagnosis", "class", "condition", "disease", "healt
 OTHER_LABEL_NAMES = ("status", "outcome", "group")
 
 
-class FollowUpParams(serializers.Serializer):
-    time = AnnotationField(
-        default=None,
-        allow_null=True,
-        help_text="In place of a label: how long each patient was followed, or the date on which that ended.",
+class FollowUpParams(Params):
+    time: str | None = asked(
+        AnnotationField(
+            help_text="In place of a label: how long each patient was followed, or the date on which that ended.",
+            **optional(),
+        )
     )
-    event = AnnotationField(
-        default=None,
-        allow_null=True,
-        help_text="Whether follow-up ended in the event, such as death or relapse, or the date of that event.",
+    event: str | None = asked(
+        AnnotationField(
+            help_text="Whether follow-up ended in the event, such as death or relapse, or the date of that event.",
+            **optional(),
+        )
     )
-    start = AnnotationField(
-        default=None,
-        allow_null=True,
-        help_text="If the time is a date: the date from which it is counted, such as that of the diagnosis.",
-        style={"advanced": True},
+    start: str | None = asked(
+        AnnotationField(
+            help_text="If the time is a date: the date from which it is counted, such as that of the diagnosis.",
+            **optional(advanced=True),
+        )
     )
-    event_values = serializers.ListField(
-        child=serializers.CharField(),
-        default=None,
-        allow_null=True,
-        allow_empty=False,
-        help_text="The values that mean the event happened, where they could be read either way. Others are censored.",
-        style={"advanced": True},
+    event_values: list[str] | None = asked(
+        serializers.ListField(
+            child=serializers.CharField(),
+            allow_empty=False,
+            help_text="The values that mean the event happened, where they could be read either way. Others are "
+            "censored.",
+            **optional(advanced=True),
+        )
     )
+
+    def following(self, follow_up: "FollowUp") -> Self:
+        """With these settled. A coding that needed no question is left to be read anew, as a cohort gains values."""
+        return replace(self, time=follow_up.time, event=follow_up.event, start=follow_up.start)
 
 
 class FollowUp(Struct, kw_only=True):
@@ -64,9 +73,9 @@ class FollowUp(Struct, kw_only=True):
     unit: str | None = None  # "days", "weeks", "months" or "years", where the sheet says
 
     @classmethod
-    def settle(cls, frozen: SnapshotContent, params: Mapping[str, Any]) -> "FollowUp":
-        """From a job's `FollowUpParams`. What they leave open is taken from the cohort, or else asked for."""
-        time, event = params.get("time"), params.get("event")
+    def settle(cls, frozen: SnapshotContent, params: FollowUpParams) -> "FollowUp":
+        """What the parameters leave open is taken from the cohort, or else asked for."""
+        time, event = params.time, params.event
         if not (time and event):
             pairs = [pair for pair in follow_ups(frozen) if time == pair[0] or event == pair[1]]
             if len(pairs) != 1:
@@ -75,12 +84,12 @@ class FollowUp(Struct, kw_only=True):
         if time == event:
             raise InputError("The time and the event must be two annotations.", field="event")
         has_dates = frozen.annotations[time] == AnnotationKind.DATE
-        if not has_dates and params.get("start"):
+        if not has_dates and params.start:
             raise InputError(f'"{time}" holds no dates, so it needs no start.', field="start")
         if not has_dates and not any(map(spelling.parse_duration, _values(frozen, time))):
             raise InputError(f'"{time}" holds neither durations nor dates.', field="time")
         if frozen.annotations[event] != AnnotationKind.DATE:
-            event_values = _event_values(frozen, event, params.get("event_values"))
+            event_values = _event_values(frozen, event, params.event_values)
         elif has_dates:
             event_values = None
         else:
@@ -88,15 +97,10 @@ class FollowUp(Struct, kw_only=True):
         return cls(
             time=time,
             event=event,
-            start=_start(frozen, params.get("start"), {time, event}) if has_dates else None,
+            start=_start(frozen, params.start, {time, event}) if has_dates else None,
             event_values=event_values,
             unit="days" if has_dates else spelling.time_unit(time, _values(frozen, time)),
         )
-
-    @property
-    def params(self) -> dict[str, str | None]:
-        """The settled `FollowUpParams`. A coding that needed no question is read anew, as a cohort gains values."""
-        return {"time": self.time, "event": self.event, "start": self.start}
 
     @property
     def time_label(self) -> str:
@@ -140,7 +144,8 @@ class FollowUp(Struct, kw_only=True):
 
 
 def follow_up_of(job: Job) -> FollowUp | None:
-    return FollowUp.settle(job.snapshot.frozen, job.params) if job.params.get("time") else None
+    params = params_of(job, FollowUpParams)
+    return FollowUp.settle(job.snapshot.frozen, params) if params.time else None
 
 
 def likely_label(frozen: SnapshotContent) -> str | None:
@@ -155,17 +160,14 @@ def likely_label(frozen: SnapshotContent) -> str | None:
     return next(iter(found), names[0] if len(names) == 1 else None)
 
 
-def likely_target(frozen: SnapshotContent) -> dict[str, str]:
-    """The parameters that name what this cohort is most likely meant to predict. Empty if that is not plain."""
-    label = likely_label(frozen)
-    return {"label": label} if label else likely_follow_up(frozen)
-
-
-def likely_follow_up(frozen: SnapshotContent) -> dict[str, str]:
-    """The `time` and `event` of overall survival, or of the cohort's only follow-up. Empty if there is neither."""
+def likely_follow_up(frozen: SnapshotContent) -> FollowUpParams | None:
+    """Overall survival, or the cohort's only follow-up."""
     pairs = follow_ups(frozen)
     pairs = [pair for pair in pairs if spelling.is_overall_survival(pair[0])] or pairs
-    return {"time": pairs[0][0], "event": pairs[0][1]} if len(pairs) == 1 else {}
+    if len(pairs) != 1:
+        return None
+    time, event = pairs[0]
+    return FollowUpParams(time=time, event=event)
 
 
 def follow_ups(frozen: SnapshotContent) -> list[tuple[str, str]]:

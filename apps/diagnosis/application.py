@@ -1,17 +1,19 @@
 """A model, and the samples of a snapshot that it can score."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from apps.analyses.analysis import params_of
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DATA_NAMES, DataKind, DataSet, MatrixDataSet, Member
 from apps.analyses.targets import FollowUp
 from apps.diagnosis.models import TrainedModel
+from apps.diagnosis.params import EvaluationParams, LabelledParams, ModelParams, PredictionParams
 from apps.diagnosis.recognition import Recognition
 from apps.diagnosis.roster import Roster
+from apps.jobs.models import Job
 from cytocore.errors import InputError
 from cytocore.measurements import FeatureTable, Measurements
 from cytocore.selection import listed, take_columns
@@ -21,21 +23,27 @@ from cytocore.targets import Classes, Target, is_control, number_patients
 class Application:
     """Files are read through the model's own panel and recipe."""
 
-    def __init__(self, frozen: SnapshotContent, params: Mapping[str, Any]) -> None:
+    def __init__(self, frozen: SnapshotContent, params: ModelParams) -> None:
         self.frozen, self.params = frozen, params
         models = TrainedModel.objects.defer("interpretation", "content", "profile").filter(project=frozen.project_id)
-        self.model = models.get(pk=params["model"])
+        self.model = models.get(pk=params.model)
         self.card = self.model.facts
-        dataset = _dataset(frozen, params["dataset"], self.model)
-        self.roster = Roster(dataset, _named(frozen.members, params.get("samples")))
+        dataset = _dataset(frozen, params.dataset, self.model)
         self.recognition = Recognition(self.model, dataset)
-        if params.get("label"):
-            self.roster.require_annotation(params["label"])
-        self.follow_up = FollowUp.settle(frozen, params) if params.get("event") else None
-        if self.follow_up:
+        samples, risk_time = (params.samples, params.time) if isinstance(params, PredictionParams) else (None, None)
+        self.roster = Roster(dataset, _named(frozen.members, samples))
+        if isinstance(params, LabelledParams) and params.label:
+            self.roster.require_annotation(params.label)
+        self.follow_up = None
+        if isinstance(params, EvaluationParams) and params.event:
+            self.follow_up = FollowUp.settle(frozen, params)
             self.roster.leave_out(self.follow_up.lacks)
         self.roster.require_tubes(self.card.needs if self.card.source == "events" else self.card.tubes)
-        self.risk_time = None if self.follow_up else self._risk_time(params.get("time"))
+        self.risk_time = None if self.follow_up else self._risk_time(risk_time)
+
+    @classmethod
+    def of(cls, job: Job) -> "Application":
+        return cls(job.snapshot.frozen, params_of(job, ModelParams))
 
     def load(self, members: Sequence[Member]) -> Iterator[tuple[Sequence[Member], Measurements]]:
         """Whole tubes, which align best, in groups with the same channels: no sample costs another a channel."""
@@ -73,8 +81,9 @@ class Application:
         """The true classes, numbered as the model numbers them, or the times and events."""
         if self.follow_up:
             return self.follow_up.target(self.roster.members)
-        classes, labels = tuple(self.card.classes), self.roster.values(self.params["label"])
-        code_of = _match_classes(sorted(set(labels)), classes, self.params["positive"])
+        assert isinstance(self.params, LabelledParams) and self.params.label
+        classes, labels = tuple(self.card.classes), self.roster.values(self.params.label)
+        code_of = _match_classes(sorted(set(labels)), classes, self.params.positive)
         if absent := [name for code, name in enumerate(classes) if code not in code_of.values()]:
             raise InputError(
                 f'No usable sample is "{absent[0]}", and every class is needed. Use "predict" to score this cohort.',

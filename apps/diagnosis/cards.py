@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from datetime import date
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct, field
 
@@ -92,7 +92,7 @@ class Context(Struct):
     name: Name
     notes: Annotated[str, Meta(max_length=100_000)]
     origin: Origin
-    definition: dict[str, Any]
+    definition: dict[str, object]
     fingerprints: list[Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]]
     profile: Profile = field(default_factory=Profile)
     evaluations: Annotated[list[Tested], Meta(max_length=1000)] = []

@@ -1,16 +1,18 @@
 """A snapshot as the parameters of a job that learns see it: its samples, their target, and the folds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec import structs
 
 from apps.analyses.content import SnapshotContent
-from apps.analyses.datasets import MatrixDataSet
+from apps.analyses.datasets import DATA_NAMES, MatrixDataSet
 from apps.analyses.genes import with_genes
 from apps.analyses.targets import FollowUp, follow_ups, match_values, typed_values
-from apps.diagnosis.params import LearningSettings, check_options, method_options
+from apps.diagnosis.options import check_options, method_options
+from apps.diagnosis.params import LearningParams
 from apps.diagnosis.results.learning import (
     ClassReport,
     CohortResult,
@@ -19,7 +21,7 @@ from apps.diagnosis.results.learning import (
     SurvivalReport,
     Validated,
 )
-from apps.diagnosis.roster import Roster, dataset_of
+from apps.diagnosis.roster import Roster
 from cytocore.errors import InputError
 from cytocore.evaluation.design import Design, plan
 from cytocore.evaluation.results import ClassValidation, Confounding, SurvivalValidation
@@ -32,58 +34,68 @@ if TYPE_CHECKING:
     from cytocore.predictors.base import Predictor
 
 
-class Task:
+LearningType = TypeVar("LearningType", bound=LearningParams, covariant=True)
+
+
+class Task(Generic[LearningType]):
     """Until `load` is called it touches no measurement."""
 
-    def __init__(self, frozen: SnapshotContent, params: Mapping[str, Any]) -> None:
+    def __init__(self, frozen: SnapshotContent, params: LearningType) -> None:
         self.frozen, self.params = frozen, params
-        self.settings = settings = LearningSettings.of(params)
-        self.follow_up = None if settings.label else FollowUp.settle(frozen, params)
-        self.roster = roster = Roster(with_genes(dataset_of(frozen, params), params), frozen.members)
+        self.follow_up = None if params.label else FollowUp.settle(frozen, params)
+        dataset = frozen.dataset(params.dataset, DATA_NAMES)
+        self.roster = roster = Roster(with_genes(dataset, params), frozen.members)
         if self.follow_up:
             roster.leave_out(self.follow_up.lacks)
-        if settings.label:
-            roster.require_annotation(settings.label)
-        if settings.label and settings.classes:
-            self._keep_classes(settings.label, settings.classes)
-        if settings.hold_out:
-            roster.require_annotation(settings.hold_out)
-        roster.require_tubes(self._needed() if settings.tubes or settings.channels else None)
+        if params.label:
+            roster.require_annotation(params.label)
+        if params.label and params.classes:
+            self._keep_classes(params.label, params.classes)
+        if params.hold_out:
+            roster.require_annotation(params.hold_out)
+        roster.require_tubes(self._needed() if params.tubes or params.channels else None)
 
     def load(self) -> Measurements:
         """Call it before asking for the target or the design: it may leave out more samples."""
         return self.roster.load(self._select)
+
+    @property
+    def label(self) -> str:
+        """The annotation that holds the classes, or the event."""
+        label = self.follow_up.event if self.follow_up else self.params.label
+        assert label
+        return label
 
     @cached_property
     def target(self) -> Target:
         if self.follow_up:
             return self.follow_up.target(self.roster.members)
         patients = [member.patient_id for member in self.roster.members]
-        return define_classes(self.roster.values(self.params["label"]), patients, self.settings.positive)
+        return define_classes(self.roster.values(self.label), patients, self.params.positive)
 
     @cached_property
     def design(self) -> Design:
-        settings = self.settings
+        params = self.params
         return plan(
             self.target,
-            folds=settings.folds,
-            repeats=settings.first_repeats,
-            seed=settings.seed,
-            sites=self.roster.values(settings.hold_out) if settings.hold_out else None,
-            sensitivity=settings.sensitivity,
+            folds=params.folds,
+            repeats=params.first_repeats,
+            seed=params.seed,
+            sites=self.roster.values(params.hold_out) if params.hold_out else None,
+            sensitivity=params.sensitivity,
         )
 
     @property
     def covariates(self) -> dict[str, list[str | float | None]]:
-        return {name: typed_values(self.frozen, self.roster.members, name) for name in self.settings.covariates or []}
+        return {name: typed_values(self.frozen, self.roster.members, name) for name in self.params.covariates or []}
 
     def predictor(self, method: str) -> "Predictor":
-        return make_predictor(method, seed=self.settings.seed, **method_options(self.params, method))
+        return make_predictor(method, seed=self.params.seed, **method_options(self.params.options, method))
 
-    def check(self, field: str) -> dict[str, Any]:
-        """Refuse what cannot work, and give the parameters that were left open. `field` names the methods."""
-        check_options(self.params, self.settings.method_names)
-        for method in (METHODS[name] for name in self.settings.method_names):
+    def check(self, field: str) -> LearningType:
+        """Refuse what cannot work, and settle the parameters that were left open. `field` names the methods."""
+        check_options(self.params.options, self.params.method_names)
+        for method in (METHODS[name] for name in self.params.method_names):
             if method.needs_events and self.roster.dataset.kind != "events":
                 raise InputError(f"{method.name} needs each tube's events, and a feature table has none.", field=field)
             if self.follow_up and not method.survival:
@@ -91,15 +103,15 @@ class Task:
                 raise InputError(f"{method.name} cannot learn from a time to an event. Use {able}.", field=field)
         self.roster.refuse_shared_files()
         design = self.design
-        settled = {"repeats": design.repeats} if self.settings.repeats else {}
+        settled = replace(self.params, repeats=design.repeats) if self.params.repeats else self.params
         if self.follow_up:
-            return settled | self.follow_up.params
+            return settled.following(self.follow_up)
         assert isinstance(design.target, Classes)
-        return settled | {"positive": design.target.positive}
+        return replace(settled, positive=design.target.positive)
 
     def describe(self) -> CohortResult:
-        found = describe_cohort(self.frozen, self.roster, self.target, self.settings.label, self.follow_up)
-        found.hold_out = self.settings.hold_out
+        found = describe_cohort(self.frozen, self.roster, self.target, self.params.label, self.follow_up)
+        found.hold_out = self.params.hold_out
         if isinstance(self.roster.dataset, MatrixDataSet):
             found.genes = self.roster.dataset.scope
         return found
@@ -110,7 +122,7 @@ class Task:
         return [each.name for each in channels_of(chosen)] if isinstance(chosen, EventCohort) else tubes_of(chosen)
 
     def _select(self, data: Measurements) -> Measurements:
-        tubes, channels = self.settings.tubes, self.settings.channels
+        tubes, channels = self.params.tubes, self.params.channels
         return select(data, tubes=tubes, channels=channels) if tubes or channels else data
 
     def _keep_classes(self, label: str, wanted: Sequence[str]) -> None:
@@ -148,7 +160,11 @@ def describe_cohort(
         patients_by_class=counts,
         preprocessing=preprocessing(roster),
         confounding=confounding,
-        **roster.describe(),
+        dataset=roster.dataset.name,
+        source=roster.dataset.kind,
+        assumed_patients=roster.assumed_patients,
+        left_out=roster.left_out,
+        doubts=roster.dataset.doubts(roster.members, roster.tubes),
     )
 
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct, structs
 
+from apps.analyses.analysis import params_of
 from apps.diagnosis import services
 from apps.diagnosis.application import Application
 from apps.diagnosis.calling import Scored
 from apps.diagnosis.cards import Recalibrated
+from apps.diagnosis.params import RecalibrationParams
 from apps.diagnosis.recognition import seen_in
 from apps.diagnosis.reports.warnings import left_out
 from apps.diagnosis.reports.wording import count
@@ -75,13 +77,14 @@ class Cases:
 def recalibrate(work: Work) -> NewVersion:
     application, scored = gathered(work)
     job, model, roster, classes = work.job, application.model, application.roster, application.card.classes
+    params = params_of(job, RecalibrationParams)
     roster.leave_out(lambda member: _why_unusable(scored[member.sample_id]))
     target = application.target()
     assert isinstance(target, Classes)
     require_patients(target, FEWEST_PATIENTS, "a recalibration")
     trained_on = np.array([application.card.origin.patients_by_class.get(name, 1) for name in classes])
     scores = np.array([scored[member.sample_id].scores for member in roster.members])
-    cases = Cases(model.predictor, scores, target, trained_on / trained_on.sum(), job.params["sensitivity"])
+    cases = Cases(model.predictor, scores, target, trained_on / trained_on.sum(), params.sensitivity)
     before, after = likeliest_class(scores, model.predictor.threshold_), cases.held_out_calls()
     found = Recalibrated(
         cohort=job.subject[:200],
@@ -89,7 +92,7 @@ def recalibrate(work: Work) -> NewVersion:
         patients_by_class=target.patients_by_class(),
         errors_before=int(np.sum(before != target.codes)),
         errors_after=int(np.sum(after != target.codes)),
-        sensitivity=job.params["sensitivity"],
+        sensitivity=params.sensitivity,
     )
     if found.errors_after >= len(scores) * (1 - 1 / len(classes)) and not cases.sensitivity:
         raise InputError(
@@ -103,7 +106,7 @@ def recalibrate(work: Work) -> NewVersion:
         ),
         warnings=left_out(roster.left_out),
         parent=model.pk,
-        label=job.params["label"],
+        label=params.label or "",
         recalibrated=found,
         left_out=roster.left_out,
         samples=[
@@ -134,7 +137,7 @@ def _new_version(job: Job, application: Application, cases: Cases, found: Recali
     return services.describe_model(
         predictor,
         application.card.classes,
-        name=job.params["name"] or f"{model.name[:120]}, recalibrated on {job.subject}",
+        name=params_of(job, RecalibrationParams).name or f"{model.name[:120]}, recalibrated on {job.subject}",
         origin=structs.replace(origin, recalibrations=[*origin.recalibrations, found]),
         definition=model.definition,
         profile=model.training_profile,

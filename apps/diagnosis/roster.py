@@ -1,14 +1,12 @@
 """Which samples of a snapshot take part in a job, and why the others do not."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from apps.analyses.content import SnapshotContent
-from apps.analyses.datasets import DATA_NAMES, DataSet, Member, TableDataSet
+from apps.analyses.datasets import DataSet, Member, TableDataSet
 from apps.diagnosis.results.learning import LeftOut
 from cytocore.errors import InputError
 from cytocore.measurements import FeatureTable, Measurements, SampleError
@@ -73,15 +71,9 @@ class Roster:
     def values(self, annotation: str) -> list[str]:
         return [member.annotations[annotation] for member in self.members]
 
-    def describe(self) -> dict[str, Any]:
-        assumed = sum(member.assumed_patient for member in self.members)
-        return {
-            "dataset": self.dataset.name,
-            "source": self.dataset.kind,
-            "assumed_patients": assumed,
-            "left_out": self.left_out,
-            "doubts": self.dataset.doubts(self.members, self.tubes),
-        }
+    @property
+    def assumed_patients(self) -> int:
+        return sum(member.assumed_patient for member in self.members)
 
     def is_recognisable(self, member: Member) -> bool:
         """Two patients can well have the same row of a few coarse numbers."""
@@ -111,7 +103,3 @@ class Roster:
 
 def _without_values(names: Collection[str]) -> str:
     return f"has no value for {listed(names, limit=5)}"
-
-
-def dataset_of(frozen: SnapshotContent, params: Mapping[str, Any]) -> DataSet:
-    return frozen.dataset(params["dataset"], tuple(DATA_NAMES))

@@ -4,12 +4,14 @@ import msgspec
 import numpy as np
 from msgspec import Struct, structs
 
+from apps.analyses.analysis import params_of
 from apps.analyses.targets import typed_values
 from apps.diagnosis.application import Application
 from apps.diagnosis.calling import Scored, call_samples
 from apps.diagnosis.cards import Card, Outcome
 from apps.diagnosis.learning import describe_cohort, identified, preprocessing
 from apps.diagnosis.models import Evaluation, Prediction
+from apps.diagnosis.params import EvaluationParams
 from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.cautions import cannot_align
 from apps.diagnosis.reports.prediction import prediction_headline, prediction_warnings
@@ -37,14 +39,14 @@ class Part(Struct):
 
 def split_samples(job: Job) -> list[tuple[int, int]]:
     """The first member of each part, and how many it has. A table is quick, and so is one part."""
-    application = Application(job.snapshot.frozen, job.params)
+    application = Application.of(job)
     count = len(application.roster.members)
     size = max(SAMPLES_IN_A_PART, count // MOST_PARTS + 1) if application.card.source == "events" else count
     return [(first, size) for first in range(0, count, size)]
 
 
 def score(work: Work) -> Part:
-    application, (first, size) = Application(work.job.snapshot.frozen, work.job.params), work.input
+    application, (first, size) = Application.of(work.job), work.input_as(tuple[int, int])
     roster = application.roster
     if application.card.source == "events":
         groups = application.load(roster.members[first : first + size])
@@ -56,7 +58,7 @@ def score(work: Work) -> Part:
 
 def gathered(work: Work) -> tuple[Application, dict[int, Scored]]:
     """What the parts said of each sample that they could load, by its id."""
-    application, parts = Application(work.job.snapshot.frozen, work.job.params), work.earlier_as(Part)
+    application, parts = Application.of(work.job), work.earlier_as(Part)
     reasons = {row.sample_id: row.reason for part in parts for row in part.left_out}
     application.roster.leave_out(lambda member: reasons.get(member.sample_id))
     return application, {each.row.sample_id: each for part in parts for each in part.scored}
@@ -79,7 +81,7 @@ def predict(work: Work) -> PredictionResult:
         preprocessing=preprocessing(roster),
         dataset=roster.dataset.name,
         source=roster.dataset.kind,
-        assumed_patients=sum(member.assumed_patient for member in roster.members),
+        assumed_patients=roster.assumed_patients,
         left_out=roster.left_out,
         doubts=roster.dataset.mismatches(roster.members, roster.tubes),
         predictions=rows,
@@ -114,7 +116,7 @@ def keep_predictions(job: Job, result: PredictionResult) -> PredictionResult:
 def aligned_events(prediction: Prediction) -> EventCohort | None:
     """The whole tubes of the sample, as the model read them. None if the model reads no events."""
     job = prediction.job
-    application = Application(job.snapshot.frozen, job.params)
+    application = Application.of(job)
     members = [member for member in application.roster.members if member.sample_id == prediction.sample_id]
     if application.card.source != "events" or not members:
         return None
@@ -134,16 +136,17 @@ def why_untestable(scored: Scored) -> str | None:
 
 def evaluate(work: Work) -> EvaluationResult:
     application, scored = gathered(work)
-    frozen, params, model, roster = application.frozen, work.job.params, application.model, application.roster
+    frozen, model, roster = application.frozen, application.model, application.roster
+    params = params_of(work.job, EvaluationParams)
     roster.leave_out(lambda member: why_untestable(scored[member.sample_id]))
     target, tested = application.target(), [scored[member.sample_id] for member in roster.members]
     require_patients(target, 1, "an evaluation")
     scores, withheld = np.array([each.scores for each in tested]), [each.row.withheld for each in tested]
-    covariates = {name: typed_values(frozen, roster.members, name) for name in params.get("covariates") or []}
+    covariates = {name: typed_values(frozen, roster.members, name) for name in params.covariates or []}
     report = identified(roster, assess(target, model.method, model.predictor.called(scores, withheld), covariates))
     for place, each in enumerate(tested):
         report.samples[place].unlike_training = each.row.unlike_training
-    cohort = describe_cohort(frozen, roster, target, params["label"], application.follow_up)
+    cohort = describe_cohort(frozen, roster, target, params.label, application.follow_up)
     summary = report.summary(model.method)
     result = EvaluationResult(
         **structs.asdict(cohort) | structs.asdict(report),

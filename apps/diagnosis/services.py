@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 import msgspec
 from django.db import transaction
@@ -40,7 +40,7 @@ class NewModel(msgspec.Struct, kw_only=True):
     method: str
     card: Card
     interpretation: Interpretation
-    definition: dict[str, Any]
+    definition: dict[str, object]
     profile: Profile
     content: bytes
     seen: list[Seen]
@@ -52,7 +52,7 @@ def describe_model(
     *,
     name: str,
     origin: Origin,
-    definition: dict[str, Any],
+    definition: dict[str, object],
     profile: Profile,
     seen: list[Seen],
 ) -> NewModel:

@@ -1,14 +1,16 @@
 """What workers do for the jobs that learn from a cohort."""
 
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-import msgspec
 import numpy as np
 from msgspec import Struct, structs
 
+from apps.analyses.analysis import params_of
 from apps.diagnosis import recognition, services
 from apps.diagnosis.cards import Origin
-from apps.diagnosis.learning import Task, identified
+from apps.diagnosis.learning import LearningType, Task, identified
+from apps.diagnosis.params import CrossValidationParams, LearningParams, ReductionParams, TrainingParams
+from apps.diagnosis.portions import Portion
 from apps.diagnosis.readings import profile_of
 from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.methods import learning_paragraph
@@ -46,13 +48,9 @@ Trained = TypeVar("Trained", bound=TrainingResult)
 MOST_HAZARD_RATIOS = 1000  # in a result; `compare_groups` gives those of a whole matrix
 
 
-class Piece(Struct):
-    """A part's share of one method's repeats or permutations, and what came of it."""
+class Piece(Portion):
+    """With what came of it."""
 
-    method: str
-    unit: Literal["repeats", "permutations"]
-    start: int
-    stop: int
     repeats: list[Repeat] = []
     verdict: Verdict | None = None
     null_areas: list[float] = []
@@ -67,8 +65,8 @@ class Fitted(Struct):
 
 
 def run_folds(work: Work) -> Piece:
-    task, data = _load(work)
-    piece = msgspec.convert(work.input, Piece)
+    task, data = _load(work, LearningParams)
+    piece = work.input_as(Piece)
     runner, numbers = Runner(task.predictor(piece.method), data, task.design), range(piece.start, piece.stop)
     # A job with the verdict's own seed and repeats runs those that it needs anyway.
     must_judge = piece.start == 0 and (task.design.seed != VERDICT_SEED or task.design.repeats < VERDICT_REPEATS)
@@ -80,45 +78,45 @@ def run_folds(work: Work) -> Piece:
         else:
             piece.repeats = runner.first(piece.stop, portion(work.progress, 0, 0.7))
             piece.verdict = runner.verdict(portion(work.progress, 0.7, 0.9))
-            if task.settings.repeats is None:
+            if task.params.repeats is None:
                 piece.repeats = runner.first(piece.verdict.repeats, portion(work.progress, 0.9, 1))
     return piece
 
 
 def compare_methods(work: Work) -> CrossValidationResult:
-    task, data = _load(work)
+    task, data = _load(work, CrossValidationParams)
     found = identified(task.roster, report(task.design, _trials(work, task, data), task.covariates))
     result = CrossValidationResult(**structs.asdict(task.describe()) | structs.asdict(found))
     result.hazard_ratios = _hazard_ratios(task, data)
-    result.headline, result.warnings = sentences.cross_validation(result), warnings(result, task.settings.sensitivity)
+    result.headline, result.warnings = sentences.cross_validation(result), warnings(result, task.params.sensitivity)
     return result
 
 
 def train(work: Work) -> Fitted:
-    task, data = _load(work)
+    task, data = _load(work, TrainingParams)
     trials = _trials(work, task, data)
     found = identified(task.roster, report(task.design, trials, task.covariates)) if trials else None
     with task.roster.naming_samples():
-        predictor = fit(task.predictor(task.params["method"]), data, task.design, work.progress)
+        predictor = fit(task.predictor(task.params.method), data, task.design, work.progress)
     result = _describe_model(TrainingResult, task, data, predictor, validation=found)
     result.headline = sentences.training(result)
     return _with_model(work.job, task, data, predictor, result)
 
 
 def try_panels(work: Work) -> Piece:
-    task, data = _load(work)
-    piece = msgspec.convert(work.input, Piece)
+    task, data = _load(work, ReductionParams)
+    piece = work.input_as(Piece)
     with task.roster.naming_samples():
         piece.panels = _reduction(task, data).run(range(piece.start, piece.stop), work.progress)
     return piece
 
 
 def recommend_panel(work: Work) -> Fitted:
-    task, data = _load(work)
+    task, data = _load(work, ReductionParams)
     repeats = [repeat for piece in work.earlier_as(Piece) for repeat in piece.panels]
     with task.roster.naming_samples():
         reduction = _reduction(task, data)
-        found, predictor = reduction.recommend(repeats, task.params["margin"], task.covariates, work.progress)
+        found, predictor = reduction.recommend(repeats, task.params.margin, task.covariates, work.progress)
     found.validation = identified(task.roster, found.validation)
     result = _describe_model(
         ReductionResult, task, data, predictor, folds=task.design.folds, repeats=len(repeats), **structs.asdict(found)
@@ -141,12 +139,12 @@ def warm_up() -> None:
         method.load()
 
 
-def _load(work: Work) -> tuple[Task, Measurements]:
-    task = Task(work.job.snapshot.frozen, work.job.params)
+def _load(work: Work, params_type: type[LearningType]) -> tuple[Task[LearningType], Measurements]:
+    task = Task(work.job.snapshot.frozen, params_of(work.job, params_type))
     return task, task.load()
 
 
-def _trials(work: Work, task: Task, data: Measurements) -> dict[str, Trial]:
+def _trials(work: Work, task: Task[LearningParams], data: Measurements) -> dict[str, Trial]:
     """Each method's pieces, put together."""
     pieces, trials = work.earlier_as(Piece), {}
     for method in dict.fromkeys(piece.method for piece in pieces):
@@ -158,12 +156,14 @@ def _trials(work: Work, task: Task, data: Measurements) -> dict[str, Trial]:
     return trials
 
 
-def _reduction(task: Task, data: Measurements) -> Reduction:
-    costs = Costs(task.params["tube_cost"], task.params["antibody_cost"], task.params["costs"])
-    return Reduction(task.predictor(task.params["method"]), data, task.design, costs)
+def _reduction(task: Task[ReductionParams], data: Measurements) -> Reduction:
+    costs = Costs(task.params.tube_cost, task.params.antibody_cost, task.params.costs)
+    return Reduction(task.predictor(task.params.method), data, task.design, costs)
 
 
-def _describe_model(kind: type[Trained], task: Task, data: Measurements, predictor: Predictor, **found: Any) -> Trained:
+def _describe_model(
+    kind: type[Trained], task: Task[LearningParams], data: Measurements, predictor: Predictor, **found: Any
+) -> Trained:
     cohort = task.describe()
     result = kind(
         **structs.asdict(cohort),
@@ -176,11 +176,13 @@ def _describe_model(kind: type[Trained], task: Task, data: Measurements, predict
         result.hazard_ratios = _hazard_ratios(task, data, predictor.population_table(predictor.as_trained(data)))
     elif result.positive is not None:
         result.threshold = predictor.shown_threshold
-    result.warnings = warnings(result, task.settings.sensitivity)
+    result.warnings = warnings(result, task.params.sensitivity)
     return result
 
 
-def _hazard_ratios(task: Task, data: Measurements, populations: FeatureTable | None = None) -> list[HazardRatio]:
+def _hazard_ratios(
+    task: Task[LearningParams], data: Measurements, populations: FeatureTable | None = None
+) -> list[HazardRatio]:
     if not isinstance(task.target, Survival):
         return []
     markers = feature_table(data)
@@ -189,23 +191,24 @@ def _hazard_ratios(task: Task, data: Measurements, populations: FeatureTable | N
     return hazard_ratios(markers, task.target, most=MOST_HAZARD_RATIOS)
 
 
-def _population_shares(task: Task, data: Measurements, predictor: Predictor) -> list[PopulationShares]:
+def _population_shares(task: Task[LearningParams], data: Measurements, predictor: Predictor) -> list[PopulationShares]:
     names = [each.name for each in predictor.populations()]
     if not names:
         return []
-    label = task.follow_up.event if task.follow_up else task.params["label"]
     return [
         PopulationShares(
-            **member.ids, label=member.annotations.get(label, ""), populations=list(map(Share, names, own))
+            **member.ids, label=member.annotations.get(task.label, ""), populations=list(map(Share, names, own))
         )
         for member, own in zip(task.roster.members, predictor.shares(predictor.as_trained(data)).tolist(), strict=True)
     ]
 
 
-def _with_model(job: Job, task: Task, data: Measurements, predictor: Predictor, result: TrainingResult) -> Fitted:
+def _with_model(
+    job: Job, task: Task[TrainingParams], data: Measurements, predictor: Predictor, result: TrainingResult
+) -> Fitted:
     dataset = task.roster.dataset
     origin = Origin(
-        label=task.follow_up.event if task.follow_up else task.params["label"],
+        label=task.label,
         follow_up=task.follow_up,
         cohort=job.subject,
         snapshot=job.snapshot.digest,
@@ -222,7 +225,7 @@ def _with_model(job: Job, task: Task, data: Measurements, predictor: Predictor, 
     model = services.describe_model(
         predictor,
         result.classes,
-        name=job.params["name"] or f"{predictor.method.title} on {job.subject}{reduced}",
+        name=task.params.name or f"{predictor.method.title} on {job.subject}{reduced}",
         origin=origin,
         definition=dataset.definition(),
         profile=profile_of(predictor, data, task.target, result.classes),

@@ -13,11 +13,11 @@ from rest_framework import serializers
 from rest_framework.exceptions import APIException
 
 from apps.cohorts.models import Cohort, Sample
+from apps.core.serializers import StrictSerializer
 from apps.expression import services
 from apps.expression.models import ExpressionAnalysis, Matrix, Profile
 from apps.expression.wording import in_words, strongest
 from apps.jobs.forms import ParamsForm
-from apps.jobs.kinds import Params
 from apps.jobs.models import Status
 from apps.jobs.reports.blocks import Button, Link, Report, Table
 from apps.jobs.reports.views import ReportPages
@@ -130,7 +130,7 @@ class ExpressionAnalysisAdmin(ReadOnlyAdmin[ExpressionAnalysis]):
             messages.success(request, f'{count:,} samples now have the annotation "{annotation}".')
 
 
-def _naming_params(analysis: ExpressionAnalysis, *, may_save: bool) -> Params:
+def _naming_params(analysis: ExpressionAnalysis, *, may_save: bool) -> StrictSerializer:
     result = analysis.result
     numbered = [group.name for group in result.groups]
     differences = [strongest(gene, result.pairs, numbered) for gene in result.genes]
@@ -154,7 +154,7 @@ def _naming_params(analysis: ExpressionAnalysis, *, may_save: bool) -> Params:
         fields["replace"] = serializers.BooleanField(
             default=False, label="Replace values that samples have under that name"
         )
-    return type("NamingParams", (Params,), fields)()
+    return type("NamingParams", (StrictSerializer,), fields)()
 
 
 def matrices_of_a_cohort(cohort: Cohort, request: UserRequest) -> str:

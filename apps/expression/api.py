@@ -5,10 +5,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
-from apps.core.serializers import StrictModelSerializer, validated
+from apps.core.serializers import StrictModelSerializer, StrictSerializer, validated
 from apps.expression import services
 from apps.expression.models import ExpressionAnalysis, Matrix
-from apps.jobs.kinds import Params
 from apps.jobs.models import Status
 from apps.jobs.reports.blocks import Report
 from apps.jobs.reports.views import ReportEndpoints
@@ -50,7 +49,7 @@ class ExpressionAnalysisSerializer(StrictModelSerializer):
         extra_kwargs = {"names": {"allow_empty": True, "max_length": 100}}
 
 
-class SaveSubgroupsSerializer(Params):
+class SaveSubgroupsSerializer(StrictSerializer):
     annotation = serializers.CharField(max_length=200, help_text="The name under which the samples get their groups.")
     replace = serializers.BooleanField(default=False, help_text="Whether to replace values that they have under it.")
     other_samples = serializers.BooleanField(

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from cytocore.expression.table import ExpressionTable
     from cytocore.measurements import FeatureTable
 
+PART = "expression"
 MAX_VALUES = 150_000_000  # that a job reads at once, such as 60,000 genes of 2,500 samples
 MOSTLY_MEASURED = 0.8  # the share of the genes. The gaps of a sample with fewer cost that sample, and not the genes
 
@@ -78,7 +79,7 @@ class CohortMatrix(MatrixDataSet):
     def __init__(self, frozen: SnapshotContent, matrix: FrozenMatrix) -> None:
         self.name, self.sha256 = matrix["name"], matrix["sha256"]
         self.project_id, self.matrix_id = frozen.project_id, matrix["id"]
-        self.members = [each for each in frozen.members if str(self.matrix_id) in each.data.get("expression", {})]
+        self.members = [each for each in frozen.members if str(self.matrix_id) in _positions(each)]
         self._asked: Sequence[str] | None = None
         self._title, self._to_learn = "genes or probes", False
 
@@ -182,7 +183,16 @@ class CohortMatrix(MatrixDataSet):
         return self.stored.read([], range(self.stored.index.sample_count), genes).floor
 
     def _position(self, member: Member) -> int:
-        return member.data["expression"][str(self.matrix_id)]
+        return _positions(member)[str(self.matrix_id)]
+
+
+def frozen_matrices(frozen: SnapshotContent) -> list[FrozenMatrix]:
+    return frozen.part(PART, list[FrozenMatrix], [])
+
+
+def _positions(member: Member) -> dict[str, int]:
+    """Its place in each matrix, by the matrix's id."""
+    return member.part(PART, dict[str, int], {})
 
 
 def cohort_matrix(frozen: SnapshotContent, name: str | None) -> CohortMatrix:
@@ -192,7 +202,7 @@ def cohort_matrix(frozen: SnapshotContent, name: str | None) -> CohortMatrix:
 
 
 class MatrixPart(SnapshotPart):
-    name = "expression"
+    name = PART
 
     def freeze(self, cohort: Cohort, samples: QuerySet[Sample]) -> tuple[list[FrozenMatrix], dict[int, dict[str, int]]]:
         profiles = Profile.objects.filter(sample__in=samples, matrix__current=True).order_by("matrix", "sample")
@@ -206,7 +216,7 @@ class MatrixPart(SnapshotPart):
         return frozen, dict(of_samples)
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
-        return [CohortMatrix(frozen, matrix) for matrix in frozen.parts[self.name]]
+        return [CohortMatrix(frozen, matrix) for matrix in frozen_matrices(frozen)]
 
     def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
         profiles = Profile.objects.filter(sample__cohorts=cohort, matrix__current=True).order_by()

@@ -11,8 +11,8 @@ from apps.analyses.targets import FollowUp
 from apps.catalog.models import Gene
 from apps.expression import results, wording
 from apps.expression.datasets import CohortMatrix
+from apps.expression.params import BayesAbcParams
 from apps.expression.relations import relate
-from apps.expression.settings import BayesAbcSettings
 from cytocore.arrays import FloatArray
 from cytocore.expression.analysis import Analysis
 from cytocore.expression.genes import display_name
@@ -25,7 +25,7 @@ _FEW_SAMPLES = 5
 
 def describe(
     frozen: SnapshotContent,
-    settings: BayesAbcSettings,
+    params: BayesAbcParams,
     follow_up: FollowUp | None,
     dataset: CohortMatrix,
     members: Sequence[Member],
@@ -60,14 +60,14 @@ def describe(
         ],
         genes=[gene for gene in genes if any(gene.selected)],
         other_genes=[gene for gene in genes if not any(gene.selected)],
-        absent_genes=[] if settings.cd_genes else sorted(set(settings.genes or []) - set(analysis.matrix.genes)),
+        absent_genes=[] if params.cd_genes else sorted(set(params.genes or []) - set(analysis.matrix.genes)),
         cross_tables=[],
         samples=_samples(members, analysis),
-        left_out=_left_out(frozen, settings.groups, dataset, members),
+        left_out=_left_out(frozen, params.groups, dataset, members),
     )
-    relate(result, frozen, settings, follow_up)
+    relate(result, frozen, params, follow_up)
     result.headline = wording.headline(result)
-    result.warnings = [*_doubts_of_the_mixture(result, analysis), *_doubts_of_the_groups(result, settings)]
+    result.warnings = [*_doubts_of_the_mixture(result, analysis), *_doubts_of_the_groups(result, params)]
     return result
 
 
@@ -185,7 +185,7 @@ def _doubts_of_the_mixture(result: results.BayesAbcResult, analysis: Analysis) -
     return warnings
 
 
-def _doubts_of_the_groups(result: results.BayesAbcResult, settings: BayesAbcSettings) -> list[str]:
+def _doubts_of_the_groups(result: results.BayesAbcResult, params: BayesAbcParams) -> list[str]:
     warnings, stability = [], result.stability
     if stability.verdict not in ("stable", None) and not result.all_known:
         cause = f"Subsamples agree with the subgroups at an adjusted Rand index of {stability.rand_index:.2f}."
@@ -201,15 +201,15 @@ def _doubts_of_the_groups(result: results.BayesAbcResult, settings: BayesAbcSett
             f"With fewer than {_FEW_SAMPLES} samples in a group, genes differ by chance, and subsamples are too alike "
             "for the selection frequency to show it."
         )
-    if settings.clusters and result.all_known:
+    if params.clusters and result.all_known:
         warnings.append(
-            f"Every sample has a known {settings.groups}, so the subgroups took no part in selecting genes. "
+            f"Every sample has a known {params.groups}, so the subgroups took no part in selecting genes. "
             "To compare subgroups with some of its classes, hold only those fixed."
         )
     if failing := [gene.label for gene in result.genes if gene.fails_its_tests]:
         warnings.append(f"These were selected, but may differ by chance (q ≥ 0.05): {wording.in_words(failing, 10)}.")
-    if result.mixture.holds and len(result.rounds) < settings.rounds:
-        done = f"{len(result.rounds)} of {settings.rounds} rounds"
+    if result.mixture.holds and len(result.rounds) < params.rounds:
+        done = f"{len(result.rounds)} of {params.rounds} rounds"
         warnings.append(f"ABC analysis stopped after {done}: too few differences were left, or all were equal.")
     if result.left_out:
         warnings.append(f"The analysis left out {len(result.left_out):,} of the samples, listed below.")

@@ -6,15 +6,16 @@ from collections.abc import Collection
 import msgspec
 from django.db.models import Count, F, Q
 
+from apps.analyses.analysis import params_of
 from apps.analyses.comparisons.erasure import WITHDRAWN
 from apps.analyses.targets import follow_up_of
 from apps.analyses.withdrawal.services import STOPPED, Withdrawal
 from apps.expression import wording
 from apps.expression.datasets import StoredMatrix
 from apps.expression.models import Matrix
+from apps.expression.params import BayesAbcParams
 from apps.expression.results import AgreementResult, BayesAbcResult, BridgeResult
 from apps.expression.services import sequels_of
-from apps.expression.settings import BayesAbcSettings
 from apps.files import services as files
 from apps.files.storage import scratch_file
 from apps.jobs.models import Job, Status
@@ -60,7 +61,7 @@ def forget_samples(job: Job, result: BayesAbcResult) -> None:
             _blank_group(result, number)
             _forget_in_sequels(job, {group.name, job.expression_analysis.group_names()[number]})
             group.name = f"{WITHDRAWN} {number + 1}" if group.known else group.name
-    relate(result, job.snapshot.frozen, msgspec.convert(job.params, BayesAbcSettings), follow_up_of(job))
+    relate(result, job.snapshot.frozen, params_of(job, BayesAbcParams), follow_up_of(job))
     result.headline = wording.headline(result)
     warnings = [each for each in result.warnings if not each.startswith(wording.SMALL_GROUPS)]
     result.warnings = warnings + wording.small_groups_warning(result)

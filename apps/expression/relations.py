@@ -4,18 +4,16 @@ import numpy as np
 
 from apps.analyses.content import MAX_CLASSES, SnapshotContent
 from apps.analyses.targets import FollowUp
+from apps.expression.params import BayesAbcParams
 from apps.expression.results import BayesAbcResult, CrossTable, GroupSurvival
-from apps.expression.settings import BayesAbcSettings
 from cytocore.errors import InputError
 from cytocore.expression.cross_tables import contingency, cramers_v
 from cytocore.expression.survival import survival_by_group
 from cytocore.tables.roles import is_label
 
 
-def relate(
-    result: BayesAbcResult, frozen: SnapshotContent, settings: BayesAbcSettings, follow_up: FollowUp | None
-) -> None:
-    result.cross_tables = _cross_tables(result, frozen, settings)
+def relate(result: BayesAbcResult, frozen: SnapshotContent, params: BayesAbcParams, follow_up: FollowUp | None) -> None:
+    result.cross_tables = _cross_tables(result, frozen, params)
     result.survival = _survival(result, frozen, follow_up) if follow_up else None
 
 
@@ -35,12 +33,12 @@ def _survival(result: BayesAbcResult, frozen: SnapshotContent, follow_up: Follow
     )
 
 
-def _cross_tables(result: BayesAbcResult, frozen: SnapshotContent, settings: BayesAbcSettings) -> list[CrossTable]:
+def _cross_tables(result: BayesAbcResult, frozen: SnapshotContent, params: BayesAbcParams) -> list[CrossTable]:
     """The subgroups against each annotation: those asked for, or else diagnoses, then by their association."""
     annotations = {member.sample_id: member.annotations for member in frozen.members}
     samples = [sample for sample in result.samples if sample.cluster is not None]
     clusters = np.array([sample.cluster for sample in samples], dtype=int)
-    asked, tables = settings.annotations or [], []
+    asked, tables = params.annotations or [], []
     for name in dict.fromkeys([*asked, *frozen.categorical]):
         values = np.array([annotations[sample.sample_id].get(name, "") for sample in samples], dtype=str)
         given = values != ""
@@ -51,7 +49,7 @@ def _cross_tables(result: BayesAbcResult, frozen: SnapshotContent, settings: Bay
             tables.append(
                 CrossTable(name, classes.tolist(), counts.tolist(), None if np.isnan(association) else association)
             )
-    first = asked or [settings.groups or ""]
+    first = asked or [params.groups or ""]
     return sorted(
         tables, key=lambda each: (each.annotation not in first, not is_label(each.annotation), -(each.cramers_v or 0))
     )

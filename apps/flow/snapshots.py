@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import msgspec
 
@@ -66,8 +66,13 @@ class FrozenFile(NamedTuple):
     data_set: int
 
 
+class FrozenFlag(msgspec.Struct):
+    code: str
+    message: str
+
+
 def files_of(member: Member) -> list[FrozenFile]:
-    return [FrozenFile(*file) for file in member.data.get(PART, ())]
+    return member.part(PART, list[FrozenFile], [])
 
 
 def is_usual(samples: int, most: int) -> bool:
@@ -118,12 +123,12 @@ class FlowEvents(EventDataSet):
     def steps(self) -> list[StoredStep]:
         return (self.reading.recipe or {}).get("steps", [])
 
-    def definition(self) -> dict[str, Any]:
+    def definition(self) -> dict[str, object]:
         if self.reading.recipe is None:
             raise InputError("This cohort's tubes were imported with different recipes. Choose one on its page.")
         return msgspec.json.decode(msgspec.json.encode(self.reading))
 
-    def read_as(self, definition: dict[str, Any]) -> DataSet:
+    def read_as(self, definition: dict[str, object]) -> DataSet:
         try:
             # A batch's correction rests on its other samples, and a call must not. A model aligns each by itself.
             flow = replace(self, reading=msgspec.convert(definition, Definition), batches=None)
@@ -185,11 +190,12 @@ class FlowEvents(EventDataSet):
         ]
 
     def flags(self, member: Member, tubes: Collection[str] | None = None) -> list[QualityFlag]:
+        by_file = member.part(FLAGS_PART, dict[str, list[FrozenFlag]], {})
         found = (
-            QualityFlag(name, flag["code"], flag["message"], flag["code"] in SERIOUS_FLAGS)
+            QualityFlag(name, flag.code, flag.message, flag.code in SERIOUS_FLAGS)
             for name in self._wanted(tubes)
             for file in self._files(member, name)
-            for flag in member.data.get(FLAGS_PART, {}).get(file.sha256, ())
+            for flag in by_file.get(file.sha256, ())
         )
         return list(dict.fromkeys(found))
 
@@ -243,15 +249,13 @@ class FlowEvents(EventDataSet):
         """They adjust the cohort's gates, and so not those of a model that carries others."""
         from cytocore.flow.gates import Gate, with_channels
 
-        stored = member.data.get(ADJUSTED_PART, {}).get(sha256)
+        adjusted = member.part(ADJUSTED_PART, dict[str, list[Gate]], {}).get(sha256)
         ours, used = self.shared.definition.recipe or {}, self.reading.recipe or {}
-        if not stored or ours.get("steps") != used.get("steps"):
+        if not adjusted or ours.get("steps") != used.get("steps"):
             return ()
         if any(gate not in ours.get("gates", ()) for gate in used.get("gates", ())):
             return ()
-        return tuple(
-            with_channels(gate, self.tubes[tube].former_labels) for gate in msgspec.convert(stored, list[Gate])
-        )
+        return tuple(with_channels(gate, self.tubes[tube].former_labels) for gate in adjusted)
 
     def _wanted(self, names: Collection[str] | None) -> dict[str, list[str]]:
         """The labels of the channels that are needed, by tube, in the panel's order."""
@@ -264,7 +268,7 @@ class FlowEvents(EventDataSet):
 
     def _files(self, member: Member, tube: str) -> list[FrozenFile]:
         stains = self._columns.get(tube, ())
-        return [FrozenFile(*file) for file in member.data.get(PART, ()) if file[0] in stains]
+        return [file for file in files_of(member) if file.stain in stains]
 
     def _channels(self, members: Sequence[Member], tube: str) -> list[PanelChannel]:
         """The tube's features that every file of these members has."""
@@ -294,7 +298,7 @@ class FlowEvents(EventDataSet):
         return found
 
 
-Reader = Callable[[FlowEvents, dict[str, Any]], DataSet | None]
+Reader = Callable[[FlowEvents, dict[str, object]], DataSet | None]
 READERS: list[Reader] = []
 
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -24,7 +23,7 @@ KINDS: dict[str, "JobKind"] = {}
 
 
 class Params(StrictSerializer):
-    """A kind's parameters, declared once for the API's schema, the admin's form and the command line."""
+    pass
 
 
 @dataclass
@@ -35,31 +34,30 @@ class Work:
     input: Any
     progress: Progress  # raises once the job is cancelled or the part given to another worker
 
-    @cached_property
+    @property
     def earlier(self) -> list[Any]:
-        """The outputs of the stage before, in the order of its inputs."""
-        return outputs(self.job, self.job.stage - 1)
+        return self.earlier_as(object)
 
     def input_as(self, input_type: type[Input]) -> Input:
         """What the stage's `split` gave for this part."""
         return msgspec.convert(self.input, input_type)
 
-    def earlier_as(self, output_type: type[Output]) -> list[Output]:
-        return [msgspec.convert(output, output_type) for output in self.earlier]
-
-
-def outputs(job: Job, stage: int) -> list[Any]:
-    return list(job.parts.filter(stage=stage, status=Status.SUCCEEDED).values_list("output", flat=True))
+    def earlier_as(self, output_type: type[Output], *, stages_back: int = 1) -> list[Output]:
+        """The outputs of an earlier stage, in the order of its inputs."""
+        parts = self.job.parts.filter(stage=self.job.stage - stages_back, status=Status.SUCCEEDED)
+        return [
+            msgspec.convert(output, output_type, str_keys=True) for output in parts.values_list("output", flat=True)
+        ]
 
 
 @dataclass(frozen=True)
-class Stage:
+class Stage(Generic[Output]):
     """Parts that run side by side. The last stage has one part, whose output is the job's result."""
 
     title: str
-    run: Callable[[Work], object]  # may run again after a crash, so it writes nothing to the database
+    run: Callable[[Work], Output]  # may run again after a crash, so it writes nothing to the database
     split: Callable[[Job], Sequence[object]] = lambda job: [None]  # an input for each part; quick, under the job's lock
-    commit: Callable[[Job, Any], object] = lambda job, output: output  # writes, in the transaction that ends the part
+    commit: Callable[[Job, Output], object] = lambda job, output: output  # writes, in the part's last transaction
     weight: float = 1  # its share of the progress bar
     queue: Literal["short", "long"] = "long"
 
@@ -68,7 +66,6 @@ class JobKind(Generic[ResultType]):
     name: str
     title: str
     description = ""
-    params: type[Params] = Params
     stages: Sequence[Stage]
     result_type: type[ResultType]
     visible_to = Action.VIEW
@@ -81,7 +78,7 @@ class JobKind(Generic[ResultType]):
             stored = self.upgrade(job, stored) | {"version": current}
         return msgspec.convert(stored, self.result_type)
 
-    def upgrade(self, job: Job, stored: dict[str, Any]) -> dict[str, Any]:
+    def upgrade(self, job: Job, stored: dict[str, object]) -> dict[str, object]:
         """The JSON of an earlier version of the result, made to fit `result_type`. One with no `version` is 1."""
         return stored
 

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 from django.db.models import QuerySet
 
+from apps.analyses.analysis import params_of
 from apps.analyses.content import SnapshotContent, SnapshotPart
 from apps.analyses.datasets import DataSet, Member
+from apps.analyses.params import AnalysisParams
 from apps.analyses.populations import PopulationTable, events_with
 from apps.cohorts.models import Cohort, Sample
 from apps.flow.freezing import FlowPart
@@ -34,7 +36,7 @@ class FrozenSet(msgspec.Struct):
     name: str
     version: int
     job: int | None
-    reading: dict[str, Any]  # the `definition` of the events among which it was found
+    reading: dict[str, object]  # the `definition` of the events among which it was found
     tubes: list[TubePopulations]
 
 
@@ -87,23 +89,23 @@ class PopulationsPart(SnapshotPart):
 
 
 def frozen_sets(frozen: SnapshotContent) -> list[FrozenSet]:
-    return msgspec.convert(frozen.parts.get(PART, []), list[FrozenSet])
+    return frozen.part(PART, list[FrozenSet], [])
 
 
 def events_of(job: Job) -> FlowEvents:
-    events = job.snapshot.frozen.dataset(job.params["dataset"], ["events"])
+    events = job.snapshot.frozen.dataset(params_of(job, AnalysisParams).dataset, ["events"])
     assert isinstance(events, FlowEvents)
     return events
 
 
-def events_as(flow: DataSet, reading: dict[str, Any]) -> FlowEvents:
+def events_as(flow: DataSet, reading: dict[str, object]) -> FlowEvents:
     """The events under a set's own recipe. Unlike a model, a set describes a cohort with its batches corrected."""
     events = flow.read_as(reading)
     assert isinstance(flow, FlowEvents) and isinstance(events, FlowEvents)
     return replace(events, batches=flow.batches)
 
 
-def read_with_populations(flow: FlowEvents, definition: dict[str, Any]) -> DataSet | None:
+def read_with_populations(flow: FlowEvents, definition: dict[str, object]) -> DataSet | None:
     try:
         reading = msgspec.convert(definition, PopulationReading)
     except msgspec.ValidationError as error:
@@ -126,7 +128,7 @@ class PopulationEvents(FlowEvents):
     def tubes(self) -> dict[str, PanelTube]:
         return {name: tube for name, tube in super().tubes.items() if name == self._tube}
 
-    def definition(self) -> dict[str, Any]:
+    def definition(self) -> dict[str, object]:
         return super().definition() | msgspec.to_builtins(PopulationReading(list(self.selections)))
 
     def missing(self, member: Member, tubes: Collection[str] | None = None) -> list[str]:
@@ -172,7 +174,7 @@ class SavedPopulations(PopulationTable):
             return last.tube.names[last.place]
         return self.events.recipe.within
 
-    def definition(self) -> dict[str, Any]:
+    def definition(self) -> dict[str, object]:
         return self.events.definition() | msgspec.to_builtins(PopulationReading(populations=list(self.tubes)))
 
     def hashes(self, member: Member) -> list[str]:

@@ -74,7 +74,7 @@ def analyse_view(request: UserRequest, cohort: Cohort, kind: str) -> HttpRespons
     choices = analysis.choices(frozen)
     asked = {name: values if len(values) > 1 else values[0] for name, values in request.GET.lists()}
     form = ParamsForm(
-        analysis.params(context={"user": request.user, "project": cohort.project}),
+        analysis.params.serializer(user=request.user, project=cohort.project),
         request.POST or None,
         choices=choices,
         initial=analysis.initial(frozen) | asked,

@@ -78,7 +78,7 @@ class NewJobSchema(OpenApiSerializerExtension):
     def map_serializer(self, auto_schema: AutoSchema, direction: Direction) -> dict[str, object]:
         alternatives = []
         for name, kind in analyses().items():
-            params = auto_schema._map_serializer(kind.params(), direction) | {"additionalProperties": False}
+            params = auto_schema._map_serializer(kind.params.serializer(), direction) | {"additionalProperties": False}
             alternatives.append(
                 {
                     "title": name,

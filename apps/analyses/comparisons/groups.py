@@ -3,7 +3,8 @@
 import numpy as np
 
 from apps.analyses.comparisons.measurements import Measurements, by_p_value, untested
-from apps.analyses.comparisons.planning import ComparisonSettings, Plan, plan_groups
+from apps.analyses.comparisons.params import ComparisonParams
+from apps.analyses.comparisons.planning import Plan, plan_groups
 from apps.analyses.comparisons.results import (
     Comparison,
     ComparisonResult,
@@ -20,10 +21,10 @@ MAX_TESTS = 500_000
 
 
 def compare(
-    frozen: SnapshotContent, dataset: DataSet, settings: ComparisonSettings, progress: Progress
+    frozen: SnapshotContent, dataset: DataSet, params: ComparisonParams, progress: Progress
 ) -> ComparisonResult:
-    plan = plan_groups(frozen, dataset, settings)
-    measurements = Measurements(dataset, plan.members, settings.seed, portion(progress, 0, 0.8))
+    plan = plan_groups(frozen, dataset, params)
+    measurements = Measurements(dataset, plan.members, params.seed, portion(progress, 0, 0.8))
     tests = _tests(measurements, plan, portion(progress, 0.8, 1))
     features, values = measurements.strongest(tests)
 

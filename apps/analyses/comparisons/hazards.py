@@ -3,7 +3,8 @@
 import numpy as np
 
 from apps.analyses.comparisons.measurements import Measurements, by_p_value, untested
-from apps.analyses.comparisons.planning import ComparisonSettings, covariate_values, plan_follow_up
+from apps.analyses.comparisons.params import ComparisonParams
+from apps.analyses.comparisons.planning import covariate_values, plan_follow_up
 from apps.analyses.comparisons.results import Comparison, ComparisonResult, FeatureTest, SampleValues
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataSet
@@ -23,14 +24,14 @@ _NORMAL_QUANTILE = 1.959964  # of a 95% interval
 
 
 def compare_hazards(
-    frozen: SnapshotContent, dataset: DataSet, follow_up: FollowUp, settings: ComparisonSettings, progress: Progress
+    frozen: SnapshotContent, dataset: DataSet, follow_up: FollowUp, params: ComparisonParams, progress: Progress
 ) -> ComparisonResult:
-    members, reasons = plan_follow_up(frozen, dataset, follow_up, settings)
+    members, reasons = plan_follow_up(frozen, dataset, follow_up, params)
     survival, rows = follow_up.target(members), range(len(members))
-    covariates = {name: covariate_values(frozen, members, name) for name in settings.covariates or []}
+    covariates = {name: covariate_values(frozen, members, name) for name in params.covariates or []}
     columns = side_by_side(covariate_columns(covariates, Units.of(rows, rows)), len(members))
 
-    measurements = Measurements(dataset, members, settings.seed, portion(progress, 0, 0.5))
+    measurements = Measurements(dataset, members, params.seed, portion(progress, 0, 0.5))
     tests = by_p_value(measurements.located(_tests(measurements.features(None), survival, columns)))
     features, values = measurements.strongest(tests)
     samples = [

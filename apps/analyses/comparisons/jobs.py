@@ -1,20 +1,18 @@
 """The job `compare_groups`."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
-import msgspec
-from rest_framework import serializers
-
-from apps.analyses.analysis import Analysis, AnalysisParams, AnnotationField
+from apps.analyses.analysis import Analysis, params_of
 from apps.analyses.comparisons.erasure import WITHDRAWN, forget_groups
+from apps.analyses.comparisons.params import PATIENT, ComparisonParams
 from apps.analyses.comparisons.reports import comparison_report
 from apps.analyses.comparisons.results import ComparisonResult
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataSet
-from apps.analyses.genes import ADVANCED, GeneParams, settle_genes, with_genes
+from apps.analyses.genes import settle_genes, with_genes
 from apps.analyses.populations import population_dataset
-from apps.analyses.targets import FollowUp, FollowUpParams, emptied_classes, follow_up_choices, likely_target
+from apps.analyses.targets import FollowUp, emptied_classes, follow_up_choices, likely_follow_up, likely_label
 from apps.cohorts.models import AnnotationKind
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage, Work
@@ -26,80 +24,19 @@ from cytocore.errors import InputError
 from cytocore.names import fold
 from cytocore.tables.roles import is_about_patient, tells_draws_apart
 
-MOST_COVARIATES = 20
-
-
-def _optional(placeholder: str) -> dict[str, Any]:
-    return {"default": None, "allow_null": True, "style": {"placeholder": placeholder}}
-
-
-class PairingField(serializers.CharField):
-    def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, bool):
-            return "patient" if data else None
-        return super().to_internal_value(data)
-
-    def run_validators(self, value: str | None) -> None:
-        if value is not None:
-            super().run_validators(value)
-
-
-class ComparisonParams(AnalysisParams, GeneParams, FollowUpParams):
-    groups = AnnotationField(help_text="The annotation whose classes are compared.", **_optional("Automatic"))
-    positive = serializers.CharField(
-        label="Group to test",
-        help_text="An effect is this group less the others. By default, each group that is not named like a control.",
-        **_optional("Automatic"),
-    )
-    paired = PairingField(
-        label="Paired by",
-        help_text='"patient", or an annotation that is the same for matched samples, such as the donor.',
-        **_optional("Patient, if patients are in both groups"),
-    )
-    covariates = serializers.ListField(
-        child=AnnotationField(),
-        default=None,
-        allow_null=True,
-        max_length=MOST_COVARIATES,
-        label="Adjust for",
-        help_text="Annotations such as age, sex or batch.",
-    )
-    reference = serializers.CharField(
-        default=None,
-        allow_null=True,
-        label="Group to compare with",
-        help_text="Of more than two groups. By default, all the others; without a group to test, the control.",
-        style=ADVANCED,
-    )
-    adjust_batches = serializers.BooleanField(
-        default=True,
-        label="Adjust for uneven batches",
-        help_text="For each batch, site or instrument over which the groups are spread unevenly.",
-        style=ADVANCED,
-    )
-    seed = serializers.IntegerField(
-        default=0, min_value=0, max_value=2**31 - 1, help_text="For finding populations.", style=ADVANCED
-    )
-
-    def get_fields(self) -> dict[str, serializers.Field]:
-        fields = super().get_fields()
-        return {name: fields[name] for name in ("dataset", "groups", "positive", "paired", "covariates")} | fields
-
 
 def _compare(work: Work) -> ComparisonResult:
     from apps.analyses.comparisons.groups import compare
     from apps.analyses.comparisons.hazards import compare_hazards
-    from apps.analyses.comparisons.planning import ComparisonSettings
 
-    frozen, params = work.job.snapshot.frozen, work.job.params
-    settings = msgspec.convert(params, ComparisonSettings)
-    dataset = with_genes(CompareGroups().dataset(work.job), params, to_learn=False)
-    if params["time"]:
-        return compare_hazards(frozen, dataset, FollowUp.settle(frozen, params), settings, work.progress)
-    return compare(frozen, dataset, settings, work.progress)
+    frozen, params = work.job.snapshot.frozen, params_of(work.job, ComparisonParams)
+    dataset = with_genes(frozen.dataset(params.dataset, CompareGroups.reads), params, to_learn=False)
+    if params.time:
+        return compare_hazards(frozen, dataset, FollowUp.settle(frozen, params), params, work.progress)
+    return compare(frozen, dataset, params, work.progress)
 
 
-class CompareGroups(Analysis[ComparisonResult]):
+class CompareGroups(Analysis[ComparisonParams, ComparisonResult]):
     name = "compare_groups"
     title = "Compare groups"
     description = "Test which populations, marker levels, features or genes differ between groups, or go with survival."
@@ -108,23 +45,22 @@ class CompareGroups(Analysis[ComparisonResult]):
     result_type = ComparisonResult
     stages = [Stage("Comparing the groups", _compare)]
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
-        from apps.analyses.comparisons.planning import ComparisonSettings, plan_follow_up, plan_groups
+    def check(self, frozen: SnapshotContent, params: ComparisonParams) -> ComparisonParams:
+        from apps.analyses.comparisons.planning import plan_follow_up, plan_groups
 
-        dataset = self._dataset(frozen, params["dataset"])
-        params = settle_genes(dataset, params) | {"dataset": dataset.name, "paired": _pairing(frozen, params["paired"])}
-        if not (params["groups"] or params["time"] or params["event"]):
-            params |= _evident_target(frozen)
-        settings = msgspec.convert(params, ComparisonSettings)
-        if params["time"] or params["event"]:
-            if settings.groups:
-                raise InputError("Give either groups, or a time with an event.", field="groups")
-            follow_up = FollowUp.settle(frozen, params)
-            members, _ = plan_follow_up(frozen, dataset, follow_up, settings)
-            follow_up.target(members)  # refuses a follow-up without events
-            return params | follow_up.params
-        plan_groups(frozen, dataset, settings)
-        return params
+        dataset = self._dataset(frozen, params.dataset)
+        params = replace(settle_genes(dataset, params), dataset=dataset.name, paired=_pairing(frozen, params.paired))
+        if not (params.groups or params.time or params.event):
+            params = _with_evident_target(frozen, params)
+        if not (params.time or params.event):
+            plan_groups(frozen, dataset, params)
+            return params
+        if params.groups:
+            raise InputError("Give either groups, or a time with an event.", field="groups")
+        follow_up = FollowUp.settle(frozen, params)
+        members, _ = plan_follow_up(frozen, dataset, follow_up, params)
+        follow_up.target(members)  # refuses a follow-up without events
+        return params.following(follow_up)
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         choices = super().choices(frozen)
@@ -132,19 +68,20 @@ class CompareGroups(Analysis[ComparisonResult]):
         kinds = frozen.annotations
         pairings = [(name, name) for name in kinds if kinds[name] != AnnotationKind.DATE]
         choices["dataset"] = [(name, name) for name in datasets]
-        choices["paired"] = [("patient", "Patient"), *pairings]
+        choices["paired"] = [(PATIENT, "Patient"), *pairings]
         choices["covariates"] = [(name, name) for name in kinds if kinds[name] != AnnotationKind.TEXT]
         return choices | follow_up_choices(frozen)
 
     def initial(self, frozen: SnapshotContent) -> dict[str, object]:
-        return {"groups": _evident_target(frozen).get("groups")}
+        return {"groups": _with_evident_target(frozen, ComparisonParams()).groups}
 
     def forget(self, job: Job, samples: Sequence[SampleIds]) -> None:
-        emptied = emptied_classes(job.snapshot.frozen, job.params["groups"], samples)
+        params = params_of(job, ComparisonParams)
+        emptied = emptied_classes(job.snapshot.frozen, params.groups, samples)
         if not emptied:
             return
-        for parameter in ("positive", "reference"):
-            if fold(job.params[parameter] or "") in map(fold, emptied):
+        for parameter, group in ("positive", params.positive), ("reference", params.reference):
+            if group and fold(group) in map(fold, emptied):
                 job.params[parameter] = WITHDRAWN
         if job.status == Status.SUCCEEDED:
             result = self.result(job)
@@ -158,7 +95,7 @@ class CompareGroups(Analysis[ComparisonResult]):
         import apps.analyses.comparisons.groups
         import apps.analyses.comparisons.hazards  # noqa: F401
 
-    def _dataset(self, frozen: SnapshotContent, name: str) -> DataSet:
+    def _dataset(self, frozen: SnapshotContent, name: str | None) -> DataSet:
         """A cohort's events are compared by its newest saved populations, or else by its gates, if it has either."""
         dataset = frozen.dataset(name, self.reads)
         return population_dataset(frozen, None) if dataset.kind == "events" and not dataset.derived else dataset
@@ -169,13 +106,14 @@ def _pairing(frozen: SnapshotContent, name: str | None) -> str | None:
     if not name:
         return None
     if is_about_patient(name) and fold(name) not in map(fold, frozen.annotations):
-        return "patient"
+        return PATIENT
     return frozen.annotation(name, field="paired")
 
 
-def _evident_target(frozen: SnapshotContent) -> dict[str, str | None]:
-    target = likely_target(frozen)
-    if "time" in target:
-        return dict(target)
+def _with_evident_target(frozen: SnapshotContent, params: ComparisonParams) -> ComparisonParams:
+    if label := likely_label(frozen):
+        return replace(params, groups=label)
+    if follow_up := likely_follow_up(frozen):
+        return replace(params, time=follow_up.time, event=follow_up.event)
     draws = [name for name in frozen.categorical if tells_draws_apart(name)]  # such as a stimulation or a visit
-    return {"groups": target.get("label") or (draws[0] if len(draws) == 1 else None)}
+    return replace(params, groups=draws[0] if len(draws) == 1 else None)

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-import msgspec
-
+from apps.analyses.comparisons.params import PATIENT, ComparisonParams
 from apps.analyses.comparisons.wording import not_compared
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataSet, Member
@@ -19,21 +18,8 @@ from cytocore.names import fold
 from cytocore.selection import listed
 from cytocore.targets import MAX_CLASSES, is_control
 
-PATIENT = "patient"
 OTHERS = "the other groups"
 _BASELINE = re.compile(r"ref(erence)?|un ?(stim(ulated)?|treated)|baseline|vehicle|dmso|mock|pre|before|wt|wild ?type")
-
-
-class ComparisonSettings(msgspec.Struct, kw_only=True):
-    """Those of the job's settled parameters that say how to compare."""
-
-    groups: str | None
-    positive: str | None
-    reference: str | None
-    paired: str | None
-    covariates: list[str] | None
-    adjust_batches: bool
-    seed: int
 
 
 @dataclass(frozen=True)
@@ -53,9 +39,9 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
 
 
-def plan_groups(frozen: SnapshotContent, dataset: DataSet, settings: ComparisonSettings) -> Plan:
+def plan_groups(frozen: SnapshotContent, dataset: DataSet, params: ComparisonParams) -> Plan:
     """Of several contrasts, one that cannot be made becomes a warning."""
-    groups = settings.groups
+    groups = params.groups
     if not groups:
         names = ", ".join(frozen.categorical) or "none. Import a sheet first"
         raise InputError(f"Name the annotation whose classes to compare. There are: {names}.", field="groups")
@@ -63,7 +49,7 @@ def plan_groups(frozen: SnapshotContent, dataset: DataSet, settings: ComparisonS
     patients = defaultdict(set)
     for member in plan.members:
         patients[member.annotations[groups]].add(member.patient_id)
-    sides = _sides(sorted(patients), settings)
+    sides = _sides(sorted(patients), params)
     if len(sides) > 1:
         large = [(group, against) for group, against in sides if len(patients[group]) >= FEWEST_IN_A_GROUP]
         if large and len(large) < len(sides):
@@ -72,7 +58,7 @@ def plan_groups(frozen: SnapshotContent, dataset: DataSet, settings: ComparisonS
     refusals = []
     for group, against in sides:
         try:
-            plan.contrasts.append(_contrast(frozen, dataset, plan, settings, group, against))
+            plan.contrasts.append(_contrast(frozen, dataset, plan, params, group, against))
         except InputError as error:
             refusals.append(error)
             plan.warnings.append(f"{not_compared(group)} {error}")
@@ -83,12 +69,12 @@ def plan_groups(frozen: SnapshotContent, dataset: DataSet, settings: ComparisonS
 
 
 def plan_follow_up(
-    frozen: SnapshotContent, dataset: DataSet, follow_up: FollowUp, settings: ComparisonSettings
+    frozen: SnapshotContent, dataset: DataSet, follow_up: FollowUp, params: ComparisonParams
 ) -> tuple[list[Member], dict[int, str]]:
     """The members who can enter a Cox model, and why the others cannot, by sample id."""
-    if settings.paired:
+    if params.paired:
         raise InputError("A time to an event cannot be paired.", field="paired")
-    names = settings.covariates or []
+    names = params.covariates or []
     if {follow_up.time, follow_up.event} & set(names):
         raise InputError("The outcome cannot be adjusted for itself.", field="covariates")
     lacking = without_covariates({name: covariate_values(frozen, dataset.members, name) for name in names})
@@ -114,16 +100,16 @@ def covariate_values(frozen: SnapshotContent, members: Sequence[Member], name: s
     return [float(value) if isinstance(value, int) else value for value in typed_values(frozen, members, name)]
 
 
-def _sides(classes: list[str], settings: ComparisonSettings) -> list[tuple[str, str | None]]:
+def _sides(classes: list[str], params: ComparisonParams) -> list[tuple[str, str | None]]:
     """Each group to test, with the group that it is set against, or None for all others."""
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(
-            f'A comparison takes 2 to {MAX_CLASSES} groups, and "{settings.groups}" has {len(classes)} among the '
+            f'A comparison takes 2 to {MAX_CLASSES} groups, and "{params.groups}" has {len(classes)} among the '
             "samples with these data. Choose another annotation.",
             field="groups",
         )
-    positive = _spelled(settings.positive, classes, "positive")
-    reference = _spelled(settings.reference, classes, "reference")
+    positive = _spelled(params.positive, classes, "positive")
+    reference = _spelled(params.reference, classes, "reference")
     if positive and positive == reference:
         raise InputError("A group cannot be compared with itself.", field="reference")
     if positive and len(classes) == 2:
@@ -149,23 +135,23 @@ def _spelled(name: str | None, classes: list[str], parameter: str) -> str | None
 
 
 def _contrast(
-    frozen: SnapshotContent, dataset: DataSet, plan: Plan, settings: ComparisonSettings, group: str, against: str | None
+    frozen: SnapshotContent, dataset: DataSet, plan: Plan, params: ComparisonParams, group: str, against: str | None
 ) -> Contrast:
-    members, paired = plan.members, settings.paired
+    members, paired = plan.members, params.paired
     labels = [member.annotations[plan.groups] for member in members]
     sides = [label == group if against is None or label in (group, against) else None for label in labels]
     patients = [member.patient_id for member in members]
     pairs: Sequence[Hashable | None] | None = None
     if paired:
         pairs = [each.annotations.get(paired) for each in members] if paired in frozen.annotations else patients
-    covariates = {name: covariate_values(frozen, members, name) for name in settings.covariates or []}
+    covariates = {name: covariate_values(frozen, members, name) for name in params.covariates or []}
     design = design_groups(sides, patients, pairs, covariates)
 
     uneven = _uneven_batches(frozen, dataset, members, design, plan.groups)
     uneven = {name: batches for name, batches in uneven.items() if name not in covariates and name != paired}
     if uneven:
         spread = f"The groups are spread unevenly over {listed(uneven)}"
-        if settings.adjust_batches:
+        if params.adjust_batches:
             covariates |= {name: [batch or "" for batch in batches] for name, batches in uneven.items()}
             design = design_groups(sides, patients, pairs, covariates)
             plan.warnings.append(f"{spread}, so the tests adjust for that.")

@@ -1,19 +1,20 @@
 """The jobs that apply a trained model: `predict`, `evaluate` and `recalibrate`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from apps.analyses.analysis import Analysis, summary_of
+from apps.analyses.analysis import Analysis, params_of, summary_of
 from apps.analyses.content import SnapshotContent
 from apps.analyses.targets import FollowUp, likely_label
-from apps.diagnosis import params as declared
 from apps.diagnosis.changes import changed_samples
 from apps.diagnosis.jobs.learning import target_choices, with_target
 from apps.diagnosis.models import ModelStatus, ModelUse, Prediction, TrainedModel
+from apps.diagnosis.params import EvaluationParams, LabelledParams, ModelParams, PredictionParams, RecalibrationParams
 from apps.diagnosis.reports.cautions import model_cautions
 from apps.diagnosis.reports.wording import count
 from apps.diagnosis.results.applying import PredictionResult, RecalibrationResult
@@ -86,11 +87,15 @@ def _keep_version(job: Job, version: "NewVersion") -> RecalibrationResult:
 SCORING = Stage("Scoring", _score, _split_samples, weight=9, queue="short")
 
 
-class Applying(Analysis[ResultType]):
+ModelParamsType = TypeVar("ModelParamsType", bound=ModelParams)
+Labelled = TypeVar("Labelled", bound=LabelledParams)
+
+
+class Applying(Analysis[ModelParamsType, ResultType]):
     reads = ()  # the model decides which kind of data it reads
 
     def attach(self, job: Job) -> None:
-        ModelUse.objects.create(project_id=job.project_id, job=job, model_id=job.params["model"])
+        ModelUse.objects.create(project_id=job.project_id, job=job, model_id=params_of(job, ModelParams).model)
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         """Retired models come last, and are there so that a link to one does not choose another unnoticed."""
@@ -108,26 +113,26 @@ class Applying(Analysis[ResultType]):
         }
 
     def provenance(self, job: Job) -> dict[str, str]:
-        model = _model(job.params)
+        model = _model_of(job)
         text = f"{model} (no. {model.pk}, {model.digest[:12]})"
         return {"Model": Link(text, model.get_absolute_url()), **super().provenance(job)}
 
     def cautions(self, job: Job) -> list[str]:
-        return [*super().cautions(job), *model_cautions(_model(job.params))]
+        return [*super().cautions(job), *model_cautions(_model_of(job))]
 
 
-class Predict(Applying[PredictionResult]):
+class Predict(Applying[PredictionParams, PredictionResult]):
     name = "predict"
     title = "Prediction"
     description = "Score samples with a trained model. They need only the tubes that the model uses."
-    params = declared.PredictionParams
+    params = PredictionParams
     result_type = PredictionResult
     stages = (
         SCORING,
         Stage("Listing the calls", _predict, commit=_keep_predictions, queue="short"),
     )
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+    def check(self, frozen: SnapshotContent, params: PredictionParams) -> PredictionParams:
         from apps.diagnosis.application import Application
 
         if _model(params).status == ModelStatus.RETIRED:
@@ -142,45 +147,45 @@ class Predict(Applying[PredictionResult]):
             said.append(f"Since this job ran, {withdrawn} of its samples were withdrawn.")
         if not job.is_active and (changed := changed_samples(job)):
             said.append(f"The measurements of {count(len(changed), 'sample')} have changed since. Score them again.")
-        return [*said, *model_cautions(_model(job.params))]
+        return [*said, *model_cautions(_model_of(job))]
 
     def forget(self, job: Job, samples: Sequence[SampleIds]) -> None:
         Prediction.objects.filter(job=job, sample__in=[each["sample_id"] for each in samples]).delete()
         ids = {name.casefold() for each in samples for name in (each["sample"], each["patient"])}
-        if named := job.params.get("samples"):
+        if named := params_of(job, PredictionParams).samples:
             job.params["samples"] = ["(withdrawn)" if name.casefold() in ids else name for name in named]
 
-    def upgrade(self, job: Job, stored: dict[str, Any]) -> dict[str, Any]:
+    def upgrade(self, job: Job, stored: dict[str, object]) -> dict[str, object]:
         """Version 1 withheld nothing, and did not say above which score it called."""
-        return stored | {"threshold": _model(job.params).predictor.shown_threshold}
+        return stored | {"threshold": _model_of(job).predictor.shown_threshold}
 
     def present(self, job: Job) -> Report:
         from apps.diagnosis.reports.prediction import predictions_report
 
-        return predictions_report(job, self.result(job), _model(job.params))
+        return predictions_report(job, self.result(job), _model_of(job))
 
     def warm_up(self) -> None:
         import_module("apps.diagnosis.scoring")
         import_module("cytocore.alignment.mixture").warm_up()
 
 
-class Evaluate(Applying[EvaluationResult]):
+class Evaluate(Applying[EvaluationParams, EvaluationResult]):
     name = "evaluate"
     title = "Evaluation"
     description = "Test a trained model on a labelled cohort that shares no patient and no file with its training data."
-    params = declared.EvaluationParams
+    params = EvaluationParams
     result_type = EvaluationResult
     stages = (
         SCORING,
         Stage("Comparing with the labels", _evaluate, commit=_keep_evaluation),
     )
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+    def check(self, frozen: SnapshotContent, params: EvaluationParams) -> EvaluationParams:
         from cytocore.evaluation.design import require_patients
 
         if trained_on := _model(params).facts.origin.follow_up:
             params = _with_follow_up(frozen, params, trained_on)
-        elif params.get("time") or params.get("event"):
+        elif params.time or params.event:
             raise InputError("This model learned classes, so it is tested against a label.", field="time")
         else:
             params = _with_label(frozen, params)
@@ -191,7 +196,7 @@ class Evaluate(Applying[EvaluationResult]):
         from apps.diagnosis.reports.methods import application_paragraph
         from apps.diagnosis.reports.validation import cohort_blocks, validation_blocks
 
-        result, card = self.result(job), _model(job.params).facts
+        result, card = self.result(job), _model_of(job).facts
         blocks = [*validation_blocks(result), *cohort_blocks(result)]
         report = Report(
             job.headline, blocks, result.warnings, [], application_paragraph(job, card, result.method, result)
@@ -209,30 +214,30 @@ class Evaluate(Applying[EvaluationResult]):
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         return super().choices(frozen) | target_choices(frozen)
 
-    def upgrade(self, job: Job, stored: dict[str, Any]) -> dict[str, Any]:
+    def upgrade(self, job: Job, stored: dict[str, object]) -> dict[str, object]:
         return upgrade_result(stored)
 
 
-class Recalibrate(Applying[RecalibrationResult]):
+class Recalibrate(Applying[RecalibrationParams, RecalibrationResult]):
     name = "recalibrate"
     place = 3
     title = "Recalibration"
     description = "Make a new version of a model, whose scores and threshold fit this cohort's labelled cases."
-    params = declared.RecalibrationParams
+    params = RecalibrationParams
     result_type = RecalibrationResult
     stages = (
         SCORING,
         Stage("Recalibrating", _recalibrate, commit=_keep_version),
     )
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+    def check(self, frozen: SnapshotContent, params: RecalibrationParams) -> RecalibrationParams:
         from apps.diagnosis.recalibrating import FEWEST_PATIENTS
         from cytocore.evaluation.design import require_patients
 
         card = _model(params).facts
         if card.origin.follow_up:
             raise InputError("Only a model of classes can be recalibrated. Train one on this cohort.", field="model")
-        if params["sensitivity"] and not card.positive:
+        if params.sensitivity and not card.positive:
             raise InputError("A model of more than two classes has no threshold to set.", field="sensitivity")
         params = _with_label(frozen, params)
         require_patients(_held_out(frozen, params).target(), FEWEST_PATIENTS, "a recalibration")
@@ -244,7 +249,7 @@ class Recalibrate(Applying[RecalibrationResult]):
         return recalibration_report(job, self.result(job))
 
 
-def _held_out(frozen: SnapshotContent, params: dict[str, Any]) -> "Application":
+def _held_out(frozen: SnapshotContent, params: LabelledParams) -> "Application":
     from apps.diagnosis.application import Application
 
     application = Application(frozen, params)
@@ -253,23 +258,31 @@ def _held_out(frozen: SnapshotContent, params: dict[str, Any]) -> "Application":
     return application
 
 
-def _with_label(frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+def _with_label(frozen: SnapshotContent, params: Labelled) -> Labelled:
     """That of the model's training cohort, unless another is named."""
-    if params["label"]:
+    if params.label:
         return params
     trained_on = _model(params).facts.origin.label
     label = trained_on if trained_on in frozen.annotations else likely_label(frozen) or trained_on
-    return params | {"label": frozen.annotation(label, field="label")}
+    return replace(params, label=frozen.annotation(label, field="label"))
 
 
-def _with_follow_up(frozen: SnapshotContent, params: dict[str, Any], trained_on: FollowUp) -> dict[str, Any]:
+def _with_follow_up(frozen: SnapshotContent, params: EvaluationParams, trained_on: FollowUp) -> EvaluationParams:
     """The annotations of the model's training cohort, unless others are named. Their coding is read anew."""
-    if params["label"]:
+    if params.label:
         raise InputError('This model learned a time to an event. Give "time" and "event", not a label.', field="label")
-    if not params["time"] and not params["event"]:
-        params = params | {name: frozen.annotation(getattr(trained_on, name), field=name) for name in ("time", "event")}
-    return with_target(frozen, params) | FollowUp.settle(frozen, params).params
+    if not params.time and not params.event:
+        time, event = (
+            frozen.annotation(trained_on.time, field="time"),
+            frozen.annotation(trained_on.event, field="event"),
+        )
+        params = replace(params, time=time, event=event)
+    return with_target(frozen, params).following(FollowUp.settle(frozen, params))
 
 
-def _model(params: dict[str, Any]) -> TrainedModel:
-    return TrainedModel.objects.defer(*TrainedModel.BULKY).get(pk=params["model"])
+def _model(params: ModelParams) -> TrainedModel:
+    return TrainedModel.objects.defer(*TrainedModel.BULKY).get(pk=params.model)
+
+
+def _model_of(job: Job) -> TrainedModel:
+    return _model(params_of(job, ModelParams))

@@ -1,55 +1,69 @@
 """The jobs that learn from a cohort's labels or outcomes: `cross_validate`, `train` and `reduce_panel`."""
 
 import re
+from dataclasses import replace
 from importlib import import_module
-from math import ceil
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any
-
-from django.conf import settings
+from typing import TYPE_CHECKING, TypeVar
 
 from apps.analyses.analysis import Analysis
 from apps.analyses.content import SnapshotContent
 from apps.analyses.genes import settle_genes
-from apps.analyses.targets import follow_up_choices, follow_ups, likely_target
+from apps.analyses.targets import follow_up_choices, follow_ups, likely_follow_up, likely_label
 from apps.cohorts.models import AnnotationKind
-from apps.diagnosis import params as declared
+from apps.diagnosis.params import (
+    METHOD_CHOICES,
+    CrossValidationParams,
+    LearningParams,
+    ReductionParams,
+    TargetParams,
+    TrainingParams,
+)
+from apps.diagnosis.portions import split_folds
 from apps.diagnosis.results.learning import CrossValidationResult, ReductionResult, TrainingResult, upgrade_result
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import ResultType, Stage, Work
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Report
 from cytocore.errors import InputError
-from cytocore.predictors.registry import METHODS, Method
+from cytocore.predictors.registry import METHODS
 
 if TYPE_CHECKING:
     from apps.diagnosis.stages import Fitted, Piece
 
-MOST_IN_A_PART = 10  # repeats or permutations; projects take turns between parts
 AGE = re.compile(r"(?i)(?<![a-z])age(?![a-z])")
 
 
-class Learning(Analysis[ResultType]):
+LearningType = TypeVar("LearningType", bound=LearningParams)
+WithTarget = TypeVar("WithTarget", bound=TargetParams)
+
+
+class Learning(Analysis[LearningType, ResultType]):
     reads = ("events", "features", "expression")
     method_field = "method"
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+    def check(self, frozen: SnapshotContent, params: LearningType) -> LearningType:
         from apps.diagnosis.learning import Task
-        from apps.diagnosis.roster import dataset_of
 
-        params = with_target(frozen, settle_genes(dataset_of(frozen, params), params))
-        return params | Task(frozen, params).check(self.method_field)
+        params = with_target(frozen, settle_genes(frozen.dataset(params.dataset, self.reads), params))
+        return Task(frozen, params).check(self.method_field)
+
+    def repeated(self, job: Job) -> LearningType:
+        """Release 0.1.0 had no choice of genes, and took the CD genes."""
+        params = super().repeated(job)
+        if "genes" not in job.params and job.snapshot.frozen.dataset(params.dataset, self.reads).kind == "expression":
+            return replace(params, cd_genes=True)
+        return params
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         has_events = any(dataset.kind == "events" for dataset in frozen.datasets)
-        methods = [choice for choice in declared.METHOD_CHOICES if has_events or not METHODS[choice[0]].needs_events]
+        methods = [choice for choice in METHOD_CHOICES if has_events or not METHODS[choice[0]].needs_events]
         return super().choices(frozen) | target_choices(frozen) | {self.method_field: methods}
 
-    def initial(self, frozen: SnapshotContent) -> dict[str, Any]:
+    def initial(self, frozen: SnapshotContent) -> dict[str, object]:
         """Where there is a follow-up, a label that was filled in unasked would clash with a time that is chosen."""
-        return {} if follow_ups(frozen) else likely_target(frozen)
+        return {} if follow_ups(frozen) else {"label": likely_label(frozen)}
 
-    def upgrade(self, job: Job, stored: dict[str, Any]) -> dict[str, Any]:
+    def upgrade(self, job: Job, stored: dict[str, object]) -> dict[str, object]:
         return upgrade_result(stored)
 
 
@@ -57,48 +71,35 @@ def target_choices(frozen: SnapshotContent) -> dict[str, Choices]:
     return follow_up_choices(frozen) | {"covariates": [(name, name) for name in frozen.annotations]}
 
 
-def with_target(frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+def with_target(frozen: SnapshotContent, params: WithTarget) -> WithTarget:
     """The parameters, with either a label or a time to an event, and with nothing that belongs to the other."""
-    if not any(params.get(name) for name in ("label", "time", "event")):
-        if not (likely := likely_target(frozen)):
-            known = ", ".join(frozen.categorical) or "none. Import a sheet with the diagnoses"
-            pairs = "".join(
-                f' Or set "time" to "{time}" and "event" to "{event}".' for time, event in follow_ups(frozen)[:4]
-            )
-            raise InputError(f"Say which annotation to predict. The cohort has: {known}.{pairs}", field="label")
-        params = params | likely
-    foreign: tuple[str, ...]
-    if params.get("label"):
-        target, foreign = f'the label "{params["label"]}"', ("time", "event", "start", "event_values", "covariates")
-    else:
-        target, foreign = "a time to an event", ("positive", "classes", "sensitivity")
-    if given := [name for name in foreign if params.get(name)]:
-        raise InputError(f'"{given[0]}" does not go with {target}. Leave out one of them.', field=given[0])
-    if not params.get("label") and params.get("covariates") is None:
-        ages = [name for name, kind in frozen.annotations.items() if kind == AnnotationKind.NUMBER and AGE.search(name)]
-        params = params | {"covariates": ages[:1]}
-    return params
+    if not (params.label or params.time or params.event):
+        params = _with_likely_target(frozen, params)
+    if params.label:
+        _refuse(params, ["time", "event", "start", "event_values", "covariates"], f'the label "{params.label}"')
+        return params
+    _refuse(params, ["positive", "classes", "sensitivity"], "a time to an event")
+    if params.covariates is not None:
+        return params
+    ages = [name for name, kind in frozen.annotations.items() if kind == AnnotationKind.NUMBER and AGE.search(name)]
+    return replace(params, covariates=ages[:1])
 
 
-def split_folds(job: Job) -> list[dict[str, Any]]:
-    """The inputs of `stages.Piece`. The methods take turns, so that early parts tell how long all will take."""
-    asked = declared.LearningSettings.of(job.params)
-    parts: list[tuple[float, dict[str, Any]]] = []
-    for method in asked.method_names:
-        for unit, total in ("repeats", asked.first_repeats), ("permutations", asked.permutations):
-            count = _part_count(METHODS[method], unit, total)
-            for part in range(count):
-                start, stop = total * part // count, total * (part + 1) // count
-                parts.append((part / count, {"method": method, "unit": unit, "start": start, "stop": stop}))
-    return [part for _, part in sorted(parts, key=itemgetter(0))]
+def _with_likely_target(frozen: SnapshotContent, params: WithTarget) -> WithTarget:
+    if label := likely_label(frozen):
+        return replace(params, label=label)
+    if follow_up := likely_follow_up(frozen):
+        return replace(params, time=follow_up.time, event=follow_up.event)
+    known = ", ".join(frozen.categorical) or "none. Import a sheet with the diagnoses"
+    pairs = "".join(f' Or set "time" to "{time}" and "event" to "{event}".' for time, event in follow_ups(frozen)[:4])
+    raise InputError(f"Say which annotation to predict. The cohort has: {known}.{pairs}", field="label")
 
 
-def _part_count(method: Method, unit: str, total: int) -> int:
-    """A method that reads every event anew does so once for all the repeats of a part, but for each permutation."""
-    if method.rereads_events and unit == "permutations":
-        return total
-    wanted = settings.PARTS_PER_METHOD // 2 if method.rereads_events else settings.PARTS_PER_METHOD
-    return min(total, max(wanted, ceil(total / MOST_IN_A_PART)))
+def _refuse(params: TargetParams, names: list[str], target: str) -> None:
+    given = params.to_json()
+    for name in names:
+        if given.get(name):
+            raise InputError(f'"{name}" does not go with {target}. Leave out one of them.', field=name)
 
 
 # The stages load the numerical stack, which the site does not need in order to queue them.
@@ -138,11 +139,11 @@ def _recommend_panel(work: Work) -> "Fitted":
     return recommend_panel(work)
 
 
-class CrossValidate(Learning[CrossValidationResult]):
+class CrossValidate(Learning[CrossValidationParams, CrossValidationResult]):
     name = "cross_validate"
     title = "Cross-validation"
     description = "Estimate how well each method would call patients whom it has not seen."
-    params = declared.CrossValidationParams
+    params = CrossValidationParams
     result_type = CrossValidationResult
     method_field = "methods"
     stages = (
@@ -159,11 +160,11 @@ class CrossValidate(Learning[CrossValidationResult]):
         import_module("apps.diagnosis.stages").warm_up()
 
 
-class Train(Learning[TrainingResult]):
+class Train(Learning[TrainingParams, TrainingResult]):
     name = "train"
     title = "Training"
     description = "Cross-validate a method, then fit it to the whole cohort and keep the model as a draft."
-    params = declared.TrainingParams
+    params = TrainingParams
     result_type = TrainingResult
     stages = (
         Stage("Cross-validating", _run_folds, split_folds, weight=5),
@@ -176,23 +177,22 @@ class Train(Learning[TrainingResult]):
         return training_report(job, self.result(job))
 
 
-class ReducePanel(Learning[ReductionResult]):
+class ReducePanel(Learning[ReductionParams, ReductionResult]):
     name = "reduce_panel"
     title = "Panel reduction"
     description = "Find the cheapest set of tubes and antibodies that does about as well as all, and train its model."
-    params = declared.ReductionParams
+    params = ReductionParams
     result_type = ReductionResult
     stages = (
         Stage("Trying smaller panels", _try_panels, split_folds, weight=30),
         Stage("Fitting the model", _recommend_panel, commit=_keep_model),
     )
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
-        from apps.diagnosis.roster import dataset_of
+    def check(self, frozen: SnapshotContent, params: ReductionParams) -> ReductionParams:
         from cytocore.evaluation.panel_order import Costs, PanelChoices
 
-        if params["costs"]:
-            PanelChoices(dataset_of(frozen, params).load([]), Costs(named=params["costs"]))
+        if params.costs:
+            PanelChoices(frozen.dataset(params.dataset, self.reads).load([]), Costs(named=params.costs))
         return super().check(frozen, params)
 
     def present(self, job: Job) -> Report:

@@ -1,13 +1,14 @@
 """Links from a result to the forms of the jobs that may follow it. Each fills in only what its form accepts."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from apps.analyses.analysis import summary_of
-from apps.diagnosis.params import REDUCTION_METHOD, method_options
+from apps.analyses.analysis import params_of, summary_of
+from apps.diagnosis.options import method_options
+from apps.diagnosis.params import REDUCTION_METHOD, LearningParams
 from apps.diagnosis.reports.sentences import best_method
 from apps.diagnosis.reports.warnings import confounders
 from apps.diagnosis.reports.wording import title
@@ -38,13 +39,13 @@ def next_steps(job: Job, result: CrossValidationResult) -> list[Button]:
     return buttons
 
 
-def form_url(job: Job, kind: str, to_run: Sequence[str], **changes: Any) -> str:
+def form_url(job: Job, kind: str, to_run: Sequence[str], **changes: object) -> str:
     """The form of another job on the same cohort, filled in as this one was, with the settings of these methods."""
     params = {name: job.params.get(name) for name in CARRIED_OVER}
     if not (params["cd_genes"] or params["gene_set"]):
         params["genes"] = job.params.get("genes")
     for method in to_run:
-        params |= method_options(job.params, method)
+        params |= method_options(params_of(job, LearningParams).options, method)
     form = reverse("admin:cohorts_cohort_analyse", args=[summary_of(job).cohort_id, kind])
     return f"{form}?{urlencode({name: value for name, value in (params | changes).items() if value}, doseq=True)}"
 
@@ -55,7 +56,7 @@ def _can_hold_out(job: Job, annotation: str) -> bool:
 
     frozen = job.snapshot.frozen
     try:
-        task = Task(frozen, job.params | {"hold_out": annotation, "folds": None, "repeats": 1})
+        task = Task(frozen, replace(params_of(job, LearningParams), hold_out=annotation, folds=None, repeats=1))
         return annotation in frozen.categorical and task.design.folds > 1
     except InputError:
         return False

@@ -1,14 +1,16 @@
 """Paragraphs for the methods section of a manuscript, written from what a job really did."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from apps.analyses.analysis import params_of
 from apps.diagnosis.cards import Card
-from apps.diagnosis.params import LearningSettings, method_options
+from apps.diagnosis.options import method_options
+from apps.diagnosis.params import CrossValidationParams, LearningParams
 from apps.diagnosis.reports.wording import count, joined
 from apps.diagnosis.results.learning import CohortResult, ReductionResult, TrainingResult
 from apps.jobs.models import Job
 from cytocore.predictors.registry import METHODS
+from cytocore.predictors.settings import Value
 
 MEASURES = (
     "The 95% confidence interval of the area under the ROC curve (AUC) covers both DeLong's, on the logit scale, and "
@@ -25,14 +27,14 @@ CHANCE = (
 
 
 def learning_paragraph(job: Job, result: CohortResult) -> str:
-    asked, report = LearningSettings.of(job.params), result.validated
+    asked, report = params_of(job, LearningParams), result.validated
     said = [_data(result), *_preprocessing(result.preprocessing)]
     if result.genes:
         said.append(f"The features were {result.genes}.")
     if chosen := [*(asked.tubes or ()), *(asked.channels or ())]:
         said.append(f"Measurements were restricted beforehand to {joined(chosen)}.")
     used = [
-        _method(name, method_options(job.params, name), result.source, bool(result.follow_up))
+        _method(name, method_options(asked.options, name), result.source, bool(result.follow_up))
         for name in asked.method_names
     ]
     said.append(f"{'The method was' if len(used) == 1 else 'The methods were:'} {'; '.join(used)}.")
@@ -58,7 +60,7 @@ def learning_paragraph(job: Job, result: CohortResult) -> str:
             "Methods ran on the same folds and were compared by DeLong's paired test, with patients as clusters and no "
             "correction for multiple comparisons."
         )
-    if asked.permutations:
+    if isinstance(asked, CrossValidationParams) and asked.permutations:
         said.append(f"The cross-validation was rerun on {asked.permutations} permutations of the patients' outcomes.")
     if result.hazard_ratios:
         said.append("Single features were tested by Cox regression, with Benjamini and Hochberg's correction.")
@@ -115,7 +117,7 @@ def _preprocessing(preprocessing: Sequence[str]) -> list[str]:
     return [f"Every file went through one recipe: {steps}."] if steps else []
 
 
-def _method(name: str, options: Mapping[str, Any], source: str, is_survival: bool) -> str:
+def _method(name: str, options: Mapping[str, Value], source: str, is_survival: bool) -> str:
     method = METHODS[name]
     settings = method.resolve(options)
     if source != "events":
@@ -132,11 +134,11 @@ def _method(name: str, options: Mapping[str, Any], source: str, is_survival: boo
     return f"{name}, {description}{columns}{f' ({shown})' if shown else ''}"
 
 
-def settings_in_words(settings: Mapping[str, Any]) -> str:
+def settings_in_words(settings: Mapping[str, Value]) -> str:
     return ", ".join(f"{name.replace('_', ' ')}: {_in_words(value)}" for name, value in settings.items())
 
 
-def _in_words(value: Any) -> str:
+def _in_words(value: Value) -> str:
     return ("yes" if value else "no") if isinstance(value, bool) else str(value).replace("_", " ")
 
 

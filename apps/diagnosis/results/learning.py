@@ -1,7 +1,7 @@
 """The results of the jobs that learn from a cohort, or test a model on one."""
 
 from collections.abc import Collection
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import msgspec
 from msgspec import Struct
@@ -179,17 +179,31 @@ class ReductionResult(TrainingResult, kw_only=True):
     recommended: PanelPoint
 
 
-def upgrade_result(stored: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 knew only classes, and so did not say which target each part is of."""
-    if validation := stored.get("validation"):
-        return stored | {"validation": _of_classes(upgrade_result(validation))}
-    if "methods" not in stored:
+class _Version1(Struct):
+    """The parts of a result of version 1 that knew only classes, and so did not say which target they are of."""
+
+    validation: dict[str, object] | None = None
+    methods: dict[str, dict[str, object]] | None = None
+    comparisons: list[dict[str, object]] = []
+    samples: list[dict[str, object]] = []
+    missed_by_all: list[dict[str, object]] = []
+
+
+def upgrade_result(stored: dict[str, object]) -> dict[str, object]:
+    old = msgspec.convert(stored, _Version1)
+    if old.validation:
+        return stored | {"validation": _of_classes(upgrade_result(old.validation))}
+    if old.methods is None:
         return stored
-    lists = {key: list(map(_of_classes, stored.get(key, []))) for key in ("comparisons", "samples", "missed_by_all")}
-    return stored | lists | {"methods": {name: _of_classes(found) for name, found in stored["methods"].items()}}
+    return stored | {
+        "methods": {name: _of_classes(found) for name, found in old.methods.items()},
+        "comparisons": [_of_classes(each) for each in old.comparisons],
+        "samples": [_of_classes(each) for each in old.samples],
+        "missed_by_all": [_of_classes(each) for each in old.missed_by_all],
+    }
 
 
-def _of_classes(part: dict[str, Any]) -> dict[str, Any]:
+def _of_classes(part: dict[str, object]) -> dict[str, object]:
     return part | {"target": "classes"}
 
 

@@ -1,34 +1,26 @@
 """Jobs that start from a finished analysis: its comparison with another, and its bridge to a flow panel."""
 
-from typing import Any
+from dataclasses import replace
 
-from rest_framework import serializers
-
-from apps.analyses.analysis import Analysis
+from apps.analyses.analysis import Analysis, ParamsType, params_of
 from apps.analyses.content import SnapshotContent
-from apps.expression.models import ExpressionAnalysis
+from apps.expression.datasets import frozen_matrices
+from apps.expression.params import BUILT_IN_PANEL, FINISHED, BridgeParams, CompareParams, SequelParams
 from apps.expression.results import AgreementResult, BridgeResult
 from apps.flow.models import Channel, Panel
 from apps.jobs.forms import Choices
-from apps.jobs.kinds import JobKind, Params, ResultType, Stage, Work, kind_of
-from apps.jobs.models import Job, Status
+from apps.jobs.kinds import JobKind, ResultType, Stage, Work, kind_of
+from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Link, Report
-from apps.projects.viewsets import RestrictedRelatedField
 from cytocore.errors import InputError
 from cytocore.names import fold
 from cytocore.panels.dream6 import DREAM6
 from cytocore.panels.names import Kind
 
-BUILT_IN_PANEL = "DREAM6"
 AS_TYPED = "as typed"
-FINISHED = ExpressionAnalysis.objects.filter(job__status=Status.SUCCEEDED).select_related("job").defer("job__result")
 
 
-def _analysis_field(label: str) -> RestrictedRelatedField:
-    return RestrictedRelatedField(queryset=FINISHED, label=label, help_text='A finished "Subgroups and markers" job.')
-
-
-class AnalysisSequel(Analysis[ResultType]):
+class AnalysisSequel(Analysis[ParamsType, ResultType]):
     reads = ("expression",)
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
@@ -36,34 +28,30 @@ class AnalysisSequel(Analysis[ResultType]):
         return super().choices(frozen) | {"analysis": analyses, "other": analyses}
 
     def initial(self, frozen: SnapshotContent) -> dict[str, object]:
-        matrices = [matrix["id"] for matrix in frozen.parts.get("expression", [])]
+        matrices = [matrix["id"] for matrix in frozen_matrices(frozen)]
         analyses = FINISHED.filter(project=frozen.project_id).values_list("pk", flat=True)
         own = analyses.filter(matrix__in=matrices).first()
         return {"analysis": own, "other": analyses.exclude(matrix__in=matrices).first()}
 
     def cautions(self, job: Job) -> list[str]:
         """It rests on its analyses' snapshots, not on its own."""
-        analyses = Job.objects.filter(pk__in=[job.params["analysis"], job.params.get("other")]).defer("result")
+        analyses = Job.objects.filter(pk__in=params_of(job, SequelParams).analyses).defer("result")
         return [f"Analysis {each.pk}: {caution}" for each in analyses for caution in kind_of(each).cautions(each)]
 
     def provenance(self, job: Job) -> dict[str, str]:
-        analyses = FINISHED.filter(pk__in=[job.params["analysis"], job.params.get("other")]).order_by("pk")
+        analyses = FINISHED.filter(pk__in=params_of(job, SequelParams).analyses).order_by("pk")
         links = {f"Analysis {each.pk}": Link(each.job, each.job.get_absolute_url()) for each in analyses}
         return {**links, **JobKind.provenance(self, job)}
-
-
-class CompareParams(Params):
-    analysis = _analysis_field("Analysis")
-    other = _analysis_field("Compare with")
 
 
 def _compare(work: Work) -> AgreementResult:
     from apps.expression.sequels import agreement
 
-    return agreement(FINISHED.get(pk=work.job.params["analysis"]), FINISHED.get(pk=work.job.params["other"]))
+    params = params_of(work.job, CompareParams)
+    return agreement(FINISHED.get(pk=params.analysis), FINISHED.get(pk=params.other))
 
 
-class CompareAnalyses(AnalysisSequel[AgreementResult]):
+class CompareAnalyses(AnalysisSequel[CompareParams, AgreementResult]):
     name = "compare_analyses"
     title = "Compare two analyses"
     description = "Find the genes on which two expression analyses, as of two platforms, agree or conflict."
@@ -71,8 +59,8 @@ class CompareAnalyses(AnalysisSequel[AgreementResult]):
     result_type = AgreementResult
     stages = [Stage("Comparing", _compare, queue="short")]
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
-        if params["analysis"] == params["other"]:
+    def check(self, frozen: SnapshotContent, params: CompareParams) -> CompareParams:
+        if params.analysis == params.other:
             raise InputError("Choose two different analyses.", field="other")
         return params
 
@@ -82,33 +70,15 @@ class CompareAnalyses(AnalysisSequel[AgreementResult]):
         return agreement_report(job.project_id, self.result(job))
 
 
-class BridgeParams(Params):
-    analysis = _analysis_field("Analysis")
-    panel = serializers.CharField(
-        default=None,
-        allow_null=True,
-        max_length=220,
-        help_text=f"The name of one of the project's flow panels, or the built-in {BUILT_IN_PANEL}.",
-        style={"placeholder": "None: I type the markers"},
-    )
-    channels = serializers.ListField(
-        child=serializers.CharField(max_length=350),
-        default=None,
-        allow_null=True,
-        max_length=2000,
-        label="Or its markers",
-        help_text="Of a panel that is only planned, such as `CD16`, `CD14-FITC` or `T4:CD16`.",
-    )
-
-
 def _bridge(work: Work) -> BridgeResult:
     from apps.expression.sequels import bridge
 
-    params = work.job.params
-    return bridge(FINISHED.get(pk=params["analysis"]), params["panel"], params["channels"])
+    params = params_of(work.job, BridgeParams)
+    assert params.panel and params.channels  # `check` settles both
+    return bridge(FINISHED.get(pk=params.analysis), params.panel, params.channels)
 
 
-class BridgePanel(AnalysisSequel[BridgeResult]):
+class BridgePanel(AnalysisSequel[BridgeParams, BridgeResult]):
     name = "bridge_panel"
     title = "Check a flow panel"
     description = "See which of an analysis's selected genes a flow panel measures, and which antibodies it lacks."
@@ -119,26 +89,26 @@ class BridgePanel(AnalysisSequel[BridgeResult]):
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         return super().choices(frozen) | {"panel": [(name, name) for name in _panel_names(frozen)]}
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+    def check(self, frozen: SnapshotContent, params: BridgeParams) -> BridgeParams:
         """The panel's markers go into the parameters, so that editing it later changes no result."""
-        if params["channels"]:
-            is_typed = not all(":" in channel for channel in params["channels"])  # a stored one gives tubes
-            is_taken = fold(params["panel"] or "") in map(fold, _panel_names(frozen))
-            return params | {"panel": AS_TYPED} if not params["panel"] or (is_typed and is_taken) else params
-        if not params["panel"]:
+        if params.channels:
+            is_typed = not all(":" in channel for channel in params.channels)  # a stored one gives tubes
+            is_taken = fold(params.panel or "") in map(fold, _panel_names(frozen))
+            return replace(params, panel=AS_TYPED) if not params.panel or (is_typed and is_taken) else params
+        if not params.panel:
             raise InputError("Choose a panel, or type its markers.", field="panel")
-        if panel := Panel.objects.filter(project=frozen.project_id, name__iexact=params["panel"]).first():
+        if panel := Panel.objects.filter(project=frozen.project_id, name__iexact=params.panel).first():
             stained = Channel.objects.filter(panel_tube__panel=panel, panel_tube__set_aside=False, kind=Kind.MARKER)
             name, markers = panel.name, list(stained.values_list("panel_tube__name", "marker"))
-        elif params["panel"].upper() == BUILT_IN_PANEL:
+        elif params.panel.upper() == BUILT_IN_PANEL:
             channels = [(tube.name, channel) for tube in DREAM6 if not tube.set_aside for channel in tube.channels]
             name, markers = BUILT_IN_PANEL, [(tube, each.marker) for tube, each in channels if each.kind is Kind.MARKER]
         else:
             known = ", ".join(_panel_names(frozen))
-            raise InputError(f'There is no panel "{params["panel"]}". There are: {known}.', field="panel")
+            raise InputError(f'There is no panel "{params.panel}". There are: {known}.', field="panel")
         if not markers:
             raise InputError(f'The panel "{name}" names no markers. Name them on its page first.', field="panel")
-        return params | {"panel": name, "channels": list(dict.fromkeys(f"{tube}:{each}" for tube, each in markers))}
+        return replace(params, panel=name, channels=list(dict.fromkeys(f"{tube}:{each}" for tube, each in markers)))
 
     def present(self, job: Job) -> Report:
         from apps.expression.reports.bridge import bridge_report

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 
-import msgspec
 from django.urls import reverse
 
-from apps.analyses.analysis import summary_of
+from apps.analyses.analysis import params_of, summary_of
+from apps.expression.params import BayesAbcParams
 from apps.expression.reports.figures import Figures
 from apps.expression.reports.genes import GeneNotes
 from apps.expression.reports.methods import methods
 from apps.expression.results import BayesAbcResult, CrossTable, GeneResult, MixtureFit
-from apps.expression.settings import BayesAbcSettings
 from apps.expression.wording import TWO_DECIMALS, strongest
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Facts, Figure, Report, Table
@@ -26,8 +25,8 @@ Row = list[str | float | None]
 def analysis_report(job: Job) -> Report:
     analysis = job.expression_analysis
     result, names, subgroups = analysis.result, analysis.group_names(), analysis.subgroup_names()
-    settings = msgspec.convert(job.params, BayesAbcSettings)
-    crossed = result.cross_tables[: len(settings.annotations or []) or _CROSS_TABLES_SHOWN]
+    params = params_of(job, BayesAbcParams)
+    crossed = result.cross_tables[: len(params.annotations or []) or _CROSS_TABLES_SHOWN]
     figures = Figures(job, result, names, subgroups, [table.annotation for table in crossed])
     genes = result.genes if result.mixture.holds else result.differing_genes[:_TESTS_SHOWN]
     notes = GeneNotes(job.project_id, genes)
@@ -48,7 +47,7 @@ def analysis_report(job: Job) -> Report:
         rows = [[each.sample, each.patient, each.reason] for each in result.left_out]
         blocks.append(Table("left-out", "Samples left out", ["Sample", "Patient", "Reason"], rows, wide=True))
     blocks += [*_downloads(result, names, subgroups), figures.posteriors(result.all_genes)]
-    return Report(result.headline, list(blocks), result.warnings, _buttons(job), methods(result, settings))
+    return Report(result.headline, list(blocks), result.warnings, _buttons(job), methods(result, params))
 
 
 def _buttons(job: Job) -> list[Button]:

@@ -7,7 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure as Canvas
 from msgspec.structs import replace
 
+from apps.analyses.analysis import params_of
 from apps.analyses.datasets import Member
+from apps.analyses.params import AnalysisParams
 from apps.expression.datasets import cohort_matrix
 from apps.expression.results import BayesAbcResult, GeneResult, GroupSurvival
 from apps.jobs.models import Job
@@ -148,7 +150,7 @@ class Figures:
         return Table("posteriors", "Posteriors", columns, rows, note, download_only=True)
 
     def values(self, genes: list[GeneResult]) -> ExpressionMatrix:
-        dataset = cohort_matrix(self.job.snapshot.frozen, self.job.params["dataset"])
+        dataset = cohort_matrix(self.job.snapshot.frozen, params_of(self.job, AnalysisParams).dataset)
         return dataset.read(self.members, [gene.symbol for gene in genes])
 
     @cached_property

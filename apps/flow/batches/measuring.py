@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import numpy as np
 
+from apps.analyses.analysis import params_of
 from apps.analyses.datasets import Member
 from apps.flow.batches.corrections import Batches
-from apps.flow.batches.plan import Plan
+from apps.flow.batches.plan import BatchParams, Plan
 from apps.flow.batches.results import SIGNIFICANCE, BatchResult, ChannelCorrection, ChannelEffect, SampleQuantiles, Told
 from apps.jobs.kinds import Work
 from cytocore.alignment.batches import batch_corrections, share_explained, tell_batches
@@ -37,7 +38,7 @@ class Measured(msgspec.Struct):
 
 
 def measure_tube(work: Work) -> MeasuredTube:
-    plan, name = Plan.of(work.job.snapshot.frozen, work.job.params), work.input
+    plan, name = Plan.of(work.job.snapshot.frozen, params_of(work.job, BatchParams)), work.input_as(str)
     members = [member for member in plan.members if name not in plan.flow.missing(member, [name])]
     cohort = plan.flow.load(members, [name])
     tubes = {member.sample_id: sample[name] for member, sample in zip(members, cohort.samples, strict=True)}
@@ -62,7 +63,7 @@ def measure_tube(work: Work) -> MeasuredTube:
 
 
 def compare_batches(work: Work) -> Measured:
-    plan, tubes = Plan.of(work.job.snapshot.frozen, work.job.params), work.earlier_as(MeasuredTube)
+    plan, tubes = Plan.of(work.job.snapshot.frozen, params_of(work.job, BatchParams)), work.earlier_as(MeasuredTube)
     samples = [_sample(plan, member, tubes) for member in plan.members]
     names = [f"{tube.tube}:{label}" for tube in tubes for label in tube.labels]
     complete = [sample for sample in samples if len(sample.before) == len(names)]

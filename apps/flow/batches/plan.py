@@ -1,18 +1,44 @@
 """Which samples of a snapshot are in which batch, and which of them the batches are measured on."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+
+from rest_framework import serializers
 
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
+from apps.analyses.params import AnnotationField, Params, asked, optional
 from apps.flow.snapshots import PART, FlowEvents
 from cytocore.errors import InputError
 from cytocore.tables.values import fold
 
 MOST_BATCHES = 200
+
+
+class BatchParams(Params):
+    batch: str = asked(
+        AnnotationField(help_text="The annotation that names each sample's site, instrument, run or day.")
+    )
+    control: str | None = asked(
+        serializers.CharField(
+            help_text="If one donor was measured in every batch, what marks those samples, such as: anchor = yes",
+            **optional("None: use every sample"),
+        )
+    )
+    reference: str | None = asked(
+        serializers.CharField(
+            help_text="The batch that stays as it is. Choose the one on which the gates were drawn.",
+            **optional("The largest"),
+        )
+    )
+    apply: bool = asked(
+        serializers.BooleanField(
+            default=True,
+            label="Use the correction",
+            help_text="In every later analysis, gate and export of cells of this cohort. Only a manager's job can.",
+        )
+    )
 
 
 @dataclass
@@ -23,16 +49,16 @@ class Plan:
     asked_reference: str | None
 
     @classmethod
-    def of(cls, frozen: SnapshotContent, params: Mapping[str, Any]) -> "Plan":
+    def of(cls, frozen: SnapshotContent, params: BatchParams) -> "Plan":
         flow = frozen.dataset(PART, ["events"])
         assert isinstance(flow, FlowEvents)
         control = None
-        if params["control"]:
-            name, sign, value = (part.strip() for part in params["control"].partition("="))
+        if params.control:
+            name, sign, value = (part.strip() for part in params.control.partition("="))
             if not (name and sign and value):
                 raise InputError("Name the control samples by an annotation, such as: anchor = yes", field="control")
             control = frozen.annotation(name, field="control"), value
-        return cls(replace(flow, batches=None), params["batch"], control, params["reference"])
+        return cls(replace(flow, batches=None), params.batch, control, params.reference)
 
     @cached_property
     def members(self) -> list[Member]:

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from functools import partial
 from statistics import median
 
+from apps.analyses.analysis import params_of
+from apps.flow.batches.plan import BatchParams
 from apps.flow.batches.results import BatchResult, Told
 from apps.flow.models import BatchCorrection
 from apps.jobs.models import Job
@@ -16,12 +18,13 @@ LEVELS = ("1%", "10%", "50%", "90%", "99%")
 
 
 def batch_report(job: Job, result: BatchResult) -> Report:
+    params = params_of(job, BatchParams)
     sizes = Counter(sample.batch for sample in result.samples)
     controls = Counter(sample.batch for sample in result.samples if sample.is_control)
     facts = {
         "In use": BatchCorrection.objects.filter(job=job).exists(),
         "Reference batch": result.reference,
-        "Measured on": f"The controls: {job.params['control']}" if controls else "Each batch's own samples",
+        "Measured on": f"The controls: {params.control}" if controls else "Each batch's own samples",
         "Batch recognised before": _told(result.told_before),
         "Batch recognised after": _told(result.told_after),
     }
@@ -31,7 +34,7 @@ def batch_report(job: Job, result: BatchResult) -> Report:
             "The correction is not in use: it would make the batches easier to tell. They differ in something else "
             "than gains. Hold the batch out in cross-validation instead."
         )
-    elif job.params["apply"] and not result.applied:
+    elif params.apply and not result.applied:
         report.warnings.append("The correction is not in use: only a manager's job can change the cohort.")
     rows = [[name, size, controls[name]] for name, size in sorted(sizes.items())]
     report.blocks.append(Table("batches", "Batches", [result.batch, "Samples", "Controls"], rows))
@@ -98,7 +101,7 @@ def _quantiles(result: BatchResult) -> Table:
 
 
 def _methods(job: Job, result: BatchResult) -> str:
-    samples = "control samples" if job.params["control"] else "samples"
+    samples = "control samples" if params_of(job, BatchParams).control else "samples"
     return (
         f"In each tube, a Gaussian mixture was fitted to the {samples} of the reference batch of “{result.batch}”. Up "
         f"to 15 {samples} of every batch were each given the gain, stretch and offset of each channel that maximised "

@@ -15,7 +15,6 @@ from apps.cohorts.models import Cohort, Sample
 from apps.core.renderers import attachment
 from apps.core.serializers import StrictSerializer
 from apps.flow.models import AdjustedGate, Recipe
-from apps.jobs.kinds import Params
 from apps.projects.viewsets import RestrictedRelatedField, RestrictedViewSet, expected_version
 from cytocore.errors import InputError
 
@@ -55,7 +54,7 @@ class ResetSerializer(StrictSerializer):
     name = serializers.CharField(help_text="Of the gate.")
 
 
-class RecipeChangeSerializer(Params):
+class RecipeChangeSerializer(StrictSerializer):
     preset = serializers.ChoiceField(PRESETS, required=False, help_text="Replaces the steps.")
     steps = serializers.ListField(child=serializers.DictField(), required=False, help_text="See docs/flow-files.md.")
     gates = serializers.ListField(child=serializers.DictField(), required=False, help_text="All; see docs/gates.md.")

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 
@@ -32,7 +32,7 @@ def gate_sources(flow: FlowEvents) -> list[DataSet]:
     return [*within, GateTable(flow)] if within else []
 
 
-def read_as_gate_table(flow: FlowEvents, definition: dict[str, Any]) -> DataSet | None:
+def read_as_gate_table(flow: FlowEvents, definition: dict[str, object]) -> DataSet | None:
     return GateTable(flow) if definition.get("gate_statistics") else None
 
 
@@ -53,7 +53,7 @@ class GateTable(PopulationTable):
         found = {name: self.flow.gates_of(tube) for name, tube in self.flow.tubes.items()}
         return {name: gates for name, gates in found.items() if gates}
 
-    def definition(self) -> dict[str, Any]:
+    def definition(self) -> dict[str, object]:
         return self.flow.definition() | {"gate_statistics": True}
 
     def hashes(self, member: Member) -> list[str]:

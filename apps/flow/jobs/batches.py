@@ -1,71 +1,51 @@
 """The job that corrects a cohort's batch effects."""
 
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import msgspec
-from rest_framework import serializers
 
-from apps.analyses.analysis import Analysis, AnnotationField, summary_of
+from apps.analyses.analysis import Analysis, params_of, summary_of
 from apps.analyses.content import SnapshotContent
-from apps.flow.batches.plan import Plan
+from apps.flow.batches.plan import BatchParams, Plan
 from apps.flow.batches.report import batch_report
 from apps.flow.batches.results import BatchResult
 from apps.flow.models import BatchCorrection
-from apps.jobs.kinds import Params, Stage, Work
+from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Report
 from apps.projects.models import Action
 
-
-class BatchParams(Params):
-    batch = AnnotationField(help_text="The annotation that names each sample's site, instrument, run or day.")
-    control = serializers.CharField(
-        default=None,
-        allow_null=True,
-        style={"placeholder": "None: use every sample"},
-        help_text="If one donor was measured in every batch, what marks those samples, such as: anchor = yes",
-    )
-    reference = serializers.CharField(
-        default=None,
-        allow_null=True,
-        style={"placeholder": "The largest"},
-        help_text="The batch that stays as it is. Choose the one on which the gates were drawn.",
-    )
-    apply = serializers.BooleanField(
-        default=True,
-        label="Use the correction",
-        help_text="In every later analysis, gate and export of cells of this cohort. Only a manager's job can.",
-    )
+if TYPE_CHECKING:
+    from apps.flow.batches.measuring import Measured, MeasuredTube
 
 
 def _tubes(job: Job) -> list[str]:
-    return Plan.of(job.snapshot.frozen, job.params).flow.tubes_in_use
+    return Plan.of(job.snapshot.frozen, params_of(job, BatchParams)).flow.tubes_in_use
 
 
-def _measure(work: Work) -> object:
+def _measure(work: Work) -> "MeasuredTube":
     from apps.flow.batches.measuring import measure_tube
 
     return measure_tube(work)
 
 
-def _compare(work: Work) -> object:
+def _compare(work: Work) -> "Measured":
     from apps.flow.batches.measuring import compare_batches
 
     return compare_batches(work)
 
 
-def _keep(job: Job, output: object) -> BatchResult:
-    from apps.flow.batches.measuring import Measured
-
-    measured = msgspec.convert(output, Measured, from_attributes=True)
-    if job.params["apply"] and not measured.result.does_harm and job.user.may(Action.CURATE, job.project_id):
+def _keep(job: Job, measured: "Measured") -> BatchResult:
+    is_wanted = params_of(job, BatchParams).apply
+    if is_wanted and not measured.result.does_harm and job.user.may(Action.CURATE, job.project_id):
         fields = {"project": job.project, "job": job, "content": msgspec.to_builtins(measured.batches)}
         BatchCorrection.objects.update_or_create(cohort=summary_of(job).cohort, defaults=fields)
         measured.result.applied = True
     return measured.result
 
 
-class CorrectBatches(Analysis[BatchResult]):
+class CorrectBatches(Analysis[BatchParams, BatchResult]):
     name = "correct_batches"
     place = 2
     title = "Correct batches"
@@ -78,10 +58,10 @@ class CorrectBatches(Analysis[BatchResult]):
         Stage("Comparing batches", _compare, commit=_keep),
     )
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+    def check(self, frozen: SnapshotContent, params: BatchParams) -> BatchParams:
         plan = Plan.of(frozen, params)
         plan.check()
-        return params | {"reference": plan.reference}
+        return replace(params, reference=plan.reference)
 
     def cautions(self, job: Job) -> list[str]:
         """Using its correction changes the cohort, which is no reason to doubt this result."""

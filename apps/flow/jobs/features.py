@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from math import isfinite
-from typing import Any
 
 from rest_framework import serializers
 
-from apps.analyses.analysis import Analysis, AnalysisParams
+from apps.analyses.analysis import Analysis, params_of
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataSet, Member
-from apps.analyses.genes import settle_genes, with_genes
+from apps.analyses.genes import GeneParams, settle_genes, with_genes
+from apps.analyses.params import AnalysisParams, asked
 from apps.flow.snapshots import FlowEvents
 from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job
@@ -26,10 +26,12 @@ IN_WORDS = {
 
 
 class FeatureParams(AnalysisParams):
-    features = serializers.ChoiceField(
-        [("means", "Means"), ("means_and_sds", "Means and SDs"), ("moments", "Six moments and quantiles")],
-        default="means",
-        help_text="The statistics of each channel in each tube.",
+    features: str = asked(
+        serializers.ChoiceField(
+            [("means", "Means"), ("means_and_sds", "Means and SDs"), ("moments", "Six moments and quantiles")],
+            default="means",
+            help_text="The statistics of each channel in each tube.",
+        )
     )
 
 
@@ -45,8 +47,8 @@ class FeatureResult(Result, kw_only=True):
 
 
 def _source(job: Job) -> DataSet:
-    source = job.snapshot.frozen.dataset(job.params["dataset"], ExtractFeatures.reads)
-    return with_genes(source, settle_genes(source, {"cd_genes": source.kind == "expression"}), to_learn=False)
+    source = job.snapshot.frozen.dataset(params_of(job, FeatureParams).dataset, ExtractFeatures.reads)
+    return with_genes(source, settle_genes(source, GeneParams(cd_genes=source.kind == "expression")), to_learn=False)
 
 
 def _split(job: Job) -> list[int]:
@@ -59,8 +61,8 @@ def _describe(work: Work) -> list[SampleFeatures]:
     from cytocore.progress import portion
     from cytocore.statistics.tables import feature_table
 
-    source = _source(work.job)
-    members = source.members[work.input : work.input + SAMPLES_IN_A_PART]
+    source, params, first = _source(work.job), params_of(work.job, FeatureParams), work.input_as(int)
+    members = source.members[first : first + SAMPLES_IN_A_PART]
     values: dict[int, dict[str, float | None]] = {member.sample_id: {} for member in members}
     batches: list[tuple[list[str] | None, Sequence[Member]]] = [(None, members)] if members else []
     if isinstance(source, FlowEvents):
@@ -69,7 +71,7 @@ def _describe(work: Work) -> list[SampleFeatures]:
     for done, (tubes, batch) in enumerate(batches):
         progress = portion(work.progress, done / len(batches), (done + 1) / len(batches))
         try:
-            table = feature_table(source.load(batch, tubes), work.job.params["features"], progress)
+            table = feature_table(source.load(batch, tubes), params.features, progress)
         except SampleError as error:
             raise InputError(f"Sample {batch[error.row].sample} {error.problem}") from None
         for member, row in zip(batch, table.values.tolist(), strict=True):
@@ -102,7 +104,7 @@ def _gather(work: Work) -> FeatureResult:
     )
 
 
-class ExtractFeatures(Analysis[FeatureResult]):
+class ExtractFeatures(Analysis[FeatureParams, FeatureResult]):
     name = "extract_features"
     place = 2
     title = "Extract features"
@@ -112,12 +114,12 @@ class ExtractFeatures(Analysis[FeatureResult]):
     result_type = FeatureResult
     stages = (Stage("Describing tubes", _describe, _split, weight=9), Stage("Making the table", _gather, queue="short"))
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
-        frozen.dataset(params["dataset"], self.reads).definition()
+    def check(self, frozen: SnapshotContent, params: FeatureParams) -> FeatureParams:
+        frozen.dataset(params.dataset, self.reads).definition()
         return params
 
     def present(self, job: Job) -> Report:
-        result = self.result(job)
+        result, params = self.result(job), params_of(job, FeatureParams)
         names, set_aside, rows = result.features, result.set_aside, result.samples
         incomplete = sum(any(row.values.get(name) is None for name in names) for row in rows)
         lacking = f"{incomplete:,} of {len(rows):,} samples lack a tube or a channel. Their cells are empty."
@@ -125,13 +127,13 @@ class ExtractFeatures(Analysis[FeatureResult]):
         report = Report(job.headline, [self._table(job, rows, "features", "Features", names)], warnings)
         if set_aside:
             report.blocks.append(self._table(job, rows, "set-aside", "Tubes that are set aside", set_aside))
-        if isinstance(source := self.dataset(job), FlowEvents):
+        if isinstance(source := job.snapshot.frozen.dataset(params.dataset, self.reads), FlowEvents):
             steps = "; ".join(source.recipe.describe())
             recipe = f"{source.reading.recipe_name}: {steps}"
             report.blocks.append(Facts("Preprocessing", {"Panel": source.reading.panel, "Recipe": recipe}, wide=True))
             report.methods = (
                 f"Each file was preprocessed as follows. {steps}. Replicate acquisitions were pooled, and each channel "
-                f"of each tube was described by its {IN_WORDS[job.params['features']]}."
+                f"of each tube was described by its {IN_WORDS[params.features]}."
             )
         return report
 

@@ -4,17 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from math import isnan
 from statistics import median
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from apps.analyses.analysis import Analysis
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
+from apps.analyses.params import Params
 from apps.analyses.populations import PopulationTable
 from apps.flow.gating.sources import GateTable
 from apps.flow.snapshots import ADJUSTED_PART, FlowEvents
-from apps.jobs.kinds import Params, Stage, Work
+from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Report, Table
 from apps.jobs.results import Result, SampleRow
@@ -69,8 +70,8 @@ def _split(job: Job) -> list[int]:
 
 
 def _count(work: Work) -> list[SampleGates]:
-    source = _source(work.job.snapshot.frozen)
-    members = source.members[work.input : work.input + SAMPLES_IN_A_PART]
+    source, first = _source(work.job.snapshot.frozen), work.input_as(int)
+    members = source.members[first : first + SAMPLES_IN_A_PART]
     rows: dict[int, list[GateRow]] = defaultdict(list)
     for tube in counted(source.gates, len(source.gates), work.progress):
         for alike in source.flow.alike_in(tube, members):
@@ -129,7 +130,7 @@ def _gather(work: Work) -> GateResult:
     return GateResult(headline=f"{gates} applied to {whom}.", samples=samples, left_out=left_out)
 
 
-class TabulateGates(Analysis[GateResult]):
+class TabulateGates(Analysis[Params, GateResult]):
     name = "gate_statistics"
     place = 2
     title = "Gate statistics"
@@ -141,7 +142,7 @@ class TabulateGates(Analysis[GateResult]):
     reads = ("events",)
     stages = (Stage("Gating", _count, _split, weight=9), Stage("Making the table", _gather, queue="short"))
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+    def check(self, frozen: SnapshotContent, params: Params) -> Params:
         _source(frozen)
         return params
 

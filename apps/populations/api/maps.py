@@ -13,6 +13,7 @@ from apps.flow.gating.api import PlotAxisSerializer, valid
 from apps.jobs.kinds import kind_of
 from apps.jobs.models import Job, Status
 from apps.populations.api.sets import EditsSerializer
+from apps.populations.datasets import events_of
 from apps.projects.models import Action
 from apps.projects.viewsets import RestrictedViewSet
 from cytocore.errors import InputError
@@ -142,7 +143,7 @@ class PopulationMapViewSet(RestrictedViewSet):
         job, tube = view.job, view.grouping
         frozen = job.snapshot.frozen
         members = {member.sample_id: member for member in frozen.members}
-        panel = panel_of(frozen.events(job.params["dataset"]), [tube.tube])
+        panel = panel_of(events_of(job), [tube.tube])
         scales = {channel.label: channel.scale for channel in panel[tube.tube]}
         channels = [
             {

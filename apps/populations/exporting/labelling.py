@@ -13,7 +13,7 @@ from apps.flow.snapshots import FlowEvents
 from apps.jobs.kinds import kind_of
 from apps.jobs.models import Job, Status
 from apps.populations.artifacts import read_map
-from apps.populations.datasets import PopulationEvents, events_as, frozen_sets
+from apps.populations.datasets import PopulationEvents, events_as, events_of, frozen_sets
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.errors import InputError
 from cytocore.flow.acquisition import Acquisition
@@ -37,15 +37,14 @@ class Labeller:
     maps: dict[str, MapReader] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, export: Job, flow: FlowEvents, tubes: Sequence[str]) -> "Labeller":
+    def of(cls, export: Job, flow: FlowEvents, tubes: Sequence[str], set_name: str | None) -> "Labeller":
         jobs = Job.objects.filter(project=export.project_id, kind="find_populations", status=Status.SUCCEEDED)
-        sets = {saved.name: saved for saved in frozen_sets(export.snapshot.frozen)}
-        if saved := sets.get(export.params["populations"]):
+        if saved := next((each for each in frozen_sets(export.snapshot.frozen) if each.name == set_name), None):
             title, reading, found = f"{saved.name}, version {saved.version}", saved.reading, saved.tubes
             job = jobs.filter(pk=saved.job).first() if saved.job else None
         elif job := jobs.filter(snapshot__cohort=export.snapshot.cohort_id, pk__lt=export.pk).order_by("pk").last():
             title, found = f"as job {job.pk} found them", [tube.definition for tube in kind_of(job).result(job).tubes]
-            reading = job.snapshot.frozen.dataset(job.params["dataset"], ["events"]).definition()
+            reading = events_of(job).definition()
         else:
             title, reading = "found with the default settings", flow.definition()
             found = [tube for tube, _ in default_populations(flow, flow.members, tubes=tubes)]

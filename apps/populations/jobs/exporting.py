@@ -1,48 +1,30 @@
 """The job that writes a cohort's cells to a file for other programs."""
 
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any
 
 from django.template.defaultfilters import filesizeformat, pluralize
 from django.urls import reverse
 from django.utils import timezone
-from rest_framework import serializers
 
-from apps.analyses.analysis import Analysis
+from apps.analyses.analysis import Analysis, params_of
 from apps.analyses.content import SnapshotContent, pick
 from apps.files.storage import scratch_file
 from apps.flow.snapshots import PART as FLOW
 from apps.flow.snapshots import FlowEvents
 from apps.jobs.artifacts import delete_artifacts, save_artifact
 from apps.jobs.forms import Choices
-from apps.jobs.kinds import Params, Stage, Work
+from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Artifact, Job
 from apps.jobs.reports.blocks import Button, Facts, Report
 from apps.jobs.results import Result
 from apps.populations.datasets import frozen_sets
+from apps.populations.params import ExportParams
 from cytocore.errors import InputError
 from cytocore.progress import portion
 
 FILE_NAMES = {"h5ad": "cells.h5ad", "fcs": "cells.zip"}
 KEPT_FOR = timedelta(days=7)  # at least; the project's next export after that deletes the file
-
-
-class ExportParams(Params):
-    format = serializers.ChoiceField(
-        [("h5ad", "AnnData, for scanpy and R"), ("fcs", "A zip of FCS files")], default="h5ad"
-    )
-    tubes = serializers.ListField(
-        child=serializers.CharField(),
-        default=None,
-        allow_null=True,
-        max_length=256,
-        help_text="By default all. In AnnData, a cell has NaN for the markers of other tubes.",
-    )
-    populations = serializers.CharField(
-        default=None,
-        allow_null=True,
-        help_text="A saved set. By default the newest; without one, those last found, or else new ones.",
-    )
 
 
 class ExportResult(Result, kw_only=True):
@@ -63,10 +45,10 @@ def _write(work: Work) -> ExportResult:
     from apps.populations.exporting.formats import Export, write_anndata, write_fcs_files
     from apps.populations.exporting.labelling import Labeller
 
-    job, frozen = work.job, work.job.snapshot.frozen
-    flow, tubes, name = _flow(frozen), job.params["tubes"], FILE_NAMES[job.params["format"]]
-    labeller = Labeller.of(job, flow, tubes)
-    is_anndata = job.params["format"] == "h5ad"
+    job, frozen, params = work.job, work.job.snapshot.frozen, params_of(work.job, ExportParams)
+    flow, tubes, name = _flow(frozen), params.tubes or [], FILE_NAMES[params.format]
+    labeller = Labeller.of(job, flow, tubes, params.populations)
+    is_anndata = params.format == "h5ad"
     if is_anndata:
         labeller.read_maps()
     files = labelled_files(flow, tubes, labeller, portion(work.progress, 0.1, 0.9))
@@ -79,14 +61,14 @@ def _write(work: Work) -> ExportResult:
     return ExportResult(headline=headline, file=name, bytes=size, events=events, populations=labeller.title)
 
 
-def _drop_old_exports(job: Job, output: object) -> object:
+def _drop_old_exports(job: Job, result: ExportResult) -> ExportResult:
     """Each is as large as its cohort, and can be made again."""
     old = Artifact.objects.filter(project=job.project_id, job__finished__lt=timezone.now() - KEPT_FOR)
     delete_artifacts(old.filter(job__kind=job.kind))
-    return output
+    return result
 
 
-class ExportCells(Analysis[ExportResult]):
+class ExportCells(Analysis[ExportParams, ExportResult]):
     name = "export_cells"
     place = 3
     title = "Export cells"
@@ -96,15 +78,15 @@ class ExportCells(Analysis[ExportResult]):
     result_type = ExportResult
     stages = (Stage("Writing the cells", _write, commit=_drop_old_exports),)
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+    def check(self, frozen: SnapshotContent, params: ExportParams) -> ExportParams:
         flow, sets = _flow(frozen), [saved.name for saved in frozen_sets(frozen)]
         flow.definition()
-        tubes = [pick(name, list(flow.tubes), "tube", "tubes") for name in params["tubes"] or flow.tubes_in_use]
+        tubes = [pick(name, list(flow.tubes), "tube", "tubes") for name in params.tubes or flow.tubes_in_use]
         if not tubes:
             raise InputError("This cohort has no tube to export.")
-        wanted = params["populations"] or (sets[-1] if sets else None)
+        wanted = params.populations or (sets[-1] if sets else None)
         populations = wanted and pick(wanted, sets, "saved populations", "populations")
-        return params | {"tubes": list(dict.fromkeys(tubes)), "populations": populations}
+        return replace(params, tubes=list(dict.fromkeys(tubes)), populations=populations)
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         tubes = _flow(frozen).tubes if FLOW in frozen.parts else {}

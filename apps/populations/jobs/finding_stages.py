@@ -1,16 +1,18 @@
 """The stages of `find_populations`. Those that touch every event work on a few samples at a time."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 from django.template.defaultfilters import pluralize
 
+from apps.analyses.analysis import params_of
 from apps.analyses.content import pick
 from apps.analyses.datasets import EventDataSet
 from apps.analyses.populations import events_with, panel_of
-from apps.jobs.kinds import Stage, Work, outputs
+from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job
+from apps.populations.params import FindingParams
 from apps.populations.results import FoundPopulation, FoundTube, PopulationsResult, SampleCounts, ShownChannel
 from cytocore.errors import InputError
 from cytocore.populations.sets import TubePopulations
@@ -34,13 +36,13 @@ class TubeOutput(msgspec.Struct):
     counts: dict[int, list[int]]  # by the sample's id
 
 
-def clustered_markers(events: EventDataSet, params: dict[str, Any]) -> dict[str, list["Channel"]]:
+def clustered_markers(events: EventDataSet, params: FindingParams) -> dict[str, list["Channel"]]:
     from cytocore.populations.markers import choose_markers
 
     tubes = list(events.load([]).panel)
-    panel = panel_of(events, [pick(name, tubes, "tube", "tubes") for name in params["tubes"] or ()])
+    panel = panel_of(events, [pick(name, tubes, "tube", "tubes") for name in params.tubes or ()])
     chosen = {}
-    for tube, markers in choose_markers(panel, params["markers"], events.states).items():
+    for tube, markers in choose_markers(panel, params.markers, events.states).items():
         needed = [marker.name for marker in markers]
         if not all(events.missing(member, needed) for member in events.members):
             chosen[tube] = markers
@@ -49,8 +51,12 @@ def clustered_markers(events: EventDataSet, params: dict[str, Any]) -> dict[str,
     return chosen
 
 
+def _params(job: Job) -> FindingParams:
+    return params_of(job, FindingParams)
+
+
 def _events(job: Job) -> EventDataSet:
-    return job.snapshot.frozen.events(job.params["dataset"])
+    return job.snapshot.frozen.events(_params(job).dataset)
 
 
 def _cohort(job: Job, tube: str, markers: list["Channel"]) -> "EventCohort":
@@ -59,7 +65,7 @@ def _cohort(job: Job, tube: str, markers: list["Channel"]) -> "EventCohort":
 
 
 def _by_tube(job: Job) -> list[str]:
-    return list(clustered_markers(_events(job), job.params))
+    return list(clustered_markers(_events(job), _params(job)))
 
 
 def _by_samples(job: Job) -> list[int]:
@@ -73,7 +79,8 @@ def _by_samples_if_many(job: Job) -> list[int]:
 def _own_tubes(work: Work, cohort: "EventCohort", tube: str) -> dict[int, "Tube"]:
     """Those of this part's samples, by the sample's id."""
     pairs = list(zip(_events(work.job).members, cohort.samples, strict=True))
-    own = pairs[work.input : work.input + SAMPLES_IN_A_PART]
+    first = work.input_as(int)
+    own = pairs[first : first + SAMPLES_IN_A_PART]
     return {member.sample_id: sample[tube] for member, sample in own if sample}
 
 
@@ -81,7 +88,7 @@ def _read(work: Work) -> None:
     """Fills the cache of events, from which clustering then only draws."""
     from cytocore.threads import thread_map
 
-    markers = clustered_markers(_events(work.job), work.job.params)
+    markers = clustered_markers(_events(work.job), _params(work.job))
     for tube in counted(markers, len(markers), work.progress):
         tubes = _own_tubes(work, _cohort(work.job, tube, markers[tube]), tube)
         list(thread_map(lambda own: own.events().shape, list(tubes.values())))
@@ -90,15 +97,15 @@ def _read(work: Work) -> None:
 def _cluster(work: Work) -> TubePopulations:
     from cytocore.populations.discovery import draw_cells, learn_populations
 
-    params, tube = work.job.params, work.input
+    params, tube = _params(work.job), work.input_as(str)
     markers = clustered_markers(_events(work.job), params)[tube]
     cohort = _cohort(work.job, tube, markers)
-    drawn = draw_cells(cohort, tube, params["seed"], portion(work.progress, 0, 0.5))
-    return learn_populations(drawn.values, cohort.panel[tube], markers, params["populations"], params["seed"])
+    drawn = draw_cells(cohort, tube, params.seed, portion(work.progress, 0, 0.5))
+    return learn_populations(drawn.values, cohort.panel[tube], markers, params.populations, params.seed)
 
 
 def _count(work: Work) -> list[ClusterCounts]:
-    markers, found = clustered_markers(_events(work.job), work.job.params), work.earlier_as(TubePopulations)
+    markers, found = clustered_markers(_events(work.job), _params(work.job)), work.earlier_as(TubePopulations)
     rows = []
     for populations in counted(found, len(found), work.progress):
         rows += _count_tube(work, populations, _cohort(work.job, populations.tube, markers[populations.tube]))
@@ -128,15 +135,15 @@ def _map(work: Work) -> TubeOutput:
     from cytocore.populations.discovery import draw_cells
     from cytocore.populations.maps import map_cells
 
-    events, params, tube = _events(work.job), work.job.params, work.input
-    clustered = msgspec.convert(outputs(work.job, work.job.stage - 2), list[TubePopulations])
+    events, params, tube = _events(work.job), _params(work.job), work.input_as(str)
+    clustered = work.earlier_as(TubePopulations, stages_back=2)
     found = next(each for each in clustered if each.tube == tube)
     rows = [row for part in work.earlier_as(list[ClusterCounts]) for row in part if row.tube == tube]
     cohort = _cohort(work.job, tube, clustered_markers(events, params)[tube])
     channels = cohort.panel[tube]
     labels = [channel.label for channel in channels]
-    drawn = draw_cells(cohort, tube, params["seed"], portion(work.progress, 0, 0.2))  # the cells that were clustered
-    cells = map_cells(drawn, found, labels, params["seed"])
+    drawn = draw_cells(cohort, tube, params.seed, portion(work.progress, 0, 0.2))  # the cells that were clustered
+    cells = map_cells(drawn, found, labels, params.seed)
     ids = np.array([member.sample_id for member in events.members])
     sample_ids, counts = [row.sample_id for row in rows], np.array([row.counts for row in rows])
     mapped = TubeMap(replace(cells, samples=ids[cells.samples]), np.array(sample_ids), counts)
@@ -156,7 +163,7 @@ def _map(work: Work) -> TubeOutput:
 
 def _gather(work: Work) -> PopulationsResult:
     events = _events(work.job)
-    by_tube = [msgspec.convert(output, TubeOutput, str_keys=True) for output in work.earlier]
+    by_tube = work.earlier_as(TubeOutput)
     samples = [SampleCounts(**member.ids, events=[], shares=[]) for member in events.members]
     populations, warnings = [], []
     for output in by_tube:

@@ -1,15 +1,14 @@
 """The job that measures residual disease."""
 
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 from django.template.defaultfilters import pluralize
-from rest_framework import serializers
 
-from apps.analyses.analysis import Analysis, AnalysisParams
+from apps.analyses.analysis import Analysis, params_of
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
 from apps.flow.snapshots import FlowEvents
@@ -20,6 +19,7 @@ from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Report
 from apps.jobs.results import SampleRow
 from apps.populations.marrows import MarrowReader
+from apps.populations.params import ResidualParams
 from apps.populations.residual_results import MeasuredSample, ResidualResult
 from apps.populations.residual_samples import VISIT_NAMES, Condition, Course, choose_normals, courses
 from cytocore.errors import InputError
@@ -34,41 +34,17 @@ ENOUGH_NORMALS = 9
 UNLIKE_NORMAL = "so cells that are unlike normal were measured."
 
 
-class ResidualParams(AnalysisParams):
-    normal = serializers.CharField(
-        max_length=500, label="Normal marrows", help_text="A condition, such as `label = normal`. Ten or more are best."
-    )
-    diagnosis = serializers.CharField(
-        max_length=500,
-        default=None,
-        allow_null=True,
-        label="Diagnostic samples",
-        help_text="A condition, such as `visit = day 0`. Without it, cells that are unlike normal are measured.",
-    )
-    visit = serializers.CharField(
-        default=None,
-        allow_null=True,
-        help_text="The annotation that orders a patient's samples, such as a day or date.",
-    )
-    threshold = serializers.FloatField(
-        default=0.1,
-        min_value=0.0001,
-        max_value=100,
-        help_text="In per cent. A sample is `not detected` only if this much disease is ruled out.",
-        style={"advanced": True},
-    )
-
-
 class Study:
     """The samples of a snapshot in their roles."""
 
-    def __init__(self, frozen: SnapshotContent, params: dict[str, Any]) -> None:
-        events = frozen.events(params["dataset"])
+    def __init__(self, frozen: SnapshotContent, params: ResidualParams) -> None:
+        events = frozen.events(params.dataset)
         assert isinstance(events, FlowEvents)
         self.events = events
-        self.normal = Condition.parse(params["normal"], frozen, "normal")
-        self.diagnosis = Condition.parse(params["diagnosis"], frozen, "diagnosis") if params["diagnosis"] else None
-        self.visit = params["visit"] or ""
+        self.normal = Condition.parse(params.normal, frozen, "normal")
+        self.diagnosis = Condition.parse(params.diagnosis, frozen, "diagnosis") if params.diagnosis else None
+        self.visit = params.visit or ""
+        self.threshold = params.threshold
         self.normals = choose_normals(self.events.members, self.normal)
         self.courses = courses(frozen.members, self.normal, self.diagnosis, self.visit)
 
@@ -79,7 +55,7 @@ class Study:
 
 
 def _study(job: Job) -> Study:
-    return Study(job.snapshot.frozen, job.params)
+    return Study(job.snapshot.frozen, params_of(job, ResidualParams))
 
 
 def _learn_normals(work: Work) -> None:
@@ -108,11 +84,12 @@ def _measure(work: Work) -> list[MeasuredSample]:
     reader = study.reader()
     marrows = NormalMarrows(reader.normals.samples)
     rows = []
-    for place in counted(work.input, len(work.input), work.progress):
+    places = work.input_as(list[int])
+    for place in counted(places, len(places), work.progress):
         course = study.courses[place]
         clones = marrows.learn_clones(reader.read(course.diagnosis)) if course.diagnosis else {}
         for member in course.samples:
-            evidence = marrows.measure(reader.read(member), clones, work.job.params["threshold"])
+            evidence = marrows.measure(reader.read(member), clones, study.threshold)
             rows.append(_row(member, course, study.visit, evidence, has_clone=bool(clones)))
             plots = msgspec.json.encode(_plots(evidence, reader, marrows))
             save_artifact(work.job, plots_name(member.sample_id), plots, [member.sample_id])
@@ -161,7 +138,7 @@ def _gather(work: Work) -> ResidualResult:
         warnings.append(f"No diagnostic samples were named, {UNLIKE_NORMAL}")
     return ResidualResult(
         headline=_headline(samples),
-        threshold=work.job.params["threshold"],
+        threshold=study.threshold,
         warnings=warnings,
         samples=samples,
         normals=[SampleRow(**member.ids) for member in normals],
@@ -180,7 +157,7 @@ def _headline(samples: list[MeasuredSample]) -> str:
     )
 
 
-class ResidualDisease(Analysis[ResidualResult]):
+class ResidualDisease(Analysis[ResidualParams, ResidualResult]):
     name = "residual_disease"
     place = 3
     title = "Residual disease"
@@ -194,28 +171,28 @@ class ResidualDisease(Analysis[ResidualResult]):
         Stage("Making the table", _gather, weight=0.1, queue="short"),
     )
 
-    def check(self, frozen: SnapshotContent, params: dict[str, Any]) -> dict[str, Any]:
+    def check(self, frozen: SnapshotContent, params: ResidualParams) -> ResidualParams:
         from cytocore.residual.normal import FEWEST_NORMALS
 
         study = Study(frozen, params)
         if len(study.normals) < FEWEST_NORMALS:
             raise InputError(
                 f"A limit of detection needs the normal marrows of at least {FEWEST_NORMALS} people, and "
-                f'"{params["normal"]}" finds {len(study.normals)} with files in this cohort.',
+                f'"{params.normal}" finds {len(study.normals)} with files in this cohort.',
                 field="normal",
             )
         if not study.courses:
             raise InputError("Every sample meets this condition, so none is left to measure.", field="normal")
         if study.diagnosis and not any(course.diagnosis for course in study.courses):
-            raise InputError(f'No sample but the normal marrows meets "{params["diagnosis"]}".', field="diagnosis")
-        if params["visit"]:
-            return params | {"visit": frozen.annotation(params["visit"], field="visit")}
-        return params | {"visit": study.diagnosis.name if study.diagnosis else _visit_annotation(frozen)}
+            raise InputError(f'No sample but the normal marrows meets "{params.diagnosis}".', field="diagnosis")
+        if params.visit:
+            return replace(params, visit=frozen.annotation(params.visit, field="visit"))
+        return replace(params, visit=study.diagnosis.name if study.diagnosis else _visit_annotation(frozen))
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         return super().choices(frozen) | {"visit": [(name, name) for name in frozen.annotations]}
 
-    def initial(self, frozen: SnapshotContent) -> dict[str, Any]:
+    def initial(self, frozen: SnapshotContent) -> dict[str, object]:
         from cytocore.targets import is_control
 
         values = {(name, member.annotations.get(name, "")) for member in frozen.members for name in frozen.categorical}

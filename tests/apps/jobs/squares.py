@@ -2,16 +2,17 @@
 
 from rest_framework import serializers
 
-from apps.analyses.analysis import Analysis, AnnotationField
+from apps.analyses.analysis import Analysis
+from apps.analyses.params import AnnotationField, Params, asked, optional
 from apps.jobs import runner, turns
-from apps.jobs.kinds import Params, Stage
+from apps.jobs.kinds import Stage
 from apps.jobs.reports.blocks import Figure, Report, Table
 from apps.jobs.results import Result, SampleRow
 
 
 class SquaresParams(Params):
-    label = AnnotationField(default=None, allow_null=True)
-    numbers = serializers.ListField(child=serializers.IntegerField(), default=[1, 2, 3])
+    label: str | None = asked(AnnotationField(**optional()))
+    numbers: list[int] = asked(serializers.ListField(child=serializers.IntegerField(), default=[1, 2, 3]))
 
 
 class Person(SampleRow):
@@ -44,7 +45,8 @@ class Squares(Analysis):
 
     def add(self, work):
         people = [Person(**each.ids, label=each.annotations["Label"]) for each in work.job.snapshot.frozen.members]
-        return SquaresResult(headline=f"The sum is {sum(work.earlier)}.", squares=work.earlier, people=people)
+        squares = work.earlier_as(int)
+        return SquaresResult(headline=f"The sum is {sum(squares)}.", squares=squares, people=people)
 
     def present(self, job):
         rows = [[person.sample, 1 / 3] for person in self.result(job).people]

@@ -225,7 +225,7 @@ def test_job_parameters_cannot_name_another_projects_rows(world, outsider, admin
     client, named = admin_as(outsider), 0
     for kind, analysis in analyses().items():
         assert world.secret not in text_of(client.get(f"/admin/cohorts/cohort/{outsider.cohort.pk}/analyse/{kind}/"))
-        for name, field in analysis.params().fields.items():
+        for name, field in analysis.params.fields().items():
             rows = getattr(getattr(field, "child_relation", field), "queryset", None)
             if rows is not None:
                 pk = rows.model.objects.filter(project=world.project).first().pk
