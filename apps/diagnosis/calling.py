@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from apps.analyses.datasets import Member, QualityFlag
 from apps.diagnosis.application import Application
-from apps.diagnosis.readings import channel_shifts, marker_values, read_marker
+from apps.diagnosis.readings import channel_shifts, marker_values, read_marker, usual_ranges
 from apps.diagnosis.results.applying import Contribution, PredictionRow, UnusualValue
 from apps.diagnosis.results.learning import Share
 from cytocore.arrays import FloatArray
@@ -79,6 +79,7 @@ def _score(application: Application, scored: Sequence[Scored], data: Measurement
     prepared = predictor.prepare(data)
     predictions, contributions = predictor.predictions(prepared), predictor.contributions(prepared)
     values, shares = marker_values(prepared.data), predictor.shares(prepared).tolist()
+    usual = usual_ranges(profile, application.card.classes)
     populations = [population.name for population in predictor.populations()]
     if isinstance(data, EventCohort) and isinstance(prepared.data, EventCohort):
         shifts = channel_shifts(take_channels(data, predictor.needs_.channels), prepared.data, profile)
@@ -95,7 +96,7 @@ def _score(application: Application, scored: Sequence[Scored], data: Measurement
             row.threshold = predictor.shown_threshold
             row.populations = list(map(Share, populations, shares[place]))
             row.markers = [
-                read_marker(marker, value, profile, application.card.classes)
+                read_marker(marker, value, usual.get(marker))
                 for marker, value in _leading(row.contributions, values, place)
             ]
     if (time := application.risk_time) is not None and (follow_up := application.card.origin.follow_up):
@@ -116,8 +117,9 @@ def _call(
         row.probabilities = dict(zip(classes, predictions.probabilities[place].tolist(), strict=True))
         row.score = row.probabilities[row.scored_class]
     row.baseline, terms = float(np.asarray(contributions.baseline)[column]), contributions.values[place].T[column]
-    order = np.argsort(-np.abs(terms), kind="stable").tolist()
-    row.contributions = [Contribution(contributions.names[term], float(terms[term])) for term in order]
+    order = np.argsort(-np.abs(terms), kind="stable")
+    names = [contributions.names[term] for term in order.tolist()]
+    row.contributions = list(map(Contribution, names, terms[order].tolist()))
 
 
 def _leading(

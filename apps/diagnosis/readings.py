@@ -57,10 +57,18 @@ def marker_values(data: Measurements) -> dict[str, FloatArray]:
     return values
 
 
-def read_marker(marker: str, value: float, profile: Profile, classes: Sequence[str]) -> MarkerReading:
-    ranges = profile.markers.get(marker, {})
-    usual = ranges.get(control_class(classes) or "") or _whole_range(list(ranges.values()))
-    return MarkerReading(marker=marker, value=value, direction=usual and _direction(value, usual), ranges=ranges)
+def usual_ranges(profile: Profile, classes: Sequence[str]) -> dict[str, Range]:
+    """Each marker's range in the controls."""
+    control = control_class(classes)
+    return {
+        marker: ranges[control] if control in ranges else _whole_range(list(ranges.values()))
+        for marker, ranges in profile.markers.items()
+        if ranges
+    }
+
+
+def read_marker(marker: str, value: float, usual: Range | None) -> MarkerReading:
+    return MarkerReading(marker=marker, value=value, direction=_direction(value, usual) if usual else None)
 
 
 def control_class(classes: Sequence[str]) -> str | None:
@@ -93,10 +101,10 @@ def _quantiles(cohort: EventCohort) -> FloatArray:
     return np.array(list(rows))
 
 
-def _whole_range(ranges: Sequence[Range]) -> Range | None:
+def _whole_range(ranges: Sequence[Range]) -> Range:
     """Where no class is a control, the span of the classes' medians stands for the usual."""
     medians = sorted(median for _, median, _ in ranges)
-    return (medians[0], medians[len(medians) // 2], medians[-1]) if medians else None
+    return medians[0], medians[len(medians) // 2], medians[-1]
 
 
 def _direction(value: float, usual: Range) -> Direction:

@@ -1,11 +1,11 @@
 """What workers do for the jobs that apply a trained model."""
 
-import msgspec
 import numpy as np
 from msgspec import Struct, structs
 
 from apps.analyses.analysis import params_of
 from apps.analyses.targets import typed_values
+from apps.core import bulk
 from apps.diagnosis.application import Application
 from apps.diagnosis.calling import Scored, call_samples
 from apps.diagnosis.cards import Card, Outcome
@@ -16,7 +16,7 @@ from apps.diagnosis.reports import sentences
 from apps.diagnosis.reports.cautions import cannot_align
 from apps.diagnosis.reports.prediction import prediction_headline, prediction_warnings
 from apps.diagnosis.reports.warnings import warnings
-from apps.diagnosis.results.applying import PredictionResult
+from apps.diagnosis.results.applying import PredictionResult, PredictionRow
 from apps.diagnosis.results.learning import EvaluationResult, LeftOut
 from apps.jobs.kinds import Work
 from apps.jobs.models import Job
@@ -68,6 +68,7 @@ def predict(work: Work) -> PredictionResult:
     application, scored = gathered(work)
     model, roster = application.model, application.roster
     rows = [scored[member.sample_id].row for member in roster.members]
+    read = {reading.marker for row in rows for reading in row.markers}
     result = PredictionResult(
         headline="",
         warnings=[],
@@ -85,6 +86,7 @@ def predict(work: Work) -> PredictionResult:
         left_out=roster.left_out,
         doubts=roster.dataset.mismatches(roster.members, roster.tubes),
         predictions=rows,
+        ranges={marker: ranges for marker, ranges in model.training_profile.markers.items() if marker in read},
     )
     result.headline = prediction_headline(result)
     result.warnings = [*prediction_warnings(result), *cannot_align(application.card)]
@@ -92,25 +94,28 @@ def predict(work: Work) -> PredictionResult:
 
 
 def keep_predictions(job: Job, result: PredictionResult) -> PredictionResult:
-    elsewhere = {*Prediction.OWN_COLUMNS, "id", "sample_id", "sample", "patient"}
-    stored = Prediction.objects.bulk_create(
-        Prediction(
-            project_id=job.project_id,
-            job=job,
-            model_id=result.model,
-            sample_id=row.sample_id,
-            call=row.call,
-            score=row.score,
-            withheld=row.withheld or "",
-            unlike_training=row.unlike_training,
-            in_training=row.in_training,
-            explanation={key: value for key, value in msgspec.to_builtins(row).items() if key not in elsewhere},
-        )
-        for row in result.predictions
+    rows = result.predictions
+    ids = bulk.insert(
+        Prediction,
+        project_id=job.project_id,
+        job_id=job.pk,
+        model_id=result.model,
+        sample_id=[row.sample_id for row in rows],
+        call=[row.call for row in rows],
+        score=[row.score for row in rows],
+        withheld=[row.withheld or "" for row in rows],
+        unlike_training=[row.unlike_training for row in rows],
+        in_training=[row.in_training for row in rows],
+        explanation=[_explanation(row) for row in rows],
     )
-    for row, prediction in zip(result.predictions, stored, strict=True):
-        row.id = prediction.pk
+    for row, prediction_id in zip(rows, ids, strict=True):
+        row.id = prediction_id
     return result
+
+
+def _explanation(row: PredictionRow) -> dict[str, object]:
+    elsewhere = {*Prediction.OWN_COLUMNS, "id", "sample_id", "sample", "patient"}
+    return {name: value for name, value in structs.asdict(row).items() if name not in elsewhere}
 
 
 def aligned_events(prediction: Prediction) -> EventCohort | None:

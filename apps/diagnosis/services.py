@@ -143,7 +143,9 @@ def export_model(model: TrainedModel) -> bytes:
         notes=model.notes,
         origin=msgspec.structs.replace(model.facts.origin, withdrawn=changes.withdrawn, corrected=changes.corrected),
         definition=model.definition,
-        fingerprints=sorted({each for row in model.training_samples.all() for each in row.fingerprints}),
+        fingerprints=sorted(
+            {each for own in model.training_samples.values_list("fingerprints", flat=True) for each in own}
+        ),
         profile=model.training_profile,
         evaluations=[Tested(row.cohort, row.date, row.outcome, row.headline) for row in model.evaluations.all()],  # type: ignore[arg-type]
     )

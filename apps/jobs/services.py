@@ -90,8 +90,8 @@ def end(job: Job, status: Status, *, result: object = None, error: str = "") -> 
     job.status, job.error, job.finished = status, error, timezone.now()
     if status == Status.SUCCEEDED:
         kind = kind_of(job)
-        job.result = msgspec.json.decode(encode(result))
-        set_result(job, kind.settle(job, kind.result(job)))  # opened as a page will, so a misfit fails now
+        opened = msgspec.json.decode(encode(result), type=kind.result_type)  # as a page will, so a misfit fails now
+        set_result(job, kind.settle(job, opened))
     job.save(update_fields=["status", "result", "error", "finished", "headline"])
     job.parts.all().delete()
     announce_end(job)

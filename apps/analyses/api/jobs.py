@@ -1,6 +1,5 @@
 from collections.abc import Mapping
 
-import msgspec
 from django.db.models import F, QuerySet
 from django.urls import reverse
 from drf_spectacular.extensions import OpenApiSerializerExtension
@@ -25,6 +24,7 @@ from apps.jobs.kinds import kind_of, report_of, result_of
 from apps.jobs.models import Job, Status, with_progress
 from apps.jobs.reports.blocks import Report
 from apps.jobs.reports.views import ReportEndpoints
+from apps.jobs.results import Result
 from apps.jobs.schema import ResultSerializer
 from apps.jobs.waiting import wait
 from apps.projects.viewsets import ReadViewSet, RestrictedRelatedField
@@ -57,8 +57,8 @@ class JobDetailSerializer(JobSerializer):
         fields = [*JobSerializer.Meta.fields, "cohort_changed", "result"]
 
     @extend_schema_field(ResultSerializer(allow_null=True))
-    def get_result(self, job: Job) -> object:
-        return msgspec.to_builtins(result_of(job))
+    def get_result(self, job: Job) -> Result | None:
+        return result_of(job)
 
     def get_cohort_changed(self, job: Job) -> bool:
         return job.status == Status.SUCCEEDED and job.pk in kind_of(job).outdated([job])
@@ -115,7 +115,7 @@ class JobViewSet(ReportEndpoints[Job], mixins.DestroyModelMixin, ReadViewSet[Job
 
     def get_queryset(self) -> QuerySet[Job]:
         jobs = super().get_queryset()
-        return jobs.defer("result") if self.action == "list" else jobs
+        return jobs.defer("result") if self.action in ("list", "retrieve", "result") else jobs  # `_show` loads it
 
     def present(self, row: Job) -> Report:
         return report_of(row)
@@ -183,7 +183,7 @@ class JobViewSet(ReportEndpoints[Job], mixins.DestroyModelMixin, ReadViewSet[Job
     def _show(self, job: Job, seconds: float = 0) -> Mapping[str, object]:
         if seconds and job.is_active:
             wait(job, seconds)
-        return self.get_serializer(self.get_queryset().get(pk=job.pk)).data
+        return self.get_serializer(self.get_queryset().defer(None).get(pk=job.pk)).data
 
     def _accepted(self, job: Job, seconds: float = 0) -> Response:
         location = self.request.build_absolute_uri(reverse("api:jobs-detail", args=[job.pk]))

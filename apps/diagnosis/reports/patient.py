@@ -12,7 +12,7 @@ from apps.diagnosis.reports.methods import application_paragraph
 from apps.diagnosis.reports.model import evaluation_blocks
 from apps.diagnosis.reports.populations import patient_blocks
 from apps.diagnosis.reports.tables import NUMBER_FORMATS, Block
-from apps.diagnosis.results.applying import ChannelShift, MarkerReading, PredictionRow
+from apps.diagnosis.results.applying import ChannelShift, PredictionRow
 from apps.jobs.kinds import kind_of
 from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table
 from cytocore.alignment.figures import draw_channels
@@ -30,7 +30,7 @@ def patient_report(prediction: Prediction) -> Report:
     blocks = [
         _result(prediction, row),
         model_facts(model),
-        *_marker_blocks(row, model.facts.classes),
+        *_marker_blocks(row, model),
         *patient_blocks(row.populations, model),
         *_quality_blocks(row),
         *_channel_blocks(row),
@@ -93,17 +93,17 @@ def model_facts(model: TrainedModel) -> Facts:
     return Facts("Model", items)
 
 
-def _marker_blocks(row: PredictionRow, classes: list[str]) -> Iterator[Block]:
+def _marker_blocks(row: PredictionRow, model: TrainedModel) -> Iterator[Block]:
     if not row.contributions:
         return
-    terms = {term.marker: term.contribution for term in row.contributions}
+    classes, terms = model.facts.classes, {term.marker: term.contribution for term in row.contributions}
     if row.markers:
         yield Table(
             "markers",
             "The markers that weighed most",
             ["Marker", "Value", "Is", *(f"In {name}" for name in classes), "Contribution"],
             [
-                [each.marker, each.value, DIRECTIONS[each.direction], *_ranges(each, classes), terms[each.marker]]
+                [each.marker, each.value, DIRECTIONS[each.direction], *_ranges(each.marker, model), terms[each.marker]]
                 for each in row.markers
             ],
             "A channel's value is the mean of its transformed events. For each class of the training data: the median, "
@@ -122,8 +122,9 @@ def _marker_blocks(row: PredictionRow, classes: list[str]) -> Iterator[Block]:
     yield _terms(row, bars)
 
 
-def _ranges(reading: MarkerReading, classes: list[str]) -> Iterator[str | None]:
-    for found in map(reading.ranges.get, classes):
+def _ranges(marker: str, model: TrainedModel) -> Iterator[str | None]:
+    by_class = model.training_profile.markers.get(marker, {})
+    for found in map(by_class.get, model.facts.classes):
         yield found and f"{found[1]:.3g} ({found[0]:.3g} to {found[2]:.3g})"
 
 

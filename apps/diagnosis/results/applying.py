@@ -23,7 +23,6 @@ class MarkerReading(Struct, kw_only=True):
     marker: str
     value: float
     direction: Direction | None  # against the range of the controls; None if the model stores no ranges
-    ranges: dict[str, Range]  # in each class of the training data
 
 
 class ChannelShift(Struct, kw_only=True):
@@ -89,6 +88,7 @@ class PredictionResult(Result, kw_only=True):
     left_out: list[LeftOut]
     doubts: list[str] = []
     predictions: list[PredictionRow]
+    ranges: dict[str, dict[str, Range]] = {}  # of the markers that the rows read, in each class of the training data
 
 
 class RecalibratedCall(SampleRow, kw_only=True):
