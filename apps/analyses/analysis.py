@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
 from apps.analyses.content import SnapshotContent
@@ -12,6 +11,7 @@ from apps.analyses.models import Snapshot
 from apps.analyses.params import AnnotationField, Params
 from apps.analyses.snapshots import changed_snapshots, cohort_changed
 from apps.cohorts.models import Sample
+from apps.core.wording import plural
 from apps.jobs import services as jobs
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import KINDS, JobKind, ResultType
@@ -107,7 +107,7 @@ class Analysis(JobKind[ResultType], Generic[ParamsType, ResultType]):
         snapshot = summary_of(job)
         return {
             "Cohort": Link(snapshot.cohort, snapshot.cohort.get_absolute_url()),
-            "Snapshot": f"{snapshot.digest[:12]}, of {snapshot.size:,} sample{pluralize(snapshot.size)}",
+            "Snapshot": f"{snapshot.digest[:12]}, of {plural(snapshot.size, 'sample')}",
             **super().provenance(job),
         }
 

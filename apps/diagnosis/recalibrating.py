@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from apps.analyses.analysis import params_of
+from apps.core.wording import plural
 from apps.diagnosis import services
 from apps.diagnosis.application import Application
 from apps.diagnosis.calling import Scored
@@ -14,7 +15,6 @@ from apps.diagnosis.cards import Recalibrated
 from apps.diagnosis.params import RecalibrationParams
 from apps.diagnosis.recognition import seen_in
 from apps.diagnosis.reports.warnings import left_out
-from apps.diagnosis.reports.wording import count
 from apps.diagnosis.results.applying import RecalibratedCall, RecalibrationResult
 from apps.diagnosis.scoring import gathered, why_untestable
 from apps.jobs.kinds import Work
@@ -96,12 +96,12 @@ def recalibrate(work: Work) -> NewVersion:
     )
     if found.errors_after >= len(scores) * (1 - 1 / len(classes)) and not cases.sensitivity:
         raise InputError(
-            f"Recalibrated, the model still makes {count(found.errors_after, 'error')} in {len(scores)} samples, so "
+            f"Recalibrated, the model still makes {plural(found.errors_after, 'error')} in {len(scores)} samples, so "
             "no version was made. Train a model on this site's samples instead."
         )
     result = RecalibrationResult(
         headline=(
-            f"Recalibrated on {count(len(scores), 'sample')}, the model makes {count(found.errors_after, 'error')} "
+            f"Recalibrated on {plural(len(scores), 'sample')}, the model makes {plural(found.errors_after, 'error')} "
             f"on patients held out from that, against {found.errors_before} before. The new version is a draft."
         ),
         warnings=left_out(roster.left_out),

@@ -14,9 +14,10 @@ from rest_framework.exceptions import APIException
 
 from apps.cohorts.models import Cohort, Sample
 from apps.core.serializers import StrictSerializer
+from apps.core.wording import joined
 from apps.expression import services
 from apps.expression.models import ExpressionAnalysis, Matrix, Profile
-from apps.expression.wording import in_words, strongest
+from apps.expression.wording import strongest
 from apps.jobs.forms import ParamsForm
 from apps.jobs.models import Status
 from apps.jobs.reports.blocks import Button, Link, Report, Table
@@ -136,7 +137,7 @@ def _naming_params(analysis: ExpressionAnalysis, *, may_save: bool) -> StrictSer
     differences = [strongest(gene, result.pairs, numbered) for gene in result.genes]
     fields: dict[str, serializers.Field] = {}
     for number, cluster in enumerate(result.clusters):
-        high = in_words([each.label for each in differences if each.higher_in == cluster.name], most=4)
+        high = joined([each.label for each in differences if each.higher_in == cluster.name], most=4)
         hint = f"{cluster.size:,} samples, high in {high}." if high else f"{cluster.size:,} samples."
         fields[f"name_{number}"] = serializers.CharField(default="", max_length=100, label=cluster.name, help_text=hint)
     if may_save:

@@ -9,6 +9,7 @@ from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
 from apps.analyses.targets import FollowUp
 from apps.catalog.models import Gene
+from apps.core.wording import joined
 from apps.expression import results, wording
 from apps.expression.datasets import CohortMatrix
 from apps.expression.params import BayesAbcParams
@@ -207,7 +208,7 @@ def _doubts_of_the_groups(result: results.BayesAbcResult, params: BayesAbcParams
             "To compare subgroups with some of its classes, hold only those fixed."
         )
     if failing := [gene.label for gene in result.genes if gene.fails_its_tests]:
-        warnings.append(f"These were selected, but may differ by chance (q ≥ 0.05): {wording.in_words(failing, 10)}.")
+        warnings.append(f"These were selected, but may differ by chance (q ≥ 0.05): {joined(failing, 10)}.")
     if result.mixture.holds and len(result.rounds) < params.rounds:
         done = f"{len(result.rounds)} of {params.rounds} rounds"
         warnings.append(f"ABC analysis stopped after {done}: too few differences were left, or all were equal.")

@@ -8,9 +8,10 @@ from msgspec.structs import asdict
 
 from apps.catalog.models import Marker
 from apps.catalog.services import genes_of_markers
+from apps.core.wording import joined
 from apps.expression import results
 from apps.expression.models import ExpressionAnalysis
-from apps.expression.wording import in_words, strongest
+from apps.expression.wording import strongest
 from cytocore.expression.agreement import Findings, compare, pair_groups
 from cytocore.panels.names import parse_channel
 
@@ -84,7 +85,7 @@ def bridge(analysis: ExpressionAnalysis, panel: str, channels: Sequence[str]) ->
             lacking.append(results.LackingGene(**difference, antibody=antibody))
     headline = f'The panel "{panel}" measures {len(measured)} of the {len(symbols)} selected genes.'
     if missing := list(dict.fromkeys(gene.antibody for gene in lacking)):
-        headline += f" It lacks antibodies against {in_words(missing, most=6)}."
+        headline += f" It lacks antibodies against {joined(missing, most=6)}."
     return results.BridgeResult(
         headline=headline,
         warnings=_doubts(analysis),
@@ -96,11 +97,11 @@ def bridge(analysis: ExpressionAnalysis, panel: str, channels: Sequence[str]) ->
 
 def _agreement_headline(agree: list[str], conflict: list[str]) -> str:
     if agree and conflict:
-        return f"The two analyses agree on {in_words(agree, 5)}, and conflict on {in_words(conflict, 5)}."
+        return f"The two analyses agree on {joined(agree, 5)}, and conflict on {joined(conflict, 5)}."
     if agree:
-        return f"The two analyses agree on {in_words(agree, 5)}. They conflict on none."
+        return f"The two analyses agree on {joined(agree, 5)}. They conflict on none."
     if conflict:
-        return f"The two analyses conflict on {in_words(conflict, 5)}."
+        return f"The two analyses conflict on {joined(conflict, 5)}."
     return "The two analyses select no gene for the same two groups."
 
 

@@ -2,21 +2,13 @@
 
 from collections.abc import Sequence
 
+from apps.core.wording import joined
 from apps.expression.results import BayesAbcResult, Difference, GeneResult
 from cytocore.expression.design import FEWEST_IN_A_SUBGROUP
 
 TWO_DECIMALS = {"": ".2f", "q": ".2g"}
 SMALL_GROUPS = f"Groups of fewer than {FEWEST_IN_A_SUBGROUP} samples"
 _NAMED_IN_A_HEADLINE = 5
-
-
-def in_words(names: Sequence[str], most: int = 30) -> str:
-    """`A, B and C`, or `A, B and 7 more`."""
-    if len(names) > most + 1:
-        names = [*names[:most], f"{len(names) - most} more"]
-    if len(names) < 2:
-        return "".join(names)
-    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def strongest(gene: GeneResult, pairs: Sequence[tuple[int, int]], names: Sequence[str]) -> Difference:
@@ -45,7 +37,7 @@ def headline(result: BayesAbcResult) -> str:
     if found < 2:
         return _markers(result, _these([group.name for group in groups]))
     clustered = sum(cluster.size for cluster in result.clusters)
-    beside = in_words(known) if len(known) <= 2 else f"{len(known)} known groups"
+    beside = joined(known) if len(known) <= 2 else f"{len(known)} known groups"
     samples = f"Beside {beside}, the other {clustered:,} samples" if known else f"The {clustered:,} samples"
     if result.stability.verdict == "unstable":
         return (
@@ -59,7 +51,7 @@ def small_groups_warning(result: BayesAbcResult) -> list[str]:
     small = [group.name for group in result.groups if 0 < group.size < FEWEST_IN_A_SUBGROUP]
     large = [group for group in result.groups if group.size >= FEWEST_IN_A_SUBGROUP]
     part = "took no part in selecting genes" if len(large) > 1 else "may be outliers"
-    return [f"{SMALL_GROUPS} {part}: {in_words(small)}."] if small else []
+    return [f"{SMALL_GROUPS} {part}: {joined(small)}."] if small else []
 
 
 def _markers(result: BayesAbcResult, groups: str) -> str:
@@ -89,8 +81,8 @@ def _without_a_mixture(result: BayesAbcResult, known: list[str]) -> str:
 
 
 def _these(groups: Sequence[str]) -> str:
-    return in_words(groups) if len(groups) <= 3 else f"the {len(groups)} groups"
+    return joined(groups) if len(groups) <= 3 else f"the {len(groups)} groups"
 
 
 def _labels(genes: Sequence[GeneResult]) -> str:
-    return in_words([gene.label for gene in genes], _NAMED_IN_A_HEADLINE)
+    return joined([gene.label for gene in genes], _NAMED_IN_A_HEADLINE)

@@ -74,3 +74,11 @@ def test_an_old_evaluation_shows_on_its_model(api):
 def test_the_trail_still_names_every_record(api):
     models = {model for (model,) in api.installation.sql("SELECT DISTINCT model FROM audit_entry")}
     assert "imports.import" in models and "cohorts.import" not in models
+
+
+def test_every_old_analysis_can_be_queued_again_with_its_parameters(api):
+    for job in [job for job in old_jobs(api) if job["snapshot"] and not job["withdrawn"]]:
+        again = api.api("POST", f"jobs/{job['id']}/again/")
+        api.post(f"{api.site}/api/v1/jobs/{again['id']}/cancel/")
+        given = {name: value for name, value in job["params"].items() if value is not None}
+        assert {name: again["params"][name] for name in given} == given

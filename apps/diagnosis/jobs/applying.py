@@ -11,12 +11,12 @@ from django.urls import reverse
 from apps.analyses.analysis import Analysis, params_of, summary_of
 from apps.analyses.content import SnapshotContent
 from apps.analyses.targets import FollowUp, likely_label
+from apps.core.wording import plural
 from apps.diagnosis.changes import changed_samples
 from apps.diagnosis.jobs.learning import target_choices, with_target
 from apps.diagnosis.models import ModelStatus, ModelUse, Prediction, TrainedModel
 from apps.diagnosis.params import EvaluationParams, LabelledParams, ModelParams, PredictionParams, RecalibrationParams
 from apps.diagnosis.reports.cautions import model_cautions
-from apps.diagnosis.reports.wording import count
 from apps.diagnosis.results.applying import PredictionResult, RecalibrationResult
 from apps.diagnosis.results.learning import EvaluationResult, upgrade_result
 from apps.jobs.forms import Choices
@@ -146,7 +146,7 @@ class Predict(Applying[PredictionParams, PredictionResult]):
         if withdrawn := summary_of(job).withdrawn:
             said.append(f"Since this job ran, {withdrawn} of its samples were withdrawn.")
         if not job.is_active and (changed := changed_samples(job)):
-            said.append(f"The measurements of {count(len(changed), 'sample')} have changed since. Score them again.")
+            said.append(f"The measurements of {plural(len(changed), 'sample')} have changed since. Score them again.")
         return [*said, *model_cautions(_model_of(job))]
 
     def forget(self, job: Job, samples: Sequence[SampleIds]) -> None:

@@ -2,7 +2,8 @@
 
 from django.urls import reverse
 
-from apps.diagnosis.reports.wording import joined, named
+from apps.core.wording import joined
+from apps.diagnosis.reports.wording import named
 from apps.diagnosis.results.applying import PredictionRow
 from apps.flow.models import Tube
 

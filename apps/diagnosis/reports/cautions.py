@@ -1,9 +1,9 @@
 """What a reader of any of a model's results must know of the model."""
 
+from apps.core.wording import joined, plural
 from apps.diagnosis.cards import Card
 from apps.diagnosis.changes import training_changes
 from apps.diagnosis.models import ModelStatus, TrainedModel
-from apps.diagnosis.reports.wording import count, joined
 
 
 def model_cautions(model: TrainedModel) -> list[str]:
@@ -21,11 +21,11 @@ def model_cautions(model: TrainedModel) -> list[str]:
         )
     changes = training_changes(model)
     if changes.withdrawn:
-        samples = count(changes.withdrawn, "sample")
+        samples = plural(changes.withdrawn, "sample")
         said.append(f"{samples} of the model's training cohort withdrew later. Train a new model.")
     if changes.corrected:
         said.append(
-            f"The model is out of date: {count(changes.corrected, 'sample')} that it learned from changed since, in "
+            f"The model is out of date: {plural(changes.corrected, 'sample')} that it learned from changed since, in "
             "label or measurements, or left the cohort. Train a new model."
         )
     return said

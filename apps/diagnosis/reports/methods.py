@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from apps.analyses.analysis import params_of
+from apps.core.wording import joined, plural
 from apps.diagnosis.cards import Card
 from apps.diagnosis.options import method_options
 from apps.diagnosis.params import CrossValidationParams, LearningParams
-from apps.diagnosis.reports.wording import count, joined
 from apps.diagnosis.results.learning import CohortResult, ReductionResult, TrainingResult
 from apps.jobs.models import Job
 from cytocore.predictors.registry import METHODS
@@ -81,7 +81,7 @@ def application_paragraph(job: Job, card: Card, method: str, result: CohortResul
     origin = card.origin
     options = {name: value for name, value in card.parameters.items() if name != "seed"}
     how = "after recalibration on local samples" if origin.recalibrations else "unchanged"
-    trained_on = f"{count(origin.sample_count, 'sample')} ({_classes(origin.patients_by_class)})"
+    trained_on = f"{plural(origin.sample_count, 'sample')} ({_classes(origin.patients_by_class)})"
     said = [
         f"A model trained on {trained_on} was applied {how}.",
         f"Its method was {_method(method, options, card.source, bool(origin.follow_up))}.",
@@ -101,7 +101,7 @@ def application_paragraph(job: Job, card: Card, method: str, result: CohortResul
 
 
 def _data(result: CohortResult) -> str:
-    samples, patients = count(result.sample_count, "sample"), count(result.patient_count, "patient")
+    samples, patients = plural(result.sample_count, "sample"), plural(result.patient_count, "patient")
     outcome = f"“{result.follow_up.time}” and “{result.follow_up.event}”" if result.follow_up else f"“{result.label}”"
     return (
         f"We analysed {samples} from {patients} ({_classes(result.patients_by_class)}), with {outcome} as the outcome."
@@ -109,7 +109,7 @@ def _data(result: CohortResult) -> str:
 
 
 def _classes(patients_by_class: Mapping[str, int]) -> str:
-    return ", ".join(f"{name}: {count(number, 'patient')}" for name, number in patients_by_class.items())
+    return ", ".join(f"{name}: {plural(number, 'patient')}" for name, number in patients_by_class.items())
 
 
 def _preprocessing(preprocessing: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import msgspec
 from django.urls import reverse
 
+from apps.core.wording import joined, plural
 from apps.diagnosis.cards import Card, Origin
 from apps.diagnosis.models import TrainedModel
 from apps.diagnosis.reports import sentences, wording
@@ -13,7 +14,6 @@ from apps.diagnosis.reports.methods import settings_in_words
 from apps.diagnosis.reports.tables import Block
 from apps.diagnosis.reports.training import interpretation_blocks
 from apps.diagnosis.reports.validation import validation_blocks
-from apps.diagnosis.reports.wording import count
 from apps.jobs.kinds import kind_of
 from apps.jobs.reports.blocks import Facts, Link, Report, Table, Text
 from cytocore.evaluation.model_results import Interpretation
@@ -75,11 +75,11 @@ def _summary(model: TrainedModel) -> Facts:
         threshold = model.predictor.shown_threshold if card.threshold is None else card.threshold
         items["Called above"] = f"A {'probability' if is_probability else 'score'} of {threshold:.3g}"
     items |= {
-        "Trained on": f"{count(origin.sample_count, 'sample')} of cohort {origin.cohort}",
+        "Trained on": f"{plural(origin.sample_count, 'sample')} of cohort {origin.cohort}",
         "Patients": wording.patients(origin.patients_by_class),
         "Takes": "Flow-cytometry files" if model.definition else "A feature table or an expression matrix",
         "Tubes": ", ".join(card.tubes),
-        "Needs": ", ".join(card.needs) if 0 < len(card.needs) <= 25 else count(len(card.needs), "measurement"),
+        "Needs": ", ".join(card.needs) if 0 < len(card.needs) <= 25 else plural(len(card.needs), "measurement"),
         "Preprocessing": wording.steps(origin.preprocessing),
         "Other instruments": _alignment(card),
     }
@@ -126,7 +126,7 @@ def _validation(origin: Origin) -> Facts:
         return Facts("Validation", {"Cross-validation": "None was run"})
     measure = "C index" if origin.follow_up else "AUC"
     items = {
-        "Design": f"Nested, {count(found.folds, 'fold')}, {count(found.repeats, 'repeat')}",
+        "Design": f"Nested, {plural(found.folds, 'fold')}, {plural(found.repeats, 'repeat')}",
         measure: f"{found.ranking:.3f} (95% CI {wording.interval(found.interval)})",
         "Better than chance": "Yes" if found.tells else "Not shown",
     }
@@ -143,7 +143,7 @@ def _validation(origin: Origin) -> Facts:
 def _limits(card: Card, gives_probabilities: bool) -> Text:
     classes = [wording.named(name) for name in card.classes]
     said = [
-        f"The model knows only {wording.joined(classes)}. Any other condition may be called as one of these.",
+        f"The model knows only {joined(classes)}. Any other condition may be called as one of these.",
         "It was trained on one cohort. Another instrument, reagent lot or way of preparing samples can shift its "
         "scores, so evaluate it on a held-out cohort from where it will be used.",
     ]

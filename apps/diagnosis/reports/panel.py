@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from urllib.parse import urlencode
 
+from apps.core.wording import joined, plural
 from apps.diagnosis.reports.buttons import form_url
 from apps.diagnosis.reports.methods import learning_paragraph
 from apps.diagnosis.reports.sentences import settledness
 from apps.diagnosis.reports.tables import NUMBER_FORMATS, Block, main_table
 from apps.diagnosis.reports.training import model_blocks, model_buttons, model_of
 from apps.diagnosis.reports.validation import cohort_blocks, validation_blocks
-from apps.diagnosis.reports.wording import count, joined
 from apps.diagnosis.results.learning import ReductionResult
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Figure, Link, Report, Table
@@ -63,7 +63,7 @@ def _recommended(best: PanelPoint, full: PanelPoint) -> Table:
     if best.tubes:
         note += " Scatters come with each tube."
     if best.unused:
-        names = joined(best.unused) if len(best.unused) <= MAX_NAMES else count(len(best.unused), "other")
+        names = joined(best.unused) if len(best.unused) <= MAX_NAMES else plural(len(best.unused), "other")
         note += f" Left out, as the model never reads them: {names}."
     return main_table("recommended", "The recommended panel", ["Tube", "Antibody", "Share of folds"], rows, note)
 

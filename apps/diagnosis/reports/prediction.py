@@ -2,13 +2,14 @@
 
 from collections import Counter
 
+from apps.core.wording import joined, plural
 from apps.diagnosis.models import TrainedModel
 from apps.diagnosis.reports import calls
 from apps.diagnosis.reports.methods import application_paragraph
 from apps.diagnosis.reports.populations import share_blocks
 from apps.diagnosis.reports.tables import NUMBER_FORMATS, Block, left_out_blocks, main_table
 from apps.diagnosis.reports.warnings import left_out
-from apps.diagnosis.reports.wording import count, joined, named
+from apps.diagnosis.reports.wording import named
 from apps.diagnosis.results.applying import PredictionResult, PredictionRow
 from apps.diagnosis.results.learning import PopulationShares
 from apps.jobs.models import Job
@@ -42,7 +43,7 @@ def prediction_warnings(result: PredictionResult) -> list[str]:
             "also sway the calls that were given. Evaluate the model on some whose diagnosis is known."
         )
     if seen := sum(row.in_training for row in rows):
-        said.append(f"Part of the training data, so the call is no test of the model: {count(seen, 'sample')}.")
+        said.append(f"Part of the training data, so the call is no test of the model: {plural(seen, 'sample')}.")
     return said
 
 

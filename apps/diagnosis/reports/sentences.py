@@ -6,8 +6,9 @@ from typing import TypeAlias
 from django.utils.text import capfirst
 
 from apps.analyses.targets import FollowUp
+from apps.core.wording import joined, plural
 from apps.diagnosis.reports.warnings import confounders
-from apps.diagnosis.reports.wording import count, interval, joined, named, title, tubes
+from apps.diagnosis.reports.wording import interval, named, title, tubes
 from apps.diagnosis.results.learning import (
     CohortResult,
     CrossValidationResult,
@@ -41,8 +42,8 @@ def contrast(label: str | None, classes: Sequence[str], follow_up: FollowUp | No
 def figures(found: Figures, samples: int) -> str:
     limits = f"{found.ranking:.3f} (95% CI {interval(found.interval)})"
     if isinstance(found, Concordance) or found.errors is None:
-        return f"C index {limits} in {count(samples, 'sample')}"
-    return f"AUC {limits}, with {count(found.errors, 'error')} in {count(samples, 'sample')}"
+        return f"C index {limits} in {plural(samples, 'sample')}"
+    return f"AUC {limits}, with {plural(found.errors, 'error')} in {plural(samples, 'sample')}"
 
 
 def best_method(result: CrossValidationResult) -> str:
@@ -74,7 +75,7 @@ def model(facts: Interpretation, contrast: str, found: Summary | None, samples: 
     if not facts.coefficients:
         return f"No measurement helps to tell {contrast}, so the model gives every sample the same score."
     uses = (
-        f"The model uses {count(len({row.feature.removesuffix(DEVIATION) for row in facts.coefficients}), 'feature')}"
+        f"The model uses {plural(len({row.feature.removesuffix(DEVIATION) for row in facts.coefficients}), 'feature')}"
     )
     if facts.tubes:
         uses += f" from {tubes(facts.tubes)}"
@@ -93,12 +94,12 @@ def reduction(result: ReductionResult) -> str:
         strongest = max(result.frontier + result.antibody_frontier, key=lambda point: point.ranking)
         if not strongest.tells:
             return f"No panel can be recommended. {_verdict('Even the full panel', result, full)}"
-        smaller = _verdict(f"A panel of {count(strongest.antibody_count, unit)}", result, strongest)
+        smaller = _verdict(f"A panel of {plural(strongest.antibody_count, unit)}", result, strongest)
         return f"The full panel is too weak a yardstick for a recommendation. {smaller}{_caveat(result)}"
     if best.channels == full.channels:
         kept = _verdict("That", result, full)
         return f"No smaller panel comes within {result.margin:g} of the full one. {kept}{_caveat(result)}"
-    size = f"{best.antibody_count} of the {count(full.antibody_count, unit)}"
+    size = f"{best.antibody_count} of the {plural(full.antibody_count, unit)}"
     if full.tube_count > 1 and best.tubes:
         enough = capfirst(tubes(best.tubes))
         enough += f" {'is' if best.tube_count == 1 else 'are'} enough"
@@ -109,7 +110,7 @@ def reduction(result: ReductionResult) -> str:
         compared = f"C index {best.ranking:.3f} in {result.sample_count} samples, against {full.ranking:.3f}"
     else:
         compared = (
-            f"AUC {best.ranking:.3f} and {count(best.errors, 'error')} in {result.sample_count} samples, "
+            f"AUC {best.ranking:.3f} and {plural(best.errors, 'error')} in {result.sample_count} samples, "
             f"against {full.ranking:.3f} and {round(full.errors, 1):g}"
         )
     return f"{enough}: {compared} with the full panel. {settledness(best)}{_caveat(result)}"

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from apps.analyses.targets import FollowUp
+from apps.core.wording import joined, plural
 from apps.diagnosis.reports.tables import NUMBER_FORMATS, Block, main_table, sample_link
-from apps.diagnosis.reports.wording import count, interval, joined, title
+from apps.diagnosis.reports.wording import interval, title
 from apps.diagnosis.results.learning import HeldOutRisks, SurvivalReport
 from apps.jobs.reports.blocks import Figure, Table
 from cytocore.evaluation import survival_figures as figures
@@ -104,8 +105,8 @@ def _measures(report: SurvivalReport, follow_up: FollowUp) -> Table:
         else f"“{follow_up.event}” has a date"
     )
     note = (
-        f"{report.event_count} of {count(report.patient_count, 'patient')} had the event ({event}). The C index is how "
-        "often, of two patients, the one who had it first was given the higher risk; 0.5 is chance."
+        f"{report.event_count} of {plural(report.patient_count, 'patient')} had the event ({event}). The C index is "
+        "how often, of two patients, the one who had it first was given the higher risk; 0.5 is chance."
     )
     return main_table("performance", "Performance", columns, rows, note)
 

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from math import ceil
 
-from apps.diagnosis.reports.wording import count, joined, named
+from apps.core.wording import joined, plural
+from apps.diagnosis.reports.wording import named
 from apps.diagnosis.results.learning import CohortResult, LeftOut
 from cytocore.evaluation.results import Confounding
 
@@ -28,17 +29,17 @@ def warnings(result: CohortResult, sensitivity: float | None = None) -> list[str
         if sensitivity > cases / (cases + 1):
             needed = f" That takes at least {ceil(sensitivity / (1 - sensitivity) - 1e-9)}." if sensitivity < 1 else ""
             said.append(
-                f"{count(cases, 'patient')} of the class {named(result.positive)} can promise a sensitivity of "
+                f"{plural(cases, 'patient')} of the class {named(result.positive)} can promise a sensitivity of "
                 f"{cases / (cases + 1):.0%}, not {sensitivity:.0%}.{needed}"
             )
     if result.assumed_patients:
         said.append(
-            f"No patient was named for {count(result.assumed_patients, 'sample')}, so each counts as its own "
+            f"No patient was named for {plural(result.assumed_patients, 'sample')}, so each counts as its own "
             "patient. If one person gave several, the estimates are too good."
         )
     validated = result.validated
     if validated and (withheld := round(max(found.withheld for found in validated.methods.values()))):
-        said.append(f"Held out, {count(withheld, 'sample')} would get no call. The figures count them all the same.")
+        said.append(f"Held out, {plural(withheld, 'sample')} would get no call. The figures count them all the same.")
     return said
 
 
@@ -59,7 +60,7 @@ def left_out(rows: Sequence[LeftOut]) -> list[str]:
         why = f"{'it' if len(rows) == 1 else 'each'} {rows[0].reason}"
     else:
         why = "; ".join(f"{reason} ({number})" for reason, number in reasons.most_common(3))
-    return [f"{count(len(rows), 'sample')} left out: {why}{'; …' if len(reasons) > 3 else ''}."]
+    return [f"{plural(len(rows), 'sample')} left out: {why}{'; …' if len(reasons) > 3 else ''}."]
 
 
 def _confounded(result: CohortResult) -> list[str]:
@@ -87,8 +88,8 @@ def _confounded(result: CohortResult) -> list[str]:
 def _few_patients(result: CohortResult) -> list[str]:
     if result.follow_up:
         fewest = result.patients_by_class["event"]
-        fact = f"Only {count(fewest, 'patient')} had the event"
+        fact = f"Only {plural(fewest, 'patient')} had the event"
     else:
         name, fewest = min(result.patients_by_class.items(), key=lambda item: item[1])
-        fact = f"The class {named(name)} has only {count(fewest, 'patient')}"
+        fact = f"The class {named(name)} has only {plural(fewest, 'patient')}"
     return [f"{fact}, so every estimate is rough."] if fewest < FEW_PATIENTS else []

@@ -3,17 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from apps.core.wording import joined, plural
 from cytocore.evaluation.results import Interval
 from cytocore.predictors.registry import METHODS
-
-
-def count(number: float, thing: str) -> str:
-    plural = thing[:-1] + "ies" if thing.endswith("y") else thing + "s"
-    return f"{round(number, 1):g} {thing if number == 1 else plural}"
-
-
-def joined(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def named(name: str) -> str:
@@ -39,6 +31,6 @@ def title(method: str) -> str:
 
 def tubes(names: Sequence[str]) -> str:
     if len(names) > 6:
-        return count(len(names), "tube")
+        return plural(len(names), "tube")
     numbers = [re.sub(r"^T(?=\d+$)", "", name) for name in names]
     return f"{'tube' if len(names) == 1 else 'tubes'} {joined(numbers)}"

@@ -1,8 +1,9 @@
 """The report on which genes two analyses agree or conflict."""
 
+from apps.core.wording import joined
 from apps.expression.reports.genes import GeneNotes
 from apps.expression.results import AgreementResult, SharedDifference
-from apps.expression.wording import TWO_DECIMALS, in_words
+from apps.expression.wording import TWO_DECIMALS
 from apps.jobs.reports.blocks import Figure, Report, Table
 from cytocore.expression import drawings
 from cytocore.expression.agreement import LEAST_CORRELATION
@@ -26,7 +27,7 @@ def agreement_report(project_id: int, result: AgreementResult) -> Report:
         ]
         return Table(key, title, columns, rows, note, wide=True, in_summary=key == "both", number_formats=TWO_DECIMALS)
 
-    elsewhere = in_words(result.selected_for_other_groups)
+    elsewhere = joined(result.selected_for_other_groups, most=30)
     both = table(
         "both",
         "Selected in both",
@@ -51,7 +52,7 @@ def agreement_report(project_id: int, result: AgreementResult) -> Report:
         either,
         "A point for each gene and pair of groups that either analysis selected.",
     )
-    unpaired = f" Without a counterpart: {in_words(result.unpaired_groups)}." if result.unpaired_groups else ""
+    unpaired = f" Without a counterpart: {joined(result.unpaired_groups)}." if result.unpaired_groups else ""
     groups = Table(
         "groups",
         "Groups that correspond",

@@ -1,8 +1,8 @@
 """An analysis's methods, as a paragraph for a manuscript."""
 
+from apps.core.wording import joined
 from apps.expression.params import BayesAbcParams
 from apps.expression.results import BayesAbcResult
-from apps.expression.wording import in_words
 from cytocore.expression.design import FEWEST_IN_A_SUBGROUP, MOST_RESAMPLED, SUBSAMPLE_SHARE
 from cytocore.expression.differences import SATURATED
 
@@ -20,7 +20,7 @@ def methods(result: BayesAbcResult, params: BayesAbcParams) -> str:
     ]
     if fit.border is not None:
         sentences.append(f"The decision border was {fit.border:.2f} on the log10 scale.")
-    if known := in_words([group.name for group in result.groups if group.known and group.size]):
+    if known := joined([group.name for group in result.groups if group.known and group.size]):
         sentences.append(f'Of the annotation "{params.groups}", {known} formed known groups, which were held fixed.')
     who = "the other samples" if known and not result.all_known else "all samples"
     cut = f"into {params.clusters}" if params.clusters else "at the largest jump in merge height"
@@ -30,7 +30,7 @@ def methods(result: BayesAbcResult, params: BayesAbcParams) -> str:
         "that difference over the pooled standard deviation.",
     ]
     if result.rounds:
-        thresholds = in_words([f"{done.threshold:.2f}" for done in result.rounds])
+        thresholds = joined([f"{done.threshold:.2f}" for done in result.rounds])
         with_b = ", keeping sets A and B of the last round" if params.keep_b else ""
         sentences.append(
             "Computed ABC analysis (Ultsch and Lötsch, PLoS ONE 2015) of |p_deg| between groups of at least "

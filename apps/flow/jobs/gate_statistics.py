@@ -13,6 +13,7 @@ from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
 from apps.analyses.params import Params
 from apps.analyses.populations import PopulationTable
+from apps.core.wording import plural
 from apps.flow.gating.sources import GateTable
 from apps.flow.snapshots import ADJUSTED_PART, FlowEvents
 from apps.jobs.kinds import Stage, Work
@@ -126,7 +127,7 @@ def _gather(work: Work) -> GateResult:
     ]
     count = len({row.gate for sample in samples for row in sample.gates})
     gates = "1 gate was" if count == 1 else f"{count} gates were"
-    whom = "1 sample" if len(samples) == 1 else f"{len(samples):,} samples"
+    whom = plural(len(samples), "sample")
     return GateResult(headline=f"{gates} applied to {whom}.", samples=samples, left_out=left_out)
 
 

@@ -3,12 +3,13 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from django.template.defaultfilters import filesizeformat, pluralize
+from django.template.defaultfilters import filesizeformat
 from django.urls import reverse
 from django.utils import timezone
 
 from apps.analyses.analysis import Analysis, params_of
 from apps.analyses.content import SnapshotContent, pick
+from apps.core.wording import plural
 from apps.files.storage import scratch_file
 from apps.flow.snapshots import PART as FLOW
 from apps.flow.snapshots import FlowEvents
@@ -56,7 +57,7 @@ def _write(work: Work) -> ExportResult:
         events = (write_anndata if is_anndata else write_fcs_files)(path, Export(frozen, flow, tubes, labeller), files)
         size = path.stat().st_size
         save_artifact(job, name, path, [member.sample_id for member in flow.members])
-    samples = f"{len(flow.members):,} sample{pluralize(len(flow.members))}"
+    samples = plural(len(flow.members), "sample")
     headline = f"{events:,} events of {samples} were exported."
     return ExportResult(headline=headline, file=name, bytes=size, events=events, populations=labeller.title)
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import msgspec
-from django.template.defaultfilters import pluralize
 
 from apps.analyses.analysis import params_of
 from apps.analyses.content import pick
 from apps.analyses.datasets import EventDataSet
 from apps.analyses.populations import events_with, panel_of
+from apps.core.wording import plural
 from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job
 from apps.populations.params import FindingParams
@@ -184,8 +184,8 @@ def _gather(work: Work) -> PopulationsResult:
     total = sum(count or 0 for sample in samples for count in sample.events)
     where = f" in {len(tubes)} tubes" if len(tubes) > 1 else ""
     result = PopulationsResult(
-        headline=f"{total:,} events of {len(samples):,} sample{pluralize(len(samples))} fall into "
-        f"{len(populations)} population{pluralize(len(populations))}{where}.",
+        headline=f"{total:,} events of {plural(len(samples), 'sample')} fall into "
+        f"{plural(len(populations), 'population')}{where}.",
         warnings=warnings + events.doubts(events.members, [tube.definition.tube for tube in tubes]),
         populations=populations,
         samples=samples,

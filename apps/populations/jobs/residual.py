@@ -6,11 +6,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 import msgspec
-from django.template.defaultfilters import pluralize
 
 from apps.analyses.analysis import Analysis, params_of
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
+from apps.core.wording import plural
 from apps.flow.snapshots import FlowEvents
 from apps.jobs.artifacts import save_artifact
 from apps.jobs.forms import Choices
@@ -151,8 +151,8 @@ def _headline(samples: list[MeasuredSample]) -> str:
         return "Only diagnostic samples were measured: the cohort has no follow-ups."
     counts = Counter(row.status for row in follow_ups)
     return (
-        f"Residual disease was detected in {counts['detected']:,} of {len(follow_ups):,} follow-up "
-        f"sample{pluralize(len(follow_ups))}: not detected in {counts['not detected']:,}, and not evaluable in "
+        f"Residual disease was detected in {counts['detected']:,} of {plural(len(follow_ups), 'follow-up sample')}: "
+        f"not detected in {counts['not detected']:,}, and not evaluable in "
         f"{counts['not evaluable']:,}."
     )
 

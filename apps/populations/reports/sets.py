@@ -1,8 +1,8 @@
 """The page of one version of a saved set."""
 
-from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
+from apps.core.wording import plural
 from apps.jobs.kinds import kind_of
 from apps.jobs.reports.blocks import Button, Link, Report, Table
 from apps.populations.datasets import table_name
@@ -33,7 +33,7 @@ def set_report(saved: PopulationSet) -> Report:
         provenance["Found by"] = Link(saved.job, saved.job.get_absolute_url())
     is_current = saved == versions[0]
     return Report(
-        f"“{saved.name}” names {count} population{pluralize(count)} of {saved.cohort}.",
+        f"“{saved.name}” names {plural(count, 'population')} of {saved.cohort}.",
         [*figures, populations, history],
         [] if is_current else [f"Analyses use version {versions[0].version}. To go back to this one, save it again."],
         _buttons(saved, is_current),

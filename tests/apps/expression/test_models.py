@@ -1,3 +1,4 @@
+from copy import copy
 from io import StringIO
 
 import pandas as pd
@@ -5,8 +6,10 @@ import pytest
 from django.core.management import call_command
 from django.urls import reverse
 
+from apps.analyses.services import run_anew
 from apps.cohorts.models import Cohort
 from apps.diagnosis.models import TrainedModel
+from apps.jobs.waiting import wait
 
 
 def test_a_model_says_which_genes_it_took_and_scores_one_sample_of_another_run(lab):
@@ -17,7 +20,12 @@ def test_a_model_says_which_genes_it_took_and_scores_one_sample_of_another_run(l
     settings = {"label": "subtype", "positive": "monocytic", "method": "mean_lda", "repeats": 0}
     assert lab.run("train", "old", **settings).result["genes"] == "all 395 genes or probes of the matrix"
     model = TrainedModel.objects.get().pk
-    assert lab.run("train", "old", **settings, cd_genes=True).result["genes"] == "the 394 CD genes"
+    of_cd_genes = lab.run("train", "old", **settings, cd_genes=True)
+    assert of_cd_genes.result["genes"] == "the 394 CD genes"
+    # Release 0.1.0 took the CD genes, and stored no choice.
+    as_first_stored = copy(of_cd_genes)
+    as_first_stored.params = {name: value for name, value in of_cd_genes.params.items() if "gene" not in name}
+    assert wait(run_anew(user=lab.user, job=as_first_stored), 60).params == of_cd_genes.params
 
     def predictions(cohort, values):
         assert lab.load(cohort, lab.write(f"{cohort}.tsv", values.to_csv(sep="\t")), scale="linear").error == ""
