@@ -40,30 +40,30 @@ class Differences(Struct, omit_defaults=True):
 class IndexedSnapshot(Struct):
     """A snapshot's content in the host's cache, of which a few samples can be read without decoding the rest."""
 
-    head: msgspec.Raw  # the content without its samples
-    entries: dict[int, msgspec.Raw]
+    head: bytes  # the JSON of the content without its samples
+    entries: dict[int, memoryview]  # each sample's JSON
     representatives: set[int]
 
     @staticmethod
     def of(project_id: int, name: str, load: Callable[[], SnapshotContent]) -> "IndexedSnapshot":
         def index() -> bytes:
-            content = _as_stored(load().content)
-            entries = {entry["sample_id"]: _packed(entry) for entry in content["samples"]}
-            indexed = IndexedSnapshot(_packed(content | {"samples": []}), entries, _representatives(content))
+            content = load().content
+            entries = {entry["sample_id"]: memoryview(encode(entry)) for entry in content["samples"]}
+            indexed = IndexedSnapshot(encode(content | {"samples": []}), entries, _representatives(content))
             return msgspec.msgpack.encode(indexed)
 
         packed = cache.cached_bytes(cache.folder(project_id) / "snapshots" / name, index)
         return msgspec.msgpack.decode(packed, type=IndexedSnapshot)
 
     def excerpt(self, project_id: int, sample_ids: Set[int]) -> SnapshotContent:
-        content = msgspec.msgpack.decode(self.head)
-        content["samples"] = [msgspec.msgpack.decode(self.entries[sample]) for sample in sorted(sample_ids)]
+        content = msgspec.json.decode(self.head)
+        content["samples"] = [msgspec.json.decode(self.entries[sample]) for sample in sorted(sample_ids)]
         return SnapshotContent(project_id, content)
 
 
 def compare(then: SnapshotContent, now: SnapshotContent, kinds_now: Mapping[str, str]) -> Differences:
     """Of the samples in `then`."""
-    now = SnapshotContent(now.project_id, _as_stored(now.content))
+    now = SnapshotContent(now.project_id, msgspec.json.decode(encode(now.content)))  # as it would be stored
     shared = _describing(then.parts) != _describing(now.parts) or kinds_differ(then.annotations, kinds_now)
     categories = {fold(name) for name, kind in then.annotations.items() if kind == AnnotationKind.CATEGORY}
     # A matrix is one file for all its samples, and is written anew when any of them is withdrawn.
@@ -102,8 +102,8 @@ def _representatives(content: StoredContent) -> set[int]:
     for entry in content["samples"]:
         for part in shared:
             for target, rank in _pointers(entry["data"].get(part)):
-                candidate = (rank, entry["sample_id"])
-                first[part, target] = min(first.get((part, target), candidate), candidate)
+                if (part, target) not in first or rank < first[part, target][0]:
+                    first[part, target] = (rank, entry["sample_id"])
     return {sample for _, sample in first.values()} | {entry["sample_id"] for entry in content["samples"][:1]}
 
 
@@ -114,7 +114,7 @@ def _pointers(data: object) -> Iterator[tuple[object, list[object]]]:
     """
     if isinstance(data, dict):
         yield from ((key, []) for key in data)
-    elif isinstance(data, list):
+    elif isinstance(data, list | tuple):
         yield from ((row[0], row) for row in data)
 
 
@@ -139,12 +139,3 @@ def _hashes(frozen: SnapshotContent, datasets: Set[str]) -> dict[int, set[tuple[
 
 def _describing(by_part: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in by_part.items() if PARTS[name].describes_samples}
-
-
-def _as_stored(content: StoredContent) -> StoredContent:
-    """With lists for tuples, as the database gives it back."""
-    return msgspec.json.decode(encode(content))
-
-
-def _packed(value: object) -> msgspec.Raw:
-    return msgspec.Raw(msgspec.msgpack.encode(value))
