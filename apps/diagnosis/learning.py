@@ -90,7 +90,8 @@ class Task(Generic[LearningType]):
         return {name: typed_values(self.frozen, self.roster.members, name) for name in self.params.covariates or []}
 
     def predictor(self, method: str) -> "Predictor":
-        return make_predictor(method, seed=self.params.seed, **method_options(self.params.options, method))
+        options = method_options(self.params.options, method)
+        return make_predictor(method, seed=self.params.seed, preparation=None, **options)
 
     def check(self, field: str) -> LearningType:
         """Refuse what cannot work, and settle the parameters that were left open. `field` names the methods."""

@@ -29,6 +29,7 @@ from cytocore.predictors.steps import apply_steps
 SAMPLES_IN_A_PART = 20
 MOST_PARTS = 100
 WORSE = 0.2  # than in cross-validation, in balanced accuracy or C index: an evaluation has then failed
+CHANCE = 0.5
 UNVALIDATED = 0.9  # what is expected of a model that was never cross-validated
 
 
@@ -46,7 +47,8 @@ def split_samples(job: Job) -> list[tuple[int, int]]:
 
 
 def score(work: Work) -> Part:
-    application, (first, size) = Application.of(work.job), work.input_as(tuple[int, int])
+    application = Application.of(work.job)
+    first, size = work.input_as(tuple[int, int])
     roster = application.roster
     if application.card.source == "events":
         groups = application.load(roster.members[first : first + size])
@@ -183,13 +185,20 @@ def keep_evaluation(job: Job, result: EvaluationResult) -> EvaluationResult:
 
 
 def _outcome(result: EvaluationResult, card: Card) -> Outcome:
-    found, validation = result.methods[result.method], card.origin.validation
-    if isinstance(found, Performance):
-        here, expected = found.balanced_accuracy, validation and validation.balanced_accuracy
-        if found.tells and found.auc_roc - here > sentences.SHIFTED_CALLS:
-            return "failed"
-    else:
-        here, expected = found.c_index, validation and validation.c_index
-    if here < (expected or UNVALIDATED) - WORSE or here <= 0.5 < (expected or UNVALIDATED) - WORSE / 2:
+    found = result.methods[result.method]
+    if isinstance(found, Performance) and sentences.has_shifted_calls(found):
+        return "failed"
+    here = found.balanced_accuracy if isinstance(found, Performance) else found.c_index
+    expected = _expected(card)
+    fell_to_chance = here <= CHANCE and expected - WORSE / 2 > CHANCE
+    if here < expected - WORSE or fell_to_chance:
         return "failed"
     return "held" if found.tells else "inconclusive"
+
+
+def _expected(card: Card) -> float:
+    """The balanced accuracy or the C index in cross-validation."""
+    validation = card.origin.validation
+    if validation is None:
+        return UNVALIDATED
+    return (validation.c_index if card.origin.follow_up else validation.balanced_accuracy) or UNVALIDATED

@@ -1,7 +1,5 @@
 """What workers do for the jobs that learn from a cohort."""
 
-from typing import Any, TypeVar
-
 import numpy as np
 from msgspec import Struct, structs
 
@@ -21,6 +19,7 @@ from apps.diagnosis.results.learning import (
     ReductionResult,
     Share,
     TrainingResult,
+    Validated,
 )
 from apps.jobs.kinds import Work
 from apps.jobs.models import Job
@@ -42,8 +41,6 @@ from cytocore.progress import portion
 from cytocore.solver import path
 from cytocore.statistics.tables import feature_table
 from cytocore.targets import Survival
-
-Trained = TypeVar("Trained", bound=TrainingResult)
 
 MOST_HAZARD_RATIOS = 1000  # in a result; `compare_groups` gives those of a whole matrix
 
@@ -98,7 +95,7 @@ def train(work: Work) -> Fitted:
     found = identified(task.roster, report(task.design, trials, task.covariates)) if trials else None
     with task.roster.naming_samples():
         predictor = fit(task.predictor(task.params.method), data, task.design, work.progress)
-    result = _describe_model(TrainingResult, task, data, predictor, validation=found)
+    result = _describe_model(task, data, predictor, found)
     result.headline = sentences.training(result)
     return _with_model(work.job, task, data, predictor, result)
 
@@ -117,9 +114,9 @@ def recommend_panel(work: Work) -> Fitted:
     with task.roster.naming_samples():
         reduction = _reduction(task, data)
         found, predictor = reduction.recommend(repeats, task.params.margin, task.covariates, work.progress)
-    found.validation = identified(task.roster, found.validation)
-    result = _describe_model(
-        ReductionResult, task, data, predictor, folds=task.design.folds, repeats=len(repeats), **structs.asdict(found)
+    trained = _describe_model(task, data, predictor, identified(task.roster, found.validation))
+    result = ReductionResult(
+        **structs.asdict(found) | structs.asdict(trained), folds=task.design.folds, repeats=len(repeats)
     )
     result.headline = sentences.reduction(result)
     return _with_model(work.job, task, data, predictor, result)
@@ -162,13 +159,13 @@ def _reduction(task: Task[ReductionParams], data: Measurements) -> Reduction:
 
 
 def _describe_model(
-    kind: type[Trained], task: Task[LearningParams], data: Measurements, predictor: Predictor, **found: Any
-) -> Trained:
+    task: Task[LearningParams], data: Measurements, predictor: Predictor, validation: Validated | None
+) -> TrainingResult:
     cohort = task.describe()
-    result = kind(
+    result = TrainingResult(
         **structs.asdict(cohort),
         **structs.asdict(interpret(predictor, cohort.classes)),
-        **found,
+        validation=validation,
         method=predictor.name,
         population_shares=_population_shares(task, data, predictor),
     )

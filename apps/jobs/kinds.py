@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 import msgspec
 
@@ -31,12 +31,8 @@ class Work:
     """What a worker knows of the part that it runs."""
 
     job: Job
-    input: Any
+    input: object
     progress: Progress  # raises once the job is cancelled or the part given to another worker
-
-    @property
-    def earlier(self) -> list[Any]:
-        return self.earlier_as(object)
 
     def input_as(self, input_type: type[Input]) -> Input:
         """What the stage's `split` gave for this part."""

@@ -71,14 +71,12 @@ def _tests(measurements: Measurements, plan: Plan, progress: Progress) -> list[F
 
     tests = []
     for number, (each, own_q_values) in enumerate(zip(found, all_q_values, strict=True)):
-        numbers = np.column_stack([each.effects, each.low, each.high, each.p_values, own_q_values]).tolist()
+        rows = np.column_stack([each.effects, each.low, each.high, each.p_values, own_q_values]).tolist()
         own = [
-            untested(name, each.untested[place], number)
-            if place in each.untested
-            else FeatureTest(
-                feature=name, comparison=number, effect=effect, effect_ci=(low, high), p_value=p, q_value=q
-            )
-            for place, (name, (effect, low, high, p, q)) in enumerate(zip(each.features, numbers, strict=True))
+            FeatureTest(feature=name, comparison=number, effect=effect, effect_ci=(low, high), p_value=p, q_value=q)
+            for name, (effect, low, high, p, q) in zip(each.features, rows, strict=True)
         ]
+        for place, reason in each.untested.items():
+            own[place] = untested(each.features[place], reason, number)
         tests += measurements.located(own)
     return by_p_value(tests)

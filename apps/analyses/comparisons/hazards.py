@@ -27,7 +27,8 @@ def compare_hazards(
     frozen: SnapshotContent, dataset: DataSet, follow_up: FollowUp, params: ComparisonParams, progress: Progress
 ) -> ComparisonResult:
     members, reasons = plan_follow_up(frozen, dataset, follow_up, params)
-    survival, rows = follow_up.target(members), range(len(members))
+    survival = follow_up.target(members)
+    rows = range(len(members))
     covariates = {name: covariate_values(frozen, members, name) for name in params.covariates or []}
     columns = side_by_side(covariate_columns(covariates, Units.of(rows, rows)), len(members))
 

@@ -1,6 +1,7 @@
 """The data that a comparison tests, and the result that it makes of them."""
 
 from collections.abc import Mapping, Sequence
+from math import isnan
 
 import numpy as np
 
@@ -117,4 +118,4 @@ def by_p_value(tests: list[FeatureTest]) -> list[FeatureTest]:
 
 
 def _rounded(value: float) -> float | None:
-    return None if value != value else float(f"{value:.6g}")
+    return None if isnan(value) else float(f"{value:.6g}")

@@ -33,7 +33,8 @@ def comparison_report(result: ComparisonResult) -> Report:
     blocks: list[Table | Figure | Facts] = []
     if made:
         blocks += [_strongest(result, made[:STRONGEST]), *_volcanoes(result, made), _design(result)]
-        blocks += [_patients(result, made)] if result.samples else []
+        if result.samples:
+            blocks.append(_patients(result, made))
     if abundances := [test for test in made if test.is_abundance]:
         blocks.append(_tests(result, "abundances", "Abundances", abundances))
     if reasons := Counter(test.reason for test in result.tests if test.reason):
@@ -56,8 +57,10 @@ def _strongest(result: ComparisonResult, tests: Sequence[FeatureTest]) -> Table:
 
 
 def _tests(result: ComparisonResult, key: str, title: str, tests: Sequence[FeatureTest]) -> Table:
-    is_cells, is_several = result.measured == "cells", len(result.comparisons) > 1
-    has_tubes, has_reasons = len({test.tube for test in result.tests}) > 1, any(test.reason for test in tests)
+    is_cells = result.measured == "cells"
+    is_several = len(result.comparisons) > 1
+    has_tubes = len({test.tube for test in result.tests}) > 1
+    has_reasons = any(test.reason for test in tests)
 
     def cells(test: FeatureTest) -> dict[str, str | float | None]:
         row: dict[str, str | float | None] = {"Tube": str(test.tube)} if has_tubes else {}
@@ -68,9 +71,11 @@ def _tests(result: ComparisonResult, key: str, title: str, tests: Sequence[Featu
         if is_several:
             row["Group"] = result.comparisons[test.comparison].group
         if result.time:
-            row["Hazard ratio"], (low, high) = test.hazard_ratio or None, test.hazard_ratio_ci or (None, None)
+            row["Hazard ratio"] = test.hazard_ratio or None
+            low, high = test.hazard_ratio_ci or (None, None)
         else:
-            row["Effect"], (low, high) = test.effect, test.effect_ci or (None, None)
+            row["Effect"] = test.effect
+            low, high = test.effect_ci or (None, None)
         row |= {"95% from": low, "95% to": high, "p": test.p_value, "q": test.q_value}
         return row | {"Why not tested": test.reason} if has_reasons else row
 
@@ -105,7 +110,8 @@ def _design(result: ComparisonResult) -> Facts:
 
 def _volcanoes(result: ComparisonResult, made: list[FeatureTest]) -> Iterator[Figure]:
     """Abundances and marker levels are in different units, so each has its own."""
-    abundances, levels = [test for test in made if test.is_abundance], [test for test in made if not test.is_abundance]
+    abundances = [test for test in made if test.is_abundance]
+    levels = [test for test in made if not test.is_abundance]
     if levels:
         title = "Volcano plot of marker levels" if result.measured == "cells" else "Volcano plot"
         yield _volcano(result, "volcano", title, levels, _EFFECTS[result.measured])

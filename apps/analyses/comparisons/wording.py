@@ -81,10 +81,9 @@ def methods(result: ComparisonResult) -> str:
     sentences = [f"The tests covered {result.genes}."] if result.genes else []
     if result.time:
         adjusted = f", adjusted for {', '.join(first.covariates)}" if first.covariates else ""
+        of_cells = "Abundances were log2 odds, and marker levels were medians."
         sentences += [
-            "Abundances were log2 odds, and marker levels were medians."
-            if result.measured == "cells"
-            else _VALUES[result.measured],
+            of_cells if result.measured == "cells" else _VALUES[result.measured],
             f"Each feature entered a Cox model of {result.time} with Breslow's ties{adjusted}, on "
             f"{sum(first.patients):,} patients with {first.patients[0]:,} events. Hazard ratios are per standard "
             "deviation, and p-values are Wald's.",

@@ -36,6 +36,8 @@ def erase_from_imports(withdrawal: Withdrawal) -> None:
             discard(draft)
     for job in Job.objects.filter(project=study.project_id, kind__in=importers()).exclude(status__in=ACTIVE):
         if job.params["import"] not in elsewhere:
-            job.result = job.result and job.result | {"warnings": [ERASED], "tables": []}
-            job.error = job.error and ERASED
+            if job.result:
+                job.result |= {"warnings": [ERASED], "tables": []}
+            if job.error:
+                job.error = ERASED
             job.save(update_fields=["result", "error"])

@@ -131,7 +131,8 @@ def _method(name: str, options: Mapping[str, Value], source: str, is_survival: b
     if is_survival:
         description = description.replace("logistic regression", "Cox regression")
     columns = ", here with the columns of a table as its features" if source != "events" else ""
-    return f"{name}, {description}{columns}{f' ({shown})' if shown else ''}"
+    said = f"{name}, {description}{columns}"
+    return f"{said} ({shown})" if shown else said
 
 
 def settings_in_words(settings: Mapping[str, Value]) -> str:
@@ -139,7 +140,9 @@ def settings_in_words(settings: Mapping[str, Value]) -> str:
 
 
 def _in_words(value: Value) -> str:
-    return ("yes" if value else "no") if isinstance(value, bool) else str(value).replace("_", " ")
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return str(value).replace("_", " ")
 
 
 def _software(job: Job) -> str:

@@ -31,16 +31,14 @@ def model_card(model: TrainedModel) -> Report:
     if model.notes:
         blocks.append(Text("Notes", model.notes.splitlines()))
     blocks.append(_limits(card, METHODS[model.method].probabilities))
-    blocks += interpretation_blocks(interpretation, card.classes, result and result.validation, model)
+    blocks += interpretation_blocks(interpretation, card.classes, result.validation if result else None, model)
     if result:
         blocks += [block for block in validation_blocks(result) if block.key != "score-histograms"]  # type: ignore[union-attr]
     provenance = {
         "Model": f"no. {model.pk}, digest {model.digest[:12]}",
         "Trained": f"{origin.trained} with Cytoplatform {origin.software}",
         "Snapshot": f"{origin.snapshot[:12]}, of cohort {origin.cohort}",
-        "Job": Link(f"{model.job.pk}, by {model.job.user}", model.job.get_absolute_url())
-        if model.job
-        else f"None here: imported on {model.created:%Y-%m-%d}. Its figures are as its file states them.",
+        "Job": _job(model),
         "Parameters": settings_in_words(card.parameters),
     }
     contrast = sentences.contrast(origin.label, card.classes, origin.follow_up)
@@ -60,6 +58,12 @@ def evaluation_blocks(model: TrainedModel) -> Iterator[Block]:
     ]
     if rows:
         yield Table("evaluations", "Tests on held-out cohorts", ["Cohort", "When", "Calls", "Result"], rows, wide=True)
+
+
+def _job(model: TrainedModel) -> str:
+    if model.job:
+        return Link(f"{model.job.pk}, by {model.job.user}", model.job.get_absolute_url())
+    return f"None here: imported on {model.created:%Y-%m-%d}. Its figures are as its file states them."
 
 
 def _summary(model: TrainedModel) -> Facts:

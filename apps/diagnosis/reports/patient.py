@@ -124,8 +124,12 @@ def _marker_blocks(row: PredictionRow, model: TrainedModel) -> Iterator[Block]:
 
 def _ranges(marker: str, model: TrainedModel) -> Iterator[str | None]:
     by_class = model.training_profile.markers.get(marker, {})
-    for found in map(by_class.get, model.facts.classes):
-        yield found and f"{found[1]:.3g} ({found[0]:.3g} to {found[2]:.3g})"
+    for name in model.facts.classes:
+        if name in by_class:
+            low, median, high = by_class[name]
+            yield f"{median:.3g} ({low:.3g} to {high:.3g})"
+        else:
+            yield None
 
 
 def _terms(row: PredictionRow, terms: list[tuple[str, float]]) -> Table:

@@ -12,16 +12,19 @@ from cytocore.evaluation.results import Performance
 
 
 def performance_blocks(report: ClassReport) -> Iterator[Block]:
-    first, many = next(iter(report.methods.values())), len(report.methods) > 1
+    first = next(iter(report.methods.values()))
+    many = len(report.methods) > 1
     yield _measures(report)
     if report.positive is None:
         yield _by_class(report)
     if first.by_site:
         yield _by_site(report)
     for number, name in enumerate(first.by_class, start=1):
-        suffix, of = ("", "") if report.positive else (f"-{number}", f": {name} against the rest")
+        key, heading = "curves", "ROC and precision-recall curves"
+        if not report.positive:
+            key, heading = f"{key}-{number}", f"{heading}: {name} against the rest"
         draw = partial(figures.draw_curves, report=report, scored_class=name)
-        yield Figure(f"curves{suffix}", f"ROC and precision-recall curves{of}", draw, _curves(report, name), wide=True)
+        yield Figure(key, heading, draw, _curves(report, name), wide=True)
     note = "The DREAM score is the mean of −log10 p for the two areas under a random ranking."
     if first.threshold is not None:
         note = f"Scores above the dashed line are called {report.positive}. {note}"
@@ -75,12 +78,10 @@ def _measures(report: ClassReport) -> Table:
     rows = [_measures_of(name, found) for name, found in report.methods.items()]
     columns = [name for name in rows[0] if any(row[name] is not None for row in rows)]
     note = f"Patients: {patients(report.patients_by_class)}."
-    if report.folds > 1:
-        note += (
-            f" {report.folds} folds, means of {report.repeats} repeats."
-            if report.repeats > 1
-            else f" {report.folds} folds."
-        )
+    if report.folds > 1 and report.repeats > 1:
+        note += f" {report.folds} folds, means of {report.repeats} repeats."
+    elif report.folds > 1:
+        note += f" {report.folds} folds."
     note += f" Positive class: {report.positive}." if report.positive else " Areas are means over the classes."
     return main_table("performance", "Performance", columns, [[row[name] for name in columns] for row in rows], note)
 
@@ -90,7 +91,7 @@ def _measures_of(name: str, found: Performance) -> dict[str, object]:
         "Method": f"{title(name)} ({name})",
         "AUC": found.auc_roc,
         "95% CI": interval(found.auc_roc_ci),
-        "p against chance": found.verdict and found.verdict.p_value,
+        "p against chance": found.verdict.p_value if found.verdict else None,
         "PR area": found.auc_pr,
         "PR 95% CI": interval(found.auc_pr_ci),
         "Errors": found.errors,
@@ -100,7 +101,7 @@ def _measures_of(name: str, found: Performance) -> dict[str, object]:
         "Balanced accuracy": found.balanced_accuracy if found.sensitivity is None else None,
         "Brier score": found.brier_score,
         "DREAM score": found.dream_score,
-        "Permutation p": found.permutation_test and found.permutation_test.p_value,
+        "Permutation p": found.permutation_test.p_value if found.permutation_test else None,
     }
 
 

@@ -46,7 +46,8 @@ def population_blocks(
 
 
 def share_blocks(samples: Sequence[PopulationShares], label: str) -> Iterator[Block]:
-    if names := [each.name for each in samples[0].populations] if samples else []:
+    if samples and samples[0].populations:
+        names = [each.name for each in samples[0].populations]
         yield Table(
             "population-shares",
             "Each population's percentage in each sample",
@@ -62,10 +63,8 @@ def share_blocks(samples: Sequence[PopulationShares], label: str) -> Iterator[Bl
 def patient_blocks(shares: Sequence[Share], model: TrainedModel) -> Iterator[Block]:
     if not shares:
         return
-    classes, populations = (
-        model.facts.classes,
-        msgspec.convert(model.interpretation["populations"], list[NamedPopulation]),
-    )
+    classes = model.facts.classes
+    populations = msgspec.convert(model.interpretation["populations"], list[NamedPopulation])
     rows = [
         [own.name, 100 * own.share, *(_spread(known.quartiles[name]) for name in classes)]
         for own, known in zip(shares, populations, strict=True)
@@ -90,4 +89,4 @@ def _draw(model: TrainedModel, rank: int, figure: "Canvas") -> None:
     recipe = Recipe.from_json(reading.recipe)
     channels = [each for tube in reading.tubes if tube.name == population.tube for each in tube.channels]
     scales = {each.label: recipe.scale_of(Detector(each.detector), each.label) for each in channels}
-    draw_population(figure, population, model.card["classes"], scales)
+    draw_population(figure, population, model.facts.classes, scales)

@@ -16,7 +16,8 @@ from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Link, Report, Table
 from cytocore.predictors.registry import METHODS
 
-MANY_UNLIKE, MANY_UNLIKE_SHARE = 3, 0.2  # of a job's samples; chance withholds one or two in a hundred
+MANY_UNLIKE = 3
+MANY_UNLIKE_SHARE = 0.2  # of a job's samples; chance withholds one or two in a hundred
 
 
 def prediction_headline(result: PredictionResult) -> str:

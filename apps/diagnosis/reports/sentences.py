@@ -74,9 +74,8 @@ def training(result: TrainingResult) -> str:
 def model(facts: Interpretation, contrast: str, found: Summary | None, samples: int) -> str:
     if not facts.coefficients:
         return f"No measurement helps to tell {contrast}, so the model gives every sample the same score."
-    uses = (
-        f"The model uses {plural(len({row.feature.removesuffix(DEVIATION) for row in facts.coefficients}), 'feature')}"
-    )
+    features = {row.feature.removesuffix(DEVIATION) for row in facts.coefficients}
+    uses = f"The model uses {plural(len(features), 'feature')}"
     if facts.tubes:
         uses += f" from {tubes(facts.tubes)}"
     if found is None:
@@ -103,7 +102,8 @@ def reduction(result: ReductionResult) -> str:
     if full.tube_count > 1 and best.tubes:
         enough = capfirst(tubes(best.tubes))
         enough += f" {'is' if best.tube_count == 1 else 'are'} enough"
-        enough += f", with {size}" if full.antibody_count else ""
+        if full.antibody_count:
+            enough += f", with {size}"
     else:
         enough = f"{size} {'is' if best.antibody_count == 1 else 'are'} enough"
     if best.errors is None or full.errors is None:
@@ -122,9 +122,14 @@ def settledness(panel: PanelPoint) -> str:
     return f"Only {panel.agreement:.0%} of the folds made this very choice, so other panels may do as well."
 
 
+def has_shifted_calls(found: Performance) -> bool:
+    """The scores rank the samples, but the threshold does not part them."""
+    return found.tells and found.auc_roc - found.balanced_accuracy > SHIFTED_CALLS
+
+
 def evaluation(result: EvaluationResult) -> str:
     found = result.methods[result.method]
-    if isinstance(found, Performance) and found.tells and found.auc_roc - found.balanced_accuracy > SHIFTED_CALLS:
+    if isinstance(found, Performance) and has_shifted_calls(found):
         return (
             f"On this held-out cohort the model ranks the samples better than it calls them: "
             f"{figures(found, result.sample_count)}. Its scores are shifted here, so its calls do not hold."
@@ -148,12 +153,16 @@ def _against_the_others(result: CrossValidationResult, best: str) -> str:
         for pair in result.comparisons
         if best in (pair.a, pair.b) and pair.p_value < SIGNIFICANCE
     ]
-    who = f"{joined(differing) or 'no other'} {'differ' if len(differing) > 1 else 'differs'}"
-    own, rankings = round(result.methods[best].ranking, 3), [round(each.ranking, 3) for each in result.methods.values()]
+    if len(differing) > 1:
+        others = f"{joined(differing)} differ from it significantly"
+    else:
+        others = f"{joined(differing) or 'no other'} differs from it significantly"
+    own = round(result.methods[best].ranking, 3)
+    rankings = [round(each.ranking, 3) for each in result.methods.values()]
     if own < max(rankings):
-        return f"It is the best of those that tell, among {len(rankings)} methods; {who} from it significantly."
-    has, measure = "shares" if rankings.count(own) > 1 else "has", "C index" if result.follow_up else "AUC"
-    return f"It {has} the highest {measure} of {len(rankings)} methods; {who} from it significantly."
+        return f"It is the best of those that tell, among {len(rankings)} methods; {others}."
+    verb = "shares" if rankings.count(own) > 1 else "has"
+    return f"It {verb} the highest {result.measure} of {len(rankings)} methods; {others}."
 
 
 def _leaders(facts: Interpretation) -> str:

@@ -99,11 +99,9 @@ def _measures(report: SurvivalReport, follow_up: FollowUp) -> Table:
             rows[-1].append(found.permutation_test.p_value)
     if len(rows[0]) > len(columns):
         columns.append("Permutation p")
-    event = (
-        f"“{follow_up.event}” is {joined(follow_up.event_values)}"
-        if follow_up.event_values
-        else f"“{follow_up.event}” has a date"
-    )
+    event = f"“{follow_up.event}” has a date"
+    if follow_up.event_values:
+        event = f"“{follow_up.event}” is {joined(follow_up.event_values)}"
     note = (
         f"{report.event_count} of {plural(report.patient_count, 'patient')} had the event ({event}). The C index is "
         "how often, of two patients, the one who had it first was given the higher risk; 0.5 is chance."

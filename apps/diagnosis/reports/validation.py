@@ -15,6 +15,8 @@ from apps.jobs.reports.blocks import Figure, Report, Table
 from cytocore.evaluation.performance_figures import draw_permutations
 from cytocore.evaluation.results import Chosen, PermutationTest
 
+FEW_FEATURES, MANY_FEATURES = 10, 60
+
 
 def cross_validation_report(job: Job, result: CrossValidationResult) -> Report:
     blocks = [*validation_blocks(result), _chosen(result.validated), *cohort_blocks(result)]
@@ -23,7 +25,7 @@ def cross_validation_report(job: Job, result: CrossValidationResult) -> Report:
 
 def validation_blocks(result: CohortResult) -> Iterator[Block]:
     """How well the methods did. No block names a sample, but the download of the score histograms does."""
-    report, measure = result.validated, "C index" if result.follow_up else "AUC"
+    report = result.validated
     if report is None:
         yield from hazard_blocks(result.hazard_ratios)
         return
@@ -33,9 +35,9 @@ def validation_blocks(result: CohortResult) -> Iterator[Block]:
         yield from concordance_blocks(report, result.follow_up)
         yield from hazard_blocks(result.hazard_ratios)
     if len(report.methods) > 1:
-        yield _comparisons(report, measure)
+        yield _comparisons(report, result.measure)
     if tests := {name: found.permutation_test for name, found in report.methods.items() if found.permutation_test}:
-        yield _permutations(tests, measure)
+        yield _permutations(tests, result.measure)
 
 
 def cohort_blocks(result: CohortResult) -> Iterator[Block]:
@@ -57,18 +59,20 @@ def cohort_blocks(result: CohortResult) -> Iterator[Block]:
 
 def is_dense(chosen: Chosen) -> bool:
     """A method that keeps nearly every feature is told by its largest weights."""
-    always = sum(row.frequency == 1 for row in chosen.features)
-    return always > 10 and (always == len(chosen.features) or always > 60)
+    in_every_fold = sum(row.frequency == 1 for row in chosen.features)
+    if in_every_fold == len(chosen.features):
+        return in_every_fold > FEW_FEATURES
+    return in_every_fold > MANY_FEATURES
 
 
 def _chosen(report: Validated) -> Table:
-    columns, shares, note = [], [], "The share of folds whose model uses it."
+    columns, shares = [], []
     for name, found in report.methods.items():
         dense = is_dense(found.chosen)
         columns.append(f"{title(name)} *" if dense else title(name))
-        shares.append(
-            {row.name: row.frequency for row in (found.chosen.leading_markers if dense else found.chosen.markers)}
-        )
+        markers = found.chosen.leading_markers if dense else found.chosen.markers
+        shares.append({row.name: row.frequency for row in markers})
+    note = "The share of folds whose model uses it."
     if any(column.endswith("*") for column in columns):
         note += " * Uses nearly all, so this counts the ten largest weights."
     totals = {name: sum(each.get(name, 0) for each in shares) for own in shares for name in own}

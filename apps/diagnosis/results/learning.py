@@ -90,16 +90,21 @@ class CohortResult(Result, kw_only=True):
     def validated(self) -> Validated | None:
         raise NotImplementedError
 
+    @property
+    def measure(self) -> str:
+        """What ranks the methods."""
+        return "C index" if self.follow_up else "AUC"
+
     def without(self, sample_ids: Collection[int]) -> Self:
         """A held-out site of one is that person's, and so is each step of a Kaplan-Meier curve."""
         result = super().without(sample_ids)
         before, after = self.validated, result.validated
-        gone = len(before.samples) - len(after.samples) if before and after else 0
-        if not (after and gone):
+        if before is None or after is None or len(before.samples) == len(after.samples):
             return result
         withdrawn = after.sample_count - len(after.samples)  # now and earlier
         for name, found in after.methods.items():
-            found.by_site = found.by_site and [row for row in found.by_site if row.samples > withdrawn]  # type: ignore[assignment]
+            if found.by_site:
+                found.by_site = [row for row in found.by_site if row.samples > withdrawn]  # type: ignore[assignment]
             if isinstance(after, SurvivalReport):
                 _draw_groups_again(after, name)
         return result
