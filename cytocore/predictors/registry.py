@@ -1,6 +1,5 @@
 """Predictors and fitted steps by their names. No numerical library is imported until one is made."""
 
-from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,6 @@ from cytocore.predictors.settings import Parameter
 
 if TYPE_CHECKING:
     from cytocore.predictors.base import Predictor
-    from cytocore.predictors.steps import StepLearner
 
 __all__ = ["METHODS", "STEPS", "Method", "Parameter", "get_method", "make_predictor"]
 
@@ -27,17 +25,15 @@ def get_method(name: str) -> Method:
     return METHODS[name]
 
 
-def make_predictor(
-    name: str, *, seed: int = 0, preparation: "Sequence[StepLearner] | None" = None, **params: object
-) -> "Predictor":
+def make_predictor(name: str, *, seed: int = 0, **params: object) -> "Predictor":
     """The `Predictor` of this method, with its parameters checked at once.
 
     Parameters
     ----------
     name : str
         As jobs name it, such as "auto" or "mean_lasso".
-    seed, preparation, **params
-        As for the method's class.
+    seed, **params
+        As for the method's class, `preparation` included.
 
     Returns
     -------
@@ -49,5 +45,5 @@ def make_predictor(
     >>> make_predictor("mean_lasso", criterion="deviance")
     MeanLasso(criterion='deviance')
     """
-    method = get_method(name)
+    method, preparation = get_method(name), params.pop("preparation", None)
     return resolve_name(method.class_name)(seed=seed, preparation=preparation, **method.resolve(params))

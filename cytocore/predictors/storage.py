@@ -153,7 +153,7 @@ def read_model(content: bytes) -> StoredModel:
     try:
         document = msgspec.json.decode(content, type=_Document, dec_hook=_decode_array)
         params = get_method(document.method).resolve(document.params)
-        predictor = make_predictor(document.method, seed=document.seed, preparation=None, **params)
+        predictor = make_predictor(document.method, seed=document.seed, **params)
         predictor.model_ = msgspec.json.decode(document.model, type=predictor.model_type, dec_hook=_decode_array)
         predictor.needs_, predictor.training_range_ = document.needs, document.training_range
         predictor.steps_ = [_read_step(step) for step in document.steps]
