@@ -5,7 +5,6 @@ from msgspec import Struct, structs
 
 from apps.analyses.analysis import params_of
 from apps.analyses.targets import typed_values
-from apps.core import bulk
 from apps.diagnosis.application import Application
 from apps.diagnosis.calling import Scored, call_samples
 from apps.diagnosis.cards import Card, Outcome
@@ -96,22 +95,23 @@ def predict(work: Work) -> PredictionResult:
 
 
 def keep_predictions(job: Job, result: PredictionResult) -> PredictionResult:
-    rows = result.predictions
-    ids = bulk.insert(
-        Prediction,
-        project_id=job.project_id,
-        job_id=job.pk,
-        model_id=result.model,
-        sample_id=[row.sample_id for row in rows],
-        call=[row.call for row in rows],
-        score=[row.score for row in rows],
-        withheld=[row.withheld or "" for row in rows],
-        unlike_training=[row.unlike_training for row in rows],
-        in_training=[row.in_training for row in rows],
-        explanation=[_explanation(row) for row in rows],
+    stored = Prediction.objects.bulk_create(
+        Prediction(
+            project_id=job.project_id,
+            job=job,
+            model_id=result.model,
+            sample_id=row.sample_id,
+            call=row.call,
+            score=row.score,
+            withheld=row.withheld or "",
+            unlike_training=row.unlike_training,
+            in_training=row.in_training,
+            explanation=_explanation(row),
+        )
+        for row in result.predictions
     )
-    for row, prediction_id in zip(rows, ids, strict=True):
-        row.id = prediction_id
+    for row, prediction in zip(result.predictions, stored, strict=True):
+        row.id = prediction.pk
     return result
 
 

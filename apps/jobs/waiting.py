@@ -25,7 +25,7 @@ def announce_end(job: Job) -> None:
 def wait(job: Job, seconds: float) -> Job:
     """The job as it is when it ends, or after `seconds`."""
     wait_while(Job.objects.filter(pk=job.pk, status__in=ACTIVE), f"job {job.pk}", seconds)
-    return with_progress(Job.objects.filter(pk=job.pk)).get()
+    return with_progress(Job.objects.filter(pk=job.pk)).defer("result").get()
 
 
 def announce(topic: str) -> None:

@@ -17,6 +17,10 @@ class DocumentField(models.Field):
     def get_internal_type(self) -> str:
         return "TextField"
 
+    def get_placeholder(self, *_: object) -> str:
+        """Having one keeps `bulk_create` from packing documents into an array, whose quotes psycopg escapes slowly."""
+        return "%s"
+
     def from_db_value(self, value: str | None, *_: object) -> object:
         return None if value is None else msgspec.json.decode(value)
 

@@ -12,7 +12,7 @@ from rest_framework.decorators import action
 
 from apps.cohorts import selection
 from apps.cohorts.models import Cohort, Sample, Study
-from apps.jobs.kinds import Params
+from apps.core.serializers import StrictSerializer
 from apps.projects.models import User
 from apps.projects.viewsets import RestrictedRelatedField
 
@@ -24,7 +24,7 @@ def id_field(**kwargs: Any) -> serializers.IntegerField:
     return serializers.IntegerField(min_value=1, max_value=2**63 - 1, **kwargs)
 
 
-class SelectionSerializer(Params):
+class SelectionSerializer(StrictSerializer):
     """The samples that meet all that is given. A misspelled key is refused, since it would choose too many."""
 
     samples = serializers.ListField(child=id_field(), required=False, max_length=MAX_ROWS)
