@@ -14,9 +14,9 @@ from apps.diagnosis.models import Prediction
 from apps.diagnosis.reports import calls
 from apps.diagnosis.scoring import aligned_events
 from apps.flow.models import Tube as StoredTube
+from cytocore.arrays import evenly
 from cytocore.errors import InputError
 from cytocore.measurements import Channel, Tube
-from cytocore.residual.density import evenly
 from cytocore.residual.dot_plot import DotPlot
 from cytocore.residual.measuring import FALSE_ALARMS, FEWEST_EVENTS
 from cytocore.residual.normal import NormalTube

@@ -11,7 +11,7 @@ from math import lgamma
 
 import numpy as np
 
-from cytocore.arrays import FloatArray, IntArray
+from cytocore.arrays import FloatArray, IntArray, evenly
 from cytocore.measurements import Tube
 
 COMPONENTS = 24
@@ -110,12 +110,6 @@ class Mixture:
         first, second = _pairs(self.means.shape[1])
         products = precisions[:, first, second] * np.where(first == second, 1, 2)
         return np.column_stack([(pulls * self.means).sum(axis=1), -2 * pulls, products])
-
-
-def evenly(events: FloatArray, most: int) -> FloatArray:
-    """At most so many of channels × events, spread over the whole run."""
-    count = min(events.shape[1], most)
-    return events[:, np.arange(count) * events.shape[1] // max(count, 1)]
 
 
 def _terms(points: FloatArray) -> FloatArray:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytocore.arrays import BoolArray, FloatArray
+from cytocore.arrays import BoolArray, FloatArray, evenly
 from cytocore.measurements import Tube
-from cytocore.residual.density import LONG_TAILS, Mixture, evenly
+from cytocore.residual.density import LONG_TAILS, Mixture
 from cytocore.residual.limits import Blank, Reading
 
 FEWEST_NORMALS = 3

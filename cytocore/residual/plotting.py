@@ -8,10 +8,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from cytocore.arrays import BoolArray, FloatArray, IntArray
+from cytocore.arrays import BoolArray, FloatArray, IntArray, evenly
 from cytocore.flow.plots import ticks
 from cytocore.measurements import Channel
-from cytocore.residual.density import evenly
 from cytocore.residual.dot_plot import DotPlot, PlotAxis
 
 PIXELS = 420
