@@ -11,7 +11,7 @@ from cytocore.measurements import EventCohort, FeatureTable, Measurements, Sampl
 from cytocore.progress import Progress, counted, portion, unreported
 from cytocore.selection import channel_statistic, channels_of, take_channels
 from cytocore.statistics.moments import SUMMARY, median_and_iqr, six_moments, summary
-from cytocore.threads import thread_map
+from cytocore.threads import one_blas_thread, thread_map
 
 
 def summaries(cohort: EventCohort, progress: Progress = unreported) -> FloatArray:
@@ -73,7 +73,8 @@ def _by_channel(
     def describe(sample: Mapping[str, Tube]) -> FloatArray:
         return np.vstack([np.empty((0, width)), *(channel_statistic(sample[t], key, compute) for t in cohort.panel)])
 
-    rows = list(counted(thread_map(describe, cohort.samples), len(cohort), progress))
+    with one_blas_thread():
+        rows = list(counted(thread_map(describe, cohort.samples), len(cohort), progress))
     return np.reshape(rows, (len(cohort), len(channels_of(cohort)), width))
 
 
