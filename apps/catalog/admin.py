@@ -81,6 +81,7 @@ class GeneAdmin(SharedAdmin):
             raise Http404
         gene = get_object_or_404(Gene, pk=object_id)
         citations = Citation.objects.restrict(request.user).filter(gene=gene).select_related("project")
+        entrez_id = f"Entrez {gene.entrez_id}" if gene.entrez_id else ""
         facts = {
             "Approved symbol": gene.symbol,
             "Name": gene.name,
@@ -88,9 +89,7 @@ class GeneAdmin(SharedAdmin):
             "Flow markers": ", ".join(marker.name for marker in gene.markers.all()),
             "Previous symbols": ", ".join(gene.previous_symbols),
             "Aliases": ", ".join(gene.aliases),
-            "Ids": ", ".join(
-                filter(None, [gene.hgnc_id, gene.entrez_id and f"Entrez {gene.entrez_id}", gene.ensembl_id])
-            ),
+            "Ids": ", ".join(filter(None, [gene.hgnc_id, entrez_id, gene.ensembl_id])),
         }
         rows = [[Link(each, each.get_absolute_url()), each.finding, each.project.name] for each in citations]
         sections = [
@@ -103,7 +102,10 @@ class GeneAdmin(SharedAdmin):
     def load_view(self, request: UserRequest) -> HttpResponse:
         if not request.user.manages_installation:
             raise PermissionDenied
-        form = ParamsForm(GeneTableSerializer(), *([request.POST, request.FILES] if request.method == "POST" else []))
+        if request.method == "POST":
+            form = ParamsForm(GeneTableSerializer(), request.POST, request.FILES)
+        else:
+            form = ParamsForm(GeneTableSerializer())
         genes_url = reverse("admin:catalog_gene_changelist")
         if form.is_valid():
             try:
@@ -178,5 +180,6 @@ class CitationAdmin(RestrictedAdmin[Citation]):
     def formfield_for_dbfield(
         self, db_field: models.Field, request: UserRequest, **kwargs: object
     ) -> forms.Field | None:
-        scheme = {"assume_scheme": "https"} if db_field.name == "url" else {}
-        return super().formfield_for_dbfield(db_field, request, **kwargs, **scheme)
+        if db_field.name == "url":
+            kwargs["assume_scheme"] = "https"
+        return super().formfield_for_dbfield(db_field, request, **kwargs)

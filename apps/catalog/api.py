@@ -87,7 +87,7 @@ class MarkerViewSet(viewsets.ReadOnlyModelViewSet):
 class GeneNamesField(serializers.ListField):
     child = serializers.CharField(max_length=100)
 
-    def to_representation(self, genes: Any) -> list[str]:
+    def to_representation(self, genes: Any) -> list[str]:  # a manager, where DRF declares a list
         return [gene.symbol for gene in genes.all()]
 
 

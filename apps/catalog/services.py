@@ -1,4 +1,5 @@
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
@@ -20,6 +21,8 @@ from cytocore.panels.names import standard_marker
 MAX_GENES = 200_000
 MAX_TABLE_BYTES = 200 * 1024**2
 
+# Cytoplasmic, surface, membrane, nuclear or intracellular, as in cyCD3 and sIgM.
+_PLACE_IN_THE_CELL = re.compile(r"^(cyt?|sm|nu|ic|[csmni])[-_ ]?", re.IGNORECASE)
 _COLUMNS = [field.name for field in fields(known.Gene)]
 # A gene that HGNC has renamed keeps its row, so that sets, markers and citations follow it.
 _RENAME = """
@@ -49,7 +52,8 @@ def add_built_ins(**_: object) -> None:
     genes = Gene.objects.bulk_create(
         Gene(symbol=gene.symbol, is_cd=gene.is_cd, cd_names=list(gene.cd_names)) for gene in known.built_in_genes()
     )
-    ids, links = {gene.symbol: gene.pk for gene in genes}, known.built_in_markers()
+    ids = {gene.symbol: gene.pk for gene in genes}
+    links = known.built_in_markers()
     markers = Marker.objects.bulk_create(Marker(name=name) for name in sorted(links, key=_by_number))
     Marker.genes.through.objects.bulk_create(
         Marker.genes.through(marker=marker, gene_id=ids[symbol]) for marker in markers for symbol in links[marker.name]
@@ -62,8 +66,8 @@ def load_genes(*, user: User, file: BinaryIO) -> GeneTable:
 
     if not user.manages_installation:
         raise PermissionDenied("All projects share the genes, so only an administrator can load them.")
-    if file.seek(0, 2) > MAX_TABLE_BYTES:
-        raise InputError(f"HGNC's table is far smaller than {MAX_TABLE_BYTES >> 20} MB. Is this another file?")
+    if file.seek(0, os.SEEK_END) > MAX_TABLE_BYTES:
+        raise InputError(f"HGNC's table is far smaller than {MAX_TABLE_BYTES // 1024**2} MB. Is this another file?")
     with open_lines(file) as lines:
         genes = known.hgnc_genes(lines.cells(text) for _, text in islice(lines, MAX_GENES))
     with connection.cursor() as cursor:
@@ -89,7 +93,8 @@ def gene_index() -> GeneIndex:
 
 
 @lru_cache(maxsize=1)
-def _gene_index(table: object) -> GeneIndex:
+def _gene_index(last_loading: object) -> GeneIndex:
+    """The argument is only the cache's key, so that each process notices a new table."""
     return GeneIndex(known.Gene(*row) for row in Gene.objects.order_by().values_list(*_COLUMNS).iterator(5000))
 
 
@@ -101,14 +106,17 @@ def symbols_of(names: Sequence[str]) -> list[str]:
     """The genes that any symbols, CD names, aliases or ids mean. A doubtful name is refused."""
     if not names:
         return []
-    index, doubts = gene_index(), []
+    index = gene_index()
+    doubts = []
     symbols: list[str] = []
     for name in names:
         match = index.find([name])
-        if match and len(match.symbols) == 1:
+        if not match:
+            doubts.append(f'"{name}" is unknown.')
+        elif len(match.symbols) == 1:
             symbols += match.symbols
         else:
-            doubts.append(f'"{name}" could be {" or ".join(match.symbols)}.' if match else f'"{name}" is unknown.')
+            doubts.append(f'"{name}" could be {" or ".join(match.symbols)}.')
     if doubts:
         advice = "" if index.knows_ids else " The catalog holds only the CD genes until HGNC's table is loaded."
         raise InputError(" ".join(doubts[:20]) + advice, field="genes")
@@ -122,7 +130,7 @@ def genes_of_markers(names: Sequence[str]) -> dict[str, list[str]]:
         links.setdefault(name_key(marker), []).append(symbol)
 
     def genes_of(part: str) -> Sequence[str]:
-        for spelling in (part, re.sub(r"(?i)^(cyt?|sm|nu|ic|[csmni])[-_ ]?", "", part)):
+        for spelling in (part, _PLACE_IN_THE_CELL.sub("", part)):
             if linked := links.get(name_key(standard_marker(spelling))):
                 return linked
         return list(Gene.objects.filter(symbol=part.strip().upper()).values_list("symbol", flat=True))
@@ -131,5 +139,7 @@ def genes_of_markers(names: Sequence[str]) -> dict[str, list[str]]:
 
 
 def _by_number(name: str) -> tuple[float, str]:
-    number = re.match(r"CD(\d+)", name)
-    return int(number[1]) if number else float("inf"), name
+    """CD2 comes before CD10, and markers without a CD number come last."""
+    if number := re.match(r"CD(\d+)", name):
+        return int(number[1]), name
+    return float("inf"), name

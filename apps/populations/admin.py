@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpResponse
@@ -47,7 +45,7 @@ class PopulationSetAdmin(ReportPages, ReadOnlyAdmin):
             *super().get_urls(),
         ]
 
-    def change_view(self, request: UserRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+    def change_view(self, request: UserRequest, object_id: str) -> HttpResponse:
         saved = self.get_row(request, object_id)
         context = self.report_context(request, saved)
         return self.render_page(request, "populations/set.html", str(saved), original=saved, **context)

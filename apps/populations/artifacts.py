@@ -1,7 +1,6 @@
 """The mapped cells of a `find_populations` job, and its samples' counts in each fine cluster."""
 
 import io
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from apps.jobs.models import Job
 from cytocore.arrays import IntArray
 from cytocore.errors import InputError
 from cytocore.populations.cells import MappedCells
+from cytocore.populations.sets import TubePopulations
 
 # A withdrawal deletes each file that holds the patient, and the map lives on in the others.
 FILES_OF_A_TUBE = 16
@@ -25,8 +25,9 @@ class TubeMap:
 
 def save_map(job: Job, tube: str, mapped: TubeMap) -> None:
     cells = mapped.cells
-    batches = np.array_split(np.arange(len(mapped.sample_ids)), min(FILES_OF_A_TUBE, len(mapped.sample_ids)))
-    for number, rows in enumerate(batches):
+    sample_count = len(mapped.sample_ids)
+    rows_of_files = np.array_split(np.arange(sample_count), min(FILES_OF_A_TUBE, sample_count))
+    for number, rows in enumerate(rows_of_files):
         own = np.isin(cells.samples, mapped.sample_ids[rows])
         content = io.BytesIO()
         np.savez(
@@ -42,17 +43,17 @@ def save_map(job: Job, tube: str, mapped: TubeMap) -> None:
 
 
 def read_map(job: Job, tube: str) -> TubeMap:
-    batches = []
+    files = []
     for _, path in sorted(artifact_paths(job, f"{tube}:").items()):
-        with np.load(path) as batch:
-            batches.append(dict(batch))
-    if not any(batch["clusters"].size for batch in batches):
+        with np.load(path) as file:
+            files.append(dict(file))
+    if not any(file["clusters"].size for file in files):
         raise InputError("The map was erased when its patients withdrew. Find the populations again.")
-    arrays = {name: np.hstack([batch[name] for batch in batches]) for name in batches[0]}
+    arrays = {name: np.hstack([file[name] for file in files]) for name in files[0]}
     cells = MappedCells(arrays["values"], arrays["places"], arrays["clusters"], arrays["samples"])
     return TubeMap(cells, arrays["sample_ids"], arrays["counts"].T)
 
 
-def population_counts(mapped: TubeMap, groups: Sequence[Sequence[int]]) -> IntArray:
+def population_counts(mapped: TubeMap, tube: TubePopulations) -> IntArray:
     """Samples × populations."""
-    return np.column_stack([mapped.counts[:, clusters].sum(axis=1) for clusters in groups])
+    return np.column_stack([mapped.counts[:, population.clusters].sum(axis=1) for population in tube.populations])

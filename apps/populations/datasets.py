@@ -83,13 +83,19 @@ class PopulationsPart(SnapshotPart):
             for tube in saved.tubes:
                 for place, population in enumerate(tube.names):
                     name = f"within {population}"
-                    name = name if uses[name.casefold()] == 1 else f"{name} in {tube.tube} of {saved.name}"
+                    if uses[name.casefold()] > 1:
+                        name += f" in {tube.tube} of {saved.name}"
                     within.append(PopulationEvents.of(saved.events, [Selection(tube, place)], name))
         return [*within, *sets]
 
 
 def frozen_sets(frozen: SnapshotContent) -> list[FrozenSet]:
     return frozen.part(PART, list[FrozenSet], [])
+
+
+def clustered_channels(tube: TubePopulations) -> list[str]:
+    """What a sample needs for these populations, each as `tube:marker`."""
+    return [f"{tube.tube}:{marker}" for marker in tube.clustering.markers]
 
 
 def events_of(job: Job) -> FlowEvents:
@@ -110,8 +116,12 @@ def read_with_populations(flow: FlowEvents, definition: dict[str, object]) -> Da
         reading = msgspec.convert(definition, PopulationReading)
     except msgspec.ValidationError as error:
         raise InputError(f"The model's populations cannot be read: {error}.") from None
-    events = PopulationEvents.of(flow, reading.within_populations, flow.name) if reading.within_populations else None
-    return SavedPopulations(events or flow, reading.populations, PART) if reading.populations else events
+    events = flow
+    if reading.within_populations:
+        events = PopulationEvents.of(flow, reading.within_populations, flow.name)
+    if reading.populations:
+        return SavedPopulations(events, reading.populations, PART)
+    return events if reading.within_populations else None
 
 
 @dataclass
@@ -204,8 +214,10 @@ class SavedPopulations(PopulationTable):
         return summarise(tube, events_with(self.events, members, tube.tube, tube.clustering.markers), progress)
 
     def _wanted(self, tubes: Collection[str] | None) -> list[TubePopulations]:
-        names = None if tubes is None else {name.partition(":")[0] for name in tubes}
-        return [tube for tube in self.tubes if names is None or tube.tube in names]
+        if tubes is None:
+            return list(self.tubes)
+        names = {name.partition(":")[0] for name in tubes}
+        return [tube for tube in self.tubes if tube.tube in names]
 
     def _needed(self, tubes: Collection[str] | None) -> list[str]:
         return [tube.tube for tube in self._wanted(tubes)]

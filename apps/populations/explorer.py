@@ -44,7 +44,7 @@ class TubeView:
     @cached_property
     def counts(self) -> IntArray:
         """Samples × populations."""
-        return population_counts(self.map, [population.clusters for population in self.grouping.populations])
+        return population_counts(self.map, self.grouping)
 
     @cached_property
     def shares(self) -> FloatArray:
@@ -52,7 +52,8 @@ class TubeView:
 
     @cached_property
     def mean_shares(self) -> FloatArray:
-        return self.shares.sum(axis=0) / max(np.count_nonzero(self.counts.any(axis=1)), 1)
+        samples_with_events = np.count_nonzero(self.counts.any(axis=1))
+        return self.shares.sum(axis=0) / max(samples_with_events, 1)
 
     @cached_property
     def medians(self) -> FloatArray:
@@ -64,7 +65,8 @@ class TubeView:
 
     def plots(self) -> list[list[tuple[str, str]]]:
         """For each population, the channels of the plots that set it apart."""
-        markers, labels = [channel.marker for channel in self.found.channels], self.labels
+        labels = self.labels
+        markers = [channel.marker for channel in self.found.channels]
         clustered = [label in self.grouping.clustering.markers for label in labels]
         pairs = telling_pairs(self.levels, self.mean_shares, markers, clustered)
         return [[(labels[x], labels[y]) for x, y in own] for own in pairs]
@@ -73,6 +75,7 @@ class TubeView:
         """Of each mapped cell."""
         if label not in self.labels:
             raise InputError(f"This tube has no channel {label}. It has: {', '.join(self.labels)}.", field="marker")
-        low, high = self.found.channels[self.labels.index(label)].limits
+        channel = self.labels.index(label)
+        low, high = self.found.channels[channel].limits
         digits = 4 - int(np.ceil(np.log10(high - low)))  # finer than any screen
-        return self.map.cells.values[self.labels.index(label)].astype(float).round(digits)
+        return self.map.cells.values[channel].astype(float).round(digits)

@@ -35,18 +35,20 @@ class Condition:
 
     def holds(self, member: Member) -> bool:
         own = member.annotations.get(self.name, "")
-        if not (own and self.value):
-            return own == self.value if self.sign == "=" else bool(own) and self.sign == "!="
+        if not own:  # a missing value meets only `name =`, and not even `name != x`
+            return self.sign == "=" and not self.value
+        if not self.value:
+            return self.sign == "!="
         if self.sign in _COMPARISONS:
             left, right = _quantity(own), _quantity(self.value)
             return left is not None and right is not None and _COMPARISONS[self.sign](left, right)
         is_equal = any(_same(own, choice.strip()) for choice in self.value.split("|"))
-        return is_equal == (self.sign == "=")
+        return is_equal if self.sign == "=" else not is_equal
 
 
 @dataclass(frozen=True)
 class Course:
-    """One patient's samples, in the order of their visits."""
+    """One patient's samples: the diagnostic one, then the others in the order of their visits."""
 
     diagnosis: Member | None
     samples: list[Member]
@@ -68,8 +70,9 @@ def courses(members: Sequence[Member], normal: Condition, diagnosis: Condition |
     found = []
     for own in by_patient.values():
         own.sort(key=lambda member: visit_order(member.annotations.get(visit, "")))
-        first = next(filter(diagnosis.holds, own), None) if diagnosis else None
-        found.append(Course(first, sorted(own, key=lambda member: member is not first)))
+        diagnostic = next(filter(diagnosis.holds, own), None) if diagnosis else None
+        follow_ups = [member for member in own if member is not diagnostic]
+        found.append(Course(diagnostic, [diagnostic, *follow_ups] if diagnostic else follow_ups))
     return found
 
 
@@ -84,8 +87,14 @@ def _quantity(text: str) -> float | None:
     if (number := parse_number(text)) is not None:
         return number
     readings = date_readings([text]) if text else []
-    return float(readings[0][text][:10].replace("-", "")) if len(readings) == 1 else None
+    if len(readings) != 1:  # no date, or one whose day and month could be swapped
+        return None
+    day = readings[0][text][:10]
+    return float(day.replace("-", ""))  # 2024-03-01 becomes 20240301
 
 
 def _same(first: str, second: str) -> bool:
-    return fold(first) == fold(second) or (_quantity(first) is not None and _quantity(first) == _quantity(second))
+    if fold(first) == fold(second):
+        return True
+    quantity = _quantity(first)
+    return quantity is not None and quantity == _quantity(second)

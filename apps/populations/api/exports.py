@@ -6,6 +6,7 @@ from rest_framework.request import Request
 
 from apps.jobs.artifacts import artifact_paths
 from apps.jobs.models import Job, Status
+from apps.populations.jobs.exporting import FILE_IS_DELETED
 from apps.projects.viewsets import RestrictedViewSet
 
 
@@ -15,8 +16,8 @@ class CellExportViewSet(RestrictedViewSet):
     @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
     def retrieve(self, request: Request, pk: str) -> FileResponse:
         """The file that the `export_cells` job with this id wrote."""
-        for name, path in artifact_paths(self.get_object()).items():
-            return FileResponse(
-                path.open("rb"), as_attachment=True, filename=name, content_type="application/octet-stream"
-            )
-        raise NotFound("The file is deleted, because it was a week old or a patient withdrew. Export again.")
+        paths = artifact_paths(self.get_object())
+        if not paths:
+            raise NotFound(FILE_IS_DELETED)
+        name, path = paths.popitem()
+        return FileResponse(path.open("rb"), as_attachment=True, filename=name, content_type="application/octet-stream")

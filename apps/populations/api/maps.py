@@ -1,6 +1,6 @@
 """What the explorer reads: a tube's populations, and its mapped cells."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -93,7 +93,7 @@ class PopulationMapViewSet(RestrictedViewSet):
 
     queryset = Job.objects.filter(kind="find_populations", status=Status.SUCCEEDED)
     serializer_class = PopulationMapSerializer
-    filter_backends: list[Any] = []
+    filter_backends = ()
 
     @extend_schema(parameters=[MapQuerySerializer])
     def retrieve(self, request: Request, pk: str) -> Response:
@@ -127,7 +127,8 @@ class PopulationMapViewSet(RestrictedViewSet):
         from apps.populations.explorer import TubeView
         from cytocore.populations.edits import edited
 
-        job, asked = self.get_object(), valid(query)
+        job = self.get_object()
+        asked = valid(query)
         result = kind_of(job).result(job)
         tubes = [tube.definition for tube in result.tubes]
         if "set" in asked:

@@ -44,9 +44,11 @@ def labelled_files(
                     preprocessor = Preprocessor(acquisition, tube.recipe, file.labels, file.corrections)
                     own = {gate.name for gate in preprocessor.applicable_gates()}
                     applied = with_adjustments([gate for gate in gates[name] if gate.name in own], file.adjusted)
-                    values, members = preprocessor.gated(file.columns, applied)
+                    values, in_gates = preprocessor.gated(file.columns, applied)
                     kept = preprocessor.kept_rows(file.columns)
-                    labels = labeller.label(member, name, file, acquisition)
+                    populations, places = labeller.label(member, name, file, acquisition)
                 except InputError as error:
                     raise InputError(f"{tube.title}: {error}") from None
-                yield LabelledFile(member, name, file, acquisition, kept, channels, values, members, *labels)
+                yield LabelledFile(
+                    member, name, file, acquisition, kept, channels, values, in_gates, populations, places
+                )

@@ -16,7 +16,7 @@ from apps.cohorts.models import AnnotationKind
 from apps.flow.downloads import deidentified
 from apps.flow.snapshots import FlowEvents, files_of
 from apps.populations.exporting.files import LabelledFile
-from apps.populations.exporting.labelling import NONE, Labeller
+from apps.populations.exporting.labelling import NO_POPULATION, Labeller
 from cytocore.flow.acquisition import Acquisition
 from cytocore.flow.detectors import Amplifier, Detector
 from cytocore.flow.fcs_writer import write_deidentified
@@ -38,8 +38,11 @@ def write_anndata(path: Path, export: Export, files: Iterable[LabelledFile]) -> 
     channels = {each.label: each for name in export.tubes for each in flow.tubes[name].features}
     var = pd.DataFrame({"marker": [each.marker for each in channels.values()]}, index=list(channels))
     gates = list(dict.fromkeys(gate.name for name in export.tubes for gate in flow.gates_of(flow.tubes[name])))
-    populations = [f"{tube}: {name}" if len(found) > 1 else name for tube, own in found.items() for name in own.names]
-    firsts = dict(zip(found, np.cumsum([0, *(len(own.names) for own in found.values())]), strict=False))
+    populations: list[str] = []
+    offsets = {}  # where each tube's populations start among those of all tubes
+    for tube, own in found.items():
+        offsets[tube] = len(populations)
+        populations += [f"{tube}: {name}" if len(found) > 1 else name for name in own.names]
 
     samples = _sample_table(export)
     types = [pd.CategoricalDtype(export.tubes), pd.CategoricalDtype(populations), *samples.dtypes, *[bool] * len(gates)]
@@ -52,10 +55,10 @@ def write_anndata(path: Path, export: Export, files: Iterable[LabelledFile]) -> 
         for file in files:
             values = np.full((file.values.shape[1], len(var)), np.nan, dtype=np.float32)
             values[:, var.index.get_indexer(file.channels)] = file.values.T
-            places = file.populations[file.kept]
+            in_tube = file.populations[file.kept]
             columns = [
                 export.tubes.index(file.tube),
-                np.where(places == NONE, NONE, places + firsts.get(file.tube, 0)),
+                np.where(in_tube == NO_POPULATION, NO_POPULATION, in_tube.astype(int) + offsets.get(file.tube, 0)),
                 *(column[file.member.sample_id] for column in codes),
                 *(file.gates.get(gate, False) for gate in gates),
             ]
@@ -74,16 +77,20 @@ def _sample_table(export: Export) -> pd.DataFrame:
     ]
     for name, kind in export.frozen.annotations.items():
         texts = pd.Series([member.annotations.get(name) for member in members], ids, object, name)
+        if not texts.count():
+            continue
         numbers = pd.to_numeric(texts, errors="coerce").astype(float)
-        is_number = kind == AnnotationKind.NUMBER and numbers.count() == texts.count()  # a bound, such as >89, is none
-        if texts.count():
-            columns.append(numbers if is_number else texts.astype("category"))
+        # One bound, such as >89, makes the whole column a category.
+        all_are_numbers = kind == AnnotationKind.NUMBER and numbers.count() == texts.count()
+        columns.append(numbers if all_are_numbers else texts.astype("category"))
     return pd.concat(columns, axis=1)
 
 
 def write_fcs_files(path: Path, export: Export, files: Iterable[LabelledFile]) -> int:
     annotations = list(export.frozen.annotations)
-    sheet, events, uses = [], 0, Counter[str]()
+    sheet = []
+    events = 0
+    uses = Counter[str]()
     with zipfile.ZipFile(path, "w") as archive:
         for file in files:
             member = file.member

@@ -26,6 +26,7 @@ from cytocore.progress import portion
 
 FILE_NAMES = {"h5ad": "cells.h5ad", "fcs": "cells.zip"}
 KEPT_FOR = timedelta(days=7)  # at least; the project's next export after that deletes the file
+FILE_IS_DELETED = "The file is deleted, because it was a week old or a patient withdrew. Export again."
 
 
 class ExportResult(Result, kw_only=True):
@@ -46,15 +47,21 @@ def _write(work: Work) -> ExportResult:
     from apps.populations.exporting.formats import Export, write_anndata, write_fcs_files
     from apps.populations.exporting.labelling import Labeller
 
-    job, frozen, params = work.job, work.job.snapshot.frozen, params_of(work.job, ExportParams)
-    flow, tubes, name = _flow(frozen), params.tubes or [], FILE_NAMES[params.format]
+    job = work.job
+    frozen = job.snapshot.frozen
+    params = params_of(job, ExportParams)
+    flow = _flow(frozen)
+    tubes = params.tubes or []
+    name = FILE_NAMES[params.format]
     labeller = Labeller.of(job, flow, tubes, params.populations)
-    is_anndata = params.format == "h5ad"
-    if is_anndata:
+    if params.format == "h5ad":
         labeller.read_maps()
+        write = write_anndata
+    else:
+        write = write_fcs_files
     files = labelled_files(flow, tubes, labeller, portion(work.progress, 0.1, 0.9))
     with scratch_file() as path:
-        events = (write_anndata if is_anndata else write_fcs_files)(path, Export(frozen, flow, tubes, labeller), files)
+        events = write(path, Export(frozen, flow, tubes, labeller), files)
         size = path.stat().st_size
         save_artifact(job, name, path, [member.sample_id for member in flow.members])
     samples = plural(len(flow.members), "sample")
@@ -80,13 +87,15 @@ class ExportCells(Analysis[ExportParams, ExportResult]):
     stages = (Stage("Writing the cells", _write, commit=_drop_old_exports),)
 
     def check(self, frozen: SnapshotContent, params: ExportParams) -> ExportParams:
-        flow, sets = _flow(frozen), [saved.name for saved in frozen_sets(frozen)]
-        flow.definition()
+        flow = _flow(frozen)
+        flow.definition()  # refuses tubes whose recipes differ
         tubes = [pick(name, list(flow.tubes), "tube", "tubes") for name in params.tubes or flow.tubes_in_use]
         if not tubes:
             raise InputError("This cohort has no tube to export.")
-        wanted = params.populations or (sets[-1] if sets else None)
-        populations = wanted and pick(wanted, sets, "saved populations", "populations")
+        sets = [saved.name for saved in frozen_sets(frozen)]
+        populations = sets[-1] if sets else None
+        if params.populations:
+            populations = pick(params.populations, sets, "saved populations", "populations")
         return replace(params, tubes=list(dict.fromkeys(tubes)), populations=populations)
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
@@ -102,7 +111,5 @@ class ExportCells(Analysis[ExportParams, ExportResult]):
         if job.artifacts.exists():
             report.buttons.append(Button("Download", reverse("api:cell-exports-detail", args=[job.pk]), primary=True))
         else:
-            report.warnings.append(
-                "The file is deleted, because it was a week old or a patient withdrew. Export again."
-            )
+            report.warnings.append(FILE_IS_DELETED)
         return report

@@ -31,7 +31,7 @@ class FindPopulations(Analysis[FindingParams, PopulationsResult]):
         choices = super().choices(frozen)
         try:
             panel = frozen.events(None).load([]).panel
-        except InputError:  # starting the job says it
+        except InputError:  # the user is told why on starting the job
             return choices
         markers = dict.fromkeys(channel.marker for channels in panel.values() for channel in channels)
         return choices | {"markers": [(each, each) for each in markers], "tubes": [(each, each) for each in panel]}

@@ -73,7 +73,9 @@ def _by_samples(job: Job) -> list[int]:
 
 
 def _by_samples_if_many(job: Job) -> list[int]:
-    return parts if len(parts := _by_samples(job)) > 1 else []
+    """With a single part, clustering reads the events itself just as soon."""
+    parts = _by_samples(job)
+    return parts if len(parts) > 1 else []
 
 
 def _own_tubes(work: Work, cohort: "EventCohort", tube: str) -> dict[int, "Tube"]:
@@ -105,7 +107,8 @@ def _cluster(work: Work) -> TubePopulations:
 
 
 def _count(work: Work) -> list[ClusterCounts]:
-    markers, found = clustered_markers(_events(work.job), _params(work.job)), work.earlier_as(TubePopulations)
+    markers = clustered_markers(_events(work.job), _params(work.job))
+    found = work.earlier_as(TubePopulations)
     rows = []
     for populations in counted(found, len(found), work.progress):
         rows += _count_tube(work, populations, _cohort(work.job, populations.tube, markers[populations.tube]))
@@ -118,7 +121,8 @@ def _count_tube(work: Work, found: TubePopulations, cohort: "EventCohort") -> li
     from cytocore.populations.assignment import clusters_of
     from cytocore.threads import thread_map
 
-    tubes, labels = _own_tubes(work, cohort, found.tube), [channel.label for channel in cohort.panel[found.tube]]
+    tubes = _own_tubes(work, cohort, found.tube)
+    labels = [channel.label for channel in cohort.panel[found.tube]]
 
     def count(sample_id: int) -> ClusterCounts:
         clusters = clusters_of(found.clustering, tubes[sample_id].events(), labels)
@@ -135,7 +139,8 @@ def _map(work: Work) -> TubeOutput:
     from cytocore.populations.discovery import draw_cells
     from cytocore.populations.maps import map_cells
 
-    events, params, tube = _events(work.job), _params(work.job), work.input_as(str)
+    events, params = _events(work.job), _params(work.job)
+    tube = work.input_as(str)
     clustered = work.earlier_as(TubePopulations, stages_back=2)
     found = next(each for each in clustered if each.tube == tube)
     rows = [row for part in work.earlier_as(list[ClusterCounts]) for row in part if row.tube == tube]
@@ -145,7 +150,8 @@ def _map(work: Work) -> TubeOutput:
     drawn = draw_cells(cohort, tube, params.seed, portion(work.progress, 0, 0.2))  # the cells that were clustered
     cells = map_cells(drawn, found, labels, params.seed)
     ids = np.array([member.sample_id for member in events.members])
-    sample_ids, counts = [row.sample_id for row in rows], np.array([row.counts for row in rows])
+    sample_ids = [row.sample_id for row in rows]
+    counts = np.array([row.counts for row in rows])
     mapped = TubeMap(replace(cells, samples=ids[cells.samples]), np.array(sample_ids), counts)
     save_map(work.job, tube, mapped)
 
@@ -153,7 +159,7 @@ def _map(work: Work) -> TubeOutput:
         ShownChannel(label=channel.label, marker=channel.marker, limits=(low, high))
         for channel, (low, high) in zip(channels, limits_of(drawn.values).tolist(), strict=True)
     ]
-    by_sample = population_counts(mapped, [population.clusters for population in found.populations])
+    by_sample = population_counts(mapped, found)
     return TubeOutput(
         FoundTube(channels=shown, definition=found),
         mapped.cells.medians(found).tolist(),
@@ -167,16 +173,18 @@ def _gather(work: Work) -> PopulationsResult:
     samples = [SampleCounts(**member.ids, events=[], shares=[]) for member in events.members]
     populations, warnings = [], []
     for output in by_tube:
-        found, labels = output.tube.definition, [channel.label for channel in output.tube.channels]
+        found = output.tube.definition
+        labels = [channel.label for channel in output.tube.channels]
         populations += [
             FoundPopulation(tube=found.tube, name=name, share=0, events=0, medians=dict(zip(labels, own, strict=True)))
             for name, own in zip(found.names, output.medians, strict=True)
         ]
+        unknown = [None] * len(found.names)
         for sample in samples:
-            counts = output.counts.get(sample.sample_id)
-            sample.events += counts or [None] * len(found.names)
-            total = sum(counts or ())
-            sample.shares += [count / total for count in counts] if counts and total else [None] * len(found.names)
+            counts = output.counts.get(sample.sample_id, [])
+            total = sum(counts)
+            sample.events += counts or unknown
+            sample.shares += [count / total for count in counts] if total else unknown
         if lacking := len(samples) - len(output.counts):
             warnings.append(f"{lacking:,} of {len(samples):,} samples lack tube {found.tube} or one of its markers.")
 

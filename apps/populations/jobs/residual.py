@@ -34,7 +34,7 @@ ENOUGH_NORMALS = 9
 UNLIKE_NORMAL = "so cells that are unlike normal were measured."
 
 
-class Study:
+class SampleRoles:
     """The samples of a snapshot in their roles."""
 
     def __init__(self, frozen: SnapshotContent, params: ResidualParams) -> None:
@@ -54,22 +54,23 @@ class Study:
         return MarrowReader(self.events, self.normals[:MOST_NORMALS])
 
 
-def _study(job: Job) -> Study:
-    return Study(job.snapshot.frozen, params_of(job, ResidualParams))
+def _roles(job: Job) -> SampleRoles:
+    return SampleRoles(job.snapshot.frozen, params_of(job, ResidualParams))
 
 
 def _learn_normals(work: Work) -> None:
     """Fills the cache, so that the parts that follow do not each do this work."""
     from cytocore.residual.measuring import NormalMarrows
 
-    NormalMarrows(_study(work.job).reader().normals.samples)
+    NormalMarrows(_roles(work.job).reader().normals.samples)
 
 
 def _split(job: Job) -> list[list[int]]:
+    """The numbers of the courses in each part. A patient's samples stay together."""
     parts: list[list[int]] = []
-    samples = SAMPLES_IN_A_PART
-    for place, course in enumerate(_study(job).courses):
-        if samples >= SAMPLES_IN_A_PART:
+    samples = 0
+    for place, course in enumerate(_roles(job).courses):
+        if not parts or samples >= SAMPLES_IN_A_PART:
             parts.append([])
             samples = 0
         parts[-1].append(place)
@@ -80,17 +81,17 @@ def _split(job: Job) -> list[list[int]]:
 def _measure(work: Work) -> list[MeasuredSample]:
     from cytocore.residual.measuring import NormalMarrows
 
-    study = _study(work.job)
-    reader = study.reader()
+    roles = _roles(work.job)
+    reader = roles.reader()
     marrows = NormalMarrows(reader.normals.samples)
     rows = []
     places = work.input_as(list[int])
     for place in counted(places, len(places), work.progress):
-        course = study.courses[place]
+        course = roles.courses[place]
         clones = marrows.learn_clones(reader.read(course.diagnosis)) if course.diagnosis else {}
         for member in course.samples:
-            evidence = marrows.measure(reader.read(member), clones, study.threshold)
-            rows.append(_row(member, course, study.visit, evidence, has_clone=bool(clones)))
+            evidence = marrows.measure(reader.read(member), clones, roles.threshold)
+            rows.append(_row(member, course, roles.visit, evidence, has_clone=bool(clones)))
             plots = msgspec.json.encode(_plots(evidence, reader, marrows))
             save_artifact(work.job, plots_name(member.sample_id), plots, [member.sample_id])
     return rows
@@ -121,24 +122,25 @@ def _plots(evidence: "Evidence", reader: MarrowReader, marrows: "NormalMarrows")
     name = evidence.result.tube
     tube = PlottedTube(reader.normals.panel[name], evidence.events, evidence.counted, marrows.tubes[name].cells)
     markers = tube.telling()[:4]
-    return [tube.plot(*pair) for pair in [tube.overview(), *zip(markers[::2], markers[1::2], strict=False)]]
+    pairs = zip(markers[::2], markers[1::2], strict=False)  # the first against the second, the third against the fourth
+    return [tube.plot(x, y) for x, y in [tube.overview(), *pairs]]
 
 
 def _gather(work: Work) -> ResidualResult:
-    study = _study(work.job)
+    roles = _roles(work.job)
     samples = [row for part in work.earlier_as(list[MeasuredSample]) for row in part]
-    normals = study.reader().members
-    measured = [member for course in study.courses for member in course.samples]
-    warnings = study.events.doubts([*normals, *measured])
+    normals = roles.reader().members
+    measured = [member for course in roles.courses for member in course.samples]
+    warnings = roles.events.doubts([*normals, *measured])
     if len(normals) < ENOUGH_NORMALS:
         warnings.append(f"With only {len(normals)} normal marrows the limits of detection are high. Add more.")
-    if study.diagnosis and any(course.diagnosis is None for course in study.courses):
+    if roles.diagnosis and any(course.diagnosis is None for course in roles.courses):
         warnings.append(f"Some patients have no diagnostic sample, {UNLIKE_NORMAL}")
-    elif not study.diagnosis:
+    elif not roles.diagnosis:
         warnings.append(f"No diagnostic samples were named, {UNLIKE_NORMAL}")
     return ResidualResult(
         headline=_headline(samples),
-        threshold=study.threshold,
+        threshold=roles.threshold,
         warnings=warnings,
         samples=samples,
         normals=[SampleRow(**member.ids) for member in normals],
@@ -174,20 +176,22 @@ class ResidualDisease(Analysis[ResidualParams, ResidualResult]):
     def check(self, frozen: SnapshotContent, params: ResidualParams) -> ResidualParams:
         from cytocore.residual.normal import FEWEST_NORMALS
 
-        study = Study(frozen, params)
-        if len(study.normals) < FEWEST_NORMALS:
+        roles = SampleRoles(frozen, params)
+        if len(roles.normals) < FEWEST_NORMALS:
             raise InputError(
                 f"A limit of detection needs the normal marrows of at least {FEWEST_NORMALS} people, and "
-                f'"{params.normal}" finds {len(study.normals)} with files in this cohort.',
+                f'"{params.normal}" finds {len(roles.normals)} with files in this cohort.',
                 field="normal",
             )
-        if not study.courses:
+        if not roles.courses:
             raise InputError("Every sample meets this condition, so none is left to measure.", field="normal")
-        if study.diagnosis and not any(course.diagnosis for course in study.courses):
+        if roles.diagnosis and not any(course.diagnosis for course in roles.courses):
             raise InputError(f'No sample but the normal marrows meets "{params.diagnosis}".', field="diagnosis")
         if params.visit:
             return replace(params, visit=frozen.annotation(params.visit, field="visit"))
-        return replace(params, visit=study.diagnosis.name if study.diagnosis else _visit_annotation(frozen))
+        if roles.diagnosis:
+            return replace(params, visit=roles.diagnosis.name)
+        return replace(params, visit=_visit_annotation(frozen))
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:
         return super().choices(frozen) | {"visit": [(name, name) for name in frozen.annotations]}

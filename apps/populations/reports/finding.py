@@ -20,7 +20,7 @@ from cytocore.populations.sets import TubePopulations
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
-PERCENTAGES = {"": ".2f"}
+TWO_DECIMALS = {"": ".2f"}
 
 
 @dataclass
@@ -63,7 +63,7 @@ def populations_report(job: Job, result: PopulationsResult) -> Report:
         "The names are suggestions: + and - compare a population with the others, not with a control.",
         wide=True,
         in_summary=True,
-        number_formats=PERCENTAGES,
+        number_formats=TWO_DECIMALS,
     )
     medians = Table(
         "medians",
@@ -72,7 +72,7 @@ def populations_report(job: Job, result: PopulationsResult) -> Report:
         [[each.tube, each.name, *map(each.medians.get, labels)] for each in result.populations],
         "Of the mapped cells, on the recipe's scale.",
         download_only=True,
-        number_formats=PERCENTAGES,
+        number_formats=TWO_DECIMALS,
     )
     names = [f"{each.tube}: {each.name}" if several else each.name for each in result.populations]
     by_sample = Table(
@@ -81,7 +81,7 @@ def populations_report(job: Job, result: PopulationsResult) -> Report:
         ["sample", "patient", *frozen.categorical, *names],
         shares,
         wide=True,
-        number_formats=PERCENTAGES,
+        number_formats=TWO_DECIMALS,
     )
     figures = map_figures(job, result, [tube.definition for tube in result.tubes], PrintedFigure)
     blocks: list[Any] = [Explorer(job), summary, by_sample, medians, *figures]
@@ -102,10 +102,9 @@ def map_figures(
     job: Job, result: PopulationsResult, tubes: Sequence[TubePopulations], kind: type[Figure] = Figure
 ) -> list[Figure]:
     mapped = {name.partition(":")[0] for name in job.artifacts.values_list("name", flat=True)}
+    wide = kind is Figure  # a printed one is only a link
     return [
-        kind(
-            f"map-{number}", f"Map and heat map of {tube.tube}", partial(_draw, job, result, tube), wide=kind is Figure
-        )
+        kind(f"map-{number}", f"Map and heat map of {tube.tube}", partial(_draw, job, result, tube), wide=wide)
         for number, tube in enumerate(tubes, 1)
         if tube.tube in mapped
     ]

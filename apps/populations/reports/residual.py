@@ -1,5 +1,6 @@
 """Residual disease, for people."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 MOST_COURSES = 12
+POINT_STYLES = {  # shape, fill and edge
+    "detected": ("o", "#D55E00", "#D55E00"),
+    "not detected": ("v", "white", "#444444"),
+    "not evaluable": ("x", "white", "#444444"),
+}
 LEGEND = "Filled: detected. Open triangle: not detected, drawn at its limit. Cross: not evaluable."
 METHODS = (
     "Each marrow's events were described, tube by tube, by a mixture of 24 components. A patient's leukaemia was "
@@ -39,17 +45,16 @@ def residual_report(job: Job, result: ResidualResult) -> Report:
             return row.patient
         return Link(row.patient, reverse("admin:cohorts_patient_change", args=[patients[row.sample_id]]) + "#course")
 
+    def cells(row: MeasuredSample) -> list[object]:
+        finding = [row.status, row.percent, row.limit]
+        evidence = [row.basis, row.tube, row.cells, row.events, row.reason]
+        return [patient(row), row.sample, row.visit, *finding, *evidence]
+
     table = Table(
         "residual-disease",
         "Every sample",
         ["Patient", "Sample", "Visit", "Status", "Per cent", "Limit", "Measured by", "Tube", "Cells", "Events", "Note"],
-        lambda: (
-            [
-                *(patient(row), row.sample, row.visit, row.status, row.percent, row.limit),
-                *(row.basis, row.tube, row.cells, row.events, row.reason),
-            ]
-            for row in result.samples
-        ),
+        lambda: map(cells, result.samples),
         "The limit of detection is in per cent too. A patient's page shows the cells that were counted.",
         wide=True,
         in_summary=True,
@@ -68,19 +73,17 @@ def residual_report(job: Job, result: ResidualResult) -> Report:
 
 
 def draw_course(axes: "Axes", rows: Sequence[MeasuredSample], threshold: float) -> None:
-    heights = [row.percent if row.status == "detected" else row.limit or threshold for row in rows]
-    known = [(place, heights[place] or 0) for place, row in enumerate(rows) if row.status != "not evaluable"]
-    axes.plot([place for place, _ in known], [height for _, height in known], color="#999999", linewidth=1)
-    styles = {"detected": ("o", "#D55E00"), "not detected": ("v", "white"), "not evaluable": ("x", "white")}
+    heights = [_height(row, threshold) for row in rows]
+    evaluable = [place for place, row in enumerate(rows) if row.status != "not evaluable"]
+    axes.plot(evaluable, [heights[place] for place in evaluable], color="#999999", linewidth=1)
     for place, (row, height) in enumerate(zip(rows, heights, strict=True)):
-        marker, face = styles[row.status]
-        edge = face if row.status == "detected" else "#444444"
-        axes.plot(place, height or 0, marker, markerfacecolor=face, markeredgecolor=edge, markersize=7)
+        marker, face, edge = POINT_STYLES[row.status]
+        axes.plot(place, height, marker, markerfacecolor=face, markeredgecolor=edge, markersize=7)
     axes.axhline(threshold, color="#0072B2", linestyle="--", linewidth=1)
     axes.annotate(
         f"{threshold:g}%", (0.01, threshold), xycoords=("axes fraction", "data"), va="bottom", color="#0072B2"
     )
-    lowest = min(threshold, *(height for height in heights if height))
+    lowest = min(height for height in [threshold, *heights] if height)
     axes.set(yscale="log", ylim=(lowest / 3, 150), xlim=(-0.5, len(rows) - 0.5))
     axes.yaxis.set_major_formatter("{x:g}%")
     axes.minorticks_off()
@@ -88,9 +91,16 @@ def draw_course(axes: "Axes", rows: Sequence[MeasuredSample], threshold: float) 
     axes.set_xticks(range(len(rows)), names, rotation=45 if len(rows) > 5 else 0, fontsize=8)
 
 
+def _height(row: MeasuredSample, threshold: float) -> float:
+    """In per cent. A sample in which nothing was detected is drawn at its limit."""
+    if row.status == "detected":
+        return row.percent or 0
+    return row.limit or threshold
+
+
 def _draw_courses(figure: "Canvas", courses: Sequence[Sequence[MeasuredSample]], threshold: float) -> None:
     columns = min(len(courses), 4)
-    lines = -(-len(courses) // columns)
+    lines = math.ceil(len(courses) / columns)
     figure.set_size_inches(12, 0.4 + 2.3 * lines)
     for place, rows in enumerate(courses):
         axes = figure.add_subplot(lines, columns, place + 1)

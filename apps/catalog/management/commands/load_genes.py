@@ -34,8 +34,10 @@ class Command(BaseCommand):
             cause = type(error).__name__ if error.response is None else f"HTTP {error.response.status_code}"
             advice = "Get hgnc_complete_set.txt from genenames.org, and run load_genes with that file."
             raise CommandError(f"{download} could not be fetched ({cause}). {advice}") from None
-        except (InputError, OSError) as error:
-            raise CommandError(f"{file or download}: {getattr(error, 'strerror', error)}") from None
+        except InputError as error:
+            raise CommandError(f"{file or download}: {error}") from None
+        except OSError as error:
+            raise CommandError(f"{file or download}: {error.strerror or error}") from None
         self.stdout.write(f"Loaded {loaded.genes:,} genes.")
 
 

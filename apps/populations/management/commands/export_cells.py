@@ -26,7 +26,7 @@ class Command(ProjectCommand):
         file: Path = options["file"]
         if file.suffix.lower() not in FORMATS:
             raise CommandError("Name a file that ends in .h5ad for AnnData, or in .zip for FCS files.")
-        if file.is_dir() or not file.parent.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
+        if not _can_write(file):
             raise CommandError(f"{file} cannot be written. Check that its folder exists and is yours to write in.")
         cohort = find_cohort(self.user, self.project, options["cohort"])
         params = {
@@ -41,3 +41,9 @@ class Command(ProjectCommand):
         except OSError as error:
             raise CommandError(f"{file} could not be written: {error.strerror}.") from None
         self.stdout.write(f"{job.headline} They are in {file}.")
+
+
+def _can_write(file: Path) -> bool:
+    if file.exists():
+        return not file.is_dir() and os.access(file, os.W_OK)
+    return file.parent.is_dir() and os.access(file.parent, os.W_OK)
