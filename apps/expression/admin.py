@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from typing import Any
 
 from django.contrib import admin, messages
 from django.db import transaction
@@ -47,7 +46,9 @@ class MatrixAdmin(ReportPages[Matrix]):
         return False
 
     def has_delete_permission(self, request: UserRequest, obj: Matrix | None = None) -> bool:
-        return super().has_delete_permission(request, obj) and not (obj and services.is_in_use(obj))
+        if not super().has_delete_permission(request, obj):
+            return False
+        return obj is None or not services.is_in_use(obj)
 
     def get_deleted_objects(self, objs: Sequence[Matrix], request: UserRequest) -> DeletedObjects:
         return [f"{matrix}; its samples and their annotations stay" for matrix in objs], {}, set(), []
@@ -108,7 +109,7 @@ class ExpressionAnalysisAdmin(ReadOnlyAdmin[ExpressionAnalysis]):
             try:
                 checked = type(params)(data=form.params)
                 checked.is_valid(raise_exception=True)
-                self._save(request, analysis, checked.validated_data)
+                self._save(request, analysis, **checked.validated_data)
                 return redirect(analysis.job)
             except (InputError, APIException) as error:
                 form.refuse(error)
@@ -122,12 +123,24 @@ class ExpressionAnalysisAdmin(ReadOnlyAdmin[ExpressionAnalysis]):
         return self.render_page(request, "jobs/form.html", f"Subgroups of {analysis}", original=analysis, **context)
 
     @transaction.atomic
-    def _save(self, request: UserRequest, analysis: ExpressionAnalysis, asked: dict[str, Any]) -> None:
-        names = [name for field, name in asked.items() if field.startswith("name_")]
-        services.name_subgroups(user=request.user, analysis=analysis, names=names)
-        if annotation := asked.get("annotation"):
-            options = {name: asked[name] for name in ("annotation", "replace", "other_samples")}
-            count = services.save_as_annotation(user=request.user, analysis=analysis, **options)
+    def _save(
+        self,
+        request: UserRequest,
+        analysis: ExpressionAnalysis,
+        annotation: str = "",
+        replace: bool = False,
+        other_samples: bool = False,
+        **names: str,
+    ) -> None:
+        services.name_subgroups(user=request.user, analysis=analysis, names=list(names.values()))
+        if annotation:
+            count = services.save_as_annotation(
+                user=request.user,
+                analysis=analysis,
+                annotation=annotation,
+                replace=replace,
+                other_samples=other_samples,
+            )
             messages.success(request, f'{count:,} samples now have the annotation "{annotation}".')
 
 

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 PART = "expression"
 MAX_VALUES = 150_000_000  # that a job reads at once, such as 60,000 genes of 2,500 samples
-MOSTLY_MEASURED = 0.8  # the share of the genes. The gaps of a sample with fewer cost that sample, and not the genes
+# A gap makes its gene unusable, except in a sample that has less than this share of the fullest sample's genes.
+MOSTLY_MEASURED = 0.8
 
 
 class StoredMatrix:
@@ -77,11 +78,14 @@ class FrozenMatrix(TypedDict):
 
 class CohortMatrix(MatrixDataSet):
     def __init__(self, frozen: SnapshotContent, matrix: FrozenMatrix) -> None:
-        self.name, self.sha256 = matrix["name"], matrix["sha256"]
-        self.project_id, self.matrix_id = frozen.project_id, matrix["id"]
+        self.project_id = frozen.project_id
+        self.matrix_id = matrix["id"]
+        self.name = matrix["name"]
+        self.sha256 = matrix["sha256"]
         self.members = [each for each in frozen.members if str(self.matrix_id) in _positions(each)]
         self._asked: Sequence[str] | None = None
-        self._title, self._to_learn = "genes or probes", False
+        self._title = "genes or probes"
+        self._to_learn = False
 
     @cached_property
     def matrix(self) -> Matrix:
@@ -121,7 +125,9 @@ class CohortMatrix(MatrixDataSet):
 
     def of_genes(self, genes: Sequence[str] | None, title: str, *, to_learn: bool) -> Self:
         chosen = copy(self)
-        chosen._asked, chosen._title, chosen._to_learn = genes, title, to_learn
+        chosen._asked = genes
+        chosen._title = title
+        chosen._to_learn = to_learn
         return chosen
 
     def read(self, members: Sequence[Member], genes: Sequence[str]) -> "ExpressionMatrix":
@@ -171,7 +177,10 @@ class CohortMatrix(MatrixDataSet):
         log10 = self.read(self.members, self.genes).log10
         measured = ~np.isnan(log10)
         counts = measured.sum(axis=1)
-        usable = measured[counts >= MOSTLY_MEASURED * counts.max()].all(axis=0) & np.isfinite(log10).any(axis=0)
+        full_samples = counts >= MOSTLY_MEASURED * counts.max()
+        without_gaps = measured[full_samples].all(axis=0)
+        ever_detected = np.isfinite(log10).any(axis=0)
+        usable = without_gaps & ever_detected
         if not usable.any():
             raise InputError("Each of these genes has gaps, or was never detected. Choose others.", field="genes")
         return list(compress(self.genes, usable))

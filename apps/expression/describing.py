@@ -1,5 +1,6 @@
 """Turns an analysis into its job's result."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -33,7 +34,7 @@ def describe(
     analysis: Analysis,
 ) -> results.BayesAbcResult:
     subgroups, genes = analysis.subgroups, _genes(analysis)
-    names, known = [*analysis.known_groups, *subgroups.names], len(analysis.known_groups)
+    names = [*analysis.known_groups, *subgroups.names]
     clusters = zip(subgroups.names, np.bincount(subgroups.labels).tolist(), subgroups.stability.jaccard, strict=True)
     result = results.BayesAbcResult(
         headline="",
@@ -44,7 +45,7 @@ def describe(
         clusters=[results.Cluster(name, size, _number(overlap)) for name, size, overlap in clusters],
         stability=_stability(analysis),
         groups=[
-            results.Group(names[number], size, known=number < known)
+            results.Group(names[number], size, known=number < len(analysis.known_groups))
             for number, size in enumerate(np.bincount(analysis.groups).tolist())
         ],
         pairs=analysis.differences.pairs,
@@ -73,7 +74,9 @@ def describe(
 
 
 def _mixture(analysis: Analysis, conversion: Conversion) -> results.MixtureFit:
-    mixture, border, fit, log10 = analysis.rule.mixture, analysis.rule.border, analysis.goodness, analysis.matrix.log10
+    mixture, border = analysis.rule.mixture, analysis.rule.border
+    fit = analysis.goodness
+    log10 = analysis.matrix.log10
     counts, edges = np.histogram(log10[np.isfinite(log10)], 80 if mixture.count > 5000 else 30)
     return results.MixtureFit(
         holds=analysis.holds,
@@ -120,10 +123,15 @@ def _stability(analysis: Analysis) -> results.Stability:
 
 def _genes(analysis: Analysis) -> list[results.GeneResult]:
     """The selected ones first, each kind by its largest difference. Without a mixture, by their tests."""
-    symbols, found, selected = analysis.matrix.genes, analysis.differences, analysis.selection.selected
+    symbols = analysis.matrix.genes
+    found = analysis.differences
+    selected = analysis.selection.selected
     cd_names = dict(Gene.objects.filter(symbol__in=symbols).values_list("symbol", "cd_names"))
     sizes = np.nan_to_num(np.abs(found.p_deg))
-    first = -(sizes * selected).max(axis=0) if analysis.holds else np.nan_to_num(analysis.p_values, nan=1).min(axis=0)
+    largest = sizes.max(axis=0)
+    largest_selected = np.where(selected, sizes, 0).max(axis=0)
+    smallest_p = np.nan_to_num(analysis.p_values, nan=1).min(axis=0)
+    order = np.lexsort([-largest, -largest_selected if analysis.holds else smallest_p])  # the last key counts first
     return [
         results.GeneResult(
             symbol=symbols[gene],
@@ -137,7 +145,7 @@ def _genes(analysis: Analysis) -> list[results.GeneResult]:
             p_values=_numbers(analysis.p_values[:, gene]),
             q_values=_numbers(analysis.q_values[:, gene]),
         )
-        for gene in np.lexsort([-sizes.max(axis=0), first])
+        for gene in order
     ]
 
 
@@ -187,7 +195,8 @@ def _doubts_of_the_mixture(result: results.BayesAbcResult, analysis: Analysis) -
 
 
 def _doubts_of_the_groups(result: results.BayesAbcResult, params: BayesAbcParams) -> list[str]:
-    warnings, stability = [], result.stability
+    warnings = []
+    stability = result.stability
     if stability.verdict not in ("stable", None) and not result.all_known:
         cause = f"Subsamples agree with the subgroups at an adjusted Rand index of {stability.rand_index:.2f}."
         if stability.only_outliers:
@@ -222,4 +231,4 @@ def _number(value: float) -> float | None:
 
 
 def _numbers(values: FloatArray) -> list[float | None]:
-    return [None if value != value else value for value in values.tolist()]
+    return [None if math.isnan(value) else value for value in values.tolist()]

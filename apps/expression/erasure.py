@@ -60,7 +60,8 @@ def forget_samples(job: Job, result: BayesAbcResult) -> None:
         if not group.size:
             _blank_group(result, number)
             _forget_in_sequels(job, {group.name, job.expression_analysis.group_names()[number]})
-            group.name = f"{WITHDRAWN} {number + 1}" if group.known else group.name
+            if group.known:
+                group.name = f"{WITHDRAWN} {number + 1}"
     relate(result, job.snapshot.frozen, params_of(job, BayesAbcParams), follow_up_of(job))
     result.headline = wording.headline(result)
     warnings = [each for each in result.warnings if not each.startswith(wording.SMALL_GROUPS)]
@@ -72,7 +73,9 @@ def _blank_group(result: BayesAbcResult, group: int) -> None:
     for gene in result.all_genes:
         gene.means[group] = None
         for values in gene.p_deg, gene.cohens_d, gene.p_values, gene.q_values:
-            values[:] = [None if pair in pairs else value for pair, value in enumerate(values)]
+            if values:  # a result of 0.1.0 has no tests
+                for pair in pairs:
+                    values[pair] = None
 
 
 def _forget_in_sequels(analysis: Job, names: set[str]) -> None:

@@ -95,8 +95,8 @@ class ExpressionAnalysis(ProjectOwned):
     def given_names(self) -> list[str | None]:
         """Of all the groups of the result; None for a subgroup that nobody has named."""
         known = [group.name for group in self.result.groups if group.known]
-        found = [name or None for name in self.names] or [None] * len(self.result.clusters)
-        return [*known, *found][: len(self.result.groups)]
+        found = [name or None for name, _ in zip_longest(self.names, self.result.clusters)]
+        return [*known, *found][: len(self.result.groups)]  # subgroups that were not compared are not groups
 
     def group_names(self) -> list[str]:
         return [name or group.name for name, group in zip(self.given_names(), self.result.groups, strict=True)]

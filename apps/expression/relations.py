@@ -38,12 +38,15 @@ def _cross_tables(result: BayesAbcResult, frozen: SnapshotContent, params: Bayes
     annotations = {member.sample_id: member.annotations for member in frozen.members}
     samples = [sample for sample in result.samples if sample.cluster is not None]
     clusters = np.array([sample.cluster for sample in samples], dtype=int)
-    asked, tables = params.annotations or [], []
+    asked = params.annotations or []
+    most_classes = min(MAX_CLASSES, len(samples) / 2)
+    tables = []
     for name in dict.fromkeys([*asked, *frozen.categorical]):
         values = np.array([annotations[sample.sample_id].get(name, "") for sample in samples], dtype=str)
         given = values != ""
         classes, codes = np.unique(values[given], return_inverse=True)
-        if (name in asked and len(classes)) or 2 <= len(classes) <= min(MAX_CLASSES, len(samples) / 2):
+        is_worth_a_table = len(classes) > 0 if name in asked else 2 <= len(classes) <= most_classes
+        if is_worth_a_table:
             counts = contingency(clusters[given], codes, len(result.clusters))
             association = cramers_v(counts)
             tables.append(

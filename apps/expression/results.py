@@ -106,9 +106,10 @@ class GeneResult(Struct, kw_only=True):
     def strongest_pair(self) -> int:
         """Where it was selected with the largest difference or, if it was not selected, has the smallest p-value."""
         if any(self.selected):
-            return max(range(len(self.p_deg)), key=lambda pair: abs(self.p_deg[pair] or 0) * self.selected[pair])
+            sizes = [abs(p_deg or 0) if chosen else 0 for p_deg, chosen in zip(self.p_deg, self.selected, strict=True)]
+            return sizes.index(max(sizes))
         tested = {pair: p_value for pair, p_value in enumerate(self.p_values) if p_value is not None}
-        return min(tested, key=tested.__getitem__, default=0)
+        return min(tested, key=lambda pair: tested[pair], default=0)
 
     @property
     def fails_its_tests(self) -> bool:
@@ -171,9 +172,12 @@ class BayesAbcResult(Result, kw_only=True):
     @property
     def differing_genes(self) -> list[GeneResult]:
         """Those whose test passes between two known groups, the smallest p-value first."""
-        tests = [(gene.test(pair), gene) for gene in self.all_genes for pair in range(len(gene.p_values))]
-        passed = [(p or 0, gene) for (p, q), gene in tests if q is not None and q < FALSE_DISCOVERY_RATE]
-        return list({gene.symbol: gene for _, gene in sorted(passed, key=lambda each: each[0])}.values())
+        passed = []
+        for gene in self.all_genes:
+            tests = zip(gene.p_values, gene.q_values, strict=True)
+            if p_values := [p or 0 for p, q in tests if q is not None and q < FALSE_DISCOVERY_RATE]:
+                passed.append((min(p_values), gene))
+        return [gene for _, gene in sorted(passed, key=lambda each: each[0])]
 
 
 class PairedGroups(Struct):

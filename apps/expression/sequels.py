@@ -1,6 +1,5 @@
 """What follows from a finished analysis: where it agrees with another, and which of its genes a flow panel measures."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +19,8 @@ def agreement(first: ExpressionAnalysis, second: ExpressionAnalysis) -> results.
     ours, theirs = _findings(first), _findings(second)
     pairings = pair_groups(ours, theirs)
     names, other_names = first.group_names(), second.group_names()
-    selected, other_selected = ({gene.symbol: gene.label for gene in each.result.genes} for each in (first, second))
+    selected = {gene.symbol: gene.label for gene in first.result.genes}
+    other_selected = {gene.symbol: gene.label for gene in second.result.genes}
     labels = other_selected | selected
     differences = [
         results.SharedDifference(
@@ -67,9 +67,12 @@ def agreement(first: ExpressionAnalysis, second: ExpressionAnalysis) -> results.
 
 def bridge(analysis: ExpressionAnalysis, panel: str, channels: Sequence[str]) -> results.BridgeResult:
     result, names = analysis.result, analysis.group_names()
-    tubes: dict[str, list[str]] = defaultdict(list)
-    for tube, _, name in (channel.rpartition(":") for channel in channels):
-        tubes[parse_channel(name).marker or name] += [tube] if tube else []
+    tubes: dict[str, list[str]] = {}  # of each marker; none where it was typed without one
+    for channel in channels:
+        tube, _, name = channel.rpartition(":")
+        of_marker = tubes.setdefault(parse_channel(name).marker or name, [])
+        if tube:
+            of_marker.append(tube)
     links = genes_of_markers(list(tubes))
     symbols = [gene.symbol for gene in result.genes]
     # Of the markers for a gene that has no CD name of its own, any serves.

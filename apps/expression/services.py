@@ -19,7 +19,8 @@ from cytocore.tables.values import tidy
 def name_subgroups(*, user: User, analysis: ExpressionAnalysis, names: Sequence[str]) -> None:
     """One name for each subgroup, in their order. An empty one leaves its subgroup numbered."""
     require(user, analysis.naming_action(user), analysis.project_id)
-    if len(names) != (count := len(analysis.result.clusters)):
+    count = len(analysis.result.clusters)
+    if len(names) != count:
         raise InputError(f"Give {count} names, one for each subgroup.", field="names")
     analysis.names = [tidy(name) for name in names]
     for together in analysis.group_names(), analysis.subgroup_names():

@@ -57,12 +57,10 @@ def small_groups_warning(result: BayesAbcResult) -> list[str]:
 def _markers(result: BayesAbcResult, groups: str) -> str:
     """A selected gene is named only if its test, where it has one, bears it out."""
     genes = [gene for gene in result.genes if not gene.fails_its_tests]
+    if not result.genes:
+        return f"No gene sets {groups} apart."
     if not genes:
-        return (
-            f"No gene that was selected sets {groups} apart beyond chance."
-            if result.genes
-            else f"No gene sets {groups} apart."
-        )
+        return f"No gene that was selected sets {groups} apart beyond chance."
     tell = "tells" if len(genes) == 1 else "tell"
     return f"{len(genes)} of {len(result.all_genes)} genes {tell} {groups} apart best: {_labels(genes)}."
 
@@ -72,11 +70,11 @@ def _without_a_mixture(result: BayesAbcResult, known: list[str]) -> str:
     if len(known) < 2:
         return f"{sentence} and no subgroup is to be trusted."
     genes = result.differing_genes
-    tested = f"{sentence}. Tested one by one, {len(genes) or 'none'} of {len(result.all_genes)} genes"
-    if not genes:
-        return f"{tested} differs between {_these(known)} (q < 0.05)."
+    differ = "differ" if len(genes) > 1 else "differs"
+    listed = f": {_labels(genes)}" if genes else ""
     return (
-        f"{tested} {'differs' if len(genes) == 1 else 'differ'} between {_these(known)} (q < 0.05): {_labels(genes)}."
+        f"{sentence}. Tested one by one, {len(genes) or 'none'} of {len(result.all_genes)} genes {differ} "
+        f"between {_these(known)} (q < 0.05){listed}."
     )
 
 

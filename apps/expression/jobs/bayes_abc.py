@@ -38,11 +38,11 @@ MAX_VALUES = 40_000_000
 
 def design(members: Sequence[Member], params: BayesAbcParams) -> tuple[list[Member], list[str | None]]:
     """The members to analyse, and each one's known group."""
-    fixed = params.fixed
-    classes = [member.annotations.get(params.groups or "") for member in members]
-    known = [name if not fixed or name in fixed else None for name in classes]
-    if params.groups and not fixed and known.count(None) < FEWEST_SAMPLES:  # too few to cluster
-        return [member for member, name in zip(members, known, strict=True) if name], [name for name in known if name]
+    known = [member.annotations.get(params.groups or "") for member in members]
+    if params.fixed:
+        return list(members), [name if name in params.fixed else None for name in known]
+    if params.groups and known.count(None) < FEWEST_SAMPLES:  # those without a class are too few to cluster
+        return list(compress(members, known)), [name for name in known if name]
     return list(members), known
 
 
@@ -61,11 +61,11 @@ def _analyse(work: Work) -> BayesAbcResult:
             f"It was matched against {dataset.matrix.catalog}."
         )
     measured = dataset.read(dataset.members, genes)
-    detected = np.isfinite(measured.log10).sum(axis=1)
-    members, known = design(list(compress(dataset.members, detected)), params)
+    has_values = [np.isfinite(row).any() for row in measured.log10]
+    members, known = design(list(compress(dataset.members, has_values)), params)
     rows = {member.sample_id: row for row, member in enumerate(dataset.members)}
     matrix = measured.of_samples([rows[member.sample_id] for member in members])
-    del measured
+    del measured  # frees the copy of all samples before the long work
     method = msgspec.convert(params, Settings, from_attributes=True)
     patients = [member.patient_id for member in members]
     analysis = analyse(matrix, method, known=known, patients=patients, progress=work.progress)

@@ -92,17 +92,21 @@ class BridgePanel(AnalysisSequel[BridgeParams, BridgeResult]):
     def check(self, frozen: SnapshotContent, params: BridgeParams) -> BridgeParams:
         """The panel's markers go into the parameters, so that editing it later changes no result."""
         if params.channels:
-            is_typed = not all(":" in channel for channel in params.channels)  # a stored one gives tubes
-            is_taken = fold(params.panel or "") in map(fold, _panel_names(frozen))
-            return replace(params, panel=AS_TYPED) if not params.panel or (is_typed and is_taken) else params
+            is_typed = not all(":" in channel for channel in params.channels)  # a stored panel's all name their tube
+            names_a_stored_panel = fold(params.panel or "") in map(fold, _panel_names(frozen))
+            if not params.panel or (is_typed and names_a_stored_panel):
+                return replace(params, panel=AS_TYPED)
+            return params
         if not params.panel:
             raise InputError("Choose a panel, or type its markers.", field="panel")
         if panel := Panel.objects.filter(project=frozen.project_id, name__iexact=params.panel).first():
             stained = Channel.objects.filter(panel_tube__panel=panel, panel_tube__set_aside=False, kind=Kind.MARKER)
-            name, markers = panel.name, list(stained.values_list("panel_tube__name", "marker"))
+            name = panel.name
+            markers = list(stained.values_list("panel_tube__name", "marker"))
         elif params.panel.upper() == BUILT_IN_PANEL:
             channels = [(tube.name, channel) for tube in DREAM6 if not tube.set_aside for channel in tube.channels]
-            name, markers = BUILT_IN_PANEL, [(tube, each.marker) for tube, each in channels if each.kind is Kind.MARKER]
+            name = BUILT_IN_PANEL
+            markers = [(tube, each.marker) for tube, each in channels if each.kind is Kind.MARKER]
         else:
             known = ", ".join(_panel_names(frozen))
             raise InputError(f'There is no panel "{params.panel}". There are: {known}.', field="panel")

@@ -24,9 +24,11 @@ Row = list[str | float | None]
 
 def analysis_report(job: Job) -> Report:
     analysis = job.expression_analysis
-    result, names, subgroups = analysis.result, analysis.group_names(), analysis.subgroup_names()
+    result = analysis.result
+    names, subgroups = analysis.group_names(), analysis.subgroup_names()
     params = params_of(job, BayesAbcParams)
-    crossed = result.cross_tables[: len(params.annotations or []) or _CROSS_TABLES_SHOWN]
+    shown = len(params.annotations) if params.annotations else _CROSS_TABLES_SHOWN
+    crossed = result.cross_tables[:shown]
     figures = Figures(job, result, names, subgroups, [table.annotation for table in crossed])
     genes = result.genes if result.mixture.holds else result.differing_genes[:_TESTS_SHOWN]
     notes = GeneNotes(job.project_id, genes)
@@ -133,7 +135,8 @@ def _stability(result: BayesAbcResult) -> Facts:
 
 def _cross_table(number: int, table: CrossTable, subgroups: list[str]) -> Table:
     note = "" if table.cramers_v is None else f"Association, from 0 to 1 (Cramér's V): {table.cramers_v:.2f}."
-    title, columns = f"Subgroups against {table.annotation}", [table.annotation, *subgroups]
+    title = f"Subgroups against {table.annotation}"
+    columns = [table.annotation, *subgroups]
     return Table(f"cross-table-{number}", title, columns, _counts(table), note, wide=True, in_summary=number == 1)
 
 
@@ -163,7 +166,8 @@ def _fit(fit: MixtureFit) -> Facts:
 
 
 def _candidates(fit: MixtureFit) -> Table:
-    by_aic, by_bic = min(fit.candidates, key=lambda each: each.aic), min(fit.candidates, key=lambda each: each.bic)
+    by_aic = min(fit.candidates, key=lambda each: each.aic)
+    by_bic = min(fit.candidates, key=lambda each: each.bic)
     rows = [[each.components, each.log_likelihood, each.aic, each.bic] for each in fit.candidates]
     note = (
         f"Lower is better: AIC prefers {by_aic.components} and BIC {by_bic.components}. "
@@ -201,5 +205,6 @@ def _downloads(result: BayesAbcResult, names: list[str], subgroups: list[str]) -
     columns = ["Sample", "Patient", "Group", "Subgroup"]
     yield Table("samples", "Samples", columns, samples, "Each sample's group.", download_only=True)
     if result.cross_tables:
-        columns, note = ["Annotation", "Cramér's V", "Class", *subgroups], "The subgroups against every annotation."
+        columns = ["Annotation", "Cramér's V", "Class", *subgroups]
+        note = "The subgroups against every annotation."
         yield Table("cross-tables", "All cross tables", columns, crossed, note, download_only=True)

@@ -27,5 +27,7 @@ def bridge_report(project_id: int, result: BridgeResult) -> Report:
         Table("measured", "Already measured", ["Marker", "Tubes", *columns], measured, unlinked),
     ]
     for table in tables:
-        table.wide, table.in_summary, table.number_formats = True, True, TWO_DECIMALS
+        table.wide = True
+        table.in_summary = True
+        table.number_formats = TWO_DECIMALS
     return Report(result.headline, [*tables, *notes.evidence()], result.warnings, methods=METHODS)

@@ -30,8 +30,12 @@ class Figures:
     def __init__(
         self, job: Job, result: BayesAbcResult, names: list[str], subgroups: list[str], annotations: list[str]
     ) -> None:
-        self.job, self.result, self.fit = job, result, result.mixture
-        self.names, self.subgroups, self.annotations = names, subgroups, annotations
+        self.job = job
+        self.result = result
+        self.fit = result.mixture
+        self.names = names
+        self.subgroups = subgroups
+        self.annotations = annotations
         weights, means, sds = np.array([self.fit.weights, self.fit.means, self.fit.sds])
         mixture = Mixture(weights, means, sds, self.fit.log_likelihood, self.fit.count)
         self.rule = BayesRule(mixture, self.fit.first_expressed)
@@ -146,7 +150,8 @@ class Figures:
             for sample, own in zip(self.result.samples, values, strict=True):
                 yield [sample.sample, self.names[sample.group], *own.tolist()]
 
-        columns, note = ["Sample", "Group", *(gene.symbol for gene in genes)], "P(expressed) of each sample and gene."
+        columns = ["Sample", "Group", *(gene.symbol for gene in genes)]
+        note = "P(expressed) of each sample and gene."
         return Table("posteriors", "Posteriors", columns, rows, note, download_only=True)
 
     def values(self, genes: list[GeneResult]) -> ExpressionMatrix:

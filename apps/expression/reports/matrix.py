@@ -22,8 +22,8 @@ def matrix_report(matrix: Matrix) -> Report:
     values = _Values(matrix)
     has_its_samples = Exists(matrix.profiles.filter(sample__cohorts=OuterRef("pk")))
     cohort = Cohort.objects.filter(has_its_samples, project=matrix.project_id).order_by("pk").first()
-    facts = {
-        **({"Cohort": Link(cohort, cohort.get_absolute_url())} if cohort else {}),
+    facts: dict[str, object] = {"Cohort": Link(cohort, cohort.get_absolute_url())} if cohort else {}
+    facts |= {
         "Format": matrix.format,
         "Values": matrix.preparation,
         "Matched against": matrix.catalog,
@@ -32,19 +32,18 @@ def matrix_report(matrix: Matrix) -> Report:
     }
     jobs = [each.job for each in matrix.analyses.select_related("job").defer("job__result")[:50]]
     analyses = [[Link(job.pk, job.get_absolute_url()), job.headline or job.status] for job in jobs]
-    blocks: list[Table | Figure | Facts] = [
-        Facts("Import", facts, wide=True),
-        *([values.figure()] if values.genes and matrix.samples else []),
-        Table("analyses", "Analyses", ["Job", "Result"], analyses, wide=True),
-        values.table(),
-    ]
+    blocks: list[Table | Figure | Facts] = [Facts("Import", facts, wide=True)]
+    if values.genes and matrix.samples:
+        blocks.append(values.figure())
+    blocks += [Table("analyses", "Analyses", ["Job", "Result"], analyses, wide=True), values.table()]
     headline = f"{matrix.genes:,} genes ({matrix.cd_genes} with CD names) in {matrix.samples:,} samples."
     if not matrix.current:
         return Report(headline, list(blocks), ["A later import has replaced this matrix."])
     buttons: list[Button] = []
     if cohort:
         kinds = {"bayes_abc": "Find subgroups and markers"} if matrix.cd_genes >= FEWEST_GENES else {}
-        for kind, label in (kinds | {"compare_groups": "Compare groups"}).items():
+        kinds["compare_groups"] = "Compare groups"
+        for kind, label in kinds.items():
             url = reverse("admin:cohorts_cohort_analyse", args=[cohort.pk, kind], query={"dataset": matrix.name})
             buttons.append(Button(label, url, primary=not buttons, needs=Action.ANALYSE))
     return Report(headline, list(blocks), [], buttons)
