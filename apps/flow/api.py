@@ -15,7 +15,7 @@ from apps.cohorts.api.choosing import download_action
 from apps.cohorts.exports import download, list_table
 from apps.cohorts.selection import members_of
 from apps.core.filters import BooleanFilter, FilterSet, IdFilter
-from apps.core.serializers import StrictSerializer
+from apps.core.serializers import StrictSerializer, validated
 from apps.flow import downloads, panels, services
 from apps.flow.batches.pages import BatchCorrectionViewSet
 from apps.flow.gating.api import CohortRecipeViewSet, PlotEndpoint
@@ -63,9 +63,7 @@ class ChannelViewSet(UpdateMixin, ReadViewSet):
     def merge(self, request: Request, pk: str) -> Response:
         """Declare that this channel is another one under a different name. Gives the channel that remains."""
         channel = self.get_writable_object()
-        asked = MergeSerializer(data=request.data, context=self.get_serializer_context())
-        asked.is_valid(raise_exception=True)
-        merged = panels.merge_channel(user=self.user, channel=channel, into=asked.validated_data["into"])
+        merged = panels.merge_channel(user=self.user, channel=channel, into=validated(MergeSerializer, request)["into"])
         return Response(self.get_serializer(merged).data)
 
 
@@ -152,7 +150,8 @@ class SetupSerializer(RestrictedSerializer):
     class Meta:
         model = Setup
         fields = ["id", "cohort", "panel", "recipe"]
-        extra_kwargs: dict[str, Any] = {"cohort": {"validators": []}}  # they would tell of other projects' cohorts
+        # The validator of uniqueness would tell of other projects' cohorts.
+        extra_kwargs: dict[str, dict[str, object]] = {"cohort": {"validators": []}}
 
     def update(self, instance: Setup, validated_data: dict[str, object]) -> Setup:
         return panels.save_setup(user=context_user(self.context), setup=_edited(instance, validated_data))
@@ -238,9 +237,8 @@ class TubeViewSet(PlotEndpoint, UpdateMixin, DestroyMixin, ReadViewSet):
     @action(detail=False, methods=["post"])
     def exclude(self, request: Request) -> Response:
         """Exclude many tubes for one reason."""
-        asked = ExclusionSerializer(data=request.data)
-        asked.is_valid(raise_exception=True)
-        services.set_exclusion(user=self.user, tube_ids=asked.data["tubes"], reason=asked.data["reason"])
+        asked = validated(ExclusionSerializer, request)
+        services.set_exclusion(user=self.user, tube_ids=asked["tubes"], reason=asked["reason"])
         return Response(status=204)
 
     @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY}, filters=True)

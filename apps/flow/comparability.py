@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable
 
 
 def several_instruments(instruments: Iterable[str]) -> list[str]:
-    if len(known := set(instruments) - {""}) < 2:
+    known = set(instruments) - {""}
+    if len(known) < 2:
         return []
     return [
         f"The files come from several instruments or ranges ({_listed(known)}), so their values may not be comparable. "
@@ -13,7 +14,8 @@ def several_instruments(instruments: Iterable[str]) -> list[str]:
 
 
 def other_instruments(instruments: Iterable[str], trained_on: Collection[str]) -> list[str]:
-    if not (others := set(instruments) - {"", *trained_on}) or not trained_on:
+    others = set(instruments) - {"", *trained_on}
+    if not trained_on or not others:
         return []
     return [
         f"The model was trained on one instrument or range ({_listed(trained_on)}) and is given files of another "
@@ -37,4 +39,6 @@ def sparse_tubes(samples: int) -> list[str]:
 
 
 def _listed(names: Collection[str]) -> str:
-    return "; ".join([*sorted(names)[:4], "…"] if len(names) > 4 else sorted(names))
+    """With semicolons, since an instrument's description holds commas."""
+    first = "; ".join(sorted(names)[:4])
+    return f"{first}; …" if len(names) > 4 else first

@@ -30,7 +30,8 @@ IN_MEMORY_BYTES = 16 * 2**20
 
 def deidentified_file(tube: Tube) -> HttpResponseBase:
     content = _written(tube)
-    if tube.events * len(tube.layout.content) * 8 > IN_MEMORY_BYTES:
+    most_bytes = tube.events * len(tube.layout.content) * 8  # if each value is a double
+    if most_bytes > IN_MEMORY_BYTES:
         return FileResponse(content, as_attachment=True, filename=_name(tube), content_type="application/octet-stream")
     with content:
         return attachment(_name(tube), content.read())
@@ -67,7 +68,8 @@ class _Outlet(io.RawIOBase):
         return len(self.pieces[-1])
 
     def drain(self) -> bytes:
-        content, self.pieces = b"".join(self.pieces), []
+        content = b"".join(self.pieces)
+        self.pieces.clear()
         return content
 
 
@@ -114,6 +116,7 @@ def deidentified(acquisition: "Acquisition", channels: Layout) -> "Acquisition":
     if metadata.format == "table":  # its further columns may number patients or files
         kept = [column for column, detector in enumerate(metadata.detectors) if detector.kind != "other"]
         metadata = replace(metadata, detectors=tuple(metadata.detectors[column] for column in kept))
-        values, channels = values[:, kept], tuple(channels[column] for column in kept)
+        values = values[:, kept]
+        channels = tuple(channels[column] for column in kept)
     markers = {f"$P{number}S": each.label for number, each in enumerate(channels, 1) if each.kind is Kind.MARKER}
     return replace(acquisition, metadata=replace(metadata, keywords={**metadata.keywords, **markers}), values=values)

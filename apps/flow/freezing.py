@@ -13,7 +13,7 @@ from apps.flow import models
 from apps.flow.batches.corrections import frozen_batches
 from apps.flow.gating.sources import gate_sources
 from apps.flow.panels import definitions_of, setup_of
-from apps.flow.snapshots import ADJUSTED_PART, FLAGS_PART, PART, Definition, FlowEvents, Shared, Stain
+from apps.flow.snapshots import ADJUSTED_PART, FLAGS_PART, PART, Definition, FlowEvents, FrozenFlow, Stain
 from cytocore.panels.panel import as_resolved
 
 
@@ -34,8 +34,10 @@ class FlowPart(SnapshotPart):
         places: dict[tuple[int, int, str, bool], int] = {}
         files = defaultdict(list)
         for tube, layout, sha256, data_set, sample, instrument, flags in rows:
-            stain = (tube, layout, instrument, any(flag["code"] == "few_events" for flag in flags))
-            files[sample].append([places.setdefault(stain, len(places)), sha256, data_set])
+            few_events = any(flag["code"] == "few_events" for flag in flags)
+            # Files that are alike in these share one `Stain`, numbered as they first appear.
+            stain = places.setdefault((tube, layout, instrument, few_events), len(places))
+            files[sample].append([stain, sha256, data_set])
 
         panel_of = dict(
             models.PanelTube.objects.filter(pk__in={tube for tube, *_ in places}).values_list("pk", "panel")
@@ -54,11 +56,11 @@ class FlowPart(SnapshotPart):
             panel.name, listed[0], recipe.content if recipe else None, str(recipe or ""), instruments
         )
         states = models.Channel.objects.filter(panel_tube__panel=panel, is_state=True).values_list("label", flat=True)
-        shared = Shared(definition, listed, stains, tuple(sorted(set(states))))
+        shared = FrozenFlow(definition, listed, stains, tuple(sorted(set(states))))
         return msgspec.json.decode(msgspec.json.encode(shared)), dict(files)
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
-        shared = msgspec.convert(frozen.parts[PART], Shared)
+        shared = msgspec.convert(frozen.parts[PART], FrozenFlow)
         members = [member for member in frozen.members if PART in member.data]
         flow = FlowEvents(frozen.project_id, members, shared, shared.definition, batches=frozen_batches(frozen))
         return [flow, *gate_sources(flow)]
@@ -82,9 +84,6 @@ class AdjustedGatesPart(SnapshotPart):
 
     def open(self, frozen: SnapshotContent) -> Sequence[DataSet]:
         return []
-
-    def kinds(self, cohort: Cohort) -> dict[str, DataKind]:
-        return {}
 
 
 class FlagsPart(SnapshotPart):

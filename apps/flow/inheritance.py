@@ -36,7 +36,7 @@ def inherit_setup(cohort: Cohort) -> None:
             )
             for row in AdjustedGate.objects.filter(cohort=source.cohort_id, tube__in=tubes)
         )
-        AdjustedGate.objects.bulk_create(copies, 200, ignore_conflicts=True)
+        AdjustedGate.objects.bulk_create(copies, batch_size=200, ignore_conflicts=True)
 
 
 def _smallest_holding(cohort: Cohort) -> Setup | None:

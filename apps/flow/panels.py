@@ -45,9 +45,13 @@ def setup_of(cohort: Cohort) -> tuple[Panel | None, Recipe | None]:
     uses = list(tubes.values_list("panel_tube__panel", "recipe").annotate(files=Count("pk")))
     if not uses:
         return None, None
+    files_of_panel = Counter[int]()
+    for panel_id, _, files in uses:
+        files_of_panel[panel_id] += files
+    panel = Panel.objects.get(pk=max(files_of_panel, key=lambda pk: (files_of_panel[pk], pk)))
     recipe_ids = {recipe for _, recipe, _ in uses}
-    panel = Panel.objects.get(pk=max(uses, key=lambda use: (use[2], use[0]))[0])
-    return panel, Recipe.objects.get(pk=recipe_ids.pop()) if len(recipe_ids) == 1 else None
+    recipe = Recipe.objects.get(pk=recipe_ids.pop()) if len(recipe_ids) == 1 else None
+    return panel, recipe
 
 
 @transaction.atomic
@@ -101,12 +105,7 @@ def extend_panel(panel: Panel, tubes: Sequence[core.PanelTube]) -> dict[str, Pan
     ]
     rows |= {row.name: row for row in PanelTube.objects.bulk_create(new)}
     Channel.objects.bulk_create(
-        Channel(
-            project_id=panel.project_id,
-            panel_tube=rows[tube.name],
-            **asdict(channel)
-            | {"aliases": list(channel.aliases), "marker": channel.marker if _is_named(channel.kind) else ""},
-        )
+        _new_channel(rows[tube.name], channel)
         for tube in tubes
         for channel in tube.channels
         if channel.label not in known.get(tube.name, ())
@@ -171,7 +170,8 @@ def _follow_label(channel: Channel, old: str) -> None:
     if namesakes.exclude(label=channel.label).exists():
         return
     for setup in Setup.objects.filter(panel=panel).select_related("recipe"):
-        if (recipe := setup.recipe.definition.relabelled({old: channel.label})) != setup.recipe.definition:
+        recipe = setup.recipe.definition.relabelled({old: channel.label})
+        if recipe != setup.recipe.definition:
             setup.recipe = store_recipe(setup.project_id, setup.recipe.name, recipe.to_json())
             setup.save()
 
@@ -183,13 +183,19 @@ def _name_marker(channel: Channel, *, relabel: bool) -> None:
     typed = parse_channel(channel.detector, channel.marker)
     if typed.kind is not Kind.MARKER:
         typed = with_marker(typed, standard_marker(channel.marker))
-    channel.kind, channel.marker, channel.dye = Kind.MARKER, typed.marker, typed.dye or channel.dye
+    channel.kind = Kind.MARKER
+    channel.marker = typed.marker
+    channel.dye = typed.dye or channel.dye
     if relabel:
         channel.label = with_marker(channel.definition, channel.marker).label
 
 
-def _is_named(kind: Kind) -> bool:
-    return kind in (Kind.MARKER, Kind.SCATTER)
+def _new_channel(tube: PanelTube, channel: core.PanelChannel) -> Channel:
+    row = Channel(project_id=tube.project_id, panel_tube=tube, **asdict(channel))
+    row.aliases = list(channel.aliases)
+    if channel.kind not in (Kind.MARKER, Kind.SCATTER):
+        row.marker = ""
+    return row
 
 
 def _checksum(content: object) -> str:

@@ -1,4 +1,4 @@
-"""What a manager does to tubes, and what anyone downloads of them."""
+"""What a manager does to tubes, and what a withdrawal erases of them."""
 
 from collections.abc import Collection
 
@@ -30,7 +30,8 @@ def save_tube(*, user: User, tube: Tube) -> Tube:
         _read_again(tube)
     if (tube.panel_tube_id, tube.layout_id) != (before.panel_tube_id, before.layout_id):
         _fit(tube.panel_tube, tube.layout.definition)
-    tube.sample_stated = tube.sample_stated or tube.sample_id != before.sample_id
+    if tube.sample_id != before.sample_id:
+        tube.sample_stated = True
     tube.save()
     compare_again({tube.sample_id, before.sample_id})
     tube.refresh_from_db(fields=["flags", "flagged"])
@@ -103,7 +104,8 @@ def _read_again(tube: Tube) -> None:
         raise InputError(f"The file has {tube.data_sets} data set(s), counted from 1.", field="data_set")
     acquisition = read_original(tube.project_id, tube.file.sha256, tube.data_set)
     layout = tuple(parse_channels(written_channels(acquisition.metadata), marker_aliases(tube.project_id)))
-    tube.layout, tube.events = store_layout(tube.project_id, layout), len(acquisition.values)
+    tube.layout = store_layout(tube.project_id, layout)
+    tube.events = len(acquisition.values)
     tube.value_scale = value_scale(acquisition)
     tube.instrument = describe_instrument(acquisition.metadata)
     tube.flags, tube.sketch = examine(acquisition, tube.recipe.definition)

@@ -44,14 +44,14 @@ class Definition:
 class Stain:
     """What the files of one layout in one panel tube measure, and how well."""
 
-    panel: int  # its place in `Shared.panels`
+    panel: int  # its place in `FrozenFlow.panels`
     tube: str
     channels: Layout
     instrument: str = ""
     few_events: bool = False
 
 
-class Shared(msgspec.Struct, frozen=True, omit_defaults=True):
+class FrozenFlow(msgspec.Struct, frozen=True, omit_defaults=True):
     definition: Definition
     panels: list[tuple[PanelTube, ...]]  # those of the files, the cohort's own first
     stains: list[Stain]
@@ -61,7 +61,7 @@ class Shared(msgspec.Struct, frozen=True, omit_defaults=True):
 class FrozenFile(NamedTuple):
     """One of a sample's files. A snapshot stores it as an array."""
 
-    stain: int  # its place in `Shared.stains`
+    stain: int  # its place in `FrozenFlow.stains`
     sha256: str
     data_set: int
 
@@ -86,7 +86,7 @@ class FlowEvents(EventDataSet):
 
     project_id: int
     members: Sequence[Member]
-    shared: Shared
+    shared: FrozenFlow
     reading: Definition
     name: str = "flow"
     derived: bool = False
@@ -96,8 +96,10 @@ class FlowEvents(EventDataSet):
     def tubes(self) -> dict[str, PanelTube]:
         """Those that a job may name."""
         within = (self.reading.recipe or {}).get("within")
-        tubes = (tube for tube in self.reading.tubes if tube.features and not tube.set_aside)
-        return {tube.name: tube for tube in tubes if not within or within in (g.name for g in self.gates_of(tube))}
+        tubes = [tube for tube in self.reading.tubes if tube.features and not tube.set_aside]
+        if within:
+            tubes = [tube for tube in tubes if any(gate.name == within for gate in self.gates_of(tube))]
+        return {tube.name: tube for tube in tubes}
 
     def gates_of(self, tube: PanelTube) -> list["Gate"]:
         from cytocore.flow.gates import applicable
@@ -181,13 +183,10 @@ class FlowEvents(EventDataSet):
                 substituted |= {
                     each.label for each in needed if is_substitute(each, stain.channels[columns[each.label]])
                 }
-        return [
-            *(
-                comparability.other_instruments(instruments, self.reading.instruments)
-                or comparability.several_instruments(instruments)
-            ),
-            *comparability.other_reagents(substituted),
-        ]
+        of_instruments = comparability.other_instruments(instruments, self.reading.instruments)
+        if not of_instruments:
+            of_instruments = comparability.several_instruments(instruments)
+        return of_instruments + comparability.other_reagents(substituted)
 
     def flags(self, member: Member, tubes: Collection[str] | None = None) -> list[QualityFlag]:
         by_file = member.part(FLAGS_PART, dict[str, list[FrozenFlag]], {})
@@ -229,10 +228,12 @@ class FlowEvents(EventDataSet):
             }
             for sample, member in zip(samples, members, strict=True):
                 corrections = self.batches.of(member.annotations, self.tubes[name], self.steps) if self.batches else {}
-                if files := [
-                    Replicate(sha, number, *mappings[stain], self._adjusted(member, sha, name), corrections)
-                    for stain, sha, number in self._files(member, name)
-                ]:
+                files = []
+                for file in self._files(member, name):
+                    columns, labels = mappings[file.stain]
+                    adjusted = self._adjusted(member, file.sha256, name)
+                    files.append(Replicate(file.sha256, file.data_set, columns, labels, adjusted, corrections))
+                if files:
                     title = f"Tube {name} of sample {member.sample}"
                     sample[name] = CachedTube(self.project_id, files, recipe, digest, title)
         return EventCohort(described, samples)
@@ -250,7 +251,8 @@ class FlowEvents(EventDataSet):
         from cytocore.flow.gates import Gate, with_channels
 
         adjusted = member.part(ADJUSTED_PART, dict[str, list[Gate]], {}).get(sha256)
-        ours, used = self.shared.definition.recipe or {}, self.reading.recipe or {}
+        ours = self.shared.definition.recipe or {}
+        used = self.reading.recipe or {}
         if not adjusted or ours.get("steps") != used.get("steps"):
             return ()
         if any(gate not in ours.get("gates", ()) for gate in used.get("gates", ())):
@@ -262,8 +264,8 @@ class FlowEvents(EventDataSet):
         asked: dict[str, list[str]] = defaultdict(list)
         for name in self.tubes_in_use if names is None else names:
             tube, _, label = name.partition(":")
-            whole = self.tubes[tube].features if tube in self.tubes else ()
-            asked[tube] += [label] if label else [channel.label for channel in whole]
+            features = self.tubes[tube].features if tube in self.tubes else ()
+            asked[tube] += [label] if label else [channel.label for channel in features]
         return {name: asked[name] for name in [*self.tubes, *asked] if name in asked}
 
     def _files(self, member: Member, tube: str) -> list[FrozenFile]:

@@ -17,7 +17,8 @@ from cytocore.panels.panel import Layout, as_resolved, locate
 class TubeFile:
     def __init__(self, tube: Tube, corrections: Mapping[str, Correction] | None = None) -> None:
         self.corrections = corrections
-        self.tube, self.panel_tube = tube, tube.panel_tube.definition
+        self.tube = tube
+        self.panel_tube = tube.panel_tube.definition
         self.channels: Layout = as_resolved(self.panel_tube, tube.layout.definition)
         self.labels = [channel.label for channel in self.channels]
 
@@ -36,7 +37,8 @@ class TubeFile:
         return self.first_part.metadata
 
     def parts(self) -> Iterator[Acquisition]:
-        return iter([self.first_part]) if len(self.first_part.values) == self.tube.events else self._read()
+        is_all_read = len(self.first_part.values) == self.tube.events
+        return iter([self.first_part]) if is_all_read else self._read()
 
     def under(self, recipe: Recipe, adjusted: Sequence[Gate] = ()) -> Iterator[Preprocessor]:
         own = recipe.adjusted(adjusted).relabelled(self.panel_tube.former_labels)

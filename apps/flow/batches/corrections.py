@@ -36,8 +36,11 @@ class Batches(msgspec.Struct):
     def of(self, annotations: dict[str, str], tube: PanelTube, steps: object) -> dict[str, "Correction"]:
         from cytocore.alignment.corrections import Correction
 
-        stored = self.corrections.get(self.batch_of(annotations) or "", {}).get(tube.name, {})
-        found = msgspec.convert(stored if steps == self.steps else {}, dict[str, Correction])
+        batch = self.batch_of(annotations)
+        if batch is None or steps != self.steps:
+            return {}
+        stored = self.corrections.get(batch, {}).get(tube.name, {})  # the reference batch has none
+        found = msgspec.convert(stored, dict[str, Correction])
         return {tube.former_labels.get(label, label): correction for label, correction in found.items()}
 
     def doubts(self, members: Sequence[Member], steps: object) -> list[str]:
@@ -70,11 +73,9 @@ def frozen_batches(frozen: SnapshotContent) -> Batches | None:
 
 
 def corrections_of(cohort: Cohort, sample: Sample, tube: PanelTube, steps: object) -> dict[str, "Correction"]:
-    """For the living cohort."""
+    """As the cohort is now, for a plot. Jobs read their snapshot's."""
     if not (row := BatchCorrection.objects.filter(cohort=cohort).first()):
         return {}
-    of_patient, of_sample = (
-        dict(Annotation.objects.filter(**owner).values_list("name", "value"))
-        for owner in ({"patient": sample.patient_id}, {"sample": sample.pk})
-    )
+    of_patient = dict(Annotation.objects.filter(patient=sample.patient_id).values_list("name", "value"))
+    of_sample = dict(Annotation.objects.filter(sample=sample.pk).values_list("name", "value"))
     return msgspec.convert(row.content, Batches).of(of_patient | of_sample, tube, steps)

@@ -1,7 +1,7 @@
 """What workers do for `correct_batches`."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ from cytocore.alignment.batches import batch_corrections, share_explained, tell_
 from cytocore.alignment.corrections import Correction
 from cytocore.alignment.landmarks import evenly, shown_quantiles
 from cytocore.alignment.reference import FEWEST_EVENTS, MANY_EVENTS
-from cytocore.arrays import FloatArray
+from cytocore.arrays import FloatArray, IntArray
 from cytocore.progress import counted
 from cytocore.selection import listed
 from cytocore.threads import one_blas_thread, thread_map
@@ -38,16 +38,18 @@ class Measured(msgspec.Struct):
 
 
 def measure_tube(work: Work) -> MeasuredTube:
-    plan, name = Plan.of(work.job.snapshot.frozen, params_of(work.job, BatchParams)), work.input_as(str)
+    plan = Plan.of(work.job.snapshot.frozen, params_of(work.job, BatchParams))
+    name = work.input_as(str)
     members = [member for member in plan.members if name not in plan.flow.missing(member, [name])]
     cohort = plan.flow.load(members, [name])
     tubes = {member.sample_id: sample[name] for member, sample in zip(members, cohort.samples, strict=True)}
     quantiles = list(counted(thread_map(shown_quantiles, tubes.values()), len(tubes), work.progress))
     batches: dict[str, list[FloatArray]] = defaultdict(list)
     for member in filter(plan.is_measured, members):
-        own, events = batches[plan.batch_of(member)], tubes[member.sample_id].events()
+        of_batch = batches[plan.batch_of(member)]
+        events = tubes[member.sample_id].events()
         if events.shape[1] >= FEWEST_EVENTS:
-            own.append(events)
+            of_batch.append(events)
     usable = {batch: _spread_over(samples) for batch, samples in batches.items() if samples}
     channels = cohort.panel[name]
     with one_blas_thread():
@@ -63,29 +65,29 @@ def measure_tube(work: Work) -> MeasuredTube:
 
 
 def compare_batches(work: Work) -> Measured:
-    plan, tubes = Plan.of(work.job.snapshot.frozen, params_of(work.job, BatchParams)), work.earlier_as(MeasuredTube)
+    plan = Plan.of(work.job.snapshot.frozen, params_of(work.job, BatchParams))
+    tubes = work.earlier_as(MeasuredTube)
     samples = [_sample(plan, member, tubes) for member in plan.members]
     names = [f"{tube.tube}:{label}" for tube in tubes for label in tube.labels]
     complete = [sample for sample in samples if len(sample.before) == len(names)]
     batches = np.unique([sample.batch for sample in complete], return_inverse=True)[1]
-    patients = np.unique([sample.patient for sample in complete], return_inverse=True)[1]
-    told: list[Told | None] = [None, None]
+    patients = np.array([plan.patient_numbers[sample.sample_id] for sample in complete])
+    told_before = told_after = None
     effects = []
     if complete:
         before = np.array([list(sample.before.values()) for sample in complete])
         after = np.array([list(sample.after.values()) for sample in complete])
-        with one_blas_thread():
-            tellings = [tell_batches(each.reshape(len(each), -1), batches, patients) for each in (before, after)]
-        told = [msgspec.convert(each, Told | None, from_attributes=True) for each in tellings]
+        told_before = _tell(before, batches, patients)
+        told_after = _tell(after, batches, patients)
         shares = zip(names, share_explained(before, batches), share_explained(after, batches), strict=True)
         effects = [ChannelEffect(channel=name, before=float(was), after=float(now)) for name, was, now in shares]
     result = BatchResult(
-        headline=_headline(plan, *told),
+        headline=_headline(plan, told_before, told_after),
         batch=plan.annotation,
         reference=plan.reference,
         warnings=_warnings(plan, tubes),
-        told_before=told[0],
-        told_after=told[1],
+        told_before=told_before,
+        told_after=told_after,
         channels=sorted(effects, key=lambda effect: -effect.before),
         corrections=[
             ChannelCorrection(
@@ -100,18 +102,27 @@ def compare_batches(work: Work) -> Measured:
     return Measured(result, Batches(plan.annotation, plan.reference, plan.flow.steps, _by_batch(tubes)))
 
 
+def _tell(quantiles: FloatArray, batches: IntArray, patients: IntArray) -> Told | None:
+    """`quantiles` are samples × channels × levels."""
+    with one_blas_thread():
+        told = tell_batches(quantiles.reshape(len(quantiles), -1), batches, patients)
+    return msgspec.convert(told, Told | None, from_attributes=True)
+
+
 def _spread_over(samples: Sequence[FloatArray]) -> list[FloatArray]:
     places = np.linspace(0, len(samples) - 1, min(len(samples), SAMPLES_OF_A_BATCH)).round().astype(int)
     return [evenly(samples[place], MANY_EVENTS) for place in places]
 
 
 def _sample(plan: Plan, member: Member, tubes: Sequence[MeasuredTube]) -> SampleQuantiles:
-    batch, before, after = plan.batch_of(member), {}, {}
+    batch = plan.batch_of(member)
+    before, after = {}, {}
     for tube in tubes:
         corrections = tube.corrections.get(batch)
         for row, own in enumerate(tube.quantiles.get(str(member.sample_id), ())):
             name = f"{tube.tube}:{tube.labels[row]}"
-            before[name], after[name] = own, corrections[row](np.array(own)).tolist() if corrections else own
+            before[name] = own
+            after[name] = corrections[row](np.array(own)).tolist() if corrections else own
     is_control = bool(plan.control) and plan.is_measured(member)
     return SampleQuantiles(**member.ids, batch=batch, is_control=is_control, before=before, after=after)
 
@@ -136,18 +147,17 @@ def _headline(plan: Plan, before: Told | None, after: Told | None) -> str:
 
 
 def _warnings(plan: Plan, tubes: Sequence[MeasuredTube]) -> list[str]:
-    said = [
+    warnings = [
         f"Tube {tube.tube} stays uncorrected in {listed(tube.unmeasured)}: there, or in the reference batch, no "
         f"{'control' if plan.control else 'sample'} has it with enough events."
         for tube in tubes
         if tube.unmeasured
     ]
     if without := len(plan.flow.members) - len(plan.members):
-        said.append(f"{without:,} of the samples have no “{plan.annotation}”, and stay as they were measured.")
-    return said if plan.control else said + _few_samples(plan.sizes)
-
-
-def _few_samples(sizes: Mapping[str, int]) -> list[str]:
-    if not (few := sum(size < 3 for size in sizes.values())):
-        return []
-    return [f"{few} of the batches have under three samples, whose own differences are partly taken for the batch's."]
+        warnings.append(f"{without:,} of the samples have no “{plan.annotation}”, and stay as they were measured.")
+    small = sum(size < 3 for size in plan.sizes.values())
+    if small and not plan.control:
+        warnings.append(
+            f"{small} of the batches have under three samples, whose own differences are partly taken for the batch's."
+        )
+    return warnings

@@ -20,7 +20,8 @@ from apps.projects.viewsets import DestroyMixin, ReadViewSet, RestrictedSerializ
 def batches_section(cohort: Cohort, request: UserRequest) -> str:
     if not (row := BatchCorrection.objects.filter(cohort=cohort).first()):
         return ""
-    batches, (_, recipe) = msgspec.convert(row.content, Batches), setup_of(cohort)
+    batches = msgspec.convert(row.content, Batches)
+    _, recipe = setup_of(cohort)
     context = {
         "row": row,
         "batches": batches,

@@ -69,6 +69,13 @@ class Plan:
         return Counter(map(self.batch_of, self.members))
 
     @cached_property
+    def patient_numbers(self) -> dict[int, int]:
+        """By the sample's id, in the order of the patients' codes. Two studies may give two people one code."""
+        patients = sorted({(member.patient, member.patient_id) for member in self.members})
+        numbers = {patient_id: number for number, (_, patient_id) in enumerate(patients)}
+        return {member.sample_id: numbers[member.patient_id] for member in self.members}
+
+    @cached_property
     def reference(self) -> str:
         if not self.asked_reference:
             return min(self.sizes, key=lambda name: (-self.sizes[name], name))
@@ -82,10 +89,13 @@ class Plan:
         return member.annotations[self.annotation]
 
     def is_measured(self, member: Member) -> bool:
-        return not self.control or fold(member.annotations.get(self.control[0], "")) == fold(self.control[1])
+        if self.control is None:
+            return True
+        name, value = self.control
+        return fold(member.annotations.get(name, "")) == fold(value)
 
     def check(self) -> None:
-        self.flow.definition()
+        self.flow.definition()  # refuses tubes whose recipes differ
         if not 2 <= len(self.sizes) <= MOST_BATCHES:
             raise InputError(
                 f'"{self.annotation}" has {len(self.sizes)} value(s) among the samples with files, and 2 to '

@@ -80,10 +80,15 @@ def _bars(result: BatchResult, batches: list[str]) -> dict[str, dict[str, list[f
     for channel in (effect.channel for effect in result.channels[:CHANNELS_DRAWN]):
         for batch in sorted(batches):
             samples = [each for each in result.samples if each.batch == batch and channel in each.before]
-            for when in ("before", "after") if samples else ():
-                levels = zip(*(getattr(sample, when)[channel] for sample in samples), strict=True)
-                bars[channel][f"{batch[:16]} {when}"] = [median(level) for level in levels]
+            if samples:
+                bars[channel][f"{batch[:16]} before"] = _medians([sample.before[channel] for sample in samples])
+                bars[channel][f"{batch[:16]} after"] = _medians([sample.after[channel] for sample in samples])
     return bars
+
+
+def _medians(quantiles: list[list[float]]) -> list[float]:
+    """At each level, over the samples."""
+    return [median(level) for level in zip(*quantiles, strict=True)]
 
 
 def _quantiles(result: BatchResult) -> Table:

@@ -58,7 +58,9 @@ class BatchResult(Result, kw_only=True):
     def does_harm(self) -> bool:
         """Files that were each rescaled already agree at their ends, and a batch's correction would part them."""
         before, after = self.told_before, self.told_after
-        return bool(before and after and after.p_value < SIGNIFICANCE and after.accuracy > before.accuracy + 0.1)
+        if before is None or after is None:
+            return False
+        return after.p_value < SIGNIFICANCE and after.accuracy > before.accuracy + 0.1
 
     def without(self, sample_ids: Collection[int]) -> Self:
         """The correction of a batch whose samples have all withdrawn describes only them."""

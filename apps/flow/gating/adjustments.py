@@ -33,18 +33,21 @@ def store(cohort: Cohort, gates: Mapping[int, Sequence[Gate]]) -> None:
         for tube, own in gates.items()
         for gate in own
     )
-    unique = ["cohort", "tube", "name"]
-    AdjustedGate.objects.bulk_create(rows, 200, update_conflicts=True, unique_fields=unique, update_fields=["content"])
+    AdjustedGate.objects.bulk_create(
+        rows, batch_size=200, update_conflicts=True, unique_fields=["cohort", "tube", "name"], update_fields=["content"]
+    )
 
 
 def follow_gates(cohort: Cohort, before: Sequence[Gate], after: Sequence[Gate]) -> None:
     """Adjustments stay with a gate that is reshaped or renamed, and go with one that is deleted or put elsewhere."""
-    old, new = ({gate.name: gate for gate in gates} for gates in (before, after))
+    old = {gate.name: gate for gate in before}
+    new = {gate.name: gate for gate in after}
     gone, added = old.keys() - new.keys(), new.keys() - old.keys()
-    names = {gone.pop(): added.pop()} if len(gone) == len(added) == 1 else {}
+    # One gate that goes as another comes is taken for the same gate, renamed.
+    renamed = {gone.pop(): added.pop()} if len(gone) == len(added) == 1 else {}
     rows = AdjustedGate.objects.filter(cohort=cohort)
     for name in set(rows.values_list("name", flat=True)):
-        successor = new.get(names.get(name, name))
+        successor = new.get(renamed.get(name, name))
         if name not in old or not successor or set(channels_of(successor)) != set(channels_of(old[name])):
             rows.filter(name=name).delete()
         elif successor.name != name:

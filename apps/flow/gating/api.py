@@ -13,7 +13,7 @@ from rest_framework.response import Response
 
 from apps.cohorts.models import Cohort, Sample
 from apps.core.renderers import attachment
-from apps.core.serializers import StrictSerializer
+from apps.core.serializers import StrictSerializer, validated
 from apps.flow.models import AdjustedGate, Recipe
 from apps.projects.viewsets import RestrictedRelatedField, RestrictedViewSet, expected_version
 from cytocore.errors import InputError
@@ -69,7 +69,7 @@ class MatrixUploadSerializer(StrictSerializer):
 
     def validate_file(self, file: UploadedFile) -> bytes:
         if (file.size or 0) > MAX_UPLOAD_BYTES:
-            raise serializers.ValidationError(f"The file may hold {MAX_UPLOAD_BYTES >> 20} MB at most.")
+            raise serializers.ValidationError(f"The file may hold {MAX_UPLOAD_BYTES // 2**20} MB at most.")
         return file.read()
 
 
@@ -93,8 +93,9 @@ class CohortRecipeViewSet(RestrictedViewSet):
         """Replace the steps or the gates. With `If-Match`, only if nobody has changed them since."""
         from apps.flow.gating import services
 
-        cohort, version = self.get_writable_object(), expected_version(request)
-        asked = valid(RecipeChangeSerializer(data=request.data))
+        cohort = self.get_writable_object()
+        version = expected_version(request)
+        asked = validated(RecipeChangeSerializer, request)
         return self._show(services.change_recipe(user=self.user, cohort=cohort, version=version, **asked))
 
     @extend_schema(parameters=[PanelTubeNameSerializer], responses={(200, "*/*"): OpenApiTypes.BINARY})
@@ -111,7 +112,8 @@ class CohortRecipeViewSet(RestrictedViewSet):
         """Add the gates of a Gating-ML 2.0 file. They replace those of the same names."""
         from apps.flow.gating import services
 
-        cohort, asked = self.get_writable_object(), valid(GatesUploadSerializer(data=request.data))
+        cohort = self.get_writable_object()
+        asked = validated(GatesUploadSerializer, request)
         recipe, reasons = services.import_gates(
             user=self.user, cohort=cohort, content=asked["file"], tube=asked["tube"]
         )
@@ -133,7 +135,7 @@ class CohortRecipeViewSet(RestrictedViewSet):
         from apps.flow.gating import services
 
         cohort = self.get_writable_object()
-        asked = valid(AdjustmentSerializer(data=request.data, context=self.get_serializer_context()))
+        asked = validated(AdjustmentSerializer, request)
         services.adjust_gate(user=self.user, cohort=cohort, **asked)
         return Response(status=204)
 
@@ -144,7 +146,7 @@ class CohortRecipeViewSet(RestrictedViewSet):
         from apps.flow.gating import services
 
         cohort = self.get_writable_object()
-        asked = valid(ResetSerializer(data=request.data, context=self.get_serializer_context()))
+        asked = validated(ResetSerializer, request)
         services.reset_gate(user=self.user, cohort=cohort, **asked)
         return Response(status=204)
 
@@ -156,7 +158,8 @@ class CohortRecipeViewSet(RestrictedViewSet):
 
         cohort = self.get_object()
         recipe = services.recipe_of(cohort)
-        return attachment("spillover.csv", services.export_matrix(recipe, services.examples(cohort, self._tube())[0]))
+        tubes = services.examples(cohort, self._tube())
+        return attachment("spillover.csv", services.export_matrix(recipe, tubes[0] if tubes else None))
 
     @extend_schema(request=MatrixUploadSerializer)
     @matrix.mapping.post
@@ -164,7 +167,8 @@ class CohortRecipeViewSet(RestrictedViewSet):
         """Compensate with this matrix (a table, or FlowJo's .mtx) in place of each file's own."""
         from apps.flow.gating import services
 
-        cohort, asked = self.get_writable_object(), valid(MatrixUploadSerializer(data=request.data))
+        cohort = self.get_writable_object()
+        asked = validated(MatrixUploadSerializer, request)
         return self._show(services.upload_matrix(user=self.user, cohort=cohort, content=asked["file"]))
 
     def _tube(self) -> str:

@@ -20,7 +20,8 @@ def labelled(
     labels = {}
     for name in channels_of(gate):
         hint = (hints or {}).get(name)
-        labels[name] = _shared_label(hint if hint in known else _label(name, drawn_on or panel), panel)
+        label = hint if hint in known else _label(name, drawn_on or panel)
+        labels[name] = _shared_label(label, panel)
     return with_channels(gate, labels)
 
 
@@ -34,16 +35,19 @@ def _label(name: str, tubes: Sequence[PanelTube]) -> str:
     if any(channel.label == name for tube in tubes for channel in tube.channels):
         return name
     found = {}
-    for tube in [tube for tube in tubes if not tube.set_aside] or tubes:
+    in_use = [tube for tube in tubes if not tube.set_aside]
+    for tube in in_use or tubes:
         namings = [[getattr(channel, part) for channel in tube.channels] for part in ("label", "detector", "marker")]
         if (column := find_column(Detector(name).plain_name, namings)) is not None:
             found[_shared_label(tube.channels[column].label, tubes)] = tube.name
     if len(found) > 1:
         meanings = " and ".join(f"{label} in {tube}" for label, tube in list(found.items())[:2])
         raise UnclearTube(f"{name} is {meanings}. Say which tube the gates were drawn on.", field="tube")
-    if not found and not any(name in tube.names for tube in tubes):
-        raise InputError(f"A gate uses the channel {name}, which the panel lacks.", field="gates")
-    return next(iter(found), name)
+    if found:
+        return next(iter(found))
+    if any(name in tube.names for tube in tubes):
+        return name
+    raise InputError(f"A gate uses the channel {name}, which the panel lacks.", field="gates")
 
 
 def _shared_label(label: str, panel: Sequence[PanelTube]) -> str:

@@ -39,7 +39,9 @@ class GatingPages(RestrictedAdmin):
     def plot_context(self, request: UserRequest, tube: Tube) -> dict[str, object]:
         cohort, cohorts = _cohort(request, tube)
         alike = Tube.objects.filter(panel_tube=tube.panel_tube_id, project=tube.project_id)
-        ids = (alike.filter(sample__cohorts=cohort) if cohort else alike).values_list("pk", flat=True)
+        if cohort:
+            alike = alike.filter(sample__cohorts=cohort)
+        ids = alike.values_list("pk", flat=True)
         return {
             "tube": tube,
             "cohort": cohort,
@@ -64,7 +66,8 @@ class GatingPages(RestrictedAdmin):
         except InputError as error:
             messages.error(request, str(error))
             return redirect(cohort)
-        current, asked = recipe.definition, request.POST.get("change")
+        current = recipe.definition
+        asked = request.POST.get("change")
         posted = request.POST if asked == "steps" else None
         form = ParamsForm(steps.StepsSerializer(current), posted, initial=steps.to_fields(current))
         try:
@@ -112,10 +115,12 @@ def gates_section(cohort: Cohort, request: UserRequest) -> str:
     if tube is None:
         return ""
     setup = Setup.objects.filter(cohort=cohort).select_related("recipe").first()
-    urls = {
-        page: f"{reverse(f'admin:flow_tube_{page}', args=[tube])}?cohort={cohort.pk}" for page in ("plot", "recipe")
+    context = {
+        "gates": setup.recipe.content["gates"] if setup else [],
+        "cohort": cohort,
+        "plot": reverse("admin:flow_tube_plot", args=[tube], query={"cohort": cohort.pk}),
+        "recipe": reverse("admin:flow_tube_recipe", args=[tube], query={"cohort": cohort.pk}),
     }
-    context = {"gates": setup.recipe.content["gates"] if setup else [], "cohort": cohort, **urls}
     return render_to_string("flow/gating/section.html", context)
 
 
@@ -123,16 +128,19 @@ def _cohort(request: UserRequest, tube: Tube) -> tuple[Cohort | None, list[Cohor
     """The cohort whose recipe applies, and all that the tube's sample is in."""
     cohorts = list(tube.sample.cohorts.order_by("pk"))
     asked = request.GET.get("cohort")
-    chosen = next((each for each in cohorts if not asked or str(each.pk) == asked), None)
-    if asked and not chosen:
-        raise Http404
-    return chosen, cohorts
+    if not asked:
+        return next(iter(cohorts), None), cohorts
+    for cohort in cohorts:
+        if str(cohort.pk) == asked:
+            return cohort, cohorts
+    raise Http404
 
 
 def _change(request: UserRequest, cohort: Cohort, form: ParamsForm, stored: Recipe) -> Recipe:
     from apps.flow.gating import services, steps
 
-    user, version = request.user, request.POST.get("version", "")
+    user = request.user
+    version = request.POST.get("version", "")
     match request.POST.get("change"):
         case "steps":
             fields = valid(steps.StepsSerializer(stored.definition, form.params))
@@ -146,7 +154,8 @@ def _change(request: UserRequest, cohort: Cohort, form: ParamsForm, stored: Reci
             content = valid(MatrixUploadSerializer(data=request.FILES))["file"]
             return services.upload_matrix(user=user, cohort=cohort, content=content)
         case "gates":
-            content, tube = valid(GatesUploadSerializer(data=request.FILES))["file"], request.POST.get("tube", "")
+            content = valid(GatesUploadSerializer(data=request.FILES))["file"]
+            tube = request.POST.get("tube", "")
             recipe, left_out = services.import_gates(user=user, cohort=cohort, content=content, tube=tube)
             for name, reason in list(left_out.items())[:MOST_REASONS_SHOWN]:
                 messages.warning(request, f"Gate “{name}” was left out. {reason}")

@@ -19,7 +19,8 @@ MOST_POOLED_VALUES = 30_000_000  # in the other replicates, which the plot does 
 
 def plot_tube(tube: Tube, cohort: Cohort | None, x: str = "", y: str = "", gate: str = "") -> plots.Plot:
     stored = recipe_of(cohort) if cohort else tube.recipe
-    recipe, steps = stored.definition, stored.content["steps"]
+    recipe = stored.definition
+    steps = stored.content["steps"]
     corrections = corrections_of(cohort, tube.sample, tube.panel_tube.definition, steps) if cohort else {}
     replicates = Tube.objects.filter(sample=tube.sample_id, panel_tube=tube.panel_tube_id, exclusion="")
     others = list(replicates.exclude(pk=tube.pk).select_related("panel_tube", "layout", "file").defer("sketch"))
@@ -36,22 +37,30 @@ def plot_tube(tube: Tube, cohort: Cohort | None, x: str = "", y: str = "", gate:
 
 
 def _plot(file: TubeFile, recipe: Recipe, adjusted: list[Gate], x: str, y: str, gate: str) -> plots.Plot:
-    detectors, first_part = file.metadata.detectors, next(file.under(recipe))
+    detectors = file.metadata.detectors
+    first_part = next(file.under(recipe))
     clocks = [column for column, detector in enumerate(detectors) if detector.kind == "time"]
     measured = [column for column, detector in enumerate(detectors) if detector.is_measurement]
     columns = list(dict.fromkeys([*file.features, *measured, *clocks]))
-    side = next((column for column in columns if detectors[column].kind == "side_scatter"), columns[:2][-1])
-    # CD45 against side scatter is where a haematologist starts.
-    first = [column for column in columns if file.channels[column].marker == "CD45"]
-    first += [column for column in columns if detectors[column].kind == "forward_scatter"]
-    first += [column for column in columns if column != side]
-
-    def chosen(label: str, default: int) -> int:
-        return first_part.required_column(file.panel_tube.former_labels.get(label, label)) if label else default
-
-    across, up = chosen(x, next(iter(first), side)), chosen(y, side)
+    across, up = _default_axes(file, columns)
+    former_labels = file.panel_tube.former_labels
+    if x:
+        across = first_part.required_column(former_labels.get(x, x))
+    if y:
+        up = first_part.required_column(former_labels.get(y, y))
     columns = list(dict.fromkeys([*columns, across, up]))
     return plots.plot(partial(file.under, recipe, adjusted), columns, across, up, gate)
+
+
+def _default_axes(file: TubeFile, columns: list[int]) -> tuple[int, int]:
+    """CD45 against side scatter is where a haematologist starts. Else the scatters, or the first two channels."""
+    detectors = file.metadata.detectors
+    second = columns[1] if len(columns) > 1 else columns[0]
+    up = next((column for column in columns if detectors[column].kind == "side_scatter"), second)
+    across = [column for column in columns if file.channels[column].marker == "CD45"]
+    across += [column for column in columns if detectors[column].kind == "forward_scatter"]
+    across += [column for column in columns if column != up]
+    return next(iter(across), up), up
 
 
 def _pool(plot: plots.Plot, tube: Tube, others: list[tuple[TubeFile, list[Gate]]], recipe: Recipe) -> None:

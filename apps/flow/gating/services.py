@@ -107,10 +107,15 @@ def export_gates(cohort: Cohort, tube: str = "") -> bytes:
 
 
 @heavy_work()
-def export_matrix(recipe: models.Recipe, tube: models.Tube) -> bytes:
+def export_matrix(recipe: models.Recipe, tube: models.Tube | None) -> bytes:
     """The uploaded matrix, or else that of the tube's file."""
     step = recipe.definition.step(Compensate)
-    if not (matrix := (step and step.matrix) or TubeFile(tube).metadata.spillover):
+    if step and step.matrix:
+        return write_matrix(step.matrix)
+    if tube is None:
+        raise InputError("No matrix has been uploaded, and the cohort has no files.")
+    matrix = TubeFile(tube).metadata.spillover
+    if not matrix:
         raise InputError("No matrix has been uploaded, and the file holds none.")
     return write_matrix(matrix)
 
@@ -118,7 +123,8 @@ def export_matrix(recipe: models.Recipe, tube: models.Tube) -> bytes:
 @transaction.atomic
 def adjust_gate(*, user: User, cohort: Cohort, sample: Sample, gate: object) -> None:
     """Give one of the cohort's gates another shape in this sample's tubes."""
-    recipe, panel = _locked(user, cohort).definition, panel_of(cohort)
+    recipe = _locked(user, cohort).definition
+    panel = panel_of(cohort)
     shape = labelled(parse([gate], list[Gate], "gate")[0], panel)
     shared = lineage(recipe.gates, shape.name)[-1]
     if isinstance(shape, Boolean) or set(channels_of(shape)) != set(channels_of(labelled(shared, panel))):
@@ -138,7 +144,8 @@ def reset_gate(*, user: User, cohort: Cohort, sample: Sample, name: str) -> None
 def examples(cohort: Cohort, tube: str = "") -> list[models.Tube]:
     """One file of the named tube of the panel, or of each."""
     tubes = models.Tube.objects.filter(sample__cohorts=cohort).select_related("panel_tube", "layout", "file")
-    tubes = tubes.filter(panel_tube__name__iexact=tube) if tube else tubes
+    if tube:
+        tubes = tubes.filter(panel_tube__name__iexact=tube)
     found = list(tubes.order_by("panel_tube_id", "exclusion", "pk").distinct("panel_tube_id"))
     if tube and not found:
         raise InputError(f"This cohort has no file of tube {tube}.", field="tube")
@@ -160,7 +167,8 @@ def with_steps(cohort: Cohort, recipe: Recipe, steps: tuple[Step, ...]) -> Recip
     for file in map(TubeFile, examples(cohort)):
         try:
             check_recipe(file.metadata, Recipe(steps))
-            new = next(file.under(Recipe(steps))).subsample(len(file.first_part.values) // _TRIED_EVENTS + 1)
+            one_in = len(file.first_part.values) // _TRIED_EVENTS + 1
+            new = next(file.under(Recipe(steps))).subsample(one_in)
             if file.features and not new.events(file.features).size:
                 raise InputError("These steps would leave no event.")
         except InputError as error:
@@ -206,9 +214,11 @@ def _store(user: User, cohort: Cohort, version: str, change: Callable[[Recipe], 
     after = panels.set_recipe(user=user, cohort=cohort, recipe=changed, name=name)
     # Results keep their own copy, so the drafts that gating leaves behind serve nobody.
     drafts = models.Recipe.objects.filter(pk=before.pk, name__startswith=name, setups=None)
-    if not models.Tube.objects.filter(recipe=before).exists() and drafts.delete()[0] and after.name.startswith(name):
-        after.name = before.name
-        after.save(update_fields=["name"])
+    if not models.Tube.objects.filter(recipe=before).exists():
+        deleted, _ = drafts.delete()
+        if deleted and after.name.startswith(name):  # it takes the draft's name, and not the next number
+            after.name = before.name
+            after.save(update_fields=["name"])
     return after
 
 
@@ -234,7 +244,8 @@ def _for_cohort(cohort: Cohort, recipe: Recipe, document: ImportedGates, tube: s
     drawn_on = [each for each in panel if each.name.casefold() == tube.casefold()]
     if tube and not drawn_on:
         raise InputError(f"The panel has no tube {tube}.", field="tube")
-    files, questions = _metadata(cohort, tube), []
+    files = _metadata(cohort, tube)
+    questions = []  # `converted` leaves out a gate that is refused, but this doubt must reach the user
 
     def convert(gate: Gate) -> Gate:
         gate = with_stated_matrix(gate, recipe, files_can_compensate=any(map(can_compensate, files)))

@@ -77,7 +77,8 @@ class GateTable(PopulationTable):
         from cytocore.flow.gate_statistics import feature_names
         from cytocore.measurements import FeatureTable
 
-        names, blocks = [], [np.empty((len(members), 0))]
+        names = []
+        blocks = [np.empty((len(members), 0))]
         for tube in self._wanted(tubes):
             labels, found = self.statistics(members, tube)
             own = feature_names(tube, self.gates[tube], labels)
@@ -93,15 +94,18 @@ class GateTable(PopulationTable):
 
         from cytocore.comparison.cells import CellSummary
 
-        summaries, tubes = [], self._wanted(None)
+        summaries = []
+        tubes = self._wanted(None)
         for tube in counted(tubes, len(tubes), progress):
             labels, found = self.statistics(members, tube)
             names = [gate.name for gate in self.gates[tube]]
-            rows = np.full((len(members), 1 + len(names), 1 + len(labels)), np.nan)  # all events, then each gate
+            # Of each sample: all events and then each gate, each with its count and then its medians.
+            rows = np.full((len(members), 1 + len(names), 1 + len(labels)), np.nan)
             for row, statistics in zip(rows, found, strict=True):
                 row[:] = statistics.summary if statistics else np.nan
             parents = [1 + names.index(gate.parent) if gate.parent else 0 for gate in self.gates[tube]]
-            summaries.append(CellSummary(tube, names, labels, rows[:, 1:, 0], rows[:, parents, 0], rows[:, 1:, 1:]))
+            counts, medians = rows[:, :, 0], rows[:, :, 1:]
+            summaries.append(CellSummary(tube, names, labels, counts[:, 1:], counts[:, parents], medians[:, 1:]))
         return summaries
 
     def statistics(self, members: Sequence[Member], tube: str) -> tuple[list[str], Iterator["GateStatistics | None"]]:
@@ -109,7 +113,8 @@ class GateTable(PopulationTable):
         from cytocore.flow.gate_statistics import GateStatistics, summarise
         from cytocore.threads import thread_map
 
-        cohort, gates = self.flow.load(members, [tube]), self.gates[tube]
+        cohort = self.flow.load(members, [tube])
+        gates = self.gates[tube]
         key = hashlib.sha256(b"gate summary 1 " + msgspec.json.encode(gates)).hexdigest()[:32]
 
         def describe(sample: Mapping[str, "CachedTube"]) -> GateStatistics | None:
@@ -122,4 +127,6 @@ class GateTable(PopulationTable):
         return [channel.label for channel in cohort.panel[tube]], thread_map(describe, samples)
 
     def _wanted(self, tubes: Collection[str] | None) -> list[str]:
-        return [name for name in self.gates if name in (self.flow.tubes_in_use if tubes is None else tubes)]
+        if tubes is None:
+            tubes = self.flow.tubes_in_use
+        return [name for name in self.gates if name in tubes]

@@ -63,7 +63,13 @@ def to_steps(fields: Mapping[str, object], recipe: Recipe) -> list[Step]:
     margins, compensation = recipe.step(Margins), recipe.step(Compensate)
     amplification = recipe.step(Linearise) or recipe.step(Antilog)
     if "margins" in changed:
-        margins = None if fields["margins"] == "keep" else Margins("all" if fields["margins"] == "all" else "scatter")
+        match fields["margins"]:
+            case "keep":
+                margins = None
+            case "all":
+                margins = Margins("all")
+            case _:
+                margins = Margins("scatter")
     if "compensation" in changed:
         compensation = None if fields["compensation"] == "none" else Compensate()
     if compensation or ("scale" in changed and not amplification):
@@ -73,7 +79,8 @@ def to_steps(fields: Mapping[str, object], recipe: Recipe) -> list[Step]:
 
 def _transforms(fields: Mapping[str, object], recipe: Recipe) -> list[Transform]:
     """The form speaks of the first step for a group of channels. Steps for single channels stay."""
-    transforms, general = [step for step in recipe.steps if isinstance(step, Transform)], _general_transform(recipe)
+    transforms = [step for step in recipe.steps if isinstance(step, Transform)]
+    general = _general_transform(recipe)
     if fields["scale"] == "none":
         return [step for step in transforms if step is not general]
     if general is None:
@@ -84,7 +91,8 @@ def _transforms(fields: Mapping[str, object], recipe: Recipe) -> list[Transform]
 
 def _scale(fields: Mapping[str, object], present: Scale | None) -> Scale:
     """One of the present kind keeps the numbers that the form does not show."""
-    kind, kept = str(fields["scale"]), msgspec.to_builtins(present) if present else {}
+    kind = str(fields["scale"])
+    kept = msgspec.to_builtins(present) if present else {}
     scale = kept if kept.get("type") == kind else {"type": kind}
     return parse([scale | {name: fields[name] for name in _SCALE_FIELDS[kind]}], list[Scale], "scale")[0]
 

@@ -48,7 +48,8 @@ class FeatureResult(Result, kw_only=True):
 
 def _source(job: Job) -> DataSet:
     source = job.snapshot.frozen.dataset(params_of(job, FeatureParams).dataset, ExtractFeatures.reads)
-    return with_genes(source, settle_genes(source, GeneParams(cd_genes=source.kind == "expression")), to_learn=False)
+    genes = settle_genes(source, GeneParams(cd_genes=source.kind == "expression"))
+    return with_genes(source, genes, to_learn=False)
 
 
 def _split(job: Job) -> list[int]:
@@ -61,7 +62,9 @@ def _describe(work: Work) -> list[SampleFeatures]:
     from cytocore.progress import portion
     from cytocore.statistics.tables import feature_table
 
-    source, params, first = _source(work.job), params_of(work.job, FeatureParams), work.input_as(int)
+    source = _source(work.job)
+    params = params_of(work.job, FeatureParams)
+    first = work.input_as(int)
     members = source.members[first : first + SAMPLES_IN_A_PART]
     values: dict[int, dict[str, float | None]] = {member.sample_id: {} for member in members}
     batches: list[tuple[list[str] | None, Sequence[Member]]] = [(None, members)] if members else []
@@ -82,7 +85,8 @@ def _describe(work: Work) -> list[SampleFeatures]:
 
 
 def _gather(work: Work) -> FeatureResult:
-    source, rows = _source(work.job), [row for part in work.earlier_as(list[SampleFeatures]) for row in part]
+    source = _source(work.job)
+    rows = [row for part in work.earlier_as(list[SampleFeatures]) for row in part]
     names = list(dict.fromkeys(name for row in rows for name in row.values))
     set_aside: list[str] = []
     if isinstance(source, FlowEvents):
@@ -90,7 +94,7 @@ def _gather(work: Work) -> FeatureResult:
             f"{name}:{each.label}" for name, tube in source.with_set_aside().tubes.items() for each in tube.features
         ]
         places = {name: place for place, name in enumerate(order)}
-        names.sort(key=lambda name: places[":".join(name.split(":")[:2])])
+        names.sort(key=lambda name: places[_channel_of(name)])
         set_aside = [name for name in names if name.partition(":")[0] not in source.tubes]
     features = [name for name in names if name not in set_aside]
     if not names:
@@ -104,6 +108,12 @@ def _gather(work: Work) -> FeatureResult:
     )
 
 
+def _channel_of(feature: str) -> str:
+    """`T4:CD16-PC5`, without the statistic that may follow it."""
+    tube, label, *_ = feature.split(":")
+    return f"{tube}:{label}"
+
+
 class ExtractFeatures(Analysis[FeatureParams, FeatureResult]):
     name = "extract_features"
     place = 2
@@ -115,11 +125,12 @@ class ExtractFeatures(Analysis[FeatureParams, FeatureResult]):
     stages = (Stage("Describing tubes", _describe, _split, weight=9), Stage("Making the table", _gather, queue="short"))
 
     def check(self, frozen: SnapshotContent, params: FeatureParams) -> FeatureParams:
-        frozen.dataset(params.dataset, self.reads).definition()
+        frozen.dataset(params.dataset, self.reads).definition()  # refuses tubes whose recipes differ
         return params
 
     def present(self, job: Job) -> Report:
-        result, params = self.result(job), params_of(job, FeatureParams)
+        result = self.result(job)
+        params = params_of(job, FeatureParams)
         names, set_aside, rows = result.features, result.set_aside, result.samples
         incomplete = sum(any(row.values.get(name) is None for name in names) for row in rows)
         lacking = f"{incomplete:,} of {len(rows):,} samples lack a tube or a channel. Their cells are empty."

@@ -1,7 +1,7 @@
 """The job that tabulates every gate of every sample."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import isnan
 from statistics import median
 from typing import TYPE_CHECKING
@@ -71,7 +71,8 @@ def _split(job: Job) -> list[int]:
 
 
 def _count(work: Work) -> list[SampleGates]:
-    source, first = _source(work.job.snapshot.frozen), work.input_as(int)
+    source = _source(work.job.snapshot.frozen)
+    first = work.input_as(int)
     members = source.members[first : first + SAMPLES_IN_A_PART]
     rows: dict[int, list[GateRow]] = defaultdict(list)
     for tube in counted(source.gates, len(source.gates), work.progress):
@@ -94,22 +95,39 @@ def _count(work: Work) -> list[SampleGates]:
 
 
 def _rows(tube: str, labels: list[str], statistics: "GateStatistics") -> Iterator[GateRow]:
-    columns = (statistics.counts, statistics.shares, statistics.shares_of_all, statistics.medians)
-    for gate, events, share, of_all, medians in zip(
-        statistics.gates, *(each.tolist() for each in columns), strict=True
-    ):
-        by_label = {label: median if events else None for label, median in zip(labels, medians, strict=True)}
-        yield GateRow(tube, gate.name, gate.parent, int(events), share, of_all, by_label)
+    shares, shares_of_all = statistics.shares.tolist(), statistics.shares_of_all.tolist()
+    medians = statistics.medians.tolist()
+    for place, gate in enumerate(statistics.gates):
+        events = int(statistics.counts[place])
+        yield GateRow(
+            tube,
+            gate.name,
+            gate.parent,
+            events,
+            share=shares[place],
+            share_of_all=shares_of_all[place],
+            medians=_by_label(labels, medians[place], events),
+        )
 
 
 def _population_rows(
     summary: "CellSummary", row: int, names: list[str], parent: str | None, everything: float
 ) -> Iterator[GateRow]:
-    columns = (summary.counts[row], summary.totals[row], summary.medians[row])
-    for name, events, total, medians in zip(names, *(each.tolist() for each in columns), strict=True):
-        by_label = {label: median if events else None for label, median in zip(summary.markers, medians, strict=True)}
-        shares = events / max(total, 1), float(events / max(everything, 1))
-        yield GateRow(summary.tube, name, parent, int(events), *shares, by_label)
+    for place, name in enumerate(names):
+        events = int(summary.counts[row, place])
+        yield GateRow(
+            summary.tube,
+            name,
+            parent,
+            events,
+            share=float(events / max(summary.totals[row, place], 1)),
+            share_of_all=float(events / max(everything, 1)),
+            medians=_by_label(summary.markers, summary.medians[row, place].tolist(), events),
+        )
+
+
+def _by_label(labels: Sequence[str], medians: list[float], events: int) -> dict[str, float | None]:
+    return dict(zip(labels, medians, strict=True)) if events else dict.fromkeys(labels)
 
 
 def _events_of(flow: FlowEvents, member: Member, tube: str) -> int:
@@ -117,7 +135,8 @@ def _events_of(flow: FlowEvents, member: Member, tube: str) -> int:
 
 
 def _gather(work: Work) -> GateResult:
-    frozen, samples = work.job.snapshot.frozen, [row for part in work.earlier_as(list[SampleGates]) for row in part]
+    frozen = work.job.snapshot.frozen
+    samples = [row for part in work.earlier_as(list[SampleGates]) for row in part]
     gated = {sample.sample_id for sample in samples}
     with_tubes = {member.sample_id for member in _source(frozen).members}
     left_out = [

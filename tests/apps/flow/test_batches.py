@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from django.core.management import call_command
 
+from apps.cohorts.models import Patient, Sample, Study
 from apps.flow.gating.plotting import plot_tube
 from apps.flow.gating.services import change_recipe
 from apps.flow.models import BatchCorrection, Tube
@@ -102,3 +103,13 @@ def test_only_a_manager_changes_the_cohort_and_a_correction_lapses_with_its_reci
     assert "Correct again" in " ".join(job.result["warnings"])
     means = {row["sample"]: list(row["values"].values()) for row in job.result["samples"]}
     assert np.divide(means["Kiel0"], means["Ulm0"]) == pytest.approx(GAINS["Kiel"], rel=0.25)
+
+
+def test_patients_of_two_studies_who_share_a_code_count_as_two(sites):
+    other = Study.objects.create(project=sites.project, name="other")
+    for number in 1, 2:  # Kiel is left with four patients, under two codes
+        Sample.objects.filter(code=f"Kiel{number + 2}").update(study=other)
+        Patient.objects.filter(code=f"Kiel{number + 2}").update(study=other, code=f"Kiel{number}")
+    sites.cohort().samples.remove(*Sample.objects.filter(code__in=["Kiel0", "Kiel5"]))
+
+    assert sites.run("correct_batches", batch="site").result["told_before"] is not None

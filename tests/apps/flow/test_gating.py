@@ -295,3 +295,14 @@ def test_a_manager_draws_edits_and_deletes_gates(make_study, browser, live_serve
     page.get_by_text("This is not Gating-ML 2.0").wait_for()
     assert errors == []
     page.close()
+
+
+def test_a_cohort_whose_files_are_gone_has_no_matrix_to_download(make_study):
+    study = make_study()
+    study.change(gates=[BIG])
+    study.cohort.samples.clear()
+    response = study.api.get(f"{study.url}matrix/")
+    assert (response.status_code, problem(response)) == (
+        400,
+        "No matrix has been uploaded, and the cohort has no files.",
+    )
