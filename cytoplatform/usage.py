@@ -15,7 +15,8 @@ CHECKOUT_COMMANDS = {
 def load_command(name: str) -> BaseCommand:
     commands = get_commands()
     if name not in commands:
-        guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name, commands, n=1))
+        matches = get_close_matches(name, commands, n=1)
+        guess = f" Did you mean {matches[0]}?" if matches else ""
         raise CommandError(f"There is no command {name!r}.{guess} `{PROGRAM} --help` lists them.")
     return load_command_class(commands[name], name)
 

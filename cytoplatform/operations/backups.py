@@ -116,7 +116,8 @@ def _dump_database(dump: Path) -> tuple[Manifest, list[StoredFile]]:
 
 
 def _add_files(archive: tarfile.TarFile, files: list[StoredFile]) -> tuple[int, list[str]]:
-    added, damaged = 0, []
+    added = 0
+    damaged = []
     for file in with_bar(files, "Copying files", len(files)):
         try:
             with open_verified(file) as content:
@@ -130,7 +131,9 @@ def _add_files(archive: tarfile.TarFile, files: list[StoredFile]) -> tuple[int, 
 
 def _add(archive: tarfile.TarFile, name: str, content: IO[bytes], size: int) -> None:
     member = tarfile.TarInfo(name)
-    member.size, member.mode, member.mtime = size, 0o600, int(timezone.now().timestamp())
+    member.size = size
+    member.mode = 0o600
+    member.mtime = int(timezone.now().timestamp())
     archive.addfile(member, content)
 
 
@@ -176,7 +179,9 @@ def _database() -> str:
 
 def _run(program: str, *arguments: str) -> None:
     # Other users can read a process's arguments, but not its environment.
-    environment = os.environ | ({"PGPASSWORD": secret} if (secret := connection.settings_dict["PASSWORD"]) else {})
+    environment = dict(os.environ)
+    if password := connection.settings_dict["PASSWORD"]:
+        environment["PGPASSWORD"] = password
     done = subprocess.run(
         [program_folder(*SERVERS) / program, *arguments], env=environment, capture_output=True, text=True
     )

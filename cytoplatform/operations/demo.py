@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from django.core.management import call_command
+from django.db.models import QuerySet
 from rich.console import Console
 
 from apps.audit.actors import acting
@@ -86,10 +87,10 @@ class _Demo:
         self._tell("import_expression", cohort)
 
     def analyse(self, kind: str, cohort: str, **params: object) -> Job:
-        if not self._done(kind, cohort):
+        if not self._done(kind, cohort).exists():
             self._run("run_job", cohort, kind, f"--params={json.dumps(params)}", "--json")
         self._tell(kind, cohort)
-        return self._done(kind, cohort)[0]
+        return self._done(kind, cohort).earliest("pk")
 
     def fill_worklist(self, cohort: str, model_id: int, **simulation: int) -> None:
         cases = Case.objects.filter(project=self.project, cohort__name=cohort)
@@ -105,9 +106,8 @@ class _Demo:
             folders.delete()  # or the worklist would warn that nobody watches a folder which is gone
         self._say(f"{cases.exclude(status=CaseStatus.SIGNED).count()} cases wait for your review under Cases.")
 
-    def _done(self, kind: str, cohort: str) -> list[Job]:
-        jobs = Job.objects.filter(project=self.project, kind=kind, subject=cohort, status=Status.SUCCEEDED)
-        return list(jobs.order_by("pk")[:1])
+    def _done(self, kind: str, cohort: str) -> QuerySet[Job]:
+        return Job.objects.filter(project=self.project, kind=kind, subject=cohort, status=Status.SUCCEEDED)
 
     def _lacks(self, cohort: str) -> bool:
         return not Cohort.objects.filter(project=self.project, name=cohort).exists()
@@ -116,7 +116,7 @@ class _Demo:
         call_command(command, *arguments, f"--cohort={cohort}", f"--project={self.project.pk}", stdout=StringIO())
 
     def _tell(self, kind: str, cohort: str) -> None:
-        for job in self._done(kind, cohort):
+        if job := self._done(kind, cohort).order_by("pk").first():
             self._say(job.headline)
 
     def _say(self, text: str, style: str | None = None) -> None:

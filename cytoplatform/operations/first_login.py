@@ -19,7 +19,9 @@ def describe_login() -> str:
             file.write(password)
         user.set_password(password)
         user.save(update_fields=["password"])
-    elif not (note.exists() and user.check_password(password := note.read_text())):
+    elif note.exists() and user.check_password(note.read_text()):
+        password = note.read_text()
+    else:
         note.unlink(missing_ok=True)
         password = f"(your own; `{PROGRAM} changepassword {user.username}` sets a new one)"
     return f"  Username: {user.username}\n  Password: {password}"

@@ -34,10 +34,10 @@ class Installation(Collector):
     """The state of the whole installation, read when it is asked for, so that any web process gives the same."""
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        answers = {(name,): check() is None for name, check in CHECKS.items()}
-        yield _gauge("up", "Whether a server answers.", ["server"], answers)
+        answers = {name: check() is None for name, check in CHECKS.items()}
+        yield _gauge("up", "Whether a server answers.", ["server"], {(name,): up for name, up in answers.items()})
         yield _gauge("home_free_bytes", "Free space in the home.", [], {(): shutil.disk_usage(settings.HOME).free})
-        if answers["database",]:
+        if answers["database"]:
             with suppress(Error):
                 yield from _stored_state()
 
@@ -54,11 +54,12 @@ def exposition() -> bytes:
 
 def _stored_state() -> Iterator[GaugeMetricFamily]:
     jobs = Job.objects.order_by().values_list("kind", "status").annotate(Count("pk"))
-    yield _gauge("jobs", "Jobs in the database.", ["kind", "status"], {row[:2]: row[2] for row in jobs})
+    job_counts = {(kind, status): count for kind, status, count in jobs}
+    yield _gauge("jobs", "Jobs in the database.", ["kind", "status"], job_counts)
 
     waiting, running = Q(status=Status.QUEUED), Q(status=Status.RUNNING)
     queues = {
-        (queue,): Part.objects.filter(queue=queue).aggregate(
+        queue: Part.objects.filter(queue=queue).aggregate(
             waiting=Count("pk", filter=waiting),
             running=Count("pk", filter=running),
             lapsed=Count("pk", filter=running & Q(renewed__lt=Now() - settings.JOB_LEASE)),
@@ -66,11 +67,9 @@ def _stored_state() -> Iterator[GaugeMetricFamily]:
         )
         for queue in settings.JOB_QUEUES
     }
-    counts = {
-        (*queue, state): row[state] for queue, row in queues.items() for state in ("waiting", "running", "lapsed")
-    }
+    counts = {(queue, state): row[state] for queue, row in queues.items() for state in ("waiting", "running", "lapsed")}
     yield _gauge("parts", "Parts of unfinished jobs.", ["queue", "state"], counts)
-    waits = {queue: row["longest_wait"].total_seconds() if row["waiting"] else 0 for queue, row in queues.items()}
+    waits = {(queue,): row["longest_wait"].total_seconds() if row["waiting"] else 0 for queue, row in queues.items()}
     yield _gauge("longest_wait_seconds", "How long the oldest waiting part has been in its queue.", ["queue"], waits)
 
     stored = StoredFile.objects.aggregate(size=Sum("size", default=0))["size"]

@@ -43,7 +43,9 @@ def listen(host: str, port: int) -> socket.socket:
 
 def address_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
-    return settings.SITE_URL or (f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+    if ":" in host:  # IPv6
+        host = f"[{host}]"
+    return settings.SITE_URL or f"http://{host}:{port}"
 
 
 def serve(listener: socket.socket, processes: int, when_ready: Callable[[], None]) -> None:

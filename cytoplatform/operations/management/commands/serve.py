@@ -12,7 +12,8 @@ class Command(BaseCommand):
     requires_system_checks: list[str] = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        host, port = os.environ.get("CYTOPLATFORM_HOST", "127.0.0.1"), os.environ.get("CYTOPLATFORM_PORT", "8000")
+        host = os.environ.get("CYTOPLATFORM_HOST", "127.0.0.1")
+        port = os.environ.get("CYTOPLATFORM_PORT", "8000")
         parser.add_argument("--port", type=int, default=port, help="0 picks a free one (default: %(default)s)")
         parser.add_argument("--host", default=host, help="the address to listen on (default: %(default)s)")
         processes = min(os.cpu_count() or 1, 4)

@@ -12,7 +12,8 @@ class Command(BaseCommand):
 
     def handle(self, **options: object) -> None:
         files = list(wanted_files(besides=ImportFile))  # an upload may still be arriving
-        if faults := list(filter(None, with_bar(faults_of(files), "Reading files", len(files)))):
+        faults = [fault for fault in with_bar(faults_of(files), "Reading files", len(files)) if fault]
+        if faults:
             summary = f"{len(faults)} of {len(files)} stored files are damaged. Copy them from a backup's files/."
             raise CommandError("\n".join([summary, *faults]))
         self.stdout.write(f"All {len(files)} stored files match their hashes.")
