@@ -8,7 +8,7 @@ from django.urls import reverse
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataKind
 from apps.analyses.models import Snapshot
-from apps.analyses.params import AnnotationField, Params
+from apps.analyses.params import AnnotationField
 from apps.analyses.snapshots import changed_snapshots, cohort_changed
 from apps.cohorts.models import Sample
 from apps.core.wording import plural
@@ -16,6 +16,7 @@ from apps.jobs import services as jobs
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import KINDS, JobKind, ResultType
 from apps.jobs.models import Job
+from apps.jobs.params import Params
 from apps.jobs.reports.blocks import Button, Link
 from apps.jobs.results import sample_rows
 from apps.projects.models import User

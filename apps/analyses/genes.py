@@ -6,9 +6,9 @@ from typing import TypeVar
 from rest_framework import serializers
 
 from apps.analyses.datasets import DataSet, MatrixDataSet
-from apps.analyses.params import ADVANCED, Params, asked, optional
 from apps.catalog.models import Gene, GeneSet
 from apps.catalog.services import symbols_of
+from apps.jobs.params import ADVANCED, Params, asked, optional
 from apps.projects.viewsets import RestrictedRelatedField
 from cytocore.errors import InputError
 

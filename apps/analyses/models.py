@@ -3,7 +3,7 @@ from functools import cached_property
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
-from apps.analyses.content import SnapshotContent
+from apps.analyses.content import SnapshotContent, StoredContent
 from apps.cohorts.models import Cohort
 from apps.jobs.models import Job
 from apps.projects.documents import DocumentField
@@ -15,7 +15,7 @@ class Snapshot(ProjectOwned):
 
     job = models.OneToOneField(Job, models.CASCADE, related_name="snapshot")
     cohort = models.ForeignKey(Cohort, models.PROTECT, related_name="snapshots")
-    content = DocumentField()
+    content: DocumentField[StoredContent] = DocumentField()
     digest = models.CharField(max_length=64)
     size = models.PositiveIntegerField(help_text="The number of samples.")
     is_partial = models.BooleanField(default=False, help_text="It holds only some samples of its cohort.")
@@ -52,7 +52,7 @@ class SnapshotComparison(ProjectOwned):
     cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="+", db_index=False)
     digest = models.CharField(max_length=64)
     trail_position = models.BigIntegerField(help_text="It takes account of every change up to this entry.")
-    differences = DocumentField()
+    differences: DocumentField[object] = DocumentField()
 
     audited = False
     holds_patient_data = False

@@ -9,11 +9,12 @@ from rest_framework.exceptions import ValidationError
 from apps.analyses.analysis import Analysis, analyses
 from apps.analyses.content import SnapshotContent
 from apps.analyses.models import Snapshot
-from apps.analyses.params import AnalysisParams, Params
+from apps.analyses.params import AnalysisParams
 from apps.analyses.snapshots import freeze, freeze_and_note
 from apps.cohorts.models import Cohort
 from apps.core.errors import Conflict
 from apps.jobs.models import Job
+from apps.jobs.params import Params
 from apps.jobs.services import lock_user
 from apps.projects.models import Action, Project, User, require
 from cytocore.errors import InputError

@@ -12,10 +12,11 @@ from rest_framework import serializers
 from apps.analyses.analysis import params_of
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
-from apps.analyses.params import AnnotationField, Params, asked, optional
+from apps.analyses.params import AnnotationField
 from apps.cohorts.models import AnnotationKind
 from apps.jobs.forms import Choices
 from apps.jobs.models import Job
+from apps.jobs.params import Params, asked, optional
 from apps.jobs.results import SampleIds
 from cytocore.errors import InputError
 from cytocore.names import fold

@@ -87,8 +87,10 @@ class Case(ProjectOwned):
     call = models.TextField(blank=True, help_text="The model's. Empty if it was withheld.")
     conclusion = models.TextField(blank=True, help_text="That of the latest signed report.")
     abnormal_percent = models.FloatField(null=True)
-    shifts = DocumentField(default=dict, help_text="How far each channel lay from the model's training samples.")
-    stored_findings = DocumentField(null=True)
+    shifts: DocumentField[dict[str, float]] = DocumentField(
+        default=dict, help_text="How far each channel lay from the model's training samples."
+    )
+    stored_findings: DocumentField[dict[str, object] | None] = DocumentField(null=True)
 
     write_action = Action.ANALYSE
     is_outcome = True
@@ -134,7 +136,7 @@ class Arrival(ProjectOwned):
     name = models.TextField(help_text="May hold a patient's name, so only managers see it.")
     file = models.ForeignKey(StoredFile, models.PROTECT, null=True, related_name="+")
     stain = models.CharField(max_length=64, blank=True, help_text="Equal for files of one tube of the panel.")
-    row = DocumentField(default=dict, help_text="What a sheet says of it.")
+    row: DocumentField[dict[str, str]] = DocumentField(default=dict, help_text="What a sheet says of it.")
     outcome = models.CharField(max_length=10, choices=Outcome, default=Outcome.WAITING)
     problem = models.TextField(blank=True, help_text="While it has one, it shows on the worklist.")
     received = models.DateTimeField(auto_now_add=True)

@@ -1,11 +1,12 @@
 """What a case needs to know of its model's training data, which an imported model does not bring."""
 
+import msgspec
 from django.core.cache import cache
 
 from apps.analyses.content import SnapshotContent
 from apps.analyses.models import Snapshot
 from apps.diagnosis.models import TrainedModel
-from apps.flow.snapshots import FlowEvents
+from apps.flow.snapshots import Definition, FlowEvents
 
 
 def training_data(model: TrainedModel) -> SnapshotContent | None:
@@ -27,6 +28,6 @@ def expected_tubes(model: TrainedModel) -> int:
     def count() -> int:
         if events := events_as_read(training_data(model), model):
             return len(events.tubes_in_use)
-        return sum(not tube.get("set_aside") for tube in model.definition["tubes"])
+        return sum(not tube.set_aside for tube in msgspec.convert(model.definition, Definition).tubes)
 
     return cache.get_or_set(f"expected-tubes:{model.pk}:{model.digest}", count) or 1

@@ -41,10 +41,18 @@ class TrainedModel(ProjectOwned):
         related_name="versions",
         help_text="The model of which it is a recalibration.",
     )
-    card = DocumentField(help_text="What it tells apart, what it needs, and how it was trained and validated.")
-    interpretation = DocumentField(help_text="Its coefficients, regularisation path and best subsets.")
-    definition = DocumentField(help_text="The panel and recipe through which new samples go.")
-    profile = DocumentField(default=dict, help_text="Each marker's range in each class of its training samples.")
+    card: DocumentField[dict[str, object]] = DocumentField(
+        help_text="What it tells apart, what it needs, and how it was trained and validated."
+    )
+    interpretation: DocumentField[dict[str, object]] = DocumentField(
+        help_text="Its coefficients, regularisation path and best subsets."
+    )
+    definition: DocumentField[dict[str, object]] = DocumentField(
+        help_text="The panel and recipe through which new samples go."
+    )
+    profile: DocumentField[dict[str, object]] = DocumentField(
+        default=dict, help_text="Each marker's range in each class of its training samples."
+    )
     content = models.BinaryField()
     digest = models.CharField(max_length=64, editable=False, help_text="The same wherever the model is imported.")
     created = models.DateTimeField(auto_now_add=True)
@@ -86,8 +94,10 @@ class TrainingSample(ProjectOwned):
 
     model = models.ForeignKey(TrainedModel, models.CASCADE, related_name="training_samples")
     sample = models.ForeignKey(Sample, models.CASCADE, null=True, related_name="+")
-    fingerprints = DocumentField()
-    stamps = DocumentField(default=list, help_text="Keyed hashes of when its files were acquired. Never exported.")
+    fingerprints: DocumentField[list[str]] = DocumentField()
+    stamps: DocumentField[list[str]] = DocumentField(
+        default=list, help_text="Keyed hashes of when its files were acquired. Never exported."
+    )
 
     audited = False
     holds_patient_data = False
@@ -140,7 +150,9 @@ class Prediction(ProjectOwned):
     )
     unlike_training = models.BooleanField(help_text="Some of its values lie outside what the model was trained on.")
     in_training = models.BooleanField(help_text="The model has seen this patient or these measurements.")
-    explanation = DocumentField(help_text="What each marker contributed, and which values were unusual.")
+    explanation: DocumentField[dict[str, object]] = DocumentField(
+        help_text="What each marker contributed, and which values were unusual."
+    )
 
     OWN_COLUMNS = ("call", "score", "withheld", "unlike_training", "in_training")
     write_action = Action.ANALYSE

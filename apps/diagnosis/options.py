@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from rest_framework import serializers
 
-from apps.analyses.params import optional
+from apps.jobs.params import optional
 from cytocore.errors import InputError
 from cytocore.predictors.registry import METHODS
 from cytocore.predictors.settings import Parameter, Value

@@ -8,10 +8,11 @@ from typing import Any, Self
 from rest_framework import serializers
 
 from apps.analyses.genes import GeneParams
-from apps.analyses.params import ADVANCED, MAX_SEED, AnalysisParams, AnnotationField, asked, optional
+from apps.analyses.params import MAX_SEED, AnalysisParams, AnnotationField
 from apps.analyses.targets import FollowUpParams
 from apps.diagnosis.models import TrainedModel
 from apps.diagnosis.options import OPTIONS, Options, option_field
+from apps.jobs.params import ADVANCED, asked, optional
 from apps.projects.viewsets import RestrictedRelatedField
 from cytocore.predictors.registry import METHODS
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from apps.catalog import services as catalog
 from apps.core import bulk
 from apps.expression.models import Matrix, Profile
+from apps.expression.options import MatrixOptions
 from apps.files import storage
 from apps.files.models import StoredFile
 from apps.imports.destination import Destination, plural
@@ -48,16 +49,16 @@ class Plan:
 
 def platform_file(draft: Import) -> ImportFile | None:
     """The file named as such; else a sheet, or one of two data files, with a platform's header."""
-    if name := draft.options.get("platform"):
+    if name := draft.options_as(MatrixOptions).platform:
         return draft.files.filter(name=name).select_related("stored").first()
     data = draft.data_files()
     return next(filter(_is_platform, [*draft.sheet_files(), *(data if len(data) == 2 else [])]), None)
 
 
 def plan(draft: Import, progress: Progress) -> Plan:
-    options, platform = draft.options, platform_file(draft)
-    if options["platform"] and not platform:
-        raise InputError(f'This import has no file "{options["platform"]}".', field="platform")
+    options, platform = draft.options_as(MatrixOptions), platform_file(draft)
+    if options.platform and not platform:
+        raise InputError(f'This import has no file "{options.platform}".', field="platform")
     files = [file for file in draft.data_files() if file != platform]
     if not files:
         raise InputError("Add the matrix, or the files of its samples.")
@@ -71,16 +72,16 @@ def plan(draft: Import, progress: Progress) -> Plan:
         catalog.gene_index(),
         values,
         Options(
-            options["scale"] or "",
-            options["duplicates"] or "",
-            options["genes_in"] or "auto",
+            options.scale or "",
+            options.duplicates or "",
+            options.genes_in or "auto",
             _source(platform) if platform else None,
             next(iter(chosen_worksheets(draft, files[0])), ""),
         ),
         portion(progress, 0, 0.9),
     )
     own = people.own_table(reading, files[0].name)
-    roles = options["columns"]
+    roles = options.columns
     for_sheets = {column: role for column, role in roles.items() if not own or column not in own.columns[1:]}
     for_sheets |= {column: role for column, role in roles.items() if any(column in table.columns for table in tables)}
     if for_sheets and not tables:
@@ -92,7 +93,7 @@ def plan(draft: Import, progress: Progress) -> Plan:
     # A file of one sample may be named after its patient.
     is_personal = reading.files or len({row.patient_id for row in rows}) == 1
     stem = draft.cohort_name if is_personal else re.sub(r"(\.\w{2,4}){1,2}$", "", files[0].name.rpartition("/")[2])
-    return Plan(options["dataset"] or stem[:190] or "matrix", reading, path, scratch, sheet, rows)
+    return Plan(options.dataset or stem[:190] or "matrix", reading, path, scratch, sheet, rows)
 
 
 def apply(destination: Destination, plan: Plan) -> str:
@@ -121,7 +122,7 @@ def _store(destination: Destination, plan: Plan, positions: dict[int, int], meas
             return
     if earlier:
         destination.settle([f'These samples have a matrix "{earlier}" already, with other values, genes or samples.'])
-        if destination.options["conflicts"] == "keep":
+        if destination.conflicts == "keep":
             return
         current.filter(pk=earlier.pk).update(current=False)
     names = (plan.name if number == 1 else f"{plan.name} ({number})" for number in count(1))

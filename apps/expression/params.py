@@ -6,11 +6,12 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from apps.analyses.genes import GeneParams
-from apps.analyses.params import ADVANCED, AnalysisParams, AnnotationField, Params, asked, optional
+from apps.analyses.params import AnalysisParams, AnnotationField
 from apps.analyses.targets import FollowUpParams
 from apps.catalog.models import GeneSet
 from apps.expression.models import ExpressionAnalysis
 from apps.jobs.models import Status
+from apps.jobs.params import ADVANCED, Params, asked, optional
 from apps.projects.viewsets import RestrictedRelatedField
 from cytocore.expression.design import MOST_CLUSTERS
 

@@ -15,6 +15,7 @@ from apps.files.models import StoredFile
 from apps.jobs.models import Job
 from apps.projects.documents import DocumentField
 from apps.projects.models import ProjectOwned
+from cytocore.flow.stored_recipes import StoredGate, StoredRecipe
 from cytocore.panels import panel as panels
 from cytocore.panels.names import Kind
 
@@ -146,7 +147,7 @@ class Recipe(Definition):
     """Never changes: other steps make another recipe."""
 
     name = models.CharField(max_length=220)
-    content = DocumentField()
+    content: DocumentField[StoredRecipe] = DocumentField()
     checksum = models.CharField(max_length=64, editable=False)
     created = models.DateTimeField(auto_now_add=True)
 
@@ -195,7 +196,7 @@ class Setup(Definition):
 class Layout(Definition):
     """The channels of a file, in its own order. Most of a study's files share a few."""
 
-    content = DocumentField()
+    content: DocumentField[list[object]] = DocumentField()
     checksum = models.CharField(max_length=64, editable=False)
 
     class Meta:
@@ -274,7 +275,7 @@ class AdjustedGate(ProjectOwned):
     cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="+")
     tube = models.ForeignKey(Tube, models.CASCADE, related_name="adjusted_gates")
     name = models.CharField(max_length=100)
-    content = DocumentField()
+    content: DocumentField[StoredGate] = DocumentField()
 
     values_kept_from_trail = ("content",)
 
@@ -291,7 +292,7 @@ class BatchCorrection(Definition):
 
     cohort = models.OneToOneField(Cohort, models.CASCADE, related_name="+")
     job = models.ForeignKey(Job, models.PROTECT, related_name="+", help_text="That measured it.")
-    content = DocumentField()
+    content: DocumentField[object] = DocumentField()
 
     values_kept_from_trail = ("content",)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
+from apps.analyses.datasets import Member
 from apps.analyses.models import Snapshot
 from apps.analyses.withdrawal.services import Withdrawal
 from apps.core.errors import Conflict
@@ -12,7 +13,7 @@ from apps.files.models import StoredFile
 from apps.files.services import release
 from apps.flow.models import PanelTube, Tube
 from apps.flow.panels import extend_panel, marker_aliases, store_layout
-from apps.flow.snapshots import PART, FrozenFile, files_of
+from apps.flow.snapshots import files_of
 from apps.projects.models import Action, User, require
 from cytocore.errors import InputError
 from cytocore.panels.names import parse_channels
@@ -59,7 +60,7 @@ def delete_tubes(*, user: User, tube_ids: Collection[int]) -> None:
     snapshots = Snapshot.objects.filter(project__in={file.project_id for file in files})
     hashes = {file.sha256 for file in files}
     for content in snapshots.values_list("content", flat=True).iterator(chunk_size=1):
-        used = (FrozenFile(*file) for sample in content["samples"] for file in sample["data"].get(PART, ()))
+        used = (file for sample in content["samples"] for file in files_of(Member(**sample)))
         if any(file.sha256 in hashes for file in used):
             raise Conflict("A result depends on one of these tubes. Exclude it instead.")
     samples = set(Tube.objects.filter(file__in=files).values_list("sample", flat=True))

@@ -6,7 +6,8 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from apps.core.encoding import encode
-from apps.imports.importer import CONFLICT_CHOICES, draft_of
+from apps.imports.importer import draft_of
+from apps.imports.options import CONFLICT_CHOICES
 from apps.imports.services import discard, import_paths
 from apps.jobs.commands import ProjectCommand
 from apps.jobs.kinds import report_of, result_of

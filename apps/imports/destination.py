@@ -15,6 +15,7 @@ from apps.files.models import StoredFile
 from apps.imports import people
 from apps.imports.annotating import store_annotations
 from apps.imports.models import Import
+from apps.imports.options import ImportOptions
 from apps.imports.results import Cell, ImportResult, ResultTable
 from apps.imports.withdrawn import Withdrawn
 from apps.projects.models import User
@@ -27,7 +28,8 @@ _READMITTING = "If they have consented again, choose to import withdrawn patient
 
 class Destination:
     def __init__(self, draft: Import, user: User, *, is_preview: bool) -> None:
-        self.project, self.options, self.user, self.is_preview = draft.project, draft.options, user, is_preview
+        self.draft, self.project, self.user, self.is_preview = draft, draft.project, user, is_preview
+        self.conflicts = draft.options_as(ImportOptions).conflicts
         self.cohort = draft.existing_cohort() or Cohort.objects.create(project=self.project, name=draft.cohort_name)
         self.study_name = draft.study_name
         self._withdrawn = Withdrawn(draft)
@@ -56,7 +58,7 @@ class Destination:
         by_sample = {row.sample_id: row for row in rows if self.admits(row)}
         if self._left_out and not by_sample:
             raise InputError(f"These data are all of patients who have withdrawn. {_READMITTING}")
-        changes = people.Changes(replace=self.options["conflicts"] == "replace")
+        changes = people.Changes(replace=self.conflicts == "replace")
         samples = people.store_samples(self.study, list(by_sample.values()), changes)
         self.annotate(sheet, {samples[code]: row for code, row in by_sample.items()}, changes)
         self.counts["Samples added to the cohort"] += add_samples(self.cohort, samples.values())
@@ -80,12 +82,12 @@ class Destination:
         """Stop at values that differ from the stored ones, unless the manager has said what to do with them."""
         if not conflicts:
             return
-        if self.options["conflicts"] == "stop":
+        if self.conflicts == "stop":
             more = len(conflicts) - _MOST_CONFLICTS_SHOWN
             lines = [*conflicts[:_MOST_CONFLICTS_SHOWN], *([f"There are {more} more."] if more > 0 else [])]
             advice = 'Nothing was imported. Correct the values, or set conflicts to "keep" or "replace".'
             raise InputError("\n".join([*lines, advice]))
-        done = "kept" if self.options["conflicts"] == "keep" else "replaced"
+        done = "kept" if self.conflicts == "keep" else "replaced"
         self.counts[f"Stored values {done}"] += len(conflicts)
         self.table(
             f"conflicts-{len(self.tables)}",

@@ -10,6 +10,7 @@ from apps.core import bulk
 from apps.imports.destination import Destination, plural
 from apps.imports.feature_tables import read_values
 from apps.imports.models import FeatureRow, FeatureSet
+from apps.imports.options import FeatureOptions
 from cytocore.arrays import FloatArray
 from cytocore.errors import InputError
 from cytocore.tables.features import Features
@@ -37,7 +38,7 @@ def store_features(destination: Destination, features: Features, file_stem: str)
     )
     writing = [row for row, sample in enumerate(sample_ids) if sample not in stored]
     destination.counts["New rows of features"] = len(writing)
-    replacing = changed if destination.options["conflicts"] == "replace" else []
+    replacing = changed if destination.conflicts == "replace" else []
     table.rows.filter(sample__in=[sample_ids[row] for row in replacing]).update(current=False)
     writing += replacing
     _refuse_fractions(table, features, writing)
@@ -90,7 +91,7 @@ def _refuse_fractions(table: FeatureSet, features: Features, writing: list[int])
 def _find_table(destination: Destination, names: list[str], hashes: dict[int, str], file_stem: str) -> FeatureSet:
     """The table that was named; else the cohort's own, if this is more of it; else one named after the file."""
     tables = FeatureSet.objects.filter(project=destination.project)
-    asked = destination.options["dataset"]
+    asked = destination.draft.options_as(FeatureOptions).dataset
     if not asked:
         own = FeatureRow.objects.filter(sample__cohorts=destination.cohort, current=True)
         for table in tables.filter(width=len(names), pk__in=own.values("table")):

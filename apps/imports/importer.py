@@ -9,23 +9,21 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.urls import reverse_lazy
 from django.utils import timezone
-from rest_framework import serializers
 
 from apps.cohorts.models import Sample
 from apps.core import locks
-from apps.core.serializers import StrictSerializer
 from apps.imports import staging
 from apps.imports.models import Import, ImportFile
+from apps.imports.options import ImportOptions
 from apps.imports.results import ImportResult
 from apps.imports.withdrawn import data_hash
 from apps.jobs.forms import Choices
-from apps.jobs.kinds import KINDS, JobKind, Params, Stage, Work
+from apps.jobs.kinds import KINDS, JobKind, Stage, Work
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Button, Facts, Report, Table
 from apps.projects.models import Action
 from cytocore.errors import InputError
 from cytocore.progress import portion
-from cytocore.tables.roles import ROLES
 
 if TYPE_CHECKING:
     from apps.imports.destination import Destination
@@ -34,48 +32,12 @@ if TYPE_CHECKING:
 
 Plan = TypeVar("Plan")
 
-CONFLICT_CHOICES = [
-    ("stop", "Stop, and list them"),
-    ("keep", "Keep what is stored"),
-    ("replace", "Replace what is stored"),
-]
-
 
 class ImportParams(msgspec.Struct, rename={"draft": "import"}):
     """Of the job. What a user chooses is in the import's own options."""
 
     draft: int
     commit: bool  # else it is a preview
-
-
-class CorrectionSerializer(StrictSerializer):
-    file = serializers.CharField()
-    row = serializers.IntegerField(min_value=1, help_text="As a spreadsheet numbers it.")
-    column = serializers.CharField()
-    value = serializers.CharField(allow_blank=True, max_length=10_000)
-
-
-class ImportOptions(Params):
-    columns = serializers.DictField(
-        child=serializers.ChoiceField(ROLES), default=dict, help_text="The role of a column, where it is set by hand."
-    )
-    corrections = CorrectionSerializer(many=True, default=list, help_text="Cells of the sheets to read differently.")
-    worksheets = serializers.ListField(
-        child=serializers.CharField(max_length=200),
-        default=list,
-        max_length=50,
-        label="Worksheets to read",
-        help_text="By default, the one of each workbook that looks most like the table.",
-    )
-    conflicts = serializers.ChoiceField(
-        CONFLICT_CHOICES, default="stop", label="Values that differ from those already stored"
-    )
-    readmit = serializers.BooleanField(
-        default=False,
-        label="Import withdrawn patients too",
-        help_text="Only where they have consented again.",
-        style={"advanced": True},
-    )
 
 
 class Importer(JobKind[ImportResult], Generic[Plan]):

@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from rest_framework import serializers
-
-from apps.imports.importer import Importer, ImportOptions
+from apps.imports.importer import Importer
 from apps.imports.models import Import, ImportFile
+from apps.imports.options import FeatureOptions
 from apps.jobs.kinds import Work
 from cytocore.errors import InputError
 
@@ -20,16 +19,6 @@ if TYPE_CHECKING:
 class FeaturePlan(NamedTuple):
     parts: list[tuple[str, "Features"]]  # each with its study, where the table names one
     name: str
-
-
-class FeatureOptions(ImportOptions):
-    dataset = serializers.CharField(
-        default=None,
-        allow_null=True,
-        max_length=200,
-        label="Name of the table",
-        help_text="By default, the cohort's table with the same features, or else the file's name.",
-    )
 
 
 class FeatureImport(Importer[FeaturePlan]):

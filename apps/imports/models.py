@@ -1,21 +1,28 @@
 """Imports with their files, and the feature tables that they store."""
 
+from typing import TypeVar
+
 from django.db import models
 from django.db.models.functions import Lower
 
 from apps.cohorts.models import Cohort, Sample, Study
 from apps.files.models import StoredFile
+from apps.imports.options import ImportOptions
 from apps.jobs.models import Job
 from apps.projects.documents import DocumentField
 from apps.projects.models import Action, Project, ProjectOwned, User
+
+Options = TypeVar("Options", bound=ImportOptions)
 
 
 class FeatureSet(ProjectOwned):
     """The columns of an imported feature table. Its rows belong to their samples."""
 
     name = models.CharField(max_length=200)
-    features = DocumentField()
-    percentages = DocumentField(default=list, editable=False, help_text="The features that came with a percent sign.")
+    features: DocumentField[list[str]] = DocumentField()
+    percentages: DocumentField[list[str]] = DocumentField(
+        default=list, editable=False, help_text="The features that came with a percent sign."
+    )
     width = models.PositiveIntegerField("number of features", editable=False)
     created = models.DateTimeField(auto_now_add=True)
 
@@ -39,7 +46,7 @@ class FeatureRow(ProjectOwned):
     sample = models.ForeignKey(Sample, models.CASCADE, related_name="feature_rows")
     values = models.BinaryField(help_text="Little-endian float64, in the order of the table's features.")
     sha256 = models.CharField(max_length=64)
-    gaps = DocumentField(default=list, help_text="The positions of missing values.")
+    gaps: DocumentField[list[int]] = DocumentField(default=list, help_text="The positions of missing values.")
     current = models.BooleanField(default=True, db_default=True)
 
     values_kept_from_trail = ("values",)
@@ -62,7 +69,7 @@ class Import(ProjectOwned):
     study_name = models.CharField(
         "study", max_length=200, blank=True, help_text="Ids are unique within it. By default, the cohort's name."
     )
-    options = DocumentField(default=dict)
+    options: DocumentField[dict[str, object]] = DocumentField(default=dict)
     user = models.ForeignKey(User, models.PROTECT, related_name="+", editable=False)
     by_command = models.BooleanField(default=False, editable=False)
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+", editable=False)
@@ -92,6 +99,9 @@ class Import(ProjectOwned):
 
     def sheet_files(self) -> list["ImportFile"]:
         return list(self.files.filter(is_sheet=True).select_related("stored"))
+
+    def options_as(self, options_type: type[Options]) -> Options:
+        return options_type.from_json(self.options)
 
     def existing_cohort(self) -> Cohort | None:
         return Cohort.objects.filter(project=self.project_id, name__iexact=self.cohort_name).first()

@@ -9,6 +9,7 @@ from apps.cohorts.models import Annotation, AnnotationKind, Sample, Study
 from apps.files.storage import local_path
 from apps.imports.feature_tables import tables_of
 from apps.imports.models import Import, ImportFile
+from apps.imports.options import ImportOptions
 from cytocore.errors import InputError
 from cytocore.tables.reading import Table, read_table, worksheets
 from cytocore.tables.sheets import Sheet, group_by, read_sheets
@@ -42,14 +43,14 @@ def read_tables(draft: Import, files: Sequence[ImportFile]) -> list[Table]:
         elif others := [name for name in worksheets(path) if name not in chosen]:
             tables[-1].notes.append(f"{file.name}: these worksheets were not read: {', '.join(others)}.")
     for table in tables:
-        for correction in draft.options.get("corrections", []):
+        for correction in draft.options_as(ImportOptions).corrections:
             if correction["file"] == table.name:
                 _correct(table, correction["row"], correction["column"], correction["value"])
     return tables
 
 
 def chosen_worksheets(draft: Import, file: ImportFile) -> list[str]:
-    asked = draft.options.get("worksheets")
+    asked = draft.options_as(ImportOptions).worksheets
     return [name for name in worksheets(local_path(file.stored.key)) if name in asked] if asked else []
 
 
@@ -61,13 +62,13 @@ def offered_worksheets(draft: Import) -> list[str]:
 
 
 def read_sheet(draft: Import, tables: Sequence[Table]) -> Sheet:
-    return read_sheets(tables, draft.options.get("columns"))
+    return read_sheets(tables, draft.options_as(ImportOptions).columns)
 
 
 def parts_of(draft: Import, table: Table) -> list[Part]:
     """One of our own exports is split by its studies, and its columns keep the roles that they are stored with."""
     ids = next((head for head in _EXPORT_HEADS if table.columns[: len(head)] == head), [])
-    cohort, by_hand = draft.existing_cohort(), draft.options["columns"]
+    cohort, by_hand = draft.existing_cohort(), draft.options_as(ImportOptions).columns
     if not ids:
         return [Part("", table, by_hand)]
     studies = Study.objects.filter(project=draft.project_id)

@@ -17,6 +17,7 @@ from apps.core.errors import Conflict
 from apps.imports import staging
 from apps.imports.importer import ImportParams, importer_of, importers
 from apps.imports.models import Import, ImportFile
+from apps.imports.options import ImportOptions
 from apps.jobs import services as jobs
 from apps.jobs.models import ACTIVE, Job, Status
 from apps.projects.models import Action, Project, User, require
@@ -74,9 +75,8 @@ def add_files(*, user: User, draft: Import, files: Sequence[staging.Incoming], p
             files = [replace(file, is_sheet=True) for file in files]
         # Corrections were made for the file that is now replaced.
         names = {file.name for file in files}
-        draft.options["corrections"] = [
-            each for each in draft.options["corrections"] if not _is_of(each["file"], names)
-        ]
+        corrections = draft.options_as(ImportOptions).corrections
+        draft.options["corrections"] = [each for each in corrections if not _is_of(each["file"], names)]
         draft.job = None
         draft.save(update_fields=["job", "options"])
     staging.stage(draft, files, progress)
@@ -182,8 +182,8 @@ def _settle(draft: Import, changed_options: Mapping[str, object]) -> None:
         if len(name) > MAX_NAME_LENGTH or not name.isprintable() or (field == "cohort_name" and not name):
             raise InputError(f"A name needs 1 to {MAX_NAME_LENGTH} printable characters.", field=field)
         setattr(draft, field, name)
-    context = {"user": draft.user, "project": draft.project}
-    options = importer_of(draft).options(data={**draft.options, **changed_options}, context=context)
+    given = {**draft.options, **changed_options}
+    options = importer_of(draft).options.serializer(given, user=draft.user, project=draft.project)
     if not options.is_valid():
         raise ValidationError({"options": options.errors})
     draft.options = dict(options.data)

@@ -39,7 +39,7 @@ def apply_sheet(destination: Destination, sheet: Sheet) -> None:
             f'first sample is "{samples.first()}". Check the cohort, and the columns of ids.'
         )
     _spare_normal_tissue(destination, rows, dict(samples.values_list("pk", "code")))
-    changes = people.Changes(replace=destination.options["conflicts"] == "replace")
+    changes = people.Changes(replace=destination.conflicts == "replace")
     people.move_to_patients(rows, changes)
     destination.annotate(sheet, rows, changes)
     matched = {row.sample_id or row.file for row in rows.values()}

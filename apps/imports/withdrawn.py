@@ -7,6 +7,7 @@ from django.db.models import Q
 
 from apps.cohorts.models import Study
 from apps.imports.models import Import, WithdrawalMark
+from apps.imports.options import ImportOptions
 from apps.projects.models import Project
 from cytocore.names import id_key
 
@@ -44,7 +45,7 @@ class Withdrawn:
     @cached_property
     def _marks(self) -> set[str]:
         marks = WithdrawalMark.objects.filter(project=self.draft.project_id)
-        if self.draft.options.get("readmit") or not marks.exists():
+        if self.draft.options_as(ImportOptions).readmit or not marks.exists():
             return set()
         return set(marks.filter(Q(study=None) | Q(study__in=self._studies())).values_list("digest", flat=True))
 

@@ -7,7 +7,6 @@ from typing import Generic, Literal, TypeVar
 
 import msgspec
 
-from apps.core.serializers import StrictSerializer
 from apps.jobs.models import Job, Status
 from apps.jobs.reports.blocks import Button, Report
 from apps.jobs.results import Result, SampleIds
@@ -20,10 +19,6 @@ Input = TypeVar("Input")
 Output = TypeVar("Output")
 MOST_LISTED = 60  # of a parameter's values, under a report
 KINDS: dict[str, "JobKind"] = {}
-
-
-class Params(StrictSerializer):
-    pass
 
 
 @dataclass
@@ -69,8 +64,9 @@ class JobKind(Generic[ResultType]):
     def result(self, job: Job) -> ResultType:
         """The result of a job that has succeeded, in today's shape whichever release stored it."""
         stored = job.result
+        assert stored is not None
         current = next(field.default for field in msgspec.structs.fields(self.result_type) if field.name == "version")
-        if stored.get("version", 1) < current:
+        if stored.get("version", 1) != current:
             stored = self.upgrade(job, stored) | {"version": current}
         return msgspec.convert(stored, self.result_type)
 

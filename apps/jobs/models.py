@@ -1,4 +1,4 @@
-from typing import Any
+from typing import TypeAlias
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -8,6 +8,9 @@ from django.utils import timezone
 from apps.files.models import StoredFile
 from apps.projects.documents import DocumentField
 from apps.projects.models import Action, Project, ProjectOwned, User
+
+# Any value that JSON can hold.
+Json: TypeAlias = dict[str, object] | list[object] | str | float | bool | None
 
 
 class Status(models.TextChoices):
@@ -24,7 +27,7 @@ ACTIVE = [Status.QUEUED, Status.RUNNING]
 class Job(ProjectOwned):
     kind = models.CharField(max_length=40)
     title = models.CharField(max_length=100, default="", help_text="That of its kind.")
-    params = DocumentField(default=dict)
+    params: DocumentField[dict[str, object]] = DocumentField(default=dict)
     subject = models.CharField(max_length=200, help_text="What the job works on, such as a cohort's name.")
     user = models.ForeignKey(User, models.PROTECT, related_name="+")
     visible_to = models.PositiveSmallIntegerField(default=Action.VIEW.value)
@@ -34,7 +37,7 @@ class Job(ProjectOwned):
     stage_start = models.FloatField(default=0, help_text="The share of the work that lies before this stage.")
     stage_share = models.FloatField(default=1, help_text="The share of the work that is this stage's.")
     headline = models.TextField(blank=True, help_text="The result in a sentence.")
-    result: Any = DocumentField(null=True)
+    result: DocumentField[dict[str, object] | None] = DocumentField(null=True)
     error = models.TextField(blank=True)
     version = models.CharField(max_length=40, help_text="The version of Cytoplatform that ran it.")
     idempotency_key = models.CharField(max_length=255, blank=True)
@@ -106,8 +109,8 @@ class Part(models.Model):
     attempt = models.PositiveSmallIntegerField(default=0)
     renewed = models.DateTimeField(db_default=Now(), help_text="When it was published, or its worker last reported.")
     progress = models.FloatField(default=0)
-    input = DocumentField(null=True)
-    output = DocumentField(null=True)
+    input: DocumentField[Json] = DocumentField(null=True)
+    output: DocumentField[Json] = DocumentField(null=True)
 
     class Meta:
         ordering = ["pk"]

@@ -43,7 +43,7 @@ def enqueue(
         project=project,
         kind=kind.name,
         title=kind.title,
-        params=params,
+        params=dict(params),
         subject=subject[:200],
         user=user,
         visible_to=kind.visible_to,
@@ -80,7 +80,7 @@ def open_stage(job: Job, position: int) -> None:
     job.stage_share = (1 - job.stage_start) * stage.weight / sum(each.weight for each in stages[place:])
     job.stage_title = stage.title
     job.save(update_fields=["stage", "stage_title", "stage_start", "stage_share"])
-    parts = [Part(job=job, stage=place, queue=stage.queue, input=each) for each in inputs]
+    parts = [Part(job=job, stage=place, queue=stage.queue, input=msgspec.to_builtins(each)) for each in inputs]
     publish_on_commit(Part.objects.bulk_create(parts))
 
 

@@ -19,8 +19,10 @@ class PopulationSet(ProjectOwned):
     name = models.CharField(max_length=100)
     version = models.PositiveIntegerField(help_text="From 1. Analyses use the highest of each name.")
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="population_sets", help_text="That found it.")
-    reading = DocumentField(help_text="The panel, recipe and gate under which it was found, and is applied.")
-    content = DocumentField()
+    reading: DocumentField[dict[str, object]] = DocumentField(
+        help_text="The panel, recipe and gate under which it was found, and is applied."
+    )
+    content: DocumentField[object] = DocumentField()
     author = models.ForeignKey(User, models.PROTECT, related_name="+")
     created = models.DateTimeField(auto_now_add=True)
 

@@ -4,7 +4,8 @@ from typing import Literal
 
 from rest_framework import serializers
 
-from apps.analyses.params import ADVANCED, MAX_SEED, AnalysisParams, Params, asked, optional
+from apps.analyses.params import MAX_SEED, AnalysisParams
+from apps.jobs.params import ADVANCED, Params, asked, optional
 
 MOST_POPULATIONS = 100
 

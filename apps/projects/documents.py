@@ -1,14 +1,16 @@
 """JSON documents that are read and written whole."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from django.db import models
 
 from apps.core.encoding import encode
 
+Document = TypeVar("Document")
 
-class DocumentField(models.Field):
+
+class DocumentField(models.Field[Document, Document]):
     """Unlike jsonb it keeps the order of keys, and takes NumPy values. NaN and infinities are stored as null."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

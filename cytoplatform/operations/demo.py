@@ -44,7 +44,8 @@ def complete_demo() -> None:
     demo.analyse("cross_validate", STUDY, methods=["mean_lasso", "edf_lasso", "mean_lda"], **folds)
 
     demo.heading("4. Which few markers does a model need, and would fewer tubes do?")
-    model = demo.analyse("train", STUDY, method="mean_lasso", name=MODEL, **folds).result["model"]
+    training = demo.analyse("train", STUDY, method="mean_lasso", name=MODEL, **folds)
+    model = TrainedModel.objects.only("pk").get(job=training).pk
     demo.analyse("reduce_panel", STUDY, method="mean_lasso", **folds)
 
     demo.heading("5. Does the model hold on a second simulated instrument, with other gains?")

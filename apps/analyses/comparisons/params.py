@@ -3,8 +3,9 @@
 from rest_framework import serializers
 
 from apps.analyses.genes import GeneParams
-from apps.analyses.params import ADVANCED, MAX_SEED, AnalysisParams, AnnotationField, asked, optional
+from apps.analyses.params import MAX_SEED, AnalysisParams, AnnotationField
 from apps.analyses.targets import FollowUpParams
+from apps.jobs.params import ADVANCED, asked, optional
 
 MOST_COVARIATES = 20
 PATIENT = "patient"

@@ -3,9 +3,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from rest_framework import serializers
-
-from apps.imports.importer import Importer, ImportOptions
+from apps.expression.options import MatrixOptions
+from apps.imports.importer import Importer
 from apps.imports.models import Import, ImportFile
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage, Work
@@ -13,45 +12,6 @@ from apps.jobs.kinds import Stage, Work
 if TYPE_CHECKING:
     from apps.expression.importing import Plan
     from apps.imports.destination import Destination
-
-SCALES = [
-    ("counts", "Read counts"),
-    ("linear", "Linear: TPM, FPKM, RSEM, intensities"),
-    ("log2", "log2"),
-    ("ln", "Natural logarithm, ln"),
-    ("log10", "log10"),
-]
-DUPLICATES = [("highest", "Keep the row with the highest mean"), ("mean", "Average them"), ("sum", "Add them up")]
-ORIENTATIONS = [("rows", "Rows"), ("columns", "Columns")]
-
-
-class MatrixOptions(ImportOptions):
-    scale = serializers.ChoiceField(
-        SCALES, default=None, allow_null=True, help_text="Recognised where the values leave no doubt."
-    )
-    duplicates = serializers.ChoiceField(
-        DUPLICATES,
-        default=None,
-        allow_null=True,
-        label="Several rows of one gene",
-        help_text="By default counts are added up, and on other scales the highest row is kept.",
-    )
-    genes_in = serializers.ChoiceField(ORIENTATIONS, default=None, allow_null=True, style={"advanced": True})
-    platform = serializers.CharField(
-        default=None,
-        allow_null=True,
-        label="Platform table",
-        help_text="The file that gives each probe's gene, unless its header gives it away.",
-        style={"advanced": True},
-    )
-    dataset = serializers.CharField(
-        default=None,
-        allow_null=True,
-        max_length=190,
-        label="Name of the matrix",
-        help_text="By default, that of its file.",
-        style={"advanced": True},
-    )
 
 
 class ImportExpression(Importer["Plan"]):

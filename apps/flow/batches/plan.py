@@ -8,8 +8,9 @@ from rest_framework import serializers
 
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
-from apps.analyses.params import AnnotationField, Params, asked, optional
+from apps.analyses.params import AnnotationField
 from apps.flow.snapshots import PART, FlowEvents
+from apps.jobs.params import Params, asked, optional
 from cytocore.errors import InputError
 from cytocore.tables.values import fold
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from apps.flow.importing.options import FlowOptions
 from apps.flow.importing.planning import Entry
 from apps.imports.destination import Destination
 from cytocore.errors import InputError
@@ -32,7 +33,7 @@ def annotated(destination: Destination, sheet: Sheet, rows: list[SheetRow], entr
 
 def _of_folders(destination: Destination, sheet: Sheet, entries: list[Entry]) -> Annotations:
     classes = class_folders([(entry.sample, entry.file.name) for entry in entries])
-    if destination.options.get("folders_as_label"):
+    if destination.draft.options_as(FlowOptions).folders_as_label:
         if not classes:
             raise InputError("The folders do not sort the samples into classes. Give the labels in a sheet.")
         return {"folder" if "label" in map(fold, sheet.kinds) else "label": classes}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from apps.flow.importing.options import FlowOptions
 from apps.flow.models import Panel
 from apps.flow.panels import definitions_of, free_name, setup_of
 from apps.imports.destination import Destination
@@ -26,7 +27,7 @@ def choose_panel(destination: Destination, files: Sequence[Acquired], recipe_nam
     """The one asked for, the cohort's, the built-in one, one that the manager has resolved before, or a new one."""
     panels = Panel.objects.filter(project=destination.project)
     panel = setup_of(destination.cohort)[0]
-    if asked := destination.options["panel"]:
+    if asked := destination.draft.options_as(FlowOptions).panel:
         panel = panels.filter(pk=asked).first()
         if not panel:
             raise InputError("The chosen panel has been deleted. Choose another.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from apps.flow.importing import SKIP_ADVICE
+from apps.flow.importing.options import FlowOptions
 from apps.flow.importing.reading import Part, Reading, read_part
 from apps.flow.importing.recipe_choice import check_scales
 from apps.flow.importing.sheets import (
@@ -99,13 +100,14 @@ def make_plan(draft: Import, work: Work) -> Plan:
     workspace = _use_workspace(draft, entries, events)
     data = [entry for entry in data if not entry.outcome]
     sheet = read_sheet(draft, sheets.samples) if sheets.samples else Sheet()
-    if not sheets.samples and draft.options["columns"]:
+    options = draft.options_as(FlowOptions)
+    if not sheets.samples and options.columns:
         raise InputError("Columns were named, and there is no sample sheet. Add it.")
     matches = _match(sheet, data, events) if sheets.samples else Matches({}, [], [])
     endings = {_ending(entry) for entry in events}
     for entry in data:
         entry.row = matches.rows.get(entry.file.name)
-        wanted = entry.row or not sheets.samples or draft.options["include_unlisted"]
+        wanted = entry.row or not sheets.samples or options.include_unlisted
         if entry not in events and not _was_meant_as_events(entry, endings):
             entry.settle("not used", "It holds no events, and is no sheet in use.")
         elif not wanted:
@@ -116,10 +118,10 @@ def make_plan(draft: Import, work: Work) -> Plan:
     kept = set(entries)
     data = [entry for entry in data if entry in kept]
     damaged = [entry for entry in data if entry.outcome == "damaged"]
-    if damaged and (not draft.options["skip_damaged"] or all(entry.outcome for entry in data)):
+    if damaged and (not options.skip_damaged or all(entry.outcome for entry in data)):
         _refuse(damaged, f"Nothing was imported. {SKIP_ADVICE}.")
 
-    if not draft.options["include_unlisted"]:
+    if not options.include_unlisted:
         _leave_out_controls([entry for entry in data if not entry.outcome])
     ready = [entry for entry in data if not entry.outcome]
     _refuse_mixed_formats(draft, ready)
@@ -133,11 +135,11 @@ def _without_withdrawn(
     draft: Import, entries: list[Entry], absent: list[SheetRow], sheet: Sheet
 ) -> tuple[list[Entry], list[SheetRow], int]:
     """The result of an import is stored, so it counts these patients' files and names none."""
-    marks = Withdrawn(draft)
+    marks, options = Withdrawn(draft), draft.options_as(FlowOptions)
 
     def is_withdrawn(entry: Entry) -> bool:
         row = entry.row or SheetRow()
-        sample = row.sample_id or draft.options["one_sample"] or file_stem(entry.file.name)
+        sample = row.sample_id or options.one_sample or file_stem(entry.file.name)
         return marks.has_file(entry.file.stored.sha256) or marks.has_ids(
             sample=sample, patient=row.patient_id or sample
         )
@@ -218,7 +220,7 @@ def _is_control(entry: Entry) -> bool:
 
 def _refuse_mixed_formats(draft: Import, entries: list[Entry]) -> None:
     examples = {entry.reading.format: entry.file.name for entry in reversed(entries)}
-    if len(examples) > 1 and not (draft.options["preset"] or draft.options["recipe"]):
+    if len(examples) > 1 and not draft.options_as(FlowOptions).chooses_recipe:
         raise InputError(
             f"There are both FCS files ({examples['fcs']}) and tables of events ({examples['table']}), which may be "
             "transformed already. Import only one kind, or choose the preset that suits both."

@@ -9,6 +9,7 @@ import msgspec
 from apps.files.models import storage_key
 from apps.files.storage import local_path
 from apps.flow.cache import read_original
+from apps.flow.importing.options import FlowOptions
 from apps.flow.importing.recipe_choice import RecipeChoice, choose_recipe
 from apps.flow.importing.sheets import find_workspace
 from apps.flow.models import Flag
@@ -66,7 +67,7 @@ def read_part(draft: Import, file_ids: Sequence[int] | None, progress: Progress)
     workspace = found.workspace if found else None
     choice = choose_recipe(draft, [file.sha256 for file in files.values()], workspace)
     chosen = list(files.values()) if file_ids is None else [files[pk] for pk in file_ids]
-    read = partial(_read, choice.recipe, draft.options["data_set"], workspace)
+    read = partial(_read, choice.recipe, draft.options_as(FlowOptions).data_set, workspace)
     with one_blas_thread():
         return Part(choice, list(counted(thread_map(read, chosen), len(chosen), progress)))
 

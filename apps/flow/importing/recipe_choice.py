@@ -9,6 +9,7 @@ import msgspec
 
 from apps.flow import models
 from apps.flow.cache import original_path, read_original
+from apps.flow.importing.options import FlowOptions
 from apps.flow.importing.sheets import find_matrix, may_be_sheet
 from apps.flow.panels import setup_of
 from apps.imports.models import Import
@@ -50,10 +51,11 @@ class _Values(NamedTuple):
 
 def choose_recipe(draft: Import, hashes: Sequence[str], workspace: Workspace | None) -> RecipeChoice:
     """Every part of an import comes to the same one. The cohort's gates join it when it is stored."""
-    preset, cohort = draft.options["preset"], draft.existing_cohort()
+    options, cohort = draft.options_as(FlowOptions), draft.existing_cohort()
+    preset = options.preset
     own = setup_of(cohort)[1] if cohort else None
-    if draft.options["recipe"]:
-        asked = models.Recipe.objects.filter(project=draft.project_id, pk=draft.options["recipe"]).first()
+    if options.recipe:
+        asked = models.Recipe.objects.filter(project=draft.project_id, pk=options.recipe).first()
         if preset or not asked:
             raise InputError("Choose either a preset or one of the project's recipes.")
         choice = RecipeChoice(asked.definition, asked.name, "You chose this recipe")
@@ -70,7 +72,7 @@ def choose_recipe(draft: Import, hashes: Sequence[str], workspace: Workspace | N
 
 def check_scales(draft: Import, recipe: Recipe, files: Iterable[tuple[str, str, str]]) -> None:
     """Refuse values that no one recipe makes comparable. Each file is given by its name, format and value scale."""
-    if recipe.step(Antilog) or draft.options.get("mixed_scales"):  # dream6 recognises each form of its files
+    if recipe.step(Antilog) or draft.options_as(FlowOptions).mixed_scales:  # dream6 recognises each form of its files
         return
     sets: dict[_Values, list[str]] = defaultdict(list)
     for name, file_format, scale in files:
@@ -88,7 +90,7 @@ def check_scales(draft: Import, recipe: Recipe, files: Iterable[tuple[str, str, 
                 "they are alike, and some merely unstained, choose to import even if they seem to lie on two scales."
             )
             raise InputError("\n".join(["The files' values lie on two scales.", *lines, advice]))
-    if finished and recipe.step(Transform) and not (draft.options["preset"] or draft.options["recipe"]):
+    if finished and recipe.step(Transform) and not draft.options_as(FlowOptions).chooses_recipe:
         raise InputError(
             f"The cohort's recipe transforms its files, and these hold {SCALES_IN_WORDS[finished[0].scale]}: "
             f"{_few(sets[finished[0]])}. Nothing was imported. Import their originals, or start another cohort."
@@ -116,7 +118,7 @@ def _preset_for(files: list[Acquisition], asked: str | None, workspace: Workspac
 
 def _some_files(draft: Import, hashes: Sequence[str]) -> list[Acquisition]:
     """The first events of files from all over the import. FCS files decide, if there are any."""
-    spread, data_set = hashes[:: len(hashes) // FILES_THAT_CHOOSE + 1], draft.options["data_set"]
+    spread, data_set = hashes[:: len(hashes) // FILES_THAT_CHOOSE + 1], draft.options_as(FlowOptions).data_set
     starts, wholes = [], []
     for sha256 in spread:
         with suppress(InputError):

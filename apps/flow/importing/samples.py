@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from apps.flow.importing.options import FlowOptions
 from apps.flow.importing.planning import Entry
 from apps.flow.models import Tube
 from apps.imports.destination import Destination
@@ -16,8 +17,9 @@ from cytocore.tables.sheets import SheetRow, file_stem
 
 def find_samples(destination: Destination, entries: list[Entry]) -> dict[Entry, Tube]:
     """Give each entry a sample or an outcome. Gives the stored tube of each that the study has already."""
+    one_sample = destination.draft.options_as(FlowOptions).one_sample
     for entry in entries:
-        entry.sample = (entry.row.sample_id if entry.row else "") or destination.options["one_sample"]
+        entry.sample = (entry.row.sample_id if entry.row else "") or one_sample
         entry.sample_stated = bool(entry.sample)
     _drop_copies(entries)
     stored = _recognise(destination, [entry for entry in entries if not entry.outcome])
@@ -62,7 +64,7 @@ def _recognise(destination: Destination, entries: list[Entry]) -> dict[Entry, Tu
                 conflicts.append(
                     f'{entry.file.name} is of sample "{entry.sample}" here, and stored under "{tube.sample.code}".'
                 )
-            if not tube.sample_stated or destination.options["conflicts"] == "replace":
+            if not tube.sample_stated or destination.conflicts == "replace":
                 entry.settle("moved", f"It was under sample {tube.sample.code}.")
                 continue
             entry.row = None  # what the row says is about another sample

@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import filterfalse
 
 from apps.files.storage import read_bytes
+from apps.flow.importing.options import FlowOptions
 from apps.imports.models import Import, ImportFile
 from apps.imports.reading import read_tables
 from cytocore.errors import InputError
@@ -155,7 +156,7 @@ def _refuse_matrix(file: ImportFile) -> None:
 def _describing(draft: Import, tables: Sequence[Table], paths: Sequence[str]) -> list[Table]:
     """The tables that name these files, and with them those that add columns by an id."""
     matching, faults, statistics = [], [], []
-    by_hand = draft.options["columns"]
+    by_hand = draft.options_as(FlowOptions).columns
     for table in (table for table in tables if len(table.columns) > 1):
         roles = {name: role for name, role in by_hand.items() if fold(name) in map(fold, table.columns)}
         try:

@@ -64,7 +64,7 @@ def _adjust(
         for gate in (gate for gate in gates.values() if gate != present[gate.name]):
             if entry.outcome != "imported" and gate.name in earlier:
                 conflicts.append(f"Gate “{gate.name}” of {entry.file.name} has another shape than the stored one.")
-                if destination.options["conflicts"] != "replace":
+                if destination.conflicts != "replace":
                     continue
             new.setdefault(entry.stored_as, []).append(gate)
     destination.settle(conflicts)

@@ -7,6 +7,7 @@ from apps.core import bulk
 from apps.flow.gating.services import with_steps
 from apps.flow.importing import summary
 from apps.flow.importing.annotations import annotated
+from apps.flow.importing.options import FlowOptions
 from apps.flow.importing.panel_choice import choose_panel
 from apps.flow.importing.planning import Entry, Plan
 from apps.flow.importing.samples import as_rows, find_samples
@@ -73,7 +74,7 @@ def _with_earlier_gates(destination: Destination, chosen: recipes.Recipe, previo
     """Other steps cost the cohort no gate. Only a recipe that was asked for, and has gates, replaces them."""
     if previous is None or not previous.definition.gates or previous.definition == chosen:
         return chosen
-    if destination.options["recipe"] and chosen.gates:
+    if destination.draft.options_as(FlowOptions).recipe and chosen.gates:
         AdjustedGate.objects.filter(cohort=destination.cohort).delete()
         return chosen
     return with_steps(destination.cohort, previous.definition, chosen.steps)

@@ -9,10 +9,11 @@ from apps.analyses.analysis import Analysis, params_of
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import DataSet, Member
 from apps.analyses.genes import GeneParams, settle_genes, with_genes
-from apps.analyses.params import AnalysisParams, asked
+from apps.analyses.params import AnalysisParams
 from apps.flow.snapshots import FlowEvents
 from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job
+from apps.jobs.params import asked
 from apps.jobs.reports.blocks import Facts, Report, Table
 from apps.jobs.results import Result, SampleRow
 from cytocore.errors import InputError

@@ -11,13 +11,13 @@ from msgspec import Struct
 from apps.analyses.analysis import Analysis
 from apps.analyses.content import SnapshotContent
 from apps.analyses.datasets import Member
-from apps.analyses.params import Params
 from apps.analyses.populations import PopulationTable
 from apps.core.wording import plural
 from apps.flow.gating.sources import GateTable
 from apps.flow.snapshots import ADJUSTED_PART, FlowEvents
 from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job
+from apps.jobs.params import Params
 from apps.jobs.reports.blocks import Report, Table
 from apps.jobs.results import Result, SampleRow
 from cytocore.errors import InputError

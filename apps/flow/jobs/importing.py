@@ -1,19 +1,18 @@
 """The import of flow-cytometry files as a job. Its stages load the numerical stack only when they run."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from django.db.models import QuerySet
-from rest_framework import serializers
 
 from apps.cohorts.models import Sample
+from apps.flow.importing.options import FlowOptions
 from apps.flow.models import Panel, Recipe, Tube
-from apps.imports.importer import Importer, ImportOptions, draft_of
+from apps.imports.importer import Importer, draft_of
 from apps.imports.models import Import, ImportFile
 from apps.jobs.forms import Choices
 from apps.jobs.kinds import Stage, Work
 from apps.jobs.models import Job
-from apps.projects.viewsets import RestrictedRelatedField
 
 if TYPE_CHECKING:
     from apps.flow.importing.planning import Plan
@@ -22,47 +21,9 @@ if TYPE_CHECKING:
     from cytocore.tables.columns import Column
     from cytocore.tables.reading import Table
 
-PRESETS = {
-    "dream6": "dream6: as in the DREAM6/FlowCAP-II study",
-    "fluorescence": "fluorescence: compensate, then logicle",
-    "mass": "mass: arcsinh",
-    "none": "none: the values as they are stored",
-}
 FILES_IN_A_PART, BYTES_IN_A_PART = 360, 500 * 2**20
 # So little is read at once on the short queue: a new patient does not wait behind long jobs.
 FEW_FILES, FEW_BYTES = 40, 500 * 2**20
-ADVANCED: Any = {"advanced": True}  # the REST framework declares only texts as styles
-
-
-class FlowOptions(ImportOptions):
-    preset = serializers.ChoiceField(
-        list(PRESETS.items()),
-        default=None,
-        allow_null=True,
-        help_text="By default the cohort's, or what the files call for.",
-    )
-    skip_damaged = serializers.BooleanField(default=False, label="Import the rest if some files cannot be read")
-    include_unlisted = serializers.BooleanField(default=False, label="Also import files that the sheet does not list")
-    folders_as_label = serializers.BooleanField(default=False, label="Take the folders as the label")
-    one_sample = serializers.CharField(
-        default="", allow_blank=True, max_length=200, help_text="The id of the one sample that all files are of."
-    )
-    recipe = RestrictedRelatedField(
-        queryset=Recipe.objects.all(), default=None, allow_null=True, help_text="In place of a preset.", style=ADVANCED
-    )
-    panel = RestrictedRelatedField(
-        queryset=Panel.objects.all(),
-        default=None,
-        allow_null=True,
-        help_text="By default the cohort's, or one that fits the files.",
-        style=ADVANCED,
-    )
-    data_set = serializers.IntegerField(
-        default=1, min_value=1, max_value=1000, help_text="Of files that hold several.", style=ADVANCED
-    )
-    mixed_scales = serializers.BooleanField(
-        default=False, label="Import even if the files' values seem to lie on two scales", style=ADVANCED
-    )
 
 
 def _split(job: Job) -> list[list[int]]:

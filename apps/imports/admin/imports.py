@@ -132,7 +132,7 @@ def _settings_form(draft: Import, posted: QueryDict | None) -> ParamsForm:
     """The kind's own options beside the names. Columns and corrections have the sheet editor."""
     from apps.imports.reading import offered_worksheets
 
-    options = importer_of(draft).options(context={"user": draft.user, "project": draft.project})
+    options = importer_of(draft).options.serializer(user=draft.user, project=draft.project)
     del options.fields["columns"], options.fields["corrections"]
     own = {name: options.fields.pop(name) for name in list(options.fields)}
     options.fields["cohort_name"] = serializers.CharField(label="Cohort")

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from apps.imports.importer import importer_of
 from apps.imports.models import Import, ImportFile
+from apps.imports.options import Correction, ImportOptions
 from apps.imports.reading import read_tables
 from cytocore.errors import InputError
 from cytocore.names import fold
@@ -44,7 +45,8 @@ class Grid:
 class SheetEditor:
     def __init__(self, draft: Import, find: str) -> None:
         self.draft, self.find = draft, find
-        self.roles: dict[str, str] = draft.options["columns"]
+        options = draft.options_as(ImportOptions)
+        self.roles, self.corrections = options.columns, options.corrections
         self.problem = draft.job.error if draft.job else ""
 
     @cached_property
@@ -70,7 +72,7 @@ class SheetEditor:
         """The import's options after the form's changes. The browser sends only the fields that were touched."""
         known = {fold(name) for _, table in self.tables.values() for name in table.columns}
         roles = {fold(name): (name, role) for name, role in self.roles.items() if fold(name) in known}
-        corrections = {(each["file"], each["row"], each["column"]): each for each in self.draft.options["corrections"]}
+        corrections = {(each["file"], each["row"], each["column"]): each for each in self.corrections}
         tables = {key: table for key, (_, table) in self.tables.items()}
         for field, value in posted.items():
             found = _FIELD.fullmatch(field)
@@ -82,8 +84,7 @@ class SheetEditor:
                 roles[fold(column)] = column, value
             elif found["row"]:
                 row = int(found["row"])
-                correction = {"file": table.name, "row": row, "column": column, "value": value}
-                corrections[table.name, row, column] = correction
+                corrections[table.name, row, column] = Correction(file=table.name, row=row, column=column, value=value)
         return {
             "columns": {name: role for name, role in roles.values() if role},
             "corrections": list(corrections.values()),

@@ -46,7 +46,10 @@ class OptionsSchema(OpenApiSerializerFieldExtension):
     def map_serializer_field(self, auto_schema: AutoSchema, direction: Direction) -> dict[str, object]:
         kinds = importers().items()
         return {
-            "anyOf": [auto_schema._map_serializer(kind.options(), "request") | {"title": name} for name, kind in kinds]
+            "anyOf": [
+                auto_schema._map_serializer(kind.options.serializer(), "request") | {"title": name}
+                for name, kind in kinds
+            ]
         }
 
 

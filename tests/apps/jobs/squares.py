@@ -3,9 +3,10 @@
 from rest_framework import serializers
 
 from apps.analyses.analysis import Analysis
-from apps.analyses.params import AnnotationField, Params, asked, optional
+from apps.analyses.params import AnnotationField
 from apps.jobs import runner, turns
 from apps.jobs.kinds import Stage
+from apps.jobs.params import Params, asked, optional
 from apps.jobs.reports.blocks import Figure, Report, Table
 from apps.jobs.results import Result, SampleRow
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from apps.expression.jobs.importing import DUPLICATES, ORIENTATIONS, SCALES
+from apps.expression.options import DUPLICATES, ORIENTATIONS, SCALES
 from apps.imports.commands import ImportCommand
 from apps.imports.staging import clean_name
 

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from apps.flow.importing import SKIP_ADVICE
-from apps.flow.jobs.importing import PRESETS
+from apps.flow.importing.options import PRESETS
 from apps.flow.models import Panel, Recipe
 from apps.imports.commands import ImportCommand
 from cytocore.errors import InputError
