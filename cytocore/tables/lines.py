@@ -138,7 +138,7 @@ def open_lines(
     *,
     worksheet: str = "",
     is_sheet: bool = False,
-    head_bytes: int = 32 * 1024,
+    head_bytes: int = 4 * 1024**2,
 ) -> Iterator[Lines]:
     """The first `head_bytes` of a text tell its encoding.
 

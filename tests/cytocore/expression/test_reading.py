@@ -555,3 +555,11 @@ def test_logarithms_of_an_unknown_base_are_not_guessed():
 def test_titles_and_footnotes_are_said_to_be_left_out():
     reading, _ = read(f"Exported in 2024\n{text(ROWS)}Values are in arbitrary units\n")
     assert ["row 2" in reading.notes[0], reading.notes[1].endswith("left out: 6.")] == [True, True]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_far_into_a_file_reads_in_either_encoding(encoding):
+    samples = [*(f"S{number}" for number in range(5000)), "Müller"]
+    rows = [["sample", "JAG1", "CD34", "KIT"], *([name, "1.5", "1000.25", "30"] for name in samples)]
+    reading, _ = read(text(rows).encode(encoding), scale="linear")
+    assert reading.samples == samples
