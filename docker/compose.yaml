@@ -53,7 +53,10 @@ services:
     restart: unless-stopped
     shm_size: 256mb
     # Failed statements and their details quote patients' values.
-    command: [postgres, --max_connections=300, --jit=off, --log_min_error_statement=panic, --log_error_verbosity=terse]
+    command: [
+      postgres, --log_min_error_statement=panic, --log_error_verbosity=terse,
+      --max_connections=300, --jit=off, --default_toast_compression=lz4,
+    ]
     environment:
       POSTGRES_USER: cytoplatform
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Generic, TypeVar
+from urllib.parse import urlencode
 
 from django.urls import reverse
 
@@ -132,6 +133,13 @@ class Analysis(JobKind[ResultType], Generic[ParamsType, ResultType]):
 
 def analyses() -> dict[str, Analysis]:
     return {name: kind for name, kind in KINDS.items() if isinstance(kind, Analysis)}
+
+
+def analysis_url(cohort_id: int, kind: str, **params: object) -> str:
+    """The form of a job, filled in with those parameters that are set."""
+    query = urlencode({name: value for name, value in params.items() if value}, doseq=True)
+    url = reverse("admin:cohorts_cohort_analyse", args=[cohort_id, kind])
+    return f"{url}?{query}" if query else url
 
 
 def params_of(job: Job, expected: type[ParamsType]) -> ParamsType:

@@ -14,6 +14,7 @@ from django.utils.text import capfirst
 from rest_framework import serializers
 from rest_framework.exceptions import APIException
 
+from apps.analyses.analysis import analysis_url
 from apps.cohorts.models import Cohort, Sample
 from apps.diagnosis import services
 from apps.diagnosis.api import ModelImportSerializer, exported
@@ -150,8 +151,7 @@ class TrainedModelAdmin(ReportPages[TrainedModel]):
             return redirect(model)
         form = ParamsForm(ApplicationSerializer(), request.POST or None, choices={"cohort": list(cohorts)})
         if request.method == "POST" and form.is_valid():
-            url = reverse("admin:cohorts_cohort_analyse", args=[form.params["cohort"], form.params["kind"]])
-            return redirect(f"{url}?model={model.pk}")
+            return redirect(analysis_url(form.params["cohort"], form.params["kind"], model=model.pk))
         context = {"form": form, "submit": "Next", "back_url": model.get_absolute_url()}
         context["description"] = _how_to_add_patients(request, model)
         return self.render_page(request, "jobs/form.html", f"Apply the model “{model}”", original=model, **context)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import msgspec
 from django.db import transaction
@@ -96,10 +96,10 @@ class Importer(JobKind[ImportResult], Generic[Plan]):
         # Lazy, because a command shows no button, and would wait for every page's code to load.
         if result.cohort:
             url = reverse_lazy("admin:cohorts_cohort_change", args=[result.cohort])
-            button = Button("Open the cohort", cast(str, url), primary=True)
+            button = Button("Open the cohort", url, primary=True)
         else:
             url = reverse_lazy("admin:imports_import_change", args=[params_of(job).draft])
-            button = Button("Open the import", cast(str, url))
+            button = Button("Open the import", url)
         return Report(job.headline, [summary, *tables], result.warnings, [button])
 
     def provenance(self, job: Job) -> dict[str, str]:

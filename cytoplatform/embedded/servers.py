@@ -26,6 +26,7 @@ def postgres(home: Home) -> Service:
         stale.unlink()
     command = [str(program_folder(*SERVERS) / "postgres"), "-D", _data_path(home.database)]
     command += ["-k", str(home.server_sockets), "--listen_addresses=", "--jit=off", "--max_connections=200"]
+    command += ["--default_toast_compression=lz4"]  # the usual pglz takes as long as making a large result
     # Failed statements and their details quote patients' values.
     command += ["--log_min_error_statement=panic", "--log_error_verbosity=terse"]
     run = partial(os.execve, command[0], command, SERVER_ENVIRONMENT)

@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, TypeVar
-from urllib.parse import urlencode
 
-from django.urls import reverse
-
-from apps.analyses.analysis import Analysis, params_of, summary_of
+from apps.analyses.analysis import Analysis, analysis_url, params_of, summary_of
 from apps.analyses.content import SnapshotContent
 from apps.analyses.targets import FollowUp, likely_label
 from apps.core.wording import plural
@@ -202,13 +199,9 @@ class Evaluate(Applying[EvaluationParams, EvaluationResult]):
             job.headline, blocks, result.warnings, [], application_paragraph(job, card, result.method, result)
         )
         if result.label:
-            url = reverse("admin:cohorts_cohort_analyse", args=[summary_of(job).cohort_id, "recalibrate"])
-            asked = {
-                name: job.params[name] for name in ("model", "label", "positive", "dataset") if job.params.get(name)
-            }
-            report.buttons.append(
-                Button("Recalibrate on this cohort", f"{url}?{urlencode(asked)}", needs=Action.ANALYSE)
-            )
+            same = {name: job.params.get(name) for name in ("model", "label", "positive", "dataset")}
+            url = analysis_url(summary_of(job).cohort_id, "recalibrate", **same)
+            report.buttons.append(Button("Recalibrate on this cohort", url, needs=Action.ANALYSE))
         return report
 
     def choices(self, frozen: SnapshotContent) -> dict[str, Choices]:

@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from urllib.parse import urlencode
 
-from django.urls import reverse
-
-from apps.analyses.analysis import params_of, summary_of
+from apps.analyses.analysis import analysis_url, params_of, summary_of
 from apps.diagnosis.options import method_options
 from apps.diagnosis.params import REDUCTION_METHOD, LearningParams
 from apps.diagnosis.reports.sentences import best_method
@@ -46,8 +43,7 @@ def form_url(job: Job, kind: str, to_run: Sequence[str], **changes: object) -> s
         params["genes"] = job.params.get("genes")
     for method in to_run:
         params |= method_options(params_of(job, LearningParams).options, method)
-    form = reverse("admin:cohorts_cohort_analyse", args=[summary_of(job).cohort_id, kind])
-    return f"{form}?{urlencode({name: value for name, value in (params | changes).items() if value}, doseq=True)}"
+    return analysis_url(summary_of(job).cohort_id, kind, **params | changes)
 
 
 def _can_hold_out(job: Job, annotation: str) -> bool:

@@ -11,11 +11,10 @@ from apps.diagnosis.models import TrainedModel
 from apps.diagnosis.reports import sentences, wording
 from apps.diagnosis.reports.cautions import model_cautions
 from apps.diagnosis.reports.methods import settings_in_words
-from apps.diagnosis.reports.tables import Block
 from apps.diagnosis.reports.training import interpretation_blocks
 from apps.diagnosis.reports.validation import validation_blocks
 from apps.jobs.kinds import kind_of
-from apps.jobs.reports.blocks import Facts, Link, Report, Table, Text
+from apps.jobs.reports.blocks import Block, Facts, Link, Report, Table, Text
 from cytocore.evaluation.model_results import Interpretation
 from cytocore.predictors.registry import METHODS
 

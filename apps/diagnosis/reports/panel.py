@@ -8,12 +8,12 @@ from apps.core.wording import joined, plural
 from apps.diagnosis.reports.buttons import form_url
 from apps.diagnosis.reports.methods import learning_paragraph
 from apps.diagnosis.reports.sentences import settledness
-from apps.diagnosis.reports.tables import NUMBER_FORMATS, Block, main_table
+from apps.diagnosis.reports.tables import NUMBER_FORMATS, main_table
 from apps.diagnosis.reports.training import model_blocks, model_buttons, model_of
 from apps.diagnosis.reports.validation import cohort_blocks, validation_blocks
 from apps.diagnosis.results.learning import ReductionResult
 from apps.jobs.models import Job
-from apps.jobs.reports.blocks import Figure, Link, Report, Table
+from apps.jobs.reports.blocks import Block, Figure, Link, Report, Table
 from cytocore.evaluation.model_figures import draw_frontier
 from cytocore.evaluation.results import PanelPoint, PanelReduction
 from cytocore.feature_names import parse_feature

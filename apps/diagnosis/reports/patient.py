@@ -11,10 +11,10 @@ from apps.diagnosis.reports.cautions import caveats, model_cautions
 from apps.diagnosis.reports.methods import application_paragraph
 from apps.diagnosis.reports.model import evaluation_blocks
 from apps.diagnosis.reports.populations import patient_blocks
-from apps.diagnosis.reports.tables import NUMBER_FORMATS, Block
+from apps.diagnosis.reports.tables import NUMBER_FORMATS
 from apps.diagnosis.results.applying import ChannelShift, PredictionRow
 from apps.jobs.kinds import kind_of
-from apps.jobs.reports.blocks import Button, Facts, Figure, Link, Report, Table
+from apps.jobs.reports.blocks import Block, Button, Facts, Figure, Link, Report, Table
 from cytocore.alignment.figures import draw_channels
 from cytocore.evaluation.model_figures import MAX_BARS, draw_bars
 

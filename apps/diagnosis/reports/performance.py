@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from apps.diagnosis.reports.tables import NUMBER_FORMATS, Block, main_table, sample_link
+from apps.diagnosis.reports.tables import NUMBER_FORMATS, main_table, sample_link
 from apps.diagnosis.reports.wording import interval, patients, title
 from apps.diagnosis.results.learning import ClassReport, HeldOutCalls
-from apps.jobs.reports.blocks import Figure, Table
+from apps.jobs.reports.blocks import Block, Figure, Table
 from cytocore.evaluation import performance_figures as figures
 from cytocore.evaluation.results import Performance
 

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from apps.diagnosis.models import TrainedModel
-from apps.diagnosis.reports.tables import Block
 from apps.diagnosis.results.learning import PopulationShares, Share
-from apps.jobs.reports.blocks import Figure, Table
+from apps.jobs.reports.blocks import Block, Figure, Table
 from cytocore.evaluation.model_results import NamedPopulation
 
 if TYPE_CHECKING:

@@ -7,13 +7,13 @@ from apps.diagnosis.models import TrainedModel
 from apps.diagnosis.reports import calls
 from apps.diagnosis.reports.methods import application_paragraph
 from apps.diagnosis.reports.populations import share_blocks
-from apps.diagnosis.reports.tables import NUMBER_FORMATS, Block, left_out_blocks, main_table
+from apps.diagnosis.reports.tables import NUMBER_FORMATS, left_out_blocks, main_table
 from apps.diagnosis.reports.warnings import left_out
 from apps.diagnosis.reports.wording import named
 from apps.diagnosis.results.applying import PredictionResult, PredictionRow
 from apps.diagnosis.results.learning import PopulationShares
 from apps.jobs.models import Job
-from apps.jobs.reports.blocks import Button, Link, Report, Table
+from apps.jobs.reports.blocks import Block, Button, Link, Report, Table
 from cytocore.predictors.registry import METHODS
 
 MANY_UNLIKE = 3

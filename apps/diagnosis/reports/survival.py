@@ -5,10 +5,10 @@ from functools import partial
 
 from apps.analyses.targets import FollowUp
 from apps.core.wording import joined, plural
-from apps.diagnosis.reports.tables import NUMBER_FORMATS, Block, main_table, sample_link
+from apps.diagnosis.reports.tables import NUMBER_FORMATS, main_table, sample_link
 from apps.diagnosis.reports.wording import interval, title
 from apps.diagnosis.results.learning import HeldOutRisks, SurvivalReport
-from apps.jobs.reports.blocks import Figure, Table
+from apps.jobs.reports.blocks import Block, Figure, Table
 from cytocore.evaluation import survival_figures as figures
 from cytocore.evaluation.results import Concordance, HazardRatio
 

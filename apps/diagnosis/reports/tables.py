@@ -1,15 +1,12 @@
 """What the reports' tables have in common."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
 
 from django.urls import reverse
 
 from apps.diagnosis.results.learning import LeftOut
-from apps.jobs.reports.blocks import Facts, Figure, Link, Table, Text
+from apps.jobs.reports.blocks import Block, Link, Table
 from apps.jobs.results import SampleRow
-
-Block: TypeAlias = Table | Figure | Facts | Text
 
 NUMBER_FORMATS = {
     "": ".3f",

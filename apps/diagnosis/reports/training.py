@@ -8,11 +8,11 @@ from django.urls import reverse
 from apps.diagnosis.models import TrainedModel
 from apps.diagnosis.reports.methods import learning_paragraph
 from apps.diagnosis.reports.populations import population_blocks, share_blocks
-from apps.diagnosis.reports.tables import NUMBER_FORMATS, Block
+from apps.diagnosis.reports.tables import NUMBER_FORMATS
 from apps.diagnosis.reports.validation import cohort_blocks, is_dense, validation_blocks
 from apps.diagnosis.results.learning import TrainingResult, Validated
 from apps.jobs.models import Job
-from apps.jobs.reports.blocks import Button, Facts, Figure, Report, Table
+from apps.jobs.reports.blocks import Block, Button, Facts, Figure, Report, Table
 from apps.projects.models import Action
 from cytocore.evaluation import model_figures as figures
 from cytocore.evaluation.model_results import BestSubset, Interpretation, PathSteps

@@ -7,11 +7,11 @@ from apps.diagnosis.reports.buttons import next_steps
 from apps.diagnosis.reports.methods import learning_paragraph
 from apps.diagnosis.reports.performance import call_blocks, performance_blocks
 from apps.diagnosis.reports.survival import concordance_blocks, hazard_blocks, risk_blocks
-from apps.diagnosis.reports.tables import NUMBER_FORMATS, Block, left_out_blocks
+from apps.diagnosis.reports.tables import NUMBER_FORMATS, left_out_blocks
 from apps.diagnosis.reports.wording import title
 from apps.diagnosis.results.learning import ClassReport, CohortResult, CrossValidationResult, Validated
 from apps.jobs.models import Job
-from apps.jobs.reports.blocks import Figure, Report, Table
+from apps.jobs.reports.blocks import Block, Figure, Report, Table
 from cytocore.evaluation.performance_figures import draw_permutations
 from cytocore.evaluation.results import Chosen, PermutationTest
 

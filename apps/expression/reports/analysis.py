@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from django.urls import reverse
 
-from apps.analyses.analysis import params_of, summary_of
+from apps.analyses.analysis import analysis_url, params_of, summary_of
 from apps.expression.params import BayesAbcParams
 from apps.expression.reports.figures import Figures
 from apps.expression.reports.genes import GeneNotes
@@ -56,8 +56,7 @@ def _buttons(job: Job) -> list[Button]:
     cohort = summary_of(job).cohort_id
 
     def sequel(label: str, kind: str) -> Button:
-        url = reverse("admin:cohorts_cohort_analyse", args=[cohort, kind])
-        return Button(label, f"{url}?analysis={job.pk}", needs=Action.ANALYSE)
+        return Button(label, analysis_url(cohort, kind, analysis=job.pk), needs=Action.ANALYSE)
 
     naming = reverse("admin:expression_expressionanalysis_change", args=[job.pk])
     buttons = [Button("Name and save the subgroups", naming, primary=True, needs=Action.ANALYSE)]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from django.db.models import Exists, OuterRef
-from django.urls import reverse
 from matplotlib.figure import Figure as Canvas
 
+from apps.analyses.analysis import analysis_url
 from apps.cohorts.models import Cohort
 from apps.expression.datasets import StoredMatrix
 from apps.expression.models import Matrix
@@ -44,7 +44,7 @@ def matrix_report(matrix: Matrix) -> Report:
         kinds = {"bayes_abc": "Find subgroups and markers"} if matrix.cd_genes >= FEWEST_GENES else {}
         kinds["compare_groups"] = "Compare groups"
         for kind, label in kinds.items():
-            url = reverse("admin:cohorts_cohort_analyse", args=[cohort.pk, kind], query={"dataset": matrix.name})
+            url = analysis_url(cohort.pk, kind, dataset=matrix.name)
             buttons.append(Button(label, url, primary=not buttons, needs=Action.ANALYSE))
     return Report(headline, list(blocks), [], buttons)
 

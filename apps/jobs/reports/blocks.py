@@ -9,9 +9,10 @@ from html import escape
 from itertools import islice
 from math import isnan
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 from django.utils.safestring import SafeString
+from django_stubs_ext import StrOrPromise
 
 from apps.projects.models import Action
 
@@ -172,10 +173,20 @@ class Text:
     formats = ()
 
 
+class Widget:
+    """A block that an app shows through a template of its own. It has nothing to download."""
+
+    template: str
+    formats = ()
+
+
+Block: TypeAlias = Table | Figure | Facts | Text | Widget
+
+
 @dataclass
 class Button:
     label: str
-    url: str
+    url: StrOrPromise
     post: bool = False
     primary: bool = False
     needs: Action = Action.VIEW  # the least that the reader must be allowed
@@ -184,14 +195,14 @@ class Button:
 @dataclass
 class Report:
     headline: str
-    blocks: list[Table | Figure | Facts | Text] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     buttons: list[Button] = field(default_factory=list)
     methods: str = ""  # a paragraph fit for a manuscript
     provenance: Mapping[str, object] = field(default_factory=dict)
 
     @property
-    def sections(self) -> list[Table | Figure | Facts | Text]:
+    def sections(self) -> list[Block]:
         methods = [Text("Methods", [self.methods])] if self.methods else []
         provenance = [Facts("Provenance", self.provenance, wide=True)] if self.provenance else []
         return [*self.blocks, *methods, *provenance]

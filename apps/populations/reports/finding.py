@@ -3,13 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode
+from typing import TYPE_CHECKING
 
-from django.urls import reverse
-
+from apps.analyses.analysis import analysis_url
 from apps.jobs.models import Job
-from apps.jobs.reports.blocks import Button, Figure, Report, Table
+from apps.jobs.reports.blocks import Block, Button, Figure, Report, Table, Widget
 from apps.populations.datasets import events_of
 from apps.populations.models import PopulationSet
 from apps.populations.results import PopulationsResult
@@ -24,13 +22,12 @@ TWO_DECIMALS = {"": ".2f"}
 
 
 @dataclass
-class Explorer:
+class Explorer(Widget):
     job: Job
     title: str = "Explorer"
     wide: bool = True
 
     template = "populations/explorer.html"
-    formats = ()
     palette = [list(bytes.fromhex(colour[1:])) for colour in COLOURS]
 
     @property
@@ -84,7 +81,7 @@ def populations_report(job: Job, result: PopulationsResult) -> Report:
         number_formats=TWO_DECIMALS,
     )
     figures = map_figures(job, result, [tube.definition for tube in result.tubes], PrintedFigure)
-    blocks: list[Any] = [Explorer(job), summary, by_sample, medians, *figures]
+    blocks: list[Block] = [Explorer(job), summary, by_sample, medians, *figures]
     cohort = job.snapshot.cohort_id
     buttons = [
         analysis_button("Compare groups", cohort, "compare_groups"),
@@ -94,8 +91,7 @@ def populations_report(job: Job, result: PopulationsResult) -> Report:
 
 
 def analysis_button(label: str, cohort_id: int, kind: str, **params: str) -> Button:
-    url = reverse("admin:cohorts_cohort_analyse", args=[cohort_id, kind])
-    return Button(label, f"{url}?{urlencode(params)}", needs=Action.ANALYSE)
+    return Button(label, analysis_url(cohort_id, kind, **params), needs=Action.ANALYSE)
 
 
 def map_figures(
