@@ -7,6 +7,7 @@ from cytocore.evaluation.results import PanelPoint
 COHORT = {
     "label": "label",
     "follow_up": None,
+    "measure": "AUC",
     "classes": ["normal", "AML"],
     "sample_count": 24,
     "genes": None,
