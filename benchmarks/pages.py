@@ -91,7 +91,8 @@ class Visit:
 
 def run(quick: bool) -> Iterator[Comparison]:
     copies = (10_000 if quick else 100_000) // (PATIENTS * TUBES_EACH)
-    with TemporaryDirectory() as folder, Installation(Path(folder)) as site:
+    unlimited = {"CYTOPLATFORM_REQUESTS_PER_MINUTE": "1000000"}  # one user opens every page many times
+    with TemporaryDirectory() as folder, Installation(Path(folder), **unlimited) as site:
         os.environ.update(site.environment)
         with Services(site.home, site.environment) as services:
             services.require("workers")
