@@ -27,14 +27,13 @@ def profile_of(predictor: Predictor, training: Measurements, target: Target, cla
     codes = target.codes if isinstance(target, Classes) else predictor.predictions(prepared).calls
     values = marker_values(data)
     weightiest = (parse_feature(weights.names[at]).channel for at in np.argsort(-weights.magnitudes, kind="stable"))
-    markers = {
-        marker: {
-            name: tuple(np.quantile(values[marker][codes == code], [0.05, 0.5, 0.95]).tolist())
-            for code, name in enumerate(classes)
-            if code in codes
-        }
-        for marker in [each for each in dict.fromkeys([*weightiest, *values]) if each in values][:MOST_MARKERS]
-    }
+    names = [each for each in dict.fromkeys([*weightiest, *values]) if each in values][:MOST_MARKERS]
+    table = np.reshape([values[marker] for marker in names], (len(names), len(codes)))
+    markers: dict[str, dict[str, Range]] = {marker: {} for marker in names}
+    for code in np.unique(codes):
+        ranges = np.quantile(table[:, codes == code], [0.05, 0.5, 0.95], axis=1).T
+        for marker, (low, median, high) in zip(names, ranges.tolist(), strict=True):
+            markers[marker][classes[code]] = low, median, high
     if not isinstance(data, EventCohort) or not data.panel:
         return Profile(markers)
     usual = np.median(_quantiles(data.take(range(0, len(data), len(data) // SAMPLES_SHOWN + 1))), axis=0)

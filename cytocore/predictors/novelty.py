@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
+from sklearn.utils import gen_batches
 
 from cytocore.arrays import FloatArray
 from cytocore.feature_names import parse_feature
@@ -24,6 +25,7 @@ SHARE_OUTSIDE = 0.05  # of its features, which a sample may have outside their r
 MEANS_MOVED = 0.2  # likewise: by how much channels' means may lie farther out than their SDs, in squared distance
 MEANS_MOVED_IN_ALL = 0.75  # the least limit of its sum, since one or two channels move that far by chance
 FARTHEST_NAMED = 5
+VALUES_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ class TrainingRange:
             return cls(names, low, high)
         ordered = np.sort(values, axis=0)
         farthest, means = np.empty(count), np.empty(count)
-        for row, own in enumerate(values):
+        for rows in gen_batches(count, VALUES_AT_ONCE // len(names) + 1):
+            own = values[rows]
             squares = np.maximum(sd**2 * (count - 1) - (own - mean) ** 2 * count / (count - 1), 0)
             others = _range(
                 count - 1,
@@ -69,7 +72,7 @@ class TrainingRange:
                 np.where(own == ordered[0], ordered[1], ordered[0]),
                 np.where(own == ordered[-1], ordered[-2], ordered[-1]),
             )
-            farthest[row], means[row] = _how_far(_distances(own, *others))
+            farthest[rows], means[rows] = _how_far(_distances(own, *others))
         return cls(names, low, high, max(_limit(farthest), 1.0), max(_limit(means), LEAST_MEAN_LIMIT))
 
     def joined(self, other: "TrainingRange") -> "TrainingRange":
@@ -78,26 +81,25 @@ class TrainingRange:
 
     def departures(self, data: Measurements) -> list[list[Departure]]:
         """For each sample that is out of distribution, the features outside their ranges, or else the farthest."""
-        found, of_events = [], isinstance(data, EventCohort)
-        for values in take_columns(feature_table(data, "means_and_sds"), self.features).values:
-            distances = _distances(values, self.low, self.high)
-            named = 0
-            if self._is_unlike(distances, of_events):
-                named = int(np.count_nonzero(distances > 1)) or FARTHEST_NAMED
-            found.append(
-                [
-                    Departure(self.features[at], float(values[at]), float(self.low[at]), float(self.high[at]))
-                    for at in np.argsort(-distances, kind="stable")[:named]
-                ]
-            )
-        return found
+        rows = take_columns(feature_table(data, "means_and_sds"), self.features).values
+        return [self._departures(values, isinstance(data, EventCohort)) for values in rows]
+
+    def _departures(self, values: FloatArray, of_events: bool) -> list[Departure]:
+        distances = _distances(values, self.low, self.high)
+        if not self._is_unlike(distances, of_events):
+            return []
+        named = int(np.count_nonzero(distances > 1)) or FARTHEST_NAMED
+        return [
+            Departure(self.features[at], float(values[at]), float(self.low[at]), float(self.high[at]))
+            for at in np.argsort(-distances, kind="stable")[:named]
+        ]
 
     def _is_unlike(self, distances: FloatArray, of_events: bool) -> bool:
         if self.farthest_limit is None or self.mean_limit is None:
             are_many_outside = np.count_nonzero(distances > 1) > SHARE_OUTSIDE * len(distances)
             return bool(are_many_outside) or (of_events and self._has_other_gains(distances))
         farthest, mean = _how_far(distances)
-        return farthest > self.farthest_limit or mean > self.mean_limit
+        return bool(farthest > self.farthest_limit or mean > self.mean_limit)
 
     def _has_other_gains(self, distances: FloatArray) -> bool:
         """Other cells change channels' means and SDs alike. On a logarithmic scale, other gains move only the means."""
@@ -111,7 +113,7 @@ def _range(
     count: int, mean: FloatArray, sd: FloatArray, least: FloatArray, greatest: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """The wider of Student's prediction interval, Bonferroni-corrected, and the range seen plus one SD."""
-    reach = -stdtrit(count - 1, FALSE_ALARMS / (2 * max(len(mean), 1))) * sd * np.sqrt(1 + 1 / count)
+    reach = -stdtrit(count - 1, FALSE_ALARMS / (2 * max(mean.shape[-1], 1))) * sd * np.sqrt(1 + 1 / count)
     return np.minimum(mean - reach, least - sd), np.maximum(mean + reach, greatest + sd)
 
 
@@ -120,8 +122,9 @@ def _distances(values: FloatArray, low: FloatArray, high: FloatArray) -> FloatAr
     return np.minimum(np.abs(values - (low + high) / 2) / half, FARTHEST)
 
 
-def _how_far(distances: FloatArray) -> tuple[float, float]:
-    return float(distances.max()), float(np.mean(np.minimum(distances, 1) ** 2))
+def _how_far(distances: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Of one sample, or of each row."""
+    return distances.max(axis=-1), np.mean(np.minimum(distances, 1) ** 2, axis=-1)
 
 
 def _limit(values: FloatArray) -> float:
