@@ -18,7 +18,7 @@ from apps.cohorts.models import Cohort, Patient
 from apps.core.errors import Conflict
 from apps.core.filters import FilterSet, IdFilter
 from apps.core.renderers import attachment
-from apps.core.serializers import StrictSerializer, validated
+from apps.core.serializers import StrictSerializer, valid_body, valid_query
 from apps.core.waiting import heavy_work
 from apps.diagnosis.models import TrainedModel
 from apps.files.storage import read_bytes
@@ -150,9 +150,7 @@ class CaseViewSet(ReadViewSet):
     @extend_schema(parameters=[WaitSerializer])
     def retrieve(self, request: Request, *args: str, **kwargs: str) -> Response:
         """With `wait`, a case that is being scored answers once that has ended."""
-        asked = WaitSerializer(data=request.query_params)
-        asked.is_valid(raise_exception=True)
-        if seconds := asked.validated_data["wait"]:
+        if seconds := valid_query(WaitSerializer, request)["wait"]:
             progress.wait_until_scored(self.get_object(), seconds)
         return super().retrieve(request, *args, **kwargs)
 
@@ -162,7 +160,7 @@ class CaseViewSet(ReadViewSet):
     @action(detail=False, methods=["post"], parser_classes=[parsers.MultiPartParser], pagination_class=None)
     def drop(self, request: Request) -> Response:
         """Add up to 100 files. Gives what became of each that is new. Their cases are scored within moments."""
-        asked = validated(DropSerializer, request)
+        asked = valid_body(DropSerializer, request)
         files, model = asked["files"], asked["model"]
         opened = intake.open_intake(
             user=self.user, project=model.project, cohort=asked["cohort"], model=model, normals=asked["normals"]
@@ -177,7 +175,7 @@ class CaseViewSet(ReadViewSet):
     def sign(self, request: Request, pk: str) -> Response:
         """Agree with the call or overrule it, and sign. With `amends`, sign the next version."""
         case = self.get_writable_object()
-        report = review.sign(user=self.user, case=case, **validated(SignatureSerializer, request))
+        report = review.sign(user=self.user, case=case, **valid_body(SignatureSerializer, request))
         return Response(ReportSerializer(report).data, status=201)
 
     @extend_schema(request=ChosenModel, responses={202: CaseSerializer})
@@ -185,7 +183,7 @@ class CaseViewSet(ReadViewSet):
     def rescore(self, request: Request, pk: str) -> Response:
         """Score an unsigned case anew, once what held it is mended, or with another approved model."""
         case = self.get_writable_object()
-        case = progress.start_over(user=self.user, case=case, **validated(ChosenModel, request))
+        case = progress.start_over(user=self.user, case=case, **valid_body(ChosenModel, request))
         return Response(CaseSerializer(case).data, status=202)
 
     @extend_schema(responses=PDF)
@@ -263,7 +261,7 @@ class ArrivalViewSet(ReadViewSet[Arrival]):
 
     def _chosen(self, request: Request) -> Arrival:
         arrival = self.get_writable_object()
-        validated(StrictSerializer, request)
+        valid_body(StrictSerializer, request)
         return arrival
 
 

@@ -12,6 +12,8 @@ from rest_framework.filters import OrderingFilter, SearchFilter
 from rest_framework.pagination import PageNumberPagination
 from rest_framework.request import Request
 
+from apps.core.serializers import valid_query
+
 if TYPE_CHECKING:  # DRF's views import the settings that name this module
     from rest_framework.views import APIView
     from rest_framework.viewsets import GenericViewSet
@@ -92,9 +94,7 @@ class Pagination(PageNumberPagination):
     max_page_size = 1000
 
     def get_page_size(self, request: Request) -> int:
-        asked = PageSerializer(data=request.query_params)
-        asked.is_valid(raise_exception=True)
-        return min(asked.validated_data["page_size"], self.max_page_size)
+        return min(valid_query(PageSerializer, request)["page_size"], self.max_page_size)
 
     def get_schema_operation_parameters(self, view: "APIView") -> list[dict[str, object]]:
         return [

@@ -40,7 +40,14 @@ def check_constraints(row: models.Model) -> None:
             raise serializers.ValidationError({field: error.messages}, "unique" if covered else "invalid") from None
 
 
-def validated(serializer: type[serializers.Serializer], request: Request, *, partial: bool = False) -> Any:
-    asked = serializer(data=request.data, context={"request": request}, partial=partial)
-    asked.is_valid(raise_exception=True)
-    return asked.validated_data
+def valid_data(serializer: serializers.Serializer) -> Any:
+    serializer.is_valid(raise_exception=True)
+    return serializer.validated_data
+
+
+def valid_body(serializer: type[serializers.Serializer], request: Request, *, partial: bool = False) -> Any:
+    return valid_data(serializer(data=request.data, context={"request": request}, partial=partial))
+
+
+def valid_query(serializer: type[serializers.Serializer], request: Request) -> Any:
+    return valid_data(serializer(data=request.query_params, context={"request": request}))

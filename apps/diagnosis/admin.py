@@ -16,6 +16,7 @@ from rest_framework.exceptions import APIException
 
 from apps.analyses.analysis import analysis_url
 from apps.cohorts.models import Cohort, Sample
+from apps.core.serializers import valid_data
 from apps.diagnosis import services
 from apps.diagnosis.api import ModelImportSerializer, exported
 from apps.diagnosis.changes import changed_models
@@ -165,10 +166,9 @@ class TrainedModelAdmin(ReportPages[TrainedModel]):
             ModelImportSerializer(context=context), request.POST or None, request.FILES or None, choices=projects
         )
         if request.method == "POST" and form.is_valid():
-            asked = ModelImportSerializer(data=form.params, context=context)
             try:
-                asked.is_valid(raise_exception=True)
-                return redirect(services.import_model(user=request.user, **asked.validated_data))
+                asked = valid_data(ModelImportSerializer(data=form.params, context=context))
+                return redirect(services.import_model(user=request.user, **asked))
             except (InputError, APIException) as error:
                 form.refuse(error)
         description = "It arrives as a draft. To train a new model instead, open its cohort."

@@ -12,7 +12,7 @@ from apps.cohorts.api.choosing import download_action
 from apps.cohorts.exports import download, list_table
 from apps.core.filters import BooleanFilter, FilterSet, IdFilter
 from apps.core.renderers import attachment
-from apps.core.serializers import StrictSerializer
+from apps.core.serializers import StrictSerializer, valid_body
 from apps.diagnosis import services
 from apps.diagnosis.models import Evaluation, ModelStatus, Prediction, TrainedModel, with_context
 from apps.diagnosis.reports.cautions import model_cautions
@@ -97,9 +97,7 @@ class TrainedModelViewSet(
     )
     def import_file(self, request: Request) -> Response:
         """Add an exported model, as a draft."""
-        asked = ModelImportSerializer(data=request.data, context={"request": request})
-        asked.is_valid(raise_exception=True)
-        model = services.import_model(user=self.user, **asked.validated_data)
+        model = services.import_model(user=self.user, **valid_body(ModelImportSerializer, request))
         return Response(self.get_serializer(model).data, status=201)
 
 

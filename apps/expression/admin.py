@@ -12,7 +12,7 @@ from rest_framework import serializers
 from rest_framework.exceptions import APIException
 
 from apps.cohorts.models import Cohort, Sample
-from apps.core.serializers import StrictSerializer
+from apps.core.serializers import StrictSerializer, valid_data
 from apps.core.wording import joined
 from apps.expression import services
 from apps.expression.models import ExpressionAnalysis, Matrix, Profile
@@ -107,9 +107,8 @@ class ExpressionAnalysisAdmin(ReadOnlyAdmin[ExpressionAnalysis]):
         )
         if form.is_valid():
             try:
-                checked = type(params)(data=form.params)
-                checked.is_valid(raise_exception=True)
-                self._save(request, analysis, **checked.validated_data)
+                asked = valid_data(type(params)(data=form.params))
+                self._save(request, analysis, **asked)
                 return redirect(analysis.job)
             except (InputError, APIException) as error:
                 form.refuse(error)

@@ -5,7 +5,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
-from apps.core.serializers import StrictModelSerializer, StrictSerializer, validated
+from apps.core.serializers import StrictModelSerializer, StrictSerializer, valid_body
 from apps.expression import services
 from apps.expression.models import ExpressionAnalysis, Matrix
 from apps.jobs.models import Status
@@ -79,7 +79,7 @@ class ExpressionAnalysisViewSet(UpdateMixin[ExpressionAnalysis], ReadViewSet[Exp
     @action(detail=True, methods=["post"])
     def annotate(self, request: Request, pk: str) -> Response:
         """Save the subgroups as an annotation, which `cross_validate` can then take as its label."""
-        analysis, asked = self.get_writable_object(), validated(SaveSubgroupsSerializer, request)
+        analysis, asked = self.get_writable_object(), valid_body(SaveSubgroupsSerializer, request)
         samples = services.save_as_annotation(user=self.user, analysis=analysis, **asked)
         return Response({"annotation": asked["annotation"], "samples": samples})
 

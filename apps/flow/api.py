@@ -15,7 +15,7 @@ from apps.cohorts.api.choosing import download_action
 from apps.cohorts.exports import download, list_table
 from apps.cohorts.selection import members_of
 from apps.core.filters import BooleanFilter, FilterSet, IdFilter
-from apps.core.serializers import StrictSerializer, validated
+from apps.core.serializers import StrictSerializer, valid_body
 from apps.flow import downloads, panels, services
 from apps.flow.batches.pages import BatchCorrectionViewSet
 from apps.flow.gating.api import CohortRecipeViewSet, PlotEndpoint
@@ -63,7 +63,9 @@ class ChannelViewSet(UpdateMixin, ReadViewSet):
     def merge(self, request: Request, pk: str) -> Response:
         """Declare that this channel is another one under a different name. Gives the channel that remains."""
         channel = self.get_writable_object()
-        merged = panels.merge_channel(user=self.user, channel=channel, into=validated(MergeSerializer, request)["into"])
+        merged = panels.merge_channel(
+            user=self.user, channel=channel, into=valid_body(MergeSerializer, request)["into"]
+        )
         return Response(self.get_serializer(merged).data)
 
 
@@ -237,7 +239,7 @@ class TubeViewSet(PlotEndpoint, UpdateMixin, DestroyMixin, ReadViewSet):
     @action(detail=False, methods=["post"])
     def exclude(self, request: Request) -> Response:
         """Exclude many tubes for one reason."""
-        asked = validated(ExclusionSerializer, request)
+        asked = valid_body(ExclusionSerializer, request)
         services.set_exclusion(user=self.user, tube_ids=asked["tubes"], reason=asked["reason"])
         return Response(status=204)
 

@@ -14,6 +14,7 @@ from apps.cohorts import exports
 from apps.cohorts.api.choosing import download_action
 from apps.cohorts.models import Cohort
 from apps.cohorts.summaries import cohort_summary
+from apps.core.serializers import valid_query
 from apps.projects.viewsets import ReadViewSet, RestrictedViewSet
 
 
@@ -50,9 +51,8 @@ class CohortViewSet(RestrictedViewSet[Cohort]):
     @download_action(detail=True, extensions=FORMATS, parameters=[OverviewSerializer])
     def overview(self, request: Request, pk: str, extension: str) -> HttpResponse:
         """Its samples on their first two principal components."""
-        asked = OverviewSerializer(data=request.query_params)
-        asked.is_valid(raise_exception=True)
-        return overview_file(self.get_object(), extension=extension, **asked.validated_data)
+        asked = valid_query(OverviewSerializer, request)
+        return overview_file(self.get_object(), extension=extension, **asked)
 
 
 class SnapshotSerializer(serializers.ModelSerializer):

@@ -17,7 +17,7 @@ from apps.analyses.services import queue_analysis, run_anew
 from apps.cohorts.models import Cohort
 from apps.core.errors import Conflict
 from apps.core.filters import FilterSet, IdFilter
-from apps.core.serializers import StrictSerializer, validated
+from apps.core.serializers import StrictSerializer, valid_body, valid_query
 from apps.jobs import services
 from apps.jobs.api import WaitSerializer
 from apps.jobs.kinds import kind_of, report_of, result_of
@@ -135,7 +135,7 @@ class JobViewSet(ReportEndpoints[Job], mixins.DestroyModelMixin, ReadViewSet[Job
     )
     def create(self, request: Request) -> Response:
         """Check the parameters, freeze the cohort and queue the job."""
-        asked = validated(NewJobSerializer, request)
+        asked = valid_body(NewJobSerializer, request)
         seconds = self._seconds_to_wait()
         key = request.headers.get("Idempotency-Key", "")
         if len(key) > 255 or not key.isprintable():
@@ -176,9 +176,7 @@ class JobViewSet(ReportEndpoints[Job], mixins.DestroyModelMixin, ReadViewSet[Job
         services.delete_job(user=self.user, job=job)
 
     def _seconds_to_wait(self) -> float:
-        query = WaitSerializer(data=self.request.query_params)
-        query.is_valid(raise_exception=True)
-        return query.validated_data["wait"]
+        return valid_query(WaitSerializer, self.request)["wait"]
 
     def _show(self, job: Job, seconds: float = 0) -> Mapping[str, object]:
         if seconds and job.is_active:

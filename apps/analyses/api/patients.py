@@ -11,7 +11,7 @@ from apps.analyses.withdrawal.confirmation import CONSEQUENCES, withdraw_if_conf
 from apps.analyses.withdrawal.preview import Preview, preview
 from apps.audit.api import EntrySerializer
 from apps.cohorts.models import Patient
-from apps.core.serializers import StrictSerializer, validated
+from apps.core.serializers import StrictSerializer, valid_body
 from apps.projects.models import Action, require
 from apps.projects.viewsets import RestrictedViewSet
 
@@ -71,7 +71,7 @@ class PatientViewSet(RestrictedViewSet):
     @withdraw.mapping.post
     def erase(self, request: Request, pk: str) -> Response:
         patient = self.get_writable_object()
-        return Response(withdraw_if_confirmed(self.user, patient, **validated(WithdrawalSerializer, request)))
+        return Response(withdraw_if_confirmed(self.user, patient, **valid_body(WithdrawalSerializer, request)))
 
     @extend_schema(responses=EntrySerializer(many=True), filters=False)
     @action(detail=True)

@@ -18,6 +18,7 @@ from apps.cases.models import Arrival, Case, CaseStatus, SignedReport, WatchedFo
 from apps.cases.services import intake, progress, review
 from apps.cohorts.models import Cohort
 from apps.core.errors import describe
+from apps.core.serializers import valid_data
 from apps.diagnosis.models import ModelStatus, TrainedModel
 from apps.projects.models import Action, User
 from apps.projects.pages import ReadOnlyAdmin, require_post
@@ -88,10 +89,9 @@ class CaseAdmin(ReadOnlyAdmin[Case]):
             self.get_row(request, object_id, Action.ANALYSE)
             known = api.SignatureSerializer().get_fields()
             typed = {name: value for name, value in request.POST.items() if name in known}
-            asked = api.SignatureSerializer(data=typed)
             try:
-                asked.is_valid(raise_exception=True)
-                return self._after_signing(request, review.sign(user=request.user, case=case, **asked.validated_data))
+                asked = valid_data(api.SignatureSerializer(data=typed))
+                return self._after_signing(request, review.sign(user=request.user, case=case, **asked))
             except (InputError, APIException) as error:
                 refusal = describe(error)
         context = _case_context(request.user, case) | {"refusal": refusal, "state": self.state(case)}

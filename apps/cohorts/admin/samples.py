@@ -16,6 +16,7 @@ from apps.cohorts.admin.lists import Column, ExportsList
 from apps.cohorts.admin.people import AnnotatedAdmin, links
 from apps.cohorts.models import Cohort, Sample, Study
 from apps.cohorts.summaries import AnnotationSummary, cohort_summary, project_annotations
+from apps.core.serializers import valid_data
 from apps.jobs.forms import ParamsForm
 from apps.jobs.reports.blocks import Table
 from apps.projects.models import Action, Project
@@ -218,10 +219,9 @@ class SampleAdmin(ExportsList[Sample], AnnotatedAdmin[Sample]):
             raise InputError("Choose samples of one project, in which you are a manager.")
         form = ParamsForm(params, request.POST if "apply" in request.POST else None)
         if form.is_valid():
-            checked = type(params)(data=form.params)
             try:
-                checked.is_valid(raise_exception=True)
-                return apply(projects[0], **checked.validated_data)
+                asked = valid_data(type(params)(data=form.params))
+                return apply(projects[0], **asked)
             except (InputError, serializers.ValidationError) as error:
                 form.refuse(error)
         carried = [

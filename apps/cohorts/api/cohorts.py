@@ -15,7 +15,7 @@ from apps.cohorts import curation, exports
 from apps.cohorts.api.choosing import ChangedSerializer, SelectionSerializer, download_action, selected
 from apps.cohorts.models import Cohort
 from apps.cohorts.summaries import cohort_sizes
-from apps.core.serializers import validated
+from apps.core.serializers import valid_body
 from apps.projects.viewsets import (
     RestrictedSerializer,
     WriteViewSet,
@@ -74,5 +74,5 @@ class CohortViewSet(WriteViewSet[Cohort]):
 
     def _change_members(self, service: Callable[..., int]) -> Response:
         cohort = self.get_writable_object()
-        samples = selected(self.user, cohort.project_id, validated(SelectionSerializer, self.request))
+        samples = selected(self.user, cohort.project_id, valid_body(SelectionSerializer, self.request))
         return Response({"changed": service(user=self.user, cohort=cohort, samples=samples)})

@@ -27,7 +27,7 @@ from apps.cohorts.api.choosing import (
 )
 from apps.cohorts.models import Annotation, AnnotationKind, Patient, Sample, Study
 from apps.core.filters import FilterSet, IdFilter
-from apps.core.serializers import StrictSerializer, validated
+from apps.core.serializers import StrictSerializer, valid_body
 from apps.projects.models import Project
 from apps.projects.viewsets import RestrictedRelatedField, RestrictedSerializer, WriteViewSet, context_user
 
@@ -205,7 +205,7 @@ class SampleViewSet(WriteViewSet[Sample]):
     @action(detail=False, methods=["post"])
     def annotate(self, request: Request) -> Response:
         """Give many samples one value."""
-        asked = validated(AnnotateSerializer, request)
+        asked = valid_body(AnnotateSerializer, request)
         project_id = asked.pop("project").pk
         samples = selected(self.user, project_id, asked.pop("selection"))
         return Response(
@@ -265,7 +265,7 @@ class AnnotationViewSet(WriteViewSet[Annotation]):
     @action(detail=False, methods=["post"])
     def bulk(self, request: Request) -> Response:
         """Set, replace or remove many values, all or none."""
-        asked = validated(EditsSerializer, request)
+        asked = valid_body(EditsSerializer, request)
         try:
             changed = curation.annotate(user=self.user, project_id=asked["project"].pk, edits=asked["edits"])
         except curation.RefusedEdit as error:

@@ -1,5 +1,3 @@
-from typing import Any
-
 import msgspec
 from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpResponse
@@ -13,7 +11,7 @@ from rest_framework.response import Response
 
 from apps.cohorts.models import Cohort, Sample
 from apps.core.renderers import attachment
-from apps.core.serializers import StrictSerializer, validated
+from apps.core.serializers import StrictSerializer, valid_body, valid_data
 from apps.flow.models import AdjustedGate, Recipe
 from apps.projects.viewsets import RestrictedRelatedField, RestrictedViewSet, expected_version
 from cytocore.errors import InputError
@@ -95,7 +93,7 @@ class CohortRecipeViewSet(RestrictedViewSet):
 
         cohort = self.get_writable_object()
         version = expected_version(request)
-        asked = validated(RecipeChangeSerializer, request)
+        asked = valid_body(RecipeChangeSerializer, request)
         return self._show(services.change_recipe(user=self.user, cohort=cohort, version=version, **asked))
 
     @extend_schema(parameters=[PanelTubeNameSerializer], responses={(200, "*/*"): OpenApiTypes.BINARY})
@@ -113,7 +111,7 @@ class CohortRecipeViewSet(RestrictedViewSet):
         from apps.flow.gating import services
 
         cohort = self.get_writable_object()
-        asked = validated(GatesUploadSerializer, request)
+        asked = valid_body(GatesUploadSerializer, request)
         recipe, reasons = services.import_gates(
             user=self.user, cohort=cohort, content=asked["file"], tube=asked["tube"]
         )
@@ -135,7 +133,7 @@ class CohortRecipeViewSet(RestrictedViewSet):
         from apps.flow.gating import services
 
         cohort = self.get_writable_object()
-        asked = validated(AdjustmentSerializer, request)
+        asked = valid_body(AdjustmentSerializer, request)
         services.adjust_gate(user=self.user, cohort=cohort, **asked)
         return Response(status=204)
 
@@ -146,7 +144,7 @@ class CohortRecipeViewSet(RestrictedViewSet):
         from apps.flow.gating import services
 
         cohort = self.get_writable_object()
-        asked = validated(ResetSerializer, request)
+        asked = valid_body(ResetSerializer, request)
         services.reset_gate(user=self.user, cohort=cohort, **asked)
         return Response(status=204)
 
@@ -168,11 +166,11 @@ class CohortRecipeViewSet(RestrictedViewSet):
         from apps.flow.gating import services
 
         cohort = self.get_writable_object()
-        asked = validated(MatrixUploadSerializer, request)
+        asked = valid_body(MatrixUploadSerializer, request)
         return self._show(services.upload_matrix(user=self.user, cohort=cohort, content=asked["file"]))
 
     def _tube(self) -> str:
-        return valid(PanelTubeNameSerializer(data=self.request.query_params.dict()))["tube"]
+        return valid_data(PanelTubeNameSerializer(data=self.request.query_params.dict()))["tube"]
 
     def _show(self, recipe: Recipe) -> Response:
         return Response(CohortRecipeSerializer(recipe).data, headers={"ETag": f'"{recipe.checksum}"'})
@@ -239,13 +237,8 @@ class PlotEndpoint(RestrictedViewSet):
         from apps.flow.gating.plotting import plot_tube
 
         tube = self.get_object()
-        asked = valid(PlotQuerySerializer(data=request.query_params, context=self.get_serializer_context()))
+        asked = valid_data(PlotQuerySerializer(data=request.query_params, context=self.get_serializer_context()))
         cohort = asked.pop("cohort", None)
         if cohort and not cohort.samples.filter(pk=tube.sample_id).exists():
             raise InputError("The tube's sample is not in this cohort.", field="cohort")
         return Response(msgspec.to_builtins(plot_tube(tube, cohort, **asked)))
-
-
-def valid(serializer: serializers.Serializer) -> dict[str, Any]:
-    serializer.is_valid(raise_exception=True)
-    return serializer.validated_data

@@ -11,7 +11,8 @@ from rest_framework.exceptions import APIException
 from apps.cohorts.models import Cohort
 from apps.core.errors import describe
 from apps.core.renderers import attachment
-from apps.flow.gating.api import PRESETS, GatesUploadSerializer, MatrixUploadSerializer, valid
+from apps.core.serializers import valid_data
+from apps.flow.gating.api import PRESETS, GatesUploadSerializer, MatrixUploadSerializer
 from apps.flow.models import Recipe, Setup, Tube
 from apps.jobs.forms import ParamsForm
 from apps.projects.models import Action, require
@@ -143,7 +144,7 @@ def _change(request: UserRequest, cohort: Cohort, form: ParamsForm, stored: Reci
     version = request.POST.get("version", "")
     match request.POST.get("change"):
         case "steps":
-            fields = valid(steps.StepsSerializer(stored.definition, form.params))
+            fields = valid_data(steps.StepsSerializer(stored.definition, form.params))
             chosen = msgspec.to_builtins(steps.to_steps(fields, stored.definition))
             return services.change_recipe(user=user, cohort=cohort, version=version, steps=chosen)
         case "preset":
@@ -151,10 +152,10 @@ def _change(request: UserRequest, cohort: Cohort, form: ParamsForm, stored: Reci
                 user=user, cohort=cohort, version=version, preset=request.POST.get("preset", "")
             )
         case "matrix":
-            content = valid(MatrixUploadSerializer(data=request.FILES))["file"]
+            content = valid_data(MatrixUploadSerializer(data=request.FILES))["file"]
             return services.upload_matrix(user=user, cohort=cohort, content=content)
         case "gates":
-            content = valid(GatesUploadSerializer(data=request.FILES))["file"]
+            content = valid_data(GatesUploadSerializer(data=request.FILES))["file"]
             tube = request.POST.get("tube", "")
             recipe, left_out = services.import_gates(user=user, cohort=cohort, content=content, tube=tube)
             for name, reason in list(left_out.items())[:MOST_REASONS_SHOWN]:

@@ -17,7 +17,7 @@ from rest_framework.exceptions import APIException, Throttled
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.core.serializers import StrictModelSerializer, StrictSerializer, validated
+from apps.core.serializers import StrictModelSerializer, StrictSerializer, valid_body, valid_query
 from apps.files.storage import Opener, opener
 from apps.imports import services, staging
 from apps.imports.importer import importers
@@ -147,7 +147,7 @@ class ImportViewSet(mixins.CreateModelMixin, UpdateMixin, DestroyMixin, ReadView
     def upload(self, request: Request, pk: str) -> Response:
         """Add up to 100 files of any size. One replaces an earlier file of its name."""
         draft = self.get_writable_object()
-        services.add_files(user=self.user, draft=draft, files=validated(UploadSerializer, request))
+        services.add_files(user=self.user, draft=draft, files=valid_body(UploadSerializer, request))
         return Response(self.get_serializer(self.get_object()).data)
 
     @extend_schema(parameters=[OpenApiParameter("file", int, OpenApiParameter.PATH)], responses={204: None})
@@ -171,10 +171,10 @@ class ImportViewSet(mixins.CreateModelMixin, UpdateMixin, DestroyMixin, ReadView
         return self._start(commit=True)
 
     def _start(self, *, commit: bool) -> Response:
-        draft, query = self.get_writable_object(), WaitSerializer(data=self.request.query_params)
-        query.is_valid(raise_exception=True)
+        draft = self.get_writable_object()
+        seconds = valid_query(WaitSerializer, self.request)["wait"]
         job = services.start_import(user=self.user, draft=draft, commit=commit)
-        if seconds := query.validated_data["wait"]:
+        if seconds:
             with suppress(Throttled):  # too many are waiting, but the job is queued
                 wait(job, seconds)
         location = self.request.build_absolute_uri(reverse("api:jobs-detail", args=[job.pk]))

@@ -10,6 +10,7 @@ from apps.cohorts import exports
 from apps.cohorts.api.choosing import download_action, id_field
 from apps.cohorts.models import Sample
 from apps.core.filters import FilterSet, IdFilter
+from apps.core.serializers import valid_query
 from apps.imports import feature_tables
 from apps.imports.models import FeatureSet
 from apps.projects.viewsets import DestroyMixin, ReadViewSet, RestrictedSerializer, UpdateMixin
@@ -61,8 +62,7 @@ class FeatureSetViewSet(UpdateMixin[FeatureSet], DestroyMixin[FeatureSet], ReadV
     @download_action(detail=True, parameters=[OfCohortSerializer])
     def export(self, request: Request, pk: str, extension: str) -> HttpResponse:
         """Its values, with the samples' ids and annotations."""
-        table, asked = self.get_object(), OfCohortSerializer(data=request.query_params)
-        asked.is_valid(raise_exception=True)
-        cohort = asked.validated_data.get("cohort")
+        table = self.get_object()
+        cohort = valid_query(OfCohortSerializer, request).get("cohort")
         samples = Sample.objects.filter(cohorts=cohort) if cohort else Sample.objects.all()
         return exports.download(feature_tables.export(table, samples), extension)

@@ -9,7 +9,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.analyses.populations import panel_of
-from apps.flow.gating.api import PlotAxisSerializer, valid
+from apps.core.serializers import valid_data
+from apps.flow.gating.api import PlotAxisSerializer
 from apps.jobs.kinds import kind_of
 from apps.jobs.models import Job, Status
 from apps.populations.api.sets import EditsSerializer
@@ -128,7 +129,7 @@ class PopulationMapViewSet(RestrictedViewSet):
         from cytocore.populations.edits import edited
 
         job = self.get_object()
-        asked = valid(query)
+        asked = valid_data(query)
         result = kind_of(job).result(job)
         tubes = [tube.definition for tube in result.tubes]
         if "set" in asked:

@@ -7,7 +7,7 @@ from rest_framework.response import Response
 
 from apps.cohorts.models import Cohort
 from apps.core.filters import FilterSet
-from apps.core.serializers import StrictSerializer
+from apps.core.serializers import StrictSerializer, valid_body
 from apps.jobs.models import Job
 from apps.jobs.reports.blocks import Report
 from apps.jobs.reports.views import ReportEndpoints
@@ -103,9 +103,8 @@ class PopulationSetViewSet(ReportEndpoints, ReadViewSet):
     @extend_schema(request={"application/json": NewPopulationSetSerializer}, responses={201: PopulationSetSerializer})
     def create(self, request: Request) -> Response:
         """Save a job's populations or an earlier version, with edits that name, merge and split them."""
-        asked = NewPopulationSetSerializer(data=request.data, context=self.get_serializer_context())
-        asked.is_valid(raise_exception=True)
-        return Response(self.get_serializer(services.save_set(user=self.user, **asked.validated_data)).data, status=201)
+        saved = services.save_set(user=self.user, **valid_body(NewPopulationSetSerializer, request))
+        return Response(self.get_serializer(saved).data, status=201)
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Delete the set with all its versions. An analyst may delete only what they alone have saved."""

@@ -14,6 +14,7 @@ from apps.cases.api import ChosenModel
 from apps.cases.models import Arrival, Case, CaseStatus, WatchedFolder
 from apps.cases.services import progress
 from apps.cases.services.intake import open_intake, stop_waiting
+from apps.core.serializers import valid_data
 from apps.jobs.commands import ProjectCommand
 from apps.jobs.waiting import wait
 
@@ -51,8 +52,7 @@ class Command(ProjectCommand):
             WatchedFolder.objects.filter(cohort=cohort, path=str(folder.resolve())).delete()
             return
         asked = ChosenModel(data={"model": options["model"]}, context={"user": self.user, "project": self.project})
-        asked.is_valid(raise_exception=True)
-        model = asked.validated_data["model"]
+        model = valid_data(asked)["model"]
         normals = find_cohort(self.user, self.project, options["normals"]) if options["normals"] else None
         intake = open_intake(
             user=self.user, project=self.project, cohort=options["cohort"], model=model, normals=normals
