@@ -26,7 +26,8 @@ _BLOCK = 512 * 1024  # so that its arrays stay in the processor's cache
 _HEAD_CHARACTERS = 4 * 1024**2
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # What office software writes. Among all that the detector knows, one "é" is too little to choose by.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+_ENCODINGS = [*_UNICODE, "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
 _BLANK = re.compile(r'(?:[ \t,;\ufeff\x1a]|"")*+')
 
 
@@ -140,7 +141,7 @@ def open_lines(
     is_sheet: bool = False,
     head_bytes: int = 4 * 1024**2,
 ) -> Iterator[Lines]:
-    """The first `head_bytes` of a text tell its encoding.
+    """The first `head_bytes` of a text tell its encoding. A later letter in another one reads as U+FFFD.
 
     Of a workbook, the named worksheet; else for a sheet of samples the first with ids; else the largest.
     """
@@ -188,7 +189,7 @@ def _encoding(head: bytes) -> str:
     found = chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS, compat_names=False)
     if not found["encoding"]:
         raise NoTable("This is not a table. Save it as CSV, TSV, xlsx or xls.")
-    return found["encoding"]
+    return "utf-8" if found["encoding"] == "ascii" else found["encoding"]  # accents may still follow
 
 
 def _blocks(chunks: Iterator[str], report: Callable[[], None]) -> Iterator[Text]:

@@ -73,6 +73,9 @@ class Collector:
             self.left_out.append(next(filter(None, identifiers)))
 
     def name_samples(self, names: Sequence[str]) -> None:
+        for name in names:
+            if "\N{REPLACEMENT CHARACTER}" in name:
+                raise InputError(f'A letter of sample "{name}" cannot be read. Save the file as UTF-8.')
         self.samples += names
         if len(self.samples) > MAX_SAMPLES:
             raise InputError(f"A matrix may have {MAX_SAMPLES:,} samples at most.")

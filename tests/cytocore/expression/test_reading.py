@@ -563,3 +563,11 @@ def test_an_accent_far_into_a_file_reads_in_either_encoding(encoding):
     rows = [["sample", "JAG1", "CD34", "KIT"], *([name, "1.5", "1000.25", "30"] for name in samples)]
     reading, _ = read(text(rows).encode(encoding), scale="linear")
     assert reading.samples == samples
+
+
+def test_an_accent_beyond_what_tells_the_encoding_reads_as_utf_8_or_is_refused():
+    samples = [*(f"{'S' * 100}{number}" for number in range(40_000)), "Müller"]
+    rows = [["sample", "JAG1", "CD34", "KIT"], *([name, "1.5", "1000.25", "30"] for name in samples)]
+    assert read(text(rows).encode(), scale="linear")[0].samples == samples
+    with pytest.raises(InputError, match=r"ller.* Save the file as UTF-8"):
+        read(text(rows).encode("cp1252"), scale="linear")
