@@ -7,6 +7,7 @@ from inspect import cleandoc
 from typing import ClassVar, Generic, Protocol, Self, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -242,7 +243,7 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC, Generic[Data, Y, 
     def predictions(self, X: Samples) -> Predictions:
         """Scores, calls as places in `classes_`, probabilities, and the reason for each sample that is withheld."""
         prepared = self.prepare(X)
-        return self.called(self.decision_function(prepared), prepared.withheld)
+        return replace(self.called(self.decision_function(prepared), prepared.withheld), index=_index(X))
 
     def called(self, scores: FloatArray, withheld: list[str | None]) -> Predictions:
         """The calls and probabilities that follow from this model's scores."""
@@ -280,7 +281,7 @@ class Predictor(Settings, ClassifierMixin, BaseEstimator, ABC, Generic[Data, Y, 
     def contributions(self, X: Samples) -> Contributions:
         """What each channel or column adds to each sample's score."""
         described = self.describe(self.prepare(X).data)
-        found = self.model_.contributions(described)
+        found = replace(self.model_.contributions(described), index=_index(X))
         return self.recalibration_.contributions(found) if self.recalibration_ else found
 
     def departures(self, X: Samples) -> list[list[Departure]]:
@@ -390,3 +391,7 @@ class EventPredictor(Predictor[EventCohort, IntArray, Model[EventCohort]]):
 def _risk_groups(scores: FloatArray) -> IntArray:
     """The lower and the higher half."""
     return (np.argsort(np.argsort(scores, kind="stable")) >= len(scores) / 2).astype(int)
+
+
+def _index(X: Samples) -> pd.Index | None:
+    return X.index if isinstance(X, pd.DataFrame) else None

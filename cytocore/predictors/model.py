@@ -44,6 +44,7 @@ class Predictions:
     withheld: list[str | None]  # why a sample must get no call, or None; its numbers above are not to be shown
     threshold: float = 0.0  # of two classes, a score above it is called positive
     classes: list[Hashable] | None = None  # as the predictor was given them
+    index: pd.Index | None = None  # of the samples, if they came as a DataFrame
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each sample. One that is withheld has its reason, and nothing else."""
@@ -56,7 +57,8 @@ class Predictions:
         if self.probabilities is not None:
             frame[[f"probability of {name}" for name in classes]] = self.probabilities
         withheld = pd.Series(self.withheld, dtype=object)
-        return frame.mask(withheld.notna(), axis=0).assign(withheld=withheld)
+        frame = frame.mask(withheld.notna(), axis=0).assign(withheld=withheld)
+        return frame if self.index is None else frame.set_axis(self.index)
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Contributions:
     names: list[str]  # channels, such as "T4:CD16-PC5"
     values: FloatArray  # samples × names
     baseline: FloatArray  # the same for every sample
+    index: pd.Index | None = None  # of the samples, if they came as a DataFrame
 
     @classmethod
     def by_channel(cls, features: Sequence[str], values: FloatArray, baseline: FloatArray) -> "Contributions":
@@ -78,7 +81,7 @@ class Contributions:
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each sample, and a column for each channel, or of more than two classes for each with each."""
-        return _frame(self.values, self.names)
+        return _frame(self.values, self.names, self.index)
 
 
 @dataclass(frozen=True)
@@ -151,14 +154,14 @@ class Path:
 
     def to_frame(self) -> pd.DataFrame:
         """The coefficients per standard deviation, with a row for each λ."""
-        return _frame(self.coefficients, self.names).set_axis(pd.Index(self.lambdas, name="lambda"))
+        return _frame(self.coefficients, self.names, pd.Index(self.lambdas, name="lambda"))
 
 
-def _frame(values: FloatArray, names: list[str]) -> pd.DataFrame:
+def _frame(values: FloatArray, names: list[str], index: pd.Index | None) -> pd.DataFrame:
     if values.ndim == 2:
-        return pd.DataFrame(values, columns=names)
+        return pd.DataFrame(values, index, names)
     columns = pd.MultiIndex.from_product([names, range(values.shape[2])], names=["feature", "class"])
-    return pd.DataFrame(values.reshape(len(values), len(columns)), columns=columns)
+    return pd.DataFrame(values.reshape(len(values), len(columns)), index, columns)
 
 
 class Model(ABC, Generic[Data]):

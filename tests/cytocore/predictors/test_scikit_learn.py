@@ -128,3 +128,12 @@ def test_the_constructor_and_the_docstring_follow_from_the_declared_parameters(m
     declared = {"seed", "preparation", *(parameter.name for parameter in method.parameters)}
     assert inspect.signature(estimator).parameters.keys() == declared
     assert all(f"\n{name} : " in estimator.__doc__ for name in declared)
+
+
+def test_frames_of_results_keep_the_samples_index():
+    frame, labels = patients()
+    model = cytocore.MeanLasso().fit(frame, labels)
+    shuffled = frame.sample(frac=1, random_state=0)
+    calls = model.predictions(shuffled).to_frame()["call"]
+    pd.testing.assert_series_equal(calls.sort_index(), model.predictions(frame).to_frame()["call"])
+    assert model.contributions(shuffled).to_frame().index.equals(shuffled.index)
