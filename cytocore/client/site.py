@@ -41,12 +41,13 @@ class Client:
 
     Examples
     --------
-    ::
+    With the site's `url`, your `token`, and a table of twenty samples in the working folder:
 
-        site = Client("https://cyto.example.org", token)
-        site.import_flow("study", cohort="aml", project="leukaemia")
-        model = site.run("train", cohort="aml", label="diagnosis")["model"]
-        site.run("predict", cohort="new patients", model=model).to_frame()
+    >>> site = Client(url, token)
+    >>> imported = site.import_features("means.csv", cohort="aml")
+    >>> model = site.run("train", cohort="aml", method="mean_lda", repeats=0)["model"]
+    >>> len(site.run("predict", cohort="aml", model=model).to_frame())
+    20
     """
 
     def __init__(self, url: str, token: str, *, progress: bool = True) -> None:

@@ -1,5 +1,6 @@
 """`cytocore.client` against a live site with real workers."""
 
+import doctest
 import subprocess
 import sys
 
@@ -22,6 +23,15 @@ def site(worker, live_server, member, monkeypatch):
 def test_the_client_loads_nothing_of_the_server():
     check = "import cytocore.client, sys; sys.exit(bool({'django', 'celery', 'numba'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_the_example_of_its_docstring_runs(worker, live_server, member, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "means.csv").write_text(simulated_table(20, 3))
+    names = {"Client": Client, "url": live_server.url, "token": issue_token(user=member(), name="test").secret}
+    outcome = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(Client.__doc__, names, "", None, None))
+    assert (outcome.attempted, outcome.failed) == (4, 0)
 
 
 def test_an_interrupted_upload_is_resumed_with_only_what_is_missing(site, tmp_path, monkeypatch):
