@@ -83,13 +83,15 @@ def _hand_over_annotations(samples: dict[int, Sample]) -> None:
     theirs = Annotation.objects.filter(patient__in={sample.patient_id for sample in samples.values()})
     known = {(row.patient_id, row.name): row.value for row in theirs}
     moving = []
-    for stand_in, row in [(row.patient_id or 0, row) for row in Annotation.objects.filter(patient__in=samples)]:
-        row.patient_id = samples[stand_in].patient_id
+    for row in Annotation.objects.filter(patient__in=samples):
+        assert row.patient_id
+        sample = samples[row.patient_id]
+        row.patient_id = sample.patient_id
         if (row.patient_id, row.name) not in known:
             moving.append(row)
         if (other := known.setdefault((row.patient_id, row.name), row.value)) != row.value:
             raise InputError(
-                f'The {row.name} of sample {samples[stand_in]} is "{row.value}", and that of its patient here is '
+                f'The {row.name} of sample {sample} is "{row.value}", and that of its patient here is '
                 f'"{other}". Nothing was imported. Correct the patient\'s id, or one of the values.'
             )
     bulk.update(Annotation, moving, ["patient_id"])

@@ -36,6 +36,7 @@ class Role(models.TextChoices):
 
 
 HIGHEST_ACTION = dict(zip(Role.values, Action, strict=True))
+LEAST_ROLE = dict(zip(Action, Role.values, strict=True))
 
 
 class UniquelyNamed(models.Model):
@@ -135,7 +136,7 @@ class User(UniquelyNamed, AbstractUser):  # noqa: DJ008
 def require(user: User, action: Action, project_id: int) -> None:
     """Every write begins here: it is refused, or it waits for a withdrawal in the project to end."""
     if not user.may(action, project_id):
-        raise PermissionDenied(f"This needs the role of {Role.values[action - 1]} or higher in the project.")
+        raise PermissionDenied(f"This needs the role of {LEAST_ROLE[action]} or higher in the project.")
     if action > Action.VIEW and connection.in_atomic_block:
         lock_project(project_id)
 

@@ -29,7 +29,9 @@ def ensure_default_owner() -> User:
 
 def find_project(user: User, name: str, *, create: bool = False) -> Project:
     projects = Project.objects.restrict(user)
-    found = list(projects.filter(name__iexact=name) or projects.filter(pk=int(name) if name.isdecimal() else 0))
+    found = list(projects.filter(name__iexact=name))
+    if not found and name.isdecimal():
+        found = list(projects.filter(pk=int(name)))
     if create and not found:
         return create_project(user=user, name=name)
     if len(found) != 1:

@@ -26,7 +26,7 @@ def draw_curves(figure: Figure, report: ClassValidation, scored_class: str) -> N
     figure.set_size_inches(9.6, 4.3)
     roc, precision = figure.subplots(1, 2)
     for number, (name, summary) in enumerate(report.methods.items()):
-        measures, style = summary.by_class[scored_class], LINE_STYLES[number % len(LINE_STYLES)]
+        measures, style = summary.by_class[scored_class], line_style(number)
         curves, title = measures.curves, method_title(name)
         x, y = [0, *curves.false_positive_rate, 1], [0, *curves.sensitivity, 1]
         roc.plot(x, y, style, label=f"{title}: {measures.auc_roc:.3f}")
@@ -97,7 +97,7 @@ def draw_calibration(figure: Figure, report: ClassValidation) -> None:
             x, y, samples = np.array(
                 [(row.predicted, row.observed, row.samples) for row in measures.calibration or []]
             ).T
-            axes.plot(x, y, LINE_STYLES[number % len(LINE_STYLES)], color=colour, linewidth=1, label=f" {name}")
+            axes.plot(x, y, line_style(number), color=colour, linewidth=1, label=f" {name}")
             axes.scatter(x, y, s=8 + 150 * np.sqrt(samples / samples.sum()), color=colour, alpha=0.7, linewidths=0)
         scored = report.positive or "the class"
         axes.set(xlabel=wrapped(f"Predicted probability of {scored}", AXIS_LETTERS, 3), ylabel="Observed share")
@@ -132,6 +132,10 @@ def _panels(
     figure.set_layout_engine("constrained", hspace=0.08, wspace=0.05)
     for number, (name, summary) in enumerate(methods.items(), start=1):
         yield figure.add_subplot(rows, columns, number, title=method_title(name)), name, summary
+
+
+def line_style(number: int) -> str:
+    return LINE_STYLES[number % len(LINE_STYLES)]
 
 
 def method_title(name: str) -> str:

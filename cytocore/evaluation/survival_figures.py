@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cytocore.evaluation.performance_figures import line_style
 from cytocore.evaluation.results import HazardRatio, KaplanMeier
 from cytocore.labels import elided
 
 if TYPE_CHECKING:  # a page that only lists its figures need not wait for matplotlib
     from matplotlib.figure import Figure
 
-LINE_STYLES = ("-", "--", "-.", ":")  # colour alone does not survive a black-and-white print
 MAX_RATIOS = 20
 DISCOVERY_RATE = 0.05
 
@@ -28,7 +28,7 @@ def draw_kaplan_meier(figure: Figure, curves: Sequence[KaplanMeier], time_label:
     for number, curve in enumerate(curves):
         colour, times = f"C{number}", [0, *curve.times]
         label = f" {elided(curve.group, 30)}: {curve.events} of {curve.patients} had the event"
-        axes.step(times, [1, *curve.survival], LINE_STYLES[number % 4], where="post", color=colour, label=label)
+        axes.step(times, [1, *curve.survival], line_style(number), where="post", color=colour, label=label)
         axes.fill_between(times, [1, *curve.lower], [1, *curve.upper], step="post", color=colour, alpha=0.12, lw=0)
         censored = np.flatnonzero(curve.censored)
         axes.plot(np.array(curve.times)[censored], np.array(curve.survival)[censored], "|", color=colour)

@@ -14,6 +14,7 @@ from cytocore.flow.gates import (
     MAX_VERTICES,
     Axis,
     Boolean,
+    Ellipse,
     Gate,
     Mapper,
     OwnScale,
@@ -29,6 +30,7 @@ from cytocore.flow.spillover import Spectra, Spillover
 
 _EDGE_POINTS = 8
 _PREFIXES = {"gating": "gating", "transforms": "transformations", "data-type": "datatypes"}
+_TAGS = {Rectangle: "RectangleGate", Polygon: "PolygonGate", Ellipse: "EllipsoidGate", Boolean: "BooleanGate"}
 
 
 def write_gating_ml(files: Iterable[Preprocessor]) -> bytes:
@@ -121,8 +123,7 @@ class _Document:
         return name
 
     def _gate(self, gate: Gate) -> Element:
-        kind = type(gate).__name__.replace("Ellipse", "Ellipsoid")
-        element = _add(None, f"gating:{kind}Gate", id=self.ids[gate.name], parent_id=self.ids.get(gate.parent))
+        element = _add(None, f"gating:{_TAGS[type(gate)]}", id=self.ids[gate.name], parent_id=self.ids.get(gate.parent))
         notes = _add(element, "data-type:custom_info")
         SubElement(notes, "name").text = gate.name
         for detector, label in self.labels[gate.name].items():  # a detector measures another marker in each tube
@@ -148,10 +149,12 @@ class _Document:
 
     def _operation(self, element: Element, gate: Boolean) -> None:
         first, *others = gate.operands
-        is_negation = first.complement and not others
-        operation = _add(element, f"gating:{'not' if is_negation else gate.operator}")
-        for operand in gate.operands if others or is_negation else (first, first):
-            complement = "true" if operand.complement and not is_negation else None
+        if first.complement and not others:
+            _add(_add(element, "gating:not"), "gating:gateReference", ref=self.ids[first.gate])
+            return
+        operation = _add(element, f"gating:{gate.operator}")
+        for operand in gate.operands if others else (first, first):  # the standard wants at least two
+            complement = "true" if operand.complement else None
             _add(operation, "gating:gateReference", ref=self.ids[operand.gate], use_as_complement=complement)
 
     def _dimension(self, gate: Element, axis: Axis, **bounds: float | None) -> None:

@@ -242,17 +242,19 @@ def _outline(gate: Gate, file: Preprocessor, limits: dict[int, Limits]) -> list[
     corners = _corners(drawn)
     points = dict(zip(columns, corners, strict=False))
     # A range spans all of the other axis.
-    clipped = (points.get(c, corners[1]).clip(2 * low - high, 2 * high - low) for c, (low, high) in limits.items())
-    return np.column_stack(list(clipped)).tolist()
+    clipped = []
+    for column, (low, high) in limits.items():
+        width = high - low
+        clipped.append(points.get(column, corners[1]).clip(low - width, high + width))
+    return np.column_stack(clipped).tolist()
 
 
 def _corners(gate: Rectangle | Polygon | Ellipse) -> FloatArray:
     if not isinstance(gate, Rectangle):
         return np.array((_as_polygon(gate) if isinstance(gate, Ellipse) else gate).vertices).T
-    (left, right), (bottom, top) = (
-        (-np.inf if low is None else low, np.inf if high is None else high)
-        for low, high in (*gate.bounds, (None, None))[:2]
-    )
+    spans = [(-np.inf if low is None else low, np.inf if high is None else high) for low, high in gate.bounds]
+    left, right = spans[0]
+    bottom, top = spans[1] if len(spans) > 1 else (-np.inf, np.inf)
     return np.array([[left, right, right, left], [bottom, bottom, top, top]])
 
 
