@@ -54,3 +54,4 @@ class DescribeCase(JobKind[DescribedCase]):
     def warm_up(self) -> None:
         for name in ("apps.cases.describing", "sklearn.cluster"):
             import_module(name)
+        import_module("cytocore.gaussians").warm_up()

@@ -1,24 +1,22 @@
 """The reference: a Gaussian mixture of the events of some samples, with one broad component for cells it never saw."""
 
-import math
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
 from cytocore.alignment.placement import add_derivatives, place
-from cytocore.arrays import FloatArray, IntArray
+from cytocore.arrays import FloatArray
+from cytocore.gaussians import blocks, distance_coefficients, monomials, split_totals, to_shares
 from cytocore.kernels import kernel
 
 COMPONENTS = 24
 ITERATIONS = 12
-BLOCK_EVENTS = 1024  # whose products are held at once
 # Events are in units of their channel's spread.
 LEAST_SD = 0.1  # events that pile up on the edge of a range would otherwise get a component of no width
 BROAD_SD = 2.0
 BROAD_WEIGHT = 0.01
 PRIOR_EVENTS = 2.0  # of unit spread, in each component: one with few events stays wide
-LEAST_LOG_SHARE = np.float32(-30)  # smaller floats are slow to compute with
 SLIGHT_SHARE = 1e-3  # of an event: a component with less does not pull on it
 
 
@@ -46,12 +44,10 @@ class Mixture:
 
     @cached_property
     def _coefficients(self) -> FloatArray:
-        """Components × `_monomials`: a log density is a quadratic, so one matrix product gives them all."""
-        linear = np.einsum("kcd,kd->kc", self.precisions, self.means)
-        constant = np.linalg.slogdet(self.whitening)[1] - (linear * self.means).sum(axis=1) / 2
-        first, second = _pairs(self.means.shape[1])
-        quadratic = self.precisions[:, first, second] * np.where(first == second, -0.5, -1)
-        return np.column_stack([constant, linear, quadratic]).astype(np.float32)
+        """Components × `monomials`, for their log densities up to a constant."""
+        coefficients = distance_coefficients(self.means, self.precisions) / -2
+        coefficients[:, 0] += np.linalg.slogdet(self.whitening)[1]
+        return coefficients.astype(np.float32)
 
     @cached_property
     def _single_precision(self) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -62,11 +58,10 @@ class Mixture:
     def assign(self, events: FloatArray, weights: FloatArray) -> "Assignment":
         """`events` is channels × events."""
         shares = np.empty((len(weights), events.shape[1]), np.float32)
-        for block in _blocks(events):
-            np.matmul(self._coefficients, _monomials(events[:, block]), out=shares[:, block])
-        largest = _weigh(shares, weights)
-        totals, mean_shares = _normalise(np.exp(shares, out=shares))
-        return Assignment(shares, mean_shares, largest + np.log(totals))
+        for block in blocks(events):
+            np.matmul(self._coefficients, monomials(events[:, block]), out=shares[:, block])
+        mean_shares, log_densities = to_shares(shares, np.log(weights))
+        return Assignment(shares, mean_shares, log_densities)
 
     def pull(self, events: FloatArray, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Channels × events: the gradient of each event's log density, and its components' mean precision."""
@@ -97,11 +92,8 @@ class Tally:
 
     @classmethod
     def of(cls, events: FloatArray, shares: FloatArray) -> "Tally":
-        channels = len(events)
-        totals = np.sum([shares[:, block] @ _monomials(events[:, block]).T for block in _blocks(events)], 0, float)
-        products, (first, second) = np.empty((len(shares), channels, channels)), _pairs(channels)
-        products[:, first, second] = products[:, second, first] = totals[:, 1 + channels :]
-        return cls(totals[:, 0], totals[:, 1 : 1 + channels], products)
+        totals = np.sum([shares[:, block] @ monomials(events[:, block]).T for block in blocks(events)], 0, float)
+        return cls(*split_totals(totals, len(events)))
 
     def __sub__(self, other: "Tally") -> "Tally":
         return Tally(self.counts - other.counts, self.sums - other.sums, self.products - other.products)
@@ -138,74 +130,6 @@ def warm_up() -> None:
     placement = place(np.ones((1, 1)), parameters, one > 0, one, one)
     pulls, precisions = mixture.pull(placement.values, mixture.assign(placement.values, one).shares)
     add_derivatives(placement, parameters, one > 0, one, pulls, precisions, np.eye(1), np.zeros(3), np.eye(3))
-
-
-def _blocks(events: FloatArray) -> list[slice]:
-    return [slice(first, first + BLOCK_EVENTS) for first in range(0, events.shape[1], BLOCK_EVENTS)]
-
-
-def _monomials(events: FloatArray) -> FloatArray:
-    """A row of ones, the channels, and the product of each of `_pairs`."""
-    return _products(np.array(events, np.float32, order="C"))
-
-
-@cache
-def _pairs(channels: int) -> tuple[IntArray, ...]:
-    return np.triu_indices(channels)
-
-
-@kernel
-def _products(events: FloatArray) -> FloatArray:
-    channels, count = events.shape
-    terms = np.empty(((channels + 1) * (channels + 2) // 2, count), np.float32)
-    for event in range(count):
-        terms[0, event] = 1
-    row = 1 + channels
-    for first in range(channels):
-        for event in range(count):
-            terms[1 + first, event] = events[first, event]
-        for second in range(first, channels):
-            for event in range(count):
-                terms[row, event] = events[first, event] * events[second, event]
-            row += 1
-    return terms
-
-
-@kernel
-def _weigh(log_densities: FloatArray, weights: FloatArray) -> FloatArray:
-    """Add the components' log weights, and take off each event's largest sum, which is returned."""
-    components, count = log_densities.shape
-    largest = np.empty(count, np.float32)
-    for event in range(count):
-        largest[event] = -np.inf
-    for component in range(components):
-        log_weight = np.float32(math.log(weights[component]))
-        for event in range(count):
-            log_densities[component, event] += log_weight
-            largest[event] = max(largest[event], log_densities[component, event])
-    for component in range(components):
-        for event in range(count):
-            log_densities[component, event] = max(log_densities[component, event] - largest[event], LEAST_LOG_SHARE)
-    return largest
-
-
-@kernel
-def _normalise(shares: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Make each event's shares add up to 1. Gives what they added up to, and each component's mean share."""
-    components, count = shares.shape
-    totals, means = np.empty(count, np.float32), np.empty(components)
-    for event in range(count):
-        totals[event] = 0
-    for component in range(components):
-        for event in range(count):
-            totals[event] += shares[component, event]
-    for component in range(components):
-        total = np.float32(0)
-        for event in range(count):
-            shares[component, event] /= totals[event]
-            total += shares[component, event]
-        means[component] = total / count
-    return totals, means
 
 
 @kernel

@@ -1,17 +1,13 @@
-"""How common a cell is in a sample: a mixture fitted to the sample's events, and its density.
-
-A cell's distance from a component is linear in the products of its channels, so one matrix product serves every
-component of every sample. scikit-learn's mixture loops over components, which takes several times as long.
-"""
+"""How common a cell is in a sample: a mixture fitted to the sample's events, and its density."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from math import lgamma
 
 import numpy as np
 
-from cytocore.arrays import FloatArray, IntArray, evenly
+from cytocore.arrays import FloatArray, evenly
+from cytocore.gaussians import blocks, distance_coefficients, monomials, split_totals, to_shares
 from cytocore.measurements import Tube
 
 COMPONENTS = 24
@@ -43,12 +39,9 @@ class Mixture:
         seeds = kmeans_plusplus(points.T, count, random_state=0)[0]
         identities = np.tile(np.eye(len(points)), (count, 1, 1))
         mixture = cls(np.full(count, 1 / count), seeds, identities / 4)
-        terms = _terms(points.astype(np.float32))
+        terms = [monomials(points[:, block]) for block in blocks(points)]
         for _ in range(ROUNDS):
-            coefficients = mixture._distance_coefficients() / -2
-            coefficients[:, 0] += mixture._log_heights()
-            sums = _memberships(coefficients.astype(np.float32) @ terms) @ terms.T
-            mixture = _from_moments(sums.astype(np.float64), len(points))
+            mixture = mixture._improved(terms)
         return cls(mixture.weights, centre + mixture.means * spread, mixture.covariances * np.outer(spread, spread))
 
     @classmethod
@@ -86,59 +79,34 @@ class Mixture:
         coefficients[:, 0] += 1
         power = -(freedom + len(events)) / 2
         constant = lgamma(-power) - lgamma(freedom / 2) - len(events) / 2 * np.log(np.pi * freedom)
-        heights = (self._log_heights() + constant).astype(np.float32)[:, None]
+        heights = self._log_heights() + constant
         density = np.empty(events.shape[1], dtype=np.float32)
         step = max(_BLOCK_VALUES // len(heights), 256)
         for start in range(0, len(density), step):
-            block = (events[:, start : start + step] - centre[:, None]).astype(np.float32)
-            logs = coefficients @ _terms(block)
+            block = events[:, start : start + step] - centre[:, None]
+            logs = coefficients @ monomials(block)
             np.log(np.maximum(logs, 1, out=logs), out=logs)
             logs *= power
-            logs += heights
-            largest = logs.max(axis=0)
-            logs -= largest
-            density[start : start + step] = largest + np.log(np.exp(logs, out=logs).sum(axis=0))
+            _, density[start : start + step] = to_shares(logs, heights)
         return density
 
     def _log_heights(self) -> FloatArray:
         return np.log(self.weights) - np.linalg.slogdet(self.covariances)[1] / 2
 
     def _distance_coefficients(self) -> FloatArray:
-        """Components × terms, whose product with `_terms` is the squared Mahalanobis distance."""
-        precisions = np.linalg.inv(self.covariances)
-        pulls = np.einsum("kij,kj->ki", precisions, self.means)
-        first, second = _pairs(self.means.shape[1])
-        products = precisions[:, first, second] * np.where(first == second, 1, 2)
-        return np.column_stack([(pulls * self.means).sum(axis=1), -2 * pulls, products])
+        return distance_coefficients(self.means, np.linalg.inv(self.covariances))
 
-
-def _terms(points: FloatArray) -> FloatArray:
-    """1, each channel, and the product of each pair of channels."""
-    first, second = _pairs(len(points))
-    return np.vstack([np.ones_like(points[:1]), points, points[first] * points[second]])
-
-
-@cache
-def _pairs(channels: int) -> tuple[IntArray, IntArray]:
-    first, second = np.triu_indices(channels)
-    return first, second
-
-
-def _memberships(logs: FloatArray) -> FloatArray:
-    """From components × events of log densities, in place."""
-    logs -= logs.max(axis=0)
-    shares = np.exp(np.maximum(logs, -50, out=logs), out=logs)
-    shares /= shares.sum(axis=0)
-    return shares
-
-
-def _from_moments(sums: FloatArray, channels: int) -> Mixture:
-    """The mixture whose components have these sums of `_terms`. One that has lost its events is dropped."""
-    sums = sums[sums[:, 0] >= min(channels + 1, sums[:, 0].max())]
-    sizes = sums[:, 0]
-    means = sums[:, 1 : 1 + channels] / sizes[:, None]
-    first, second = _pairs(channels)
-    squares = np.empty((len(sums), channels, channels))
-    squares[:, first, second] = squares[:, second, first] = sums[:, 1 + channels :] / sizes[:, None]
-    covariances = squares - means[:, :, None] * means[:, None, :] + NARROWEST**2 * np.eye(channels)
-    return Mixture(sizes / sizes.sum(), means, covariances)
+    def _improved(self, terms: Sequence[FloatArray]) -> "Mixture":
+        """One round of expectation-maximisation on blocks of monomials. An emptied component is dropped."""
+        coefficients, heights = (self._distance_coefficients() / -2).astype(np.float32), self._log_heights()
+        totals = np.zeros(coefficients.shape)
+        for block in terms:
+            shares = coefficients @ block
+            to_shares(shares, heights)
+            totals += shares @ block.T
+        channels = self.means.shape[1]
+        kept = totals[:, 0] >= min(channels + 1, totals[:, 0].max())
+        sizes, sums, products = split_totals(totals[kept], channels)
+        means = sums / sizes[:, None]
+        covariances = products / sizes[:, None, None] - means[:, :, None] * means[:, None, :]
+        return Mixture(sizes / sizes.sum(), means, covariances + NARROWEST**2 * np.eye(channels))

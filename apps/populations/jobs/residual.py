@@ -211,6 +211,7 @@ class ResidualDisease(Analysis[ResidualParams, ResidualResult]):
     def warm_up(self) -> None:
         for name in ("cytocore.residual.measuring", "cytocore.residual.plotting", "sklearn.cluster"):
             import_module(name)
+        import_module("cytocore.gaussians").warm_up()
 
 
 def _visit_annotation(frozen: SnapshotContent) -> str | None:
