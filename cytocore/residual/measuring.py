@@ -1,8 +1,8 @@
 """Residual disease in a follow-up sample, from all the tubes that it shares with the normal marrows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from cytocore.measurements import MemoryTube, Tube
 from cytocore.residual.clone import Clone
 from cytocore.residual.limits import Reading
 from cytocore.residual.normal import FEWEST_NORMALS, MOST_NORMALS, Compared, NormalTube
+from cytocore.threads import one_blas_thread, thread_map
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 Status: TypeAlias = Literal["detected", "not detected", "not evaluable"]
 Basis: TypeAlias = Literal["diagnostic sample", "unlike normal"]
 Sample: TypeAlias = Mapping[str, Tube]
+Found = TypeVar("Found")
 
 POSITIVE_PERCENT = 0.1  # the European LeukemiaNet's threshold
 FEWEST_EVENTS = 200
@@ -70,12 +72,13 @@ class NormalMarrows:
     """The reference of every tube that enough of the marrows have."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
-        self.tubes: dict[str, NormalTube] = {}
-        self.held_out: dict[str, list[Compared]] = {}
-        for name in dict.fromkeys(name for sample in samples for name in sample):
+        def learn(name: str) -> tuple[NormalTube, list[Compared]] | None:
             tubes = [sample[name] for sample in samples if name in sample and _has_enough_events(sample[name])]
-            if len(tubes) >= FEWEST_NORMALS:
-                self.tubes[name], self.held_out[name] = NormalTube.learn(tubes[:MOST_NORMALS])
+            return NormalTube.learn(tubes[:MOST_NORMALS]) if len(tubes) >= FEWEST_NORMALS else None
+
+        learned = _by_tube(learn, dict.fromkeys(name for sample in samples for name in sample))
+        self.tubes = {name: normal for name, (normal, _) in learned.items()}
+        self.held_out = {name: held_out for name, (_, held_out) in learned.items()}
         if not self.tubes:
             raise InputError(
                 f"A limit of detection needs the normal marrows of at least {FEWEST_NORMALS} people, with "
@@ -91,12 +94,8 @@ class NormalMarrows:
             for name, sample in compared.items()
             if self.tubes[name].stands_out(sample)
         }
-        clones = {
-            name: Clone.learn(compared[name], self.tubes[name], self.held_out[name])
-            for name, share in shares.items()
-            if share >= max(shares.values()) / 2
-        }
-        return {name: clone for name, clone in clones.items() if clone}
+        clearest = [name for name, share in shares.items() if share >= max(shares.values()) / 2]
+        return _by_tube(lambda name: Clone.learn(compared[name], self.tubes[name], self.held_out[name]), clearest)
 
     def measure(self, sample: Sample, clones: Mapping[str, Clone], threshold: float = POSITIVE_PERCENT) -> Evidence:
         """Look for the clones and, in case the disease has changed or is unknown, for cells unlike normal."""
@@ -125,11 +124,10 @@ class NormalMarrows:
         return Evidence(result, compared[search.tube].events, search.counted)
 
     def _compare(self, sample: Sample) -> dict[str, Compared]:
-        return {
-            name: normal.compare(sample[name])
-            for name, normal in self.tubes.items()
-            if name in sample and _has_enough_events(sample[name])
-        }
+        def compare(name: str) -> Compared | None:
+            return self.tubes[name].compare(sample[name]) if _has_enough_events(sample[name]) else None
+
+        return _by_tube(compare, [name for name in self.tubes if name in sample])
 
 
 def measure_residual_disease(
@@ -178,6 +176,12 @@ def _as_sample(events: ArrayLike, name: str, channels: int | None = None) -> Sam
     if channels and values.shape[1] != channels:
         raise InputError(f"{name} has {values.shape[1]} channels, and follow_up has {channels}.", field=name)
     return {"": MemoryTube(np.ascontiguousarray(values.T))}
+
+
+def _by_tube(find: Callable[[str], Found | None], names: Collection[str]) -> dict[str, Found]:
+    """What is found in each of these tubes, where anything is."""
+    with one_blas_thread():
+        return {name: found for name, found in zip(names, thread_map(find, names), strict=True) if found is not None}
 
 
 def _has_enough_events(tube: Tube) -> bool:
