@@ -7,8 +7,10 @@ from scipy.spatial.distance import squareform
 from cytocore.arrays import FloatArray, IntArray
 from cytocore.expression.design import MOST_CLUSTERS
 from cytocore.progress import Progress, unreported
+from cytocore.threads import one_blas_thread, thread_map
 
 _MOST_WITH_A_MATRIX = 4000  # points; all their distances take 128 MB
+_SEARCHED_AT_ONCE = 128  # clusters, by each thread
 
 
 def ward_tree(points: FloatArray, progress: Progress = unreported) -> FloatArray:
@@ -37,16 +39,8 @@ def ward_tree_in_linear_memory(points: FloatArray, progress: Progress) -> FloatA
     merges = np.empty((0, 4))
     while len(nodes) > 1:
         progress(1 - (len(nodes) / count) ** 2)
-        norms = np.einsum("ij,ij->i", centres, centres)
         stale = np.flatnonzero(nearest < 0)
-        for rows in np.array_split(stale, len(stale) // 256 + 1):
-            block = (-2 * centres[rows]) @ centres.T
-            block += norms
-            block += norms[rows, None]
-            block /= 1 / sizes + 1 / sizes[rows, None]
-            block[np.arange(len(rows)), rows] = np.inf
-            nearest[rows] = block.argmin(axis=1)
-            costs[rows] = block[np.arange(len(rows)), nearest[rows]]
+        nearest[stale], costs[stale] = _cheapest_merges(centres, sizes, stale)
         everyone = np.arange(len(nodes))
         left = np.flatnonzero((nearest[nearest] == everyone) & (everyone < nearest))
         if not len(left):  # rounding can make tied neighbours point in a circle
@@ -63,6 +57,24 @@ def ward_tree_in_linear_memory(points: FloatArray, progress: Progress) -> FloatA
         nearest = np.where(lost, -1, (np.cumsum(kept) - 1)[nearest])[kept]
         centres, sizes, nodes, costs = centres[kept], sizes[kept], nodes[kept], costs[kept]
     return _ordered_by_height(merges)
+
+
+def _cheapest_merges(centres: FloatArray, sizes: FloatArray, clusters: IntArray) -> tuple[IntArray, FloatArray]:
+    """The nearest neighbour of each of these clusters, and the sum of squares that merging them would add."""
+    norms = np.einsum("ij,ij->i", centres, centres)
+
+    def search(rows: IntArray) -> tuple[IntArray, FloatArray]:
+        costs = (-2 * centres[rows]) @ centres.T
+        costs += norms
+        costs += norms[rows, None]
+        costs /= 1 / sizes + 1 / sizes[rows, None]
+        costs[np.arange(len(rows)), rows] = np.inf
+        return costs.argmin(axis=1), costs.min(axis=1)
+
+    blocks = np.array_split(clusters, len(clusters) // _SEARCHED_AT_ONCE + 1)
+    with one_blas_thread():
+        nearest, costs = zip(*thread_map(search, blocks), strict=True)
+    return np.concatenate(nearest), np.concatenate(costs)
 
 
 def _ordered_by_height(merges: FloatArray) -> FloatArray:
