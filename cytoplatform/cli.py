@@ -68,6 +68,8 @@ def _run(name: str, arguments: list[str]) -> None:
     describes = name in HELP or bool({"--help", "-h"} & set(arguments))
     uses_servers = not describes and name not in WITHOUT_SERVERS
     os.environ.update(home.environment())
+    # Jobs and requests share the cores. BLAS's own threads spin while they wait, and can triple a job's time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with Services(home) as services:
         if uses_servers and home.database.exists() and home.runs_servers(os.environ):
             services.start()  # while Django loads; a first start waits until the arguments prove right
