@@ -30,6 +30,7 @@ PATIENTS, TUBES_EACH = 13, 8
 ALLOWED = 2  # times as long
 ROUNDS = 3
 FORM = "The form of a job"
+FEW = "page_size=5"  # which both databases can fill, so that an API list is the same work in each
 
 # Each copy of a simulated patient has the same rows in every table, and files of its own that no page opens.
 GROW = """
@@ -176,7 +177,7 @@ def _routes() -> Iterator[tuple[str, str]]:
             yield f"Admin page of a {model._meta.verbose_name}", reverse(f"{route}_change", args=[row.pk])
     for prefix, viewset in (route for api in APIS for route in api.routes):
         if hasattr(viewset, "list"):
-            yield f"API list of {prefix}", reverse(f"api:{prefix}-list")
+            yield f"API list of {prefix}", f"{reverse(f'api:{prefix}-list')}?{FEW}"
         rows = getattr(viewset, "queryset", None)
         if hasattr(viewset, "retrieve") and rows is not None and (row := rows.first()):
             yield f"API detail of {prefix}", reverse(f"api:{prefix}-detail", args=[row.pk])
@@ -185,11 +186,11 @@ def _routes() -> Iterator[tuple[str, str]]:
     yield "Admin page at home", reverse("admin:index")
     yield "Admin list of one class", f"{reverse('admin:cohorts_sample_changelist')}?cohort={cohort}&is:label=normal"
     yield "Admin list of samples found", f"{reverse('admin:cohorts_sample_changelist')}?q=SIM0001"
-    yield "API list of one class", f"{reverse('api:samples-list')}?cohort={cohort}&where=label=normal"
-    yield "API list of a cohort's tubes", f"{reverse('api:tubes-list')}?cohort={cohort}"
+    yield "API list of one class", f"{reverse('api:samples-list')}?cohort={cohort}&where=label=normal&{FEW}"
+    yield "API list of a cohort's tubes", f"{reverse('api:tubes-list')}?cohort={cohort}&{FEW}"
     yield "Admin list of a cohort's tubes", f"{reverse('admin:flow_tube_changelist')}?cohort={cohort}"
-    yield "API list of a cohort's patients", f"{reverse('api:patients-list')}?cohort={cohort}"
-    yield "API list of samples found", f"{reverse('api:samples-list')}?search=SIM0001"
+    yield "API list of a cohort's patients", f"{reverse('api:patients-list')}?cohort={cohort}&{FEW}"
+    yield "API list of samples found", f"{reverse('api:samples-list')}?search=SIM0001&{FEW}"
     yield (
         FORM,
         reverse("admin:cohorts_cohort_analyse", args=[cohort, "cross_validate"]),
