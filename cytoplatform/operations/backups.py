@@ -22,7 +22,7 @@ from psycopg.conninfo import make_conninfo
 
 from apps.cohorts.models import Cohort, Patient
 from apps.files.models import StoredFile
-from apps.files.services import no_deletions, sweep, wanted_files
+from apps.files.services import no_deletions, sweep_on_commit, wanted_files
 from apps.jobs.models import Job
 from apps.projects.models import User
 from cytocore import __version__
@@ -66,7 +66,7 @@ def write_backup(path: Path) -> Manifest:
             output.flush()
             os.fsync(output)
         draft.rename(path)
-    sweep()  # what was given up meanwhile
+    sweep_on_commit()  # what was given up meanwhile; the backup stands even if this fails
     return manifest
 
 
