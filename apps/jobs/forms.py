@@ -93,7 +93,8 @@ def _form_field(declared: serializers.Field, choices: Choices | None) -> forms.F
         return forms.MultipleChoiceField(choices=choices, widget=widgets.UnfoldAdminCheckboxSelectMultipleWidget)
     if choices is not None:
         has_default = declared.required or declared.default not in (serializers.empty, None)
-        blank = [] if has_default else [("", declared.style.get("placeholder", "Automatic"))]
+        placeholder = declared.style.get("placeholder", None if has_default else "Automatic")
+        blank = [("", placeholder)] if placeholder else []
         return forms.ChoiceField(choices=[*blank, *choices], widget=widgets.UnfoldAdminSelectWidget)
     if isinstance(declared, serializers.BooleanField):
         return forms.BooleanField(widget=widgets.UnfoldBooleanSwitchWidget)

@@ -19,7 +19,10 @@ MOST_BATCHES = 200
 
 class BatchParams(Params):
     batch: str = asked(
-        AnnotationField(help_text="The annotation that names each sample's site, instrument, run or day.")
+        AnnotationField(
+            help_text="The annotation that names each sample's site, instrument, run or day.",
+            style={"placeholder": "Choose one"},  # the first may be the diagnosis, which a correction would erase
+        )
     )
     control: str | None = asked(
         serializers.CharField(

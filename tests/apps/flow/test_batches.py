@@ -62,6 +62,13 @@ def test_a_corrected_cohort_has_one_scale_in_features_gates_and_plots(sites, con
     assert t_cells("Kiel1") < 0.1
 
 
+def test_the_form_takes_no_annotation_for_the_batch_unasked(sites, admin_as):
+    page = admin_as(sites.user).get(f"/admin/cohorts/cohort/{sites.cohort().pk}/analyse/correct_batches/")
+    batch = page.context["form"].fields["batch"]
+    assert [value for value, _ in batch.choices] == ["", "anchor", "site"]
+    assert batch.required
+
+
 def test_exported_cells_are_corrected(sites, tmp_path):
     sites.run("correct_batches", batch="site")
     target = str(tmp_path / "cells.h5ad")
